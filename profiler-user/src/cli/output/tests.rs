@@ -64,13 +64,12 @@ fn earlier_default_files_move_only_when_the_new_ones_are_ready() {
 }
 
 #[test]
-fn a_named_file_is_replaced_and_has_the_usual_mode() {
+fn a_named_file_is_replaced_by_a_private_one() {
     let folder = Folder::new();
     fs::write(folder.at("out"), "earlier").unwrap();
-    let mode = || fs::metadata(folder.at("out")).unwrap().mode();
-    let usual = mode();
+    let mode = || fs::metadata(folder.at("out")).unwrap().mode() & 0o777;
     write(&folder.prepare(&["out"]).unwrap());
-    assert_eq!((folder.names(), folder.read("out"), mode()), (vec!["out".into()], FOLDED.into(), usual));
+    assert_eq!((folder.names(), folder.read("out"), mode()), (vec!["out".into()], FOLDED.into(), 0o600));
 }
 
 #[test]
