@@ -95,7 +95,7 @@ fn frame(text: &str, keeps_offset: bool, builder: &mut Builder) -> u32 {
 
 /// The process is the root frame. Stacks come by rising count, as DTrace sorts them.
 pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
-    let Stacks { items, mut stacks } = Stacks::new(profile, |element, _| match element {
+    let Stacks { items, mut stacks, paths } = Stacks::new(profile, |element, _| match element {
         Element::Process(name) => line("", name),
         Element::Frame(frame) => line(frame.binary, &frame.name),
     });
@@ -105,7 +105,11 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     for stack in stacks.iter().filter(|stack| stack.count != 0) {
         // Readers take all before the first blank line for a header.
         writeln!(out)?;
-        stack.path.iter().rev().try_for_each(|&item| writeln!(out, "{INDENT}{}", items[item as usize]))?;
+        paths
+            .of(stack)
+            .iter()
+            .rev()
+            .try_for_each(|&item| writeln!(out, "{INDENT}{}", items[item as usize]))?;
         writeln!(out, "{INDENT}  {}", stack.count)?;
     }
     Ok(())

@@ -44,6 +44,10 @@ impl Default for FoldOptions {
 }
 
 impl FoldOptions {
+    pub(super) fn changes_profile(&self) -> bool {
+        matches!(self.apply(&Profile::default()), Cow::Owned(_))
+    }
+
     /// The profile with all but the annotations applied.
     pub(super) fn apply<'a>(&self, profile: &'a Profile) -> Cow<'a, Profile> {
         let mut profile = Cow::Borrowed(profile);

@@ -18,6 +18,7 @@ use std::io::{self, BufWriter, Write};
 
 pub use fold::FoldOptions;
 pub use input::{Input, InputKind, MAX_PPROF_BYTES, MAX_TEXT_FILE_BYTES, ReadOptions, read_pprof};
+pub use pprof::PprofWriter;
 pub use svg::FlameGraphOptions;
 
 use crate::profile::Profile;
@@ -81,6 +82,16 @@ impl Format {
     /// Whether it is written from timelines, by `spall::write` or `replay::write`, and not by `write`.
     pub fn has_times(self) -> bool {
         matches!(self, Self::Spall | Self::PerfData)
+    }
+
+    /// How much more memory writing takes, in copies of the profile.
+    pub fn profile_copies(self, style: &Style) -> u64 {
+        match self {
+            Self::Pprof | Self::Spall => 0,
+            // It has eight bytes for each frame.
+            Self::PerfData => 2,
+            _ => style.fold.changes_profile().into(),
+        }
     }
 
     /// Buffers and flushes by itself. The same profile always gives the same bytes.

@@ -1,11 +1,12 @@
 //! Sorted, summed stacks under their process's name: what folded text and flame graphs both show.
 
+use std::cmp::Ordering;
 use std::hash::Hash;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
-use crate::profile::{Frame, FrameTable, Metadata, Profile, Rounding};
+use crate::profile::{Frame, FrameTable, Metadata, Profile, Rounding, Sample};
 
 pub(super) enum Element<'a> {
     Process(&'a str),
@@ -18,17 +19,29 @@ pub(super) struct Place {
     pub is_leaf: bool,
 }
 
-pub(super) struct Stacks<T> {
+pub(super) struct Stacks<'a, T> {
     /// Distinct and sorted.
     pub items: Vec<T>,
-    /// Distinct and sorted.
+    /// Distinct, and sorted by their paths.
     pub stacks: Vec<Stack>,
+    pub paths: Paths<'a>,
+}
+
+/// Makes each stack's path when it is asked for. All paths at once would take more memory than the profile does.
+pub(super) struct Paths<'a> {
+    profile: &'a Profile,
+    table: FrameTable<'a>,
+    /// Elements are numbered: the frames, then one for an empty stack, then the processes. These are by label set.
+    processes: Vec<Option<u32>>,
+    /// The item of each element, in each of the four places.
+    items: [Vec<u32>; 4],
+    is_leaf_first: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Stack {
-    /// Indices of items, root first. Never empty.
-    pub path: Vec<u32>,
+    /// The index of a sample that has this path.
+    sample: usize,
     /// Of the first sample type.
     pub count: i64,
     /// Of the last sample type.
@@ -58,66 +71,51 @@ pub(super) fn count_for_text(stacks: &mut [Stack], metadata: &Metadata) {
     }
 }
 
-impl<T: Hash + Ord> Stacks<T> {
+impl Place {
+    fn index(self) -> usize {
+        usize::from(self.is_root) * 2 + usize::from(self.is_leaf)
+    }
+}
+
+impl<'a, T: Hash + Ord> Stacks<'a, T> {
     /// Elements that `describe` turns into equal items are one from then on. It is called once for each
     /// element and place, so that all the work for each frame of each stack is done on integers.
-    pub fn new(profile: &Profile, describe: impl Fn(Element, Place) -> T) -> Self {
+    pub fn new(profile: &'a Profile, describe: impl Fn(Element, Place) -> T) -> Self {
         let table = FrameTable::new(profile);
-        let nothing = Frame { name: "[unknown]".into(), binary: "", kind: None };
-        // Elements are numbered: the frames, then `nothing`, then each label set's process.
-        let frame_count = table.frames.len() as u32;
-        let mut known = [(); 4].map(|()| vec![u32::MAX; table.frames.len() + 1 + profile.label_sets.len()]);
-        let mut items = IndexSet::<T, RandomState>::default();
-        let (mut elements, is_difference) = (Vec::new(), profile.is_difference());
-        let mut stacks = Vec::with_capacity(profile.samples.len());
+        let first_process = table.frames.len() + 1;
+        let mut names = IndexSet::<_, RandomState>::default();
+        let mut processes = vec![None; profile.label_sets.len()];
         for sample in &profile.samples {
-            let process = profile.text_label(sample, "comm");
-            elements.clear();
-            elements.extend(process.map(|_| frame_count + 1 + sample.label_set));
-            table.stack(sample).for_each(|frame| elements.push(frame));
-            if elements.is_empty() {
-                elements.push(frame_count);
-            }
-            let path = elements.iter().enumerate().map(|(depth, &number)| {
-                let place = Place { is_root: depth == 0, is_leaf: depth + 1 == elements.len() };
-                let item =
-                    &mut known[usize::from(place.is_root) * 2 + usize::from(place.is_leaf)][number as usize];
-                if *item == u32::MAX {
-                    let element = match process {
-                        Some(name) if place.is_root => Element::Process(name),
-                        _ => Element::Frame(table.frames.get(number as usize).unwrap_or(&nothing)),
-                    };
-                    *item = items.insert_full(describe(element, place)).0 as u32;
-                }
-                *item
-            });
-            let [count, weight] =
-                [sample.values.first(), sample.values.last()].map(|v| v.copied().unwrap_or(0));
-            let path = path.collect();
-            stacks.push(match is_difference && profile.is_base(sample) {
-                true => Stack { path, base: [count, weight].map(i64::saturating_neg), ..Stack::default() },
-                false => Stack { path, count, weight, base: [0; 2] },
+            let name = profile.text_label(sample, "comm");
+            processes[sample.label_set as usize] =
+                name.map(|name| (first_process + names.insert_full(name).0) as u32);
+        }
+        let mut paths = Paths { profile, table, processes, items: Default::default(), is_leaf_first: false };
+
+        let nothing = Frame { name: "[unknown]".into(), binary: "", kind: None };
+        let mut known = [(); 4].map(|()| vec![None; first_process + names.len()]);
+        let mut items = IndexSet::<T, RandomState>::default();
+        for (number, place) in profile.samples.iter().flat_map(|sample| paths.elements(sample, 0)) {
+            let number = number as usize;
+            known[place.index()][number].get_or_insert_with(|| {
+                let element = match number.checked_sub(first_process) {
+                    Some(process) => Element::Process(names[process]),
+                    None => Element::Frame(paths.table.frames.get(number).unwrap_or(&nothing)),
+                };
+                items.insert_full(describe(element, place)).0 as u32
             });
         }
-        Self::sorted(items, stacks)
-    }
-
-    /// Leaf first.
-    pub fn reversed(mut self) -> Self {
-        self.stacks.iter_mut().for_each(|stack| stack.path.reverse());
-        self.stacks.sort_unstable_by(|a, b| a.path.cmp(&b.path));
-        self
-    }
-
-    fn sorted(items: impl IntoIterator<Item = T>, mut stacks: Vec<Stack>) -> Self {
         let mut items: Vec<(T, usize)> = items.into_iter().zip(0..).collect();
         items.sort_unstable();
         let mut ranks = vec![0; items.len()];
         items.iter().zip(0..).for_each(|(&(_, index), rank)| ranks[index] = rank);
-        stacks.iter_mut().flat_map(|stack| &mut stack.path).for_each(|item| *item = ranks[*item as usize]);
-        stacks.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        let rank = |item: Option<u32>| item.map_or(0, |item| ranks[item as usize]);
+        paths.items = known.map(|items| items.into_iter().map(rank).collect());
+
+        let mut stacks = unsorted_stacks(profile);
+        stacks.sort_unstable_by(|a, b| paths.compare(a, b));
         stacks.dedup_by(|next, kept| {
-            let equal = next.path == kept.path;
+            let equal = paths.compare(next, kept).is_eq();
             if equal {
                 kept.count = kept.count.saturating_add(next.count);
                 kept.weight = kept.weight.saturating_add(next.weight);
@@ -125,6 +123,79 @@ impl<T: Hash + Ord> Stacks<T> {
             }
             equal
         });
-        Self { items: items.into_iter().map(|(item, _)| item).collect(), stacks }
+        Self { items: items.into_iter().map(|(item, _)| item).collect(), stacks, paths }
+    }
+
+    /// Leaf first.
+    pub fn reversed(mut self) -> Self {
+        self.paths.is_leaf_first = true;
+        self.stacks.sort_unstable_by(|a, b| self.paths.compare(a, b));
+        self
+    }
+}
+
+fn unsorted_stacks(profile: &Profile) -> Vec<Stack> {
+    let is_difference = profile.is_difference();
+    let stacks = profile.samples.iter().enumerate().map(|(index, sample)| {
+        let [count, weight] = [sample.values.first(), sample.values.last()].map(|v| v.copied().unwrap_or(0));
+        if is_difference && profile.is_base(sample) {
+            Stack { sample: index, base: [count, weight].map(i64::saturating_neg), ..Stack::default() }
+        } else {
+            Stack { sample: index, count, weight, base: [0; 2] }
+        }
+    });
+    stacks.collect()
+}
+
+impl Paths<'_> {
+    /// Indices of items, root first unless the stacks were reversed. Never empty.
+    pub fn of(&self, stack: &Stack) -> Vec<u32> {
+        self.items_after(&self.profile.samples[stack.sample], 0).collect()
+    }
+
+    fn compare(&self, a: &Stack, b: &Stack) -> Ordering {
+        let [a, b] = [a, b].map(|stack| &self.profile.samples[stack.sample]);
+        let shared = self.shared_locations(a, b);
+        self.items_after(a, shared).cmp(self.items_after(b, shared))
+    }
+
+    /// How many locations at the start of two paths surely give the same items. The last never counts, since
+    /// its place may differ.
+    fn shared_locations(&self, a: &Sample, b: &Sample) -> usize {
+        let most = a.stack.len().min(b.stack.len()).saturating_sub(1);
+        let (a_stack, b_stack) = (a.stack.iter(), b.stack.iter());
+        if self.is_leaf_first {
+            a_stack.zip(b_stack).take(most).take_while(|(a, b)| a == b).count()
+        } else if self.processes[a.label_set as usize] == self.processes[b.label_set as usize] {
+            a_stack.rev().zip(b_stack.rev()).take(most).take_while(|(a, b)| a == b).count()
+        } else {
+            0
+        }
+    }
+
+    fn items_after(&self, sample: &Sample, skipped: usize) -> impl Iterator<Item = u32> {
+        self.elements(sample, skipped).map(|(number, place)| self.items[place.index()][number as usize])
+    }
+
+    /// The path's elements, from behind its first `skipped` locations.
+    fn elements(&self, sample: &Sample, skipped: usize) -> impl Iterator<Item = (u32, Place)> {
+        let is_leaf_first = self.is_leaf_first;
+        let mut root = self.processes[sample.label_set as usize];
+        if sample.stack.is_empty() {
+            root.get_or_insert(self.table.frames.len() as u32);
+        }
+        let (root, locations) = match is_leaf_first {
+            true => (root, &sample.stack[skipped..]),
+            false => (root.filter(|_| skipped == 0), &sample.stack[..sample.stack.len() - skipped]),
+        };
+        let mut elements = root.into_iter().chain(self.table.frames_of(locations));
+        let mut next = move || if is_leaf_first { elements.next_back() } else { elements.next() };
+        let (mut ahead, mut is_first) = (next(), skipped == 0);
+        std::iter::from_fn(move || {
+            let number = std::mem::replace(&mut ahead, next())?;
+            let (starts, ends) = (std::mem::take(&mut is_first), ahead.is_none());
+            let (is_root, is_leaf) = if is_leaf_first { (ends, starts) } else { (starts, ends) };
+            Some((number, Place { is_root, is_leaf }))
+        })
     }
 }

@@ -44,7 +44,12 @@ impl<'a> FrameTable<'a> {
 
     /// Indices into `frames`, root first.
     pub fn stack(&self, sample: &Sample) -> impl DoubleEndedIterator<Item = u32> {
-        sample.stack.iter().rev().flat_map(|&location| {
+        self.frames_of(&sample.stack)
+    }
+
+    /// The same for a part of a stack, which is given leaf first.
+    pub fn frames_of(&self, locations: &[u32]) -> impl DoubleEndedIterator<Item = u32> {
+        locations.iter().rev().flat_map(|&location| {
             let location = location as usize;
             self.expansions[self.starts[location]..self.starts[location + 1]].iter().copied()
         })

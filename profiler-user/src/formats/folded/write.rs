@@ -7,11 +7,12 @@ use crate::formats::stacks::{Element, Place, Stacks, count_for_text};
 use crate::profile::{CodeKind, Profile, printable};
 
 pub fn write(profile: &Profile, options: &FoldOptions, out: &mut impl Write) -> io::Result<()> {
-    let Stacks { items, mut stacks } = Stacks::new(profile, |element, place| field(element, place, options));
+    let Stacks { items, mut stacks, paths } =
+        Stacks::new(profile, |element, place| field(element, place, options));
     count_for_text(&mut stacks, &profile.metadata);
     let is_difference = profile.is_difference();
     for stack in stacks.iter().filter(|stack| stack.count != 0 || stack.base[0] != 0) {
-        for &item in &stack.path {
+        for item in paths.of(stack) {
             out.write_all(items[item as usize].as_bytes())?;
         }
         if is_difference {

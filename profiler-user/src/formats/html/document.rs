@@ -1,5 +1,7 @@
 //! Puts the page together: one document, whose policy allows its own script and style and nothing else.
 
+use std::io::{self, Write};
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use rustls::crypto::ring::cipher_suite::TLS13_AES_128_GCM_SHA256;
@@ -26,30 +28,49 @@ pub struct Document {
 impl Document {
     /// The page that asks its server for data.
     pub fn served() -> Self {
-        Self::new(None)
+        let (start, end, policy) = surroundings("self");
+        Self { html: start + &end, policy }
+    }
+}
+
+/// The page that holds its own data, while that is being written.
+pub(super) struct DataDocument<W> {
+    out: W,
+    end: String,
+}
+
+impl<W: Write> DataDocument<W> {
+    pub fn start(mut out: W) -> io::Result<Self> {
+        let (start, end, _) = surroundings("none");
+        write!(out, "{start}<script id=\"data\" type=\"application/json\">")?;
+        Ok(Self { out, end })
     }
 
-    pub(super) fn new(json: Option<&str>) -> Self {
-        let script = script();
-        let policy = format!(
-            "default-src 'none'; script-src '{}'; style-src '{}'; img-src data:; connect-src '{}'; \
-             base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'",
-            digest(&script),
-            digest(STYLE),
-            if json.is_some() { "none" } else { "self" },
-        );
+    pub fn write_json(&mut self, piece: &str) -> io::Result<()> {
         // In JSON, `<` can only be inside a string. Without it, nothing can end the element.
-        let data = json.map(|json| json.replace('<', r"\u003c"));
-        let data =
-            data.map(|data| format!("<script id=\"data\" type=\"application/json\">{data}</script>\n"));
-        let html = format!(
-            "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
-             <meta http-equiv=\"Content-Security-Policy\" content=\"{policy}\">\n\
-             <style>{STYLE}</style>\n{BODY}{}<script type=\"module\">{script}</script>\n</html>\n",
-            data.unwrap_or_default()
-        );
-        Self { html, policy }
+        self.out.write_all(piece.replace('<', r"\u003c").as_bytes())
     }
+
+    pub fn finish(mut self) -> io::Result<()> {
+        write!(self.out, "</script>\n{}", self.end)
+    }
+}
+
+/// The document before and after its data, and its policy. `server` says whom it may ask for data.
+fn surroundings(server: &str) -> (String, String, String) {
+    let script = script();
+    let policy = format!(
+        "default-src 'none'; script-src '{}'; style-src '{}'; img-src data:; connect-src '{server}'; \
+         base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'",
+        digest(&script),
+        digest(STYLE),
+    );
+    let start = format!(
+        "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
+         <meta http-equiv=\"Content-Security-Policy\" content=\"{policy}\">\n\
+         <style>{STYLE}</style>\n{BODY}"
+    );
+    (start, format!("<script type=\"module\">{script}</script>\n</html>\n"), policy)
 }
 
 fn script() -> String {

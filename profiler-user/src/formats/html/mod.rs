@@ -9,13 +9,17 @@ mod tree;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use document::DataDocument;
 pub use document::Document;
 pub use labels::{LabelTable, SOURCE_LABEL};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json, to_string};
 pub use tree::{CallTree, Columns, Symbol};
 
-use crate::profile::{Metadata, Profile, ValueType, printable};
+use crate::profile::{Metadata, Profile, Sample, ValueType, printable};
+
+/// A tree takes several times the memory of its stacks, so a file is written in parts of about 8 MB.
+const PART_NODES: usize = 200_000;
 
 /// What the values measure: a profile's last sample type.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,38 +64,73 @@ pub fn write_comparison(base: &Profile, new: &Profile, out: &mut impl Write) -> 
 }
 
 fn write_sources(sources: &[(&str, &Profile)], out: &mut impl Write) -> io::Result<()> {
-    let (mut tree, mut labels) = (CallTree::default(), LabelTable::default());
-    let profiles = sources.iter().map(|&(name, profile)| {
-        let (metadata, sets) = (&profile.metadata, labels.add(profile, (sources.len() > 1).then_some(name)));
+    let mut document = DataDocument::start(out)?;
+    let (mut labels, mut separator) = (LabelTable::default(), "");
+    document.write_json(r#"{"parts":["#)?;
+    for (index, &(name, profile)) in sources.iter().enumerate() {
+        let sets = labels.add(profile, (sources.len() > 1).then_some(name));
+        let mut samples = &profile.samples[..];
+        loop {
+            let part = Part::take(index, profile, &sets, &mut samples);
+            document.write_json(std::mem::replace(&mut separator, ","))?;
+            document.write_json(&to_string(&part)?)?;
+            if samples.is_empty() {
+                break;
+            }
+        }
+    }
+    let profiles: Vec<_> = sources.iter().map(|(name, profile)| describe(name, &profile.metadata)).collect();
+    let (pairs, sets): (Vec<_>, Vec<_>) = (labels.pairs.iter().collect(), labels.sets.iter().collect());
+    let [profiles, pairs, sets] = [to_string(&profiles)?, to_string(&pairs)?, to_string(&sets)?];
+    document.write_json(&format!(r#"],"profiles":{profiles},"pairs":{pairs},"sets":{sets}}}"#))?;
+    document.finish()
+}
+
+/// Some of a profile's samples, over a tree of their own. The page joins the trees.
+#[derive(Serialize)]
+struct Part {
+    profile: usize,
+    tree: Columns,
+    /// In fours: node, label set, first value, last value.
+    rows: Vec<i64>,
+}
+
+impl Part {
+    /// Takes as many of the first `samples` as one part holds.
+    fn take(index: usize, profile: &Profile, sets: &[u32], samples: &mut &[Sample]) -> Self {
+        let mut tree = CallTree::default();
+        let nodes = tree.add_up_to(PART_NODES, profile, samples);
+        let (taken, rest) = samples.split_at(nodes.len());
+        *samples = rest;
         let mut sums = BTreeMap::<_, [i64; 2]>::new();
-        for (sample, node) in profile.samples.iter().zip(tree.add(profile)) {
+        for (sample, node) in taken.iter().zip(nodes) {
             let sum = sums.entry((node, sets[sample.label_set as usize])).or_default();
             for (sum, value) in sum.iter_mut().zip([sample.values.first(), sample.values.last()]) {
                 *sum = sum.saturating_add(value.copied().unwrap_or(0));
             }
         }
-        let rows = sums.iter().flat_map(|(&(node, set), &[count, value])| [node.into(), set.into(), count, value]);
-        let count = |key| metadata.noted_count(key).unwrap_or(0);
-        json!({
-            "name": printable(name),
-            "notes": shown_notes(metadata),
-            "measure": Measure::of(metadata),
-            "counts_samples": counts_samples(metadata),
-            "start_ms": metadata.start_ns / 1_000_000,
-            "duration_ns": metadata.duration_ns,
-            "period": metadata.period,
-            "trouble": {
-                "lost": count("lost"),
-                "late_ticks": count("late_ticks"),
-                "stalled_ns": count("stalled_ns"),
-                "throttled_ns": metadata.cgroup_loads().map(|load| load.throttled_ns).fold(0, u64::saturating_add),
-            },
-            "rows": rows.collect::<Vec<i64>>(),
-        })
-    });
-    let profiles: Vec<_> = profiles.collect();
-    let (pairs, sets): (Vec<_>, Vec<_>) = (labels.pairs.iter().collect(), labels.sets.iter().collect());
-    let data =
-        json!({ "profiles": profiles, "tree": tree.columns(|_| false).0, "pairs": pairs, "sets": sets });
-    out.write_all(Document::new(Some(&data.to_string())).html.as_bytes())
+        let rows = sums
+            .into_iter()
+            .flat_map(|((node, set), [count, value])| [node.into(), set.into(), count, value]);
+        Self { profile: index, tree: tree.columns(|_| false).0, rows: rows.collect() }
+    }
+}
+
+fn describe(name: &str, metadata: &Metadata) -> Value {
+    let count = |key| metadata.noted_count(key).unwrap_or(0);
+    json!({
+        "name": printable(name),
+        "notes": shown_notes(metadata),
+        "measure": Measure::of(metadata),
+        "counts_samples": counts_samples(metadata),
+        "start_ms": metadata.start_ns / 1_000_000,
+        "duration_ns": metadata.duration_ns,
+        "period": metadata.period,
+        "trouble": {
+            "lost": count("lost"),
+            "late_ticks": count("late_ticks"),
+            "stalled_ns": count("stalled_ns"),
+            "throttled_ns": metadata.cgroup_loads().map(|load| load.throttled_ns).fold(0, u64::saturating_add),
+        },
+    })
 }

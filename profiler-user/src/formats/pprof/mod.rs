@@ -9,4 +9,5 @@ mod wire;
 mod write;
 
 pub(super) use read::{is_pprof, read};
+pub use write::PprofWriter;
 pub(super) use write::write;

@@ -11,75 +11,112 @@ use prost::Message;
 use super::messages;
 use crate::profile::{Function, Label, LabelValue, Location, Profile, Sample, ValueType};
 
-/// Beyond this many bytes, thorough compression would keep the user waiting.
-const FAST_COMPRESSION_ABOVE: usize = 2 << 20;
+/// Beyond this many frames and locations, thorough compression would keep the user waiting.
+const FAST_COMPRESSION_ABOVE: usize = 500_000;
 
 pub(in crate::formats) fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
-    let bytes = encode(profile);
-    let level =
-        if bytes.len() > FAST_COMPRESSION_ABOVE { Compression::fast() } else { Compression::default() };
-    let mut gzip = GzEncoder::new(out, level);
-    gzip.write_all(&bytes)?;
-    gzip.finish().map(drop)
+    let frames: usize = profile.samples.iter().map(|sample| sample.stack.len()).sum();
+    let is_large = frames + 10 * profile.locations.len() > FAST_COMPRESSION_ABOVE;
+    let mut writer =
+        PprofWriter::new(out, if is_large { Compression::fast() } else { Compression::default() });
+    writer.append(profile)?;
+    writer.finish()
 }
 
-fn encode(profile: &Profile) -> Vec<u8> {
-    let mut strings = Strings([""].into_iter().collect());
-    let metadata = &profile.metadata;
-    let label_sets: Vec<Vec<_>> =
-        profile.label_sets.iter().map(|set| set.iter().map(|label| strings.label(label)).collect()).collect();
-    let tables = messages::Profile {
-        sample_types: metadata.sample_types.iter().map(|value| strings.value_type(value)).collect(),
-        samples: Vec::new(),
-        mappings: mappings(profile, &mut strings),
-        locations: profile.locations.iter().zip(1..).map(|(row, id)| location(row, id)).collect(),
-        functions: profile.functions.iter().zip(1..).map(|(row, id)| strings.function(row, id)).collect(),
-        time_nanos: metadata.start_ns,
-        duration_nanos: metadata.duration_ns,
-        period_type: metadata.period_type.as_ref().map(|value| strings.value_type(value)),
-        period: metadata.period,
-        comments: metadata.comments.iter().map(|comment| strings.index(comment)).collect(),
-        strings: strings.0.iter().map(|text| text.as_bytes().to_vec()).collect(),
-    };
-    // Messages that follow each other read as one, so the samples need never be copied all at once.
-    let mut bytes = tables.encode_to_vec();
-    for batch in profile.samples.chunks(256) {
-        let samples = batch.iter().map(|row| sample(row, &label_sets)).collect();
-        bytes.extend(messages::Profile { samples, ..Default::default() }.encode_to_vec());
+/// Writes one file from several profiles, so that they need never be in memory together. Protobuf messages that
+/// follow each other read as one.
+pub struct PprofWriter<W: Write> {
+    gzip: GzEncoder<W>,
+    written: Rows,
+}
+
+/// How many rows each table of the file has so far.
+#[derive(Clone, Copy, Default)]
+struct Rows {
+    mappings: u64,
+    locations: u64,
+    functions: u64,
+    strings: i64,
+}
+
+impl<W: Write> PprofWriter<W> {
+    fn new(out: W, level: Compression) -> Self {
+        Self { gzip: GzEncoder::new(out, level), written: Rows::default() }
     }
-    bytes
+
+    pub fn fast(out: W) -> Self {
+        Self::new(out, Compression::fast())
+    }
+
+    /// The first part gives the file its sample types, its period and its time. Any part may add comments.
+    pub fn append(&mut self, profile: &Profile) -> io::Result<()> {
+        let before = self.written;
+        let mut strings = Strings { table: [""].into_iter().collect(), before: before.strings };
+        let label_sets: Vec<Vec<_>> = profile
+            .label_sets
+            .iter()
+            .map(|set| set.iter().map(|label| strings.label(label)).collect())
+            .collect();
+        let mut tables = if before.strings == 0 { strings.metadata(profile) } else { Default::default() };
+        tables.comments = profile.metadata.comments.iter().map(|comment| strings.index(comment)).collect();
+        tables.mappings = mappings(profile, before, &mut strings);
+        let locations = profile.locations.iter().zip(before.locations + 1..);
+        tables.locations = locations.map(|(row, id)| location(row, id, before)).collect();
+        let functions = profile.functions.iter().zip(before.functions + 1..);
+        tables.functions = functions.map(|(row, id)| strings.function(row, id)).collect();
+        tables.strings = strings.table.iter().map(|text| text.as_bytes().to_vec()).collect();
+        self.written = Rows {
+            mappings: before.mappings + tables.mappings.len() as u64,
+            locations: before.locations + tables.locations.len() as u64,
+            functions: before.functions + tables.functions.len() as u64,
+            strings: before.strings + tables.strings.len() as i64,
+        };
+        self.gzip.write_all(&tables.encode_to_vec())?;
+        drop(tables);
+        for batch in profile.samples.chunks(64) {
+            let samples = batch.iter().map(|row| sample(row, before, &label_sets)).collect();
+            self.gzip.write_all(&messages::Profile { samples, ..Default::default() }.encode_to_vec())?;
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> io::Result<()> {
+        self.gzip.finish().map(drop)
+    }
 }
 
 /// Parca needs each id to be the row's position plus one.
-fn id(index: u32) -> u64 {
-    u64::from(index) + 1
+fn id(rows_before: u64, index: u32) -> u64 {
+    rows_before + u64::from(index) + 1
 }
 
-fn sample(sample: &Sample, label_sets: &[Vec<messages::Label>]) -> messages::Sample {
+fn sample(sample: &Sample, before: Rows, label_sets: &[Vec<messages::Label>]) -> messages::Sample {
     messages::Sample {
-        location_ids: sample.stack.iter().copied().map(id).collect(),
+        location_ids: sample.stack.iter().map(|&index| id(before.locations, index)).collect(),
         values: sample.values.clone(),
         labels: label_sets[sample.label_set as usize].clone(),
     }
 }
 
-fn location(location: &Location, own_id: u64) -> messages::Location {
-    let lines =
-        location.lines.iter().map(|line| messages::Line { function_id: id(line.function), line: line.line });
+fn location(location: &Location, own_id: u64, before: Rows) -> messages::Location {
+    let lines = location
+        .lines
+        .iter()
+        .map(|line| messages::Line { function_id: id(before.functions, line.function), line: line.line });
     messages::Location {
         id: own_id,
-        mapping_id: location.mapping.map_or(0, id),
+        mapping_id: location.mapping.map_or(0, |index| id(before.mappings, index)),
         address: location.address,
         lines: lines.collect(),
     }
 }
 
-fn mappings<'a>(profile: &'a Profile, strings: &mut Strings<'a>) -> Vec<messages::Mapping> {
+fn mappings<'a>(profile: &'a Profile, before: Rows, strings: &mut Strings<'a>) -> Vec<messages::Mapping> {
     // Without these flags pprof looks for names in whichever local file has the same path.
     let mut symbolized = vec![true; profile.mappings.len()];
     let unnamed = profile.locations.iter().filter(|location| location.lines.is_empty());
     unnamed.filter_map(|location| location.mapping).for_each(|mapping| symbolized[mapping as usize] = false);
-    let rows = profile.mappings.iter().zip(symbolized).zip(1..);
+    let rows = profile.mappings.iter().zip(symbolized).zip(before.mappings + 1..);
     rows.map(|((mapping, symbolized), id)| messages::Mapping {
         id,
         memory_start: mapping.start,
@@ -95,11 +132,27 @@ fn mappings<'a>(profile: &'a Profile, strings: &mut Strings<'a>) -> Vec<messages
     .collect()
 }
 
-struct Strings<'a>(IndexSet<&'a str, RandomState>);
+struct Strings<'a> {
+    table: IndexSet<&'a str, RandomState>,
+    /// How many the earlier parts have.
+    before: i64,
+}
 
 impl<'a> Strings<'a> {
     fn index(&mut self, text: &'a str) -> i64 {
-        self.0.insert_full(text).0 as i64
+        // Readers take only the index 0 for a field that is not set.
+        if text.is_empty() { 0 } else { self.before + self.table.insert_full(text).0 as i64 }
+    }
+
+    fn metadata(&mut self, Profile { metadata, .. }: &'a Profile) -> messages::Profile {
+        messages::Profile {
+            sample_types: metadata.sample_types.iter().map(|value| self.value_type(value)).collect(),
+            time_nanos: metadata.start_ns,
+            duration_nanos: metadata.duration_ns,
+            period_type: metadata.period_type.as_ref().map(|value| self.value_type(value)),
+            period: metadata.period,
+            ..Default::default()
+        }
     }
 
     fn value_type(&mut self, value: &'a ValueType) -> messages::ValueType {

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::formats::stacks::Stack;
+use crate::formats::stacks::{Paths, Stack};
 
 /// A box narrower than one part in this many is left out. That is about a tenth of a pixel.
 const FINEST_PART: i64 = 12_000;
@@ -42,7 +42,7 @@ struct Edge {
 
 impl Layout {
     /// `min_width` is a percentage.
-    pub fn new(stacks: &[Stack], min_width: Option<f64>) -> Self {
+    pub fn new(stacks: &[Stack], paths: &Paths, min_width: Option<f64>) -> Self {
         let drawable = || stacks.iter().filter(|stack| stack.weight > 0);
         let total = drawable().map(|stack| stack.weight).fold(0, i64::saturating_add);
         let least_weight = min_width
@@ -52,8 +52,10 @@ impl Layout {
         let mut open: Vec<(u32, Edge)> = Vec::new();
         let mut edge = Edge::default();
         // An empty path at the end closes all that is still open.
-        for stack in drawable().chain([&Stack::default()]) {
-            let shared = open.iter().zip(&stack.path).take_while(|((open, _), item)| open == *item).count();
+        for (stack, path) in
+            drawable().map(|stack| (stack, paths.of(stack))).chain([(&Stack::default(), Vec::new())])
+        {
+            let shared = open.iter().zip(&path).take_while(|((open, _), item)| open == *item).count();
             for ((item, left), depth) in open.drain(shared..).zip(shared + 1..) {
                 if edge.weight - left.weight >= least_weight {
                     layout.spans.push(span(Some(item), depth, left, edge));
@@ -61,7 +63,7 @@ impl Layout {
                     layout.omitted += 1;
                 }
             }
-            open.extend(stack.path[shared..].iter().map(|&item| (item, edge)));
+            open.extend(path[shared..].iter().map(|&item| (item, edge)));
             edge.weight = edge.weight.saturating_add(stack.weight);
             edge.count = edge.count.saturating_add(stack.count);
             if layout.spans.len() > 4 * MAX_SPANS {

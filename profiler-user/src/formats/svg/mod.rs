@@ -62,11 +62,11 @@ pub(super) fn write(profile: &Profile, options: &FlameGraphOptions, out: &mut im
         Element::Process(name) => Subject::new(name, "", Category::Process),
         Element::Frame(frame) => Subject::new(&frame.name, frame.binary, Category::of(frame)),
     });
-    let Stacks { items, mut stacks } = if options.reversed { stacks.reversed() } else { stacks };
+    let Stacks { items, mut stacks, paths } = if options.reversed { stacks.reversed() } else { stacks };
     for stack in stacks.iter_mut().filter(|_| is_difference) {
         (stack.count, stack.weight) = (stack.base[1], stack.weight.saturating_add(stack.base[1]));
     }
-    let layout = Layout::new(&stacks, options.min_width);
+    let layout = Layout::new(&stacks, &paths, options.min_width);
     let figures = Figures {
         types: &profile.metadata.sample_types,
         count_name: options.count_name.as_deref(),

@@ -2,7 +2,6 @@ use proptest::prelude::*;
 
 use super::layout::MAX_SPANS;
 use super::*;
-use crate::formats::stacks::Stack;
 use crate::profile::examples::{any_profile, counts, hostile_profile, recording};
 use crate::testing::seeded;
 
@@ -119,8 +118,11 @@ fn an_empty_profile_says_so_and_shows_its_notes() {
 
 #[test]
 fn a_stack_deeper_than_the_limit_on_boxes_keeps_its_root() {
-    let layout =
-        Layout::new(&[Stack { path: vec![0; 10 * MAX_SPANS], count: 1, weight: 1, base: [0; 2] }], None);
+    let mut profile = recording(&[("a", "f", 1)]);
+    // The process is the first of its frames.
+    profile.samples[0].stack = vec![0; 10 * MAX_SPANS - 1];
+    let Stacks { stacks, paths, .. } = Stacks::new(&profile, |_, _| ());
+    let layout = Layout::new(&stacks, &paths, None);
     assert!(layout.spans.iter().map(|span| span.depth).eq(0..MAX_SPANS));
     assert_eq!(layout.omitted, 9 * MAX_SPANS + 1);
 }
@@ -150,13 +152,13 @@ proptest! {
 
     #[test]
     fn each_box_lies_in_its_parent_and_counts_the_stacks_through_it(profile in any_profile()) {
-        let Stacks { items, stacks } = Stacks::new(&profile, |element, _| match element {
+        let Stacks { items, stacks, paths } = Stacks::new(&profile, |element, _| match element {
             Element::Process(name) => format!("{name};"),
             Element::Frame(frame) => format!("{};", frame.name),
         });
         let counts = counts(&profile);
         let mut ancestors: Vec<Span> = Vec::new();
-        for span in Layout::new(&stacks, None).spans {
+        for span in Layout::new(&stacks, &paths, None).spans {
             ancestors.truncate(span.depth);
             prop_assert_eq!(ancestors.len(), span.depth);
             if let Some(parent) = ancestors.last() {

@@ -2,7 +2,7 @@
 
 import { foldedFile, svgFile } from "./downloads.js";
 import { pprofFile } from "./pprof.js";
-import { buildTree } from "./tree.js";
+import { buildTree, graft, symbolOf } from "./tree.js";
 
 const SHOWN_SERIES = 8;
 const USUAL_KEYS = ["container_name", "container_id", "comm"];
@@ -22,10 +22,32 @@ function allows(where, labels) {
 }
 
 /**
- * @param {Embedded} data
+ * Puts the rows of all parts over one tree.
+ * @param {EmbeddedFile} file
+ * @returns {Embedded}
+ */
+function joinParts({ parts, profiles, pairs, sets }) {
+  const [first, ...others] = parts;
+  const tree = { ...first.tree, symbols: first.tree.symbols.map(symbolOf) };
+  graft(tree, others.map((part) => part.tree)).forEach(({ nodes }, index) => {
+    const { rows } = others[index];
+    for (let at = 0; at < rows.length; at += 4) rows[at] = nodes[rows[at]];
+  });
+  const rowsOf = (/** @type {number} */ profile) => parts.flatMap((part) => (part.profile === profile ? part.rows : []));
+  return {
+    profiles: profiles.map((profile, index) => ({ ...profile, rows: rowsOf(index) })),
+    tree: { ...tree, symbols: tree.symbols.map(({ kind, binary, name, file }) => [kind, binary, name, file]) },
+    pairs,
+    sets,
+  };
+}
+
+/**
+ * @param {EmbeddedFile} file
  * @returns {Source}
  */
-export function embeddedSource(data) {
+export function embeddedSource(file) {
+  const data = joinParts(file);
   const labelSets = data.sets.map((set) => set.map((pair) => data.pairs[pair]));
 
   /** @param {Query} query */

@@ -26,7 +26,7 @@ function renderPage() {
 
 function start() {
   const json = document.getElementById("data")?.textContent;
-  /** @type {Embedded | null} */
+  /** @type {EmbeddedFile | null} */
   const data = json ? JSON.parse(json) : null;
   const source = data ? embeddedSource(data) : servedSource;
   const setUps = [setUpHeader, setUpFilters, setUpComparison, setUpTimeline, setUpBrush, setUpFunctions, setUpFlame, setUpShortcuts];

@@ -22,25 +22,34 @@ export function isFunction(symbol) {
 }
 
 /**
- * Adds `other` to the tree, and returns where its symbols and nodes are.
+ * Adds the `others` to the tree, and returns where the symbols and nodes of each are.
  * @param {Pick<Shape, "symbols" | "parent" | "symbol" | "line">} tree
- * @param {Columns} other
+ * @param {Columns[]} others
  */
-function graft(tree, other) {
+export function graft(tree, others) {
+  if (!others.length) return [];
   const known = new Map(tree.symbols.map((symbol, index) => [symbol.key, index]));
-  const symbols = other.symbols.map(symbolOf).map((it) => known.get(it.key) ?? tree.symbols.push(it) - 1);
+  const placeOf = (/** @type {Sym} */ it) => {
+    const place = known.get(it.key) ?? tree.symbols.push(it) - 1;
+    known.set(it.key, place);
+    return place;
+  };
+  const allSymbols = others.map((other) => other.symbols.map(symbolOf).map(placeOf));
   const edge = (/** @type {number} */ parent, /** @type {number} */ symbol) => parent * tree.symbols.length + symbol;
   const children = new Map(tree.parent.map((parent, node) => [edge(parent, tree.symbol[node]), node]));
-  const nodes = [0];
-  for (let node = 1; node < other.parent.length; node++) {
-    const [parent, symbol] = [nodes[other.parent[node]], symbols[other.symbol[node]]];
-    nodes.push(children.get(edge(parent, symbol)) ?? tree.parent.length);
-    if (nodes[node] < tree.parent.length) continue;
-    tree.parent.push(parent);
-    tree.symbol.push(symbol);
-    tree.line.push(tree.symbols[symbol].file === other.symbols[other.symbol[node]][3] ? other.line[node] : 0);
-  }
-  return { symbols, nodes };
+  return others.map((other, index) => {
+    const [symbols, nodes] = [allSymbols[index], [0]];
+    for (let node = 1; node < other.parent.length; node++) {
+      const [parent, symbol] = [nodes[other.parent[node]], symbols[other.symbol[node]]];
+      nodes.push(children.get(edge(parent, symbol)) ?? tree.parent.length);
+      if (nodes[node] < tree.parent.length) continue;
+      if (index + 1 < others.length) children.set(edge(parent, symbol), nodes[node]);
+      tree.parent.push(parent);
+      tree.symbol.push(symbol);
+      tree.line.push(tree.symbols[symbol].file === other.symbols[other.symbol[node]][3] ? other.line[node] : 0);
+    }
+    return { symbols, nodes };
+  });
 }
 
 /**
@@ -86,7 +95,7 @@ function sideOf(shape, graph, places, factor) {
 export function buildTree(graph, baseGraph = null, scale = "total") {
   const { symbols, parent, symbol, line } = graph.tree;
   const columns = { symbols: symbols.map(symbolOf), parent: [...parent], symbol: [...symbol], line: [...line] };
-  const places = baseGraph && graft(columns, baseGraph.tree);
+  const places = baseGraph && graft(columns, [baseGraph.tree])[0];
   const [firstChild, nextSibling] = [0, 1].map(() => new Int32Array(columns.parent.length));
   for (let node = columns.parent.length - 1; node > 0; node--) {
     nextSibling[node] = firstChild[columns.parent[node]];

@@ -55,6 +55,8 @@ interface EmbeddedProfile {
 }
 
 type Embedded = { profiles: EmbeddedProfile[]; tree: Columns; pairs: [string, string][]; sets: number[][] };
+type EmbeddedPart = { profile: number; tree: Columns; rows: number[] };
+type EmbeddedFile = Pick<Embedded, "pairs" | "sets"> & { profiles: Omit<EmbeddedProfile, "rows">[]; parts: EmbeddedPart[] };
 type Row = { node: number; set: number; count: number; value: number };
 type Query = { range: Span | null; where: string[] };
 type FileFormat = "pprof" | "folded" | "svg";
