@@ -30,6 +30,9 @@ mod clock;
 
 mod sync;
 
+#[cfg(feature = "sampling")]
+mod worker;
+
 mod profile;
 
 mod formats;

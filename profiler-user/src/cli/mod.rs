@@ -1,6 +1,7 @@
 //! The command line: one file for each command, and what they share.
 
 mod args;
+mod checkpoints;
 mod child;
 mod collectors;
 mod config;
@@ -11,6 +12,7 @@ mod page;
 mod privileges;
 mod record;
 mod shape;
+mod stderr;
 mod summary;
 mod symbolize;
 mod terminal;
@@ -34,6 +36,8 @@ const FAILED_AROUND_COMMAND: u8 = 125;
 
 /// Runs the `profiler` command.
 pub fn main() -> ExitCode {
+    let _flush = terminal::FlushAtExit;
+    terminal::report_panics();
     let words = std::env::args_os().collect();
     let completed =
         match privileges::as_user(|| config::complete(&Arguments::command(), words, std::env::vars_os())) {

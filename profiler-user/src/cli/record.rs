@@ -6,16 +6,17 @@ use std::sync::Arc;
 use std::sync::mpsc::RecvTimeoutError;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::time::timeout;
 
 use super::args::RecordArguments;
+use super::checkpoints::Checkpoints;
 use super::output::{Outputs, Target, Written};
 use super::shape::{Shaped, Shaper};
 use super::terminal::{self, say};
 use super::watch::{self, End, ProcessEnd, Signals};
-use super::windows::{Plan, Windows};
+use super::windows::{Plan, WholePlan, Windows};
 use super::{child, doctor, fetch, privileges, summary, values};
 use crate::binary::DebugFinder;
 use crate::kernel::doctor::{Facts, explain};
@@ -23,6 +24,7 @@ use crate::process::{CgroupChoice, Hierarchy};
 use crate::profile::timeline::{Events, Timeline};
 use crate::profile::{Blocklist, Profile};
 use crate::record::{Options, Recording, Scope, Slice, Stopped};
+use crate::worker;
 
 /// How long the end of a recording waits for debuginfod.
 const FETCH_LIMIT: Duration = Duration::from_secs(10);
@@ -30,6 +32,8 @@ const FETCH_LIMIT: Duration = Duration::from_secs(10);
 const HURRY: Duration = Duration::from_secs(3);
 /// Between two looks for a signal.
 const PATIENCE: Duration = Duration::from_millis(50);
+/// A window is copied for the store, for collectors and for whoever else waits for it.
+const WINDOW_COPIES: u64 = 2;
 /// How long a COMMAND gets to end by itself before it is killed.
 const GRACE: Duration = Duration::from_secs(5);
 
@@ -46,8 +50,13 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
     let facts = Facts::gather();
     doctor::check(&facts, &arguments.kernel)?;
     let mut signals = Signals::catch()?;
-    let (outputs, plan) = destinations(&arguments)?;
+    let (outputs, mut plan) = destinations(&arguments)?;
     let outputs = outputs.styled(arguments.style.style());
+    let checkpoint = outputs.checkpoint().map(Arc::new);
+    if let Some((plan, checkpoint)) = plan.as_mut().zip(checkpoint.clone()) {
+        let (scratch_folders, profile_copies) = (outputs.scratch_folders(), outputs.profile_copies());
+        plan.whole = Some(WholePlan { checkpoint, scratch_folders, profile_copies });
+    }
     let exporter = plan.as_ref().and_then(|plan| plan.exporter.clone());
 
     let options = Options {
@@ -55,13 +64,16 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
         keeps_each_tick: outputs.needs_times(),
         keeps_thread_ids: arguments.style.needs_thread_ids(),
         keeps_dispatch: arguments.keep_dispatch_frames,
-        memory_limit: (arguments.memory_limit.or_else(Hierarchy::own_memory_limit))
-            .map(|limit| limit.max(values::MIN_MEMORY_LIMIT)),
+        memory_limit: Some(memory_limit(arguments.memory_limit)),
+        profile_copies: if plan.is_some() { WINDOW_COPIES } else { outputs.profile_copies() },
         is_of_own_process: false,
     };
     let recording = Recording::start(options, scope, finder.clone())
         .map_err(|error| doctor::failure(&explain(&facts, &error)))?;
     let mut windows = plan.map(|plan| Windows::start(plan, &recording, shaper.clone())).transpose()?;
+    let start_checkpoints = |checkpoint| Checkpoints::start(checkpoint, recording.slicer(), shaper.clone());
+    let mut checkpoints =
+        checkpoint.clone().filter(|_| windows.is_none()).map(start_checkpoints).transpose()?;
     summary::announce(scope, &recording, arguments.duration);
     let mut command = None;
     if let Some(name) = &scope.command {
@@ -81,13 +93,20 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
 
     // A COMMAND owns the terminal.
     let shows_progress = terminal::shows_progress() && command.is_none();
-    let (end, has_failed) = tokio::select! {
+    let (end, is_stuck) = tokio::select! {
         end = watch::until_end(&recording, &mut signals, arguments.duration, &targets, shows_progress) => (end, false),
         Some(()) = async { windows.as_mut()?.failure().await; Some(()) } => (End::Signal(Signal::TERM), true),
+        () = watch::until_a_worker_dies() => (End::Signal(Signal::TERM), false),
     };
-    let windows = windows.map(Windows::halt).transpose()?;
+    if let Some(windows) = &mut windows {
+        signals.wait_for("the current window", || windows.halt(PATIENCE)).await;
+    }
+    let lacks_windows = windows.as_ref().is_some_and(|windows| !windows.has_halted());
     let stopped = recording.stop();
     terminal::end_progress();
+    if let Some(checkpoints) = &mut checkpoints {
+        signals.wait_for("a checkpoint", || checkpoints.stop(PATIENCE)).await;
+    }
     let status = match &mut command {
         Some(child) => end_command(child, &targets[0], end).await?,
         None => 0,
@@ -113,9 +132,27 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
         write(&mut signals, move || outputs.write_timed(&profile, timeline.as_slice(), Some(&stats))).await?;
     report.into_iter().for_each(say);
     summary::warn_of_unmatched(&unmatched);
+    if !lacks_windows && !written.iter().any(|output| matches!(output, Written::Failed { rescued: None, .. }))
+    {
+        checkpoint.iter().for_each(|checkpoint| checkpoint.remove());
+    }
     summary::report_written(&written)?;
-    ensure!(!has_failed, "stopped, since samples were no longer being resolved or named");
+    if let Some(thread) = worker::dead().first() {
+        bail!("stopped, since the thread {thread} has died; what there was is saved");
+    }
+    ensure!(
+        !is_stuck && !lacks_windows,
+        "stopped, since samples were no longer being resolved, named or stored"
+    );
     Ok(status)
+}
+
+/// By default the cgroup's limit, and at most half of the machine's memory.
+fn memory_limit(given: Option<u64>) -> u64 {
+    let machine = rustix::system::sysinfo();
+    let half_of_machine = machine.totalram * u64::from(machine.mem_unit) / 2;
+    let default = || Hierarchy::own_memory_limit().unwrap_or(u64::MAX).min(half_of_machine);
+    given.unwrap_or_else(default).max(values::MIN_MEMORY_LIMIT)
 }
 
 /// Refuses, before sampling starts, whatever could not be written, stored, served or sent.
@@ -134,10 +171,7 @@ fn destinations(arguments: &RecordArguments) -> Result<(Outputs, Option<Plan>)> 
     for collector in exporter.iter().flat_map(|exporter| exporter.counts()) {
         say(format!("Sending to {} at {}", collector.name, collector.url));
     }
-    Ok((
-        outputs,
-        Some(Plan { interval: arguments.interval, service, exporter, keeps_whole: !targets.is_empty() }),
-    ))
+    Ok((outputs, Some(Plan { interval: arguments.interval, service, exporter, whole: None })))
 }
 
 /// The profile for the formats that keep no times, and the timeline if there is one.

@@ -3,6 +3,7 @@
 use crate::profile::{Blocklist, Profile};
 use crate::record::{Scope, Stats};
 
+#[derive(Default)]
 pub struct Shaper {
     pub blocklist: Blocklist,
     pub labels: Vec<(String, String)>,
@@ -29,7 +30,9 @@ impl Shaper {
 
 impl Shaped {
     pub fn without_samples(&self) -> Self {
-        let profile = Profile { metadata: self.profile.metadata.clone(), ..Profile::default() };
+        let mut profile = Profile { metadata: self.profile.metadata.clone(), ..Profile::default() };
+        // Cgroups come and go, and the summary names only one that was held back.
+        profile.metadata.keep_only_throttled_cgroups();
         Self { profile, stats: self.stats.clone(), unmatched: self.unmatched.clone() }
     }
 }

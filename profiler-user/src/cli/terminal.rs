@@ -1,7 +1,8 @@
 //! All that goes to stderr. Every line is made harmless here, whoever chose its words.
 
-use std::io::{IsTerminal, Write, stderr};
+use std::io::{IsTerminal, stderr};
 use std::sync::Mutex;
+use std::time::Duration;
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
@@ -14,8 +15,32 @@ static HAS_PROGRESS: Mutex<bool> = Mutex::new(false);
 fn write(text: &str, is_progress: bool) {
     let mut has_progress = lock(&HAS_PROGRESS);
     let erase = if std::mem::replace(&mut *has_progress, is_progress) { "\r\x1b[K" } else { "" };
-    // A closed stderr must not cost the profile.
-    stderr().write_all(format!("{erase}{text}").as_bytes()).ok();
+    let text = format!("{erase}{text}");
+    if !text.is_empty() {
+        super::stderr::write(&text);
+    }
+    drop(has_progress);
+    // Only this thread prints results and starts commands, whose output should follow what it has said.
+    if std::thread::current().name() == Some("main") {
+        super::stderr::flush(Duration::from_millis(250));
+    }
+}
+
+/// Gives the last messages a moment to be read, when it is dropped.
+pub struct FlushAtExit;
+
+impl Drop for FlushAtExit {
+    fn drop(&mut self) {
+        super::stderr::flush(Duration::from_secs(2));
+    }
+}
+
+/// The usual message would block on a full pipe, and the thread would never be seen to die.
+pub fn report_panics() {
+    std::panic::set_hook(Box::new(|panic| {
+        let thread = std::thread::current();
+        say(format!("profiler: the thread {} {panic}", thread.name().unwrap_or_default()).replace('\n', " "));
+    }));
 }
 
 pub fn say(line: impl AsRef<str>) {

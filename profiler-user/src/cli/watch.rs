@@ -14,6 +14,7 @@ use tokio::time::{MissedTickBehavior, interval, sleep};
 use super::summary::{count, seconds};
 use super::terminal;
 use crate::record::Recording;
+use crate::worker;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -120,6 +121,12 @@ pub async fn until_end(
         () = targets_have_ended, if !targets.is_empty() => End::Targets,
         () = time_is_up => End::Duration,
         never = show_progress(recording, duration), if shows_progress => never,
+    }
+}
+
+pub async fn until_a_worker_dies() {
+    while worker::dead().is_empty() {
+        sleep(Duration::from_secs(1)).await;
     }
 }
 

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
-use super::{CodeKind, Function, Label, Line, Location, Mapping, Metadata, Profile, Sample};
+use super::{CodeKind, Function, Label, Line, Location, Mapping, Metadata, Profile, Sample, Size};
 
 /// Of one stack.
 pub const MAX_DEPTH: usize = 65_536;
@@ -20,7 +20,7 @@ type Set<T> = IndexSet<T, RandomState>;
 
 /// Compares as a function does, but keeps empty strings from `memcmp`. They point to no memory, which
 /// stalls its AVX-512 version for a quarter of a merge's time.
-#[derive(Debug, Eq)]
+#[derive(Clone, Debug, Eq)]
 struct FunctionRow(Function);
 
 impl PartialEq for FunctionRow {
@@ -37,7 +37,7 @@ impl Hash for FunctionRow {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Builder {
     mappings: Set<Mapping>,
     functions: Set<FunctionRow>,
@@ -135,6 +135,12 @@ impl Builder {
 
     pub fn stacks(&self) -> usize {
         self.samples.len()
+    }
+
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> u64 {
+        let (stacks, frames) = (self.samples.len(), self.frames);
+        Size { stacks, frames, locations: self.locations.len(), label_sets: self.label_sets.len() }.bytes()
     }
 
     pub fn finish(self, metadata: Metadata) -> Profile {

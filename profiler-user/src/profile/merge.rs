@@ -20,7 +20,7 @@ const MERGED: &str = "merged";
 /// Stands for a row's content. Comparing the rows themselves takes three cache misses for each.
 type Print = u128;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Prints([foldhash::quality::RandomState; 2]);
 
 impl Prints {
@@ -30,7 +30,7 @@ impl Prints {
 }
 
 /// Its memory grows with the distinct stacks, not with the number of profiles.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Merger {
     builder: Builder,
     /// Without the comments.
@@ -50,10 +50,33 @@ impl Merger {
     /// Each sample keeps its own time, so rates may differ. Unlike sample types are refused, and change nothing.
     pub fn add(&mut self, mut profile: Profile) -> Result<()> {
         profile.weigh_by_time();
+        self.add_samples(profile, true).map(drop)
+    }
+
+    /// Like [`Self::add`], but returns the samples that the sum has no stack for, as a profile that adds no time
+    /// and no notes.
+    pub fn add_known(&mut self, mut profile: Profile) -> Result<Profile> {
+        profile.weigh_by_time();
+        let mut is_left = self.add_samples(profile.clone(), false)?.into_iter();
+        profile.samples.retain(|_| is_left.next() == Some(true));
+        profile.compact();
+        Ok(without_time(profile))
+    }
+
+    /// Empties the sum of all but its time and notes. Adding the result undoes that.
+    pub fn take_samples(&mut self) -> Result<Profile> {
+        let sum = std::mem::take(self).finish();
+        self.add(Profile { metadata: sum.metadata.clone(), ..Profile::default() })?;
+        Ok(without_time(sum))
+    }
+
+    /// Returns for each sample whether it was left out.
+    fn add_samples(&mut self, mut profile: Profile, takes_new_stacks: bool) -> Result<Vec<bool>> {
         self.add_metadata(profile.metadata)?;
         let mappings: Vec<_> = profile.mappings.into_iter().map(|mapping| self.mapping(mapping)).collect();
         let Self { builder, prints, known_locations, known_samples, .. } = self;
-        let label_sets: Vec<_> = profile.label_sets.into_iter().map(|row| builder.label_set(row)).collect();
+        let label_prints: Vec<_> = profile.label_sets.iter().map(|row| prints.of(row)).collect();
+        let mut label_sets = vec![None; label_prints.len()];
         let function_prints: Vec<_> = profile.functions.iter().map(|row| prints.of(row)).collect();
         let mut parts = Vec::new();
         let location_prints = profile.locations.iter_mut().map(|location| {
@@ -82,25 +105,35 @@ impl Merger {
                 builder.location(location)
             })
         };
-        for sample in &profile.samples {
-            let label_set = label_sets[sample.label_set as usize];
+        let mut left_out = vec![false; profile.samples.len()];
+        for (sample, is_left_out) in profile.samples.iter().zip(&mut left_out) {
+            let labels = sample.label_set as usize;
             parts.clear();
             parts.extend(sample.stack.iter().map(|&location| location_prints[location as usize]));
-            match known_samples.entry(prints.of((label_set, &parts))) {
+            match known_samples.entry(prints.of((label_prints[labels], &parts))) {
                 Entry::Occupied(known) => builder.add_to(*known.get(), &sample.values)?,
+                Entry::Vacant(_) if !takes_new_stacks => *is_left_out = true,
                 Entry::Vacant(new) => {
+                    let label_set = *label_sets[labels].get_or_insert_with(|| {
+                        builder.label_set(std::mem::take(&mut profile.label_sets[labels]))
+                    });
                     let stack = sample.stack.iter().map(|&index| intern_location(builder, index as usize));
                     let mut stack = stack.collect();
                     new.insert(builder.add(&mut stack, label_set, &sample.values)?);
                 }
             }
         }
-        builder.check(0)
+        builder.check(0).map(|()| left_out)
     }
 
     /// The distinct stacks so far.
     pub fn stacks(&self) -> usize {
         self.builder.stacks()
+    }
+
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> u64 {
+        self.builder.bytes()
     }
 
     /// Its index, and how far its addresses move: one binary lies elsewhere in each process.
@@ -189,6 +222,14 @@ impl Merger {
         self.cgroups.values().for_each(|load| metadata.add_cgroup_load(load));
         self.builder.finish(metadata)
     }
+}
+
+/// A profile that adds only its samples to a sum.
+fn without_time(mut profile: Profile) -> Profile {
+    profile.metadata.comments.retain(|comment| comment.starts_with("rate: "));
+    profile.metadata.add_note(MERGED, 0);
+    profile.metadata.duration_ns = 0;
+    profile
 }
 
 fn is_summed(key: &str) -> bool {

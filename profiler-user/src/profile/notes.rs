@@ -42,6 +42,12 @@ impl Metadata {
         self.notes(CGROUP).filter_map(|note| serde_json::from_str(note).ok())
     }
 
+    pub fn keep_only_throttled_cgroups(&mut self) {
+        let throttled: Vec<_> = self.cgroup_loads().filter(|load| load.throttled_ns > 0).collect();
+        self.comments.retain(|comment| comment.split_once(": ").is_none_or(|(key, _)| key != CGROUP));
+        throttled.iter().for_each(|load| self.add_cgroup_load(load));
+    }
+
     pub fn add_cgroup_load(&mut self, load: &CgroupLoad) {
         self.add_note(CGROUP, serde_json::json!(load));
     }

@@ -14,8 +14,10 @@ use crate::sync::lock;
 
 /// The kernel is made to forget this often, which shows the cgroups that are still in use.
 const GENERATION_NS: u64 = 120 * SECOND_NS;
-/// A runtime may write its files after a container's first tick. They are tried again after each of these.
-const RETRIES_NS: [u64; 4] = [SECOND_NS / 20, SECOND_NS / 5, SECOND_NS, 5 * SECOND_NS];
+/// A runtime may write its files after a container's first tick, so they are looked for during this long.
+const SEARCH_NS: u64 = 10 * SECOND_NS;
+/// So many cgroups can be searched for at once. Any more get one look.
+const MAX_SEARCHES: usize = MAX_VERDICTS as usize / 2;
 const READ_LIMIT: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
@@ -42,9 +44,9 @@ impl Hash for Cgroup {
 
 pub struct Known {
     pub cgroup: Arc<Cgroup>,
-    pub is_chosen: bool,
+    /// `None` while its name may yet put it in scope. The kernel then passes on each of its ticks.
+    pub is_chosen: Option<bool>,
     announced_ns: u64,
-    retries: usize,
 }
 
 pub struct Cgroups {
@@ -52,12 +54,13 @@ pub struct Cgroups {
     hierarchy: Hierarchy,
     choice: CgroupChoice,
     patience: Patience,
-    /// Those that the kernel has a verdict on.
+    /// Those that the kernel has a verdict on, or will get one on.
     current: HashMap<u64, Known>,
     /// Kept for the ticks that are still on their way.
     previous: HashMap<u64, Known>,
     generation_began_ns: u64,
-    unnamed: Vec<u64>,
+    /// The cgroups whose names are searched for, each with the time of the next look.
+    unnamed: Vec<(u64, u64)>,
 }
 
 impl Cgroups {
@@ -83,51 +86,65 @@ impl Cgroups {
                 let identity = lock(&known.cgroup.identity);
                 identity.container_id.is_some() && identity.container_name.is_none()
             };
-            self.verdicts.set(id, known.is_chosen);
+            self.verdicts.set(id, known.is_chosen == Some(true));
             self.current.insert(id, known);
             if lacks_name {
-                self.identify(id);
+                self.identify(id, u64::MAX);
             }
             return;
         }
         let cgroup = Arc::new(Cgroup { id, path, identity: Mutex::default() });
-        self.current.insert(id, Known { cgroup, is_chosen: false, announced_ns: time_ns, retries: 0 });
-        self.identify(id);
+        self.current.insert(id, Known { cgroup, is_chosen: None, announced_ns: time_ns });
+        self.identify(id, time_ns);
     }
 
-    fn identify(&mut self, id: u64) {
+    /// Reads its runtime's files, and gives the verdict unless a later look may change it.
+    fn identify(&mut self, id: u64, now_ns: u64) {
         let Some(known) = self.current.get_mut(&id) else { return };
-        let path = known.cgroup.path.clone();
+        let (path, age_ns) = (known.cgroup.path.clone(), now_ns.saturating_sub(known.announced_ns));
+        // On a host where cgroups come and go, those that are long gone must not crowd out the others.
+        let is_long_gone = age_ns > SECOND_NS && self.hierarchy.has_removed(&path);
+        let is_last_look = age_ns >= SEARCH_NS || is_long_gone || self.unnamed.len() >= MAX_SEARCHES;
         // A rootless runtime keeps its files in a home folder, which may be on a network.
         let found = self.patience.run(path.starts_with("/user.slice/").into(), move || Identity::of(&path));
         let mut identity = lock(&known.cgroup.identity);
         identity.learn(found.unwrap_or_else(|| Identity::of_path(&known.cgroup.path)));
-        known.is_chosen = self.choice.contains(&self.hierarchy, &known.cgroup.path, &identity);
-        self.verdicts.set(id, known.is_chosen);
-        if identity.container_name.is_none() && known.retries < RETRIES_NS.len() {
-            self.unnamed.push(id);
+        let is_chosen = self.choice.contains(&self.hierarchy, &known.cgroup.path, &identity);
+        let looks_again = identity.container_name.is_none() && !is_last_look;
+        let is_undecided = looks_again && !is_chosen && self.choice.may_choose_by_name(id, &identity);
+        known.is_chosen = (!is_undecided).then_some(is_chosen);
+        if !is_undecided {
+            self.verdicts.set(id, is_chosen);
+        }
+        if looks_again {
+            // A container that runs for a moment may have its files for no longer, so held ticks get more looks.
+            let wait_ns =
+                if is_undecided { age_ns / 2 + SECOND_NS / 200 } else { 3 * age_ns + SECOND_NS / 20 };
+            self.unnamed.push((id, known.announced_ns + SEARCH_NS.min(age_ns + wait_ns)));
         }
     }
 
     pub fn follow(&mut self, now_ns: u64) {
-        for id in std::mem::take(&mut self.unnamed) {
-            let Some(known) = self.current.get_mut(&id) else { continue };
-            if now_ns < known.announced_ns + RETRIES_NS[known.retries] {
-                self.unnamed.push(id);
-            } else {
-                known.retries += 1;
-                self.identify(id);
-            }
-        }
-        if now_ns > self.generation_began_ns + GENERATION_NS && self.unnamed.is_empty() {
+        self.look_again(now_ns);
+        if now_ns > self.generation_began_ns + GENERATION_NS {
             self.begin_generation(now_ns);
         }
     }
 
+    /// At the end of a recording, each gets its last look.
+    pub fn decide_all(&mut self) {
+        self.look_again(u64::MAX);
+    }
+
+    fn look_again(&mut self, now_ns: u64) {
+        let due: Vec<_> = self.unnamed.extract_if(.., |&mut (_, due_ns)| due_ns <= now_ns).collect();
+        due.into_iter().for_each(|(id, _)| self.identify(id, now_ns));
+    }
+
     fn begin_generation(&mut self, now_ns: u64) {
-        self.current.keys().for_each(|&id| self.verdicts.remove(id));
         self.previous = std::mem::take(&mut self.current);
-        self.unnamed.clear();
+        self.current.extend(self.unnamed.iter().filter_map(|(id, _)| self.previous.remove_entry(id)));
+        self.previous.keys().for_each(|&id| self.verdicts.remove(id));
         self.generation_began_ns = now_ns;
     }
 }

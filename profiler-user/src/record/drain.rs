@@ -4,16 +4,18 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
-use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use profiler_common::record::{Count, CountKey};
 use rustix::event::{EventfdFlags, eventfd};
 
-use super::slice::{Boundary, Cut};
+use super::slice::{Boundary, CutRequest};
 use super::spawn;
 use crate::kernel::{Batch, Clocks, Counts, Sampler};
+use crate::worker;
+
+const THREAD: &str = "profiler-drain";
 
 /// Waking the threads costs more than the ticks do. A stack copy or a filling buffer wakes the reader at once.
 const CALM_INTERVAL: Duration = Duration::from_millis(500);
@@ -28,12 +30,12 @@ pub enum Message {
     Batch(Batch),
     Counts(Vec<(CountKey, Count)>),
     /// Follows the counts up to that boundary.
-    Cut(Boundary, Sender<Cut>),
+    Cut(Boundary, CutRequest),
 }
 
 /// For the thread that drains the counts.
 pub enum Order {
-    Cut(Sender<Cut>),
+    Cut(CutRequest),
     Stop,
 }
 
@@ -98,16 +100,15 @@ impl Drain {
         let event = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
         let bell = Arc::new(Bell { event, is_last: false.into() });
         let (is_sampling, sampling) = channel();
-        let (orders, counter) = start_counting(counts, clocks, queue.clone(), bell.clone())?;
+        let orders = start_counting(counts, clocks, queue.clone(), bell.clone())?;
         let (own_bell, to_counter) = (bell.clone(), orders.clone());
-        spawn("profiler-drain", true, move || {
+        spawn(THREAD, true, move || {
             read_until_stopped(&mut sampler, &queue, &own_bell);
             sampler.stop();
             drop(is_sampling);
             queue.send(Message::Batch(sampler.read_rest()));
             drop(queue);
             to_counter.send(Order::Stop).ok();
-            counter.join().ok();
         })?;
         Ok(Self { bell, sampling, orders })
     }
@@ -116,7 +117,12 @@ impl Drain {
     pub fn stop(&self) {
         self.bell.is_last.store(true, Ordering::SeqCst);
         self.bell.ring();
-        self.sampling.recv().ok();
+        let is_sampling = || self.sampling.recv_timeout(LIVELY_INTERVAL) == Err(RecvTimeoutError::Timeout);
+        while is_sampling() && !worker::is_dead(THREAD) {}
+        // It would have passed that on.
+        if worker::is_dead(THREAD) {
+            self.orders.send(Order::Stop).ok();
+        }
     }
 }
 
@@ -151,9 +157,9 @@ fn start_counting(
     clocks: Arc<Clocks>,
     queue: Queue,
     bell: Arc<Bell>,
-) -> std::io::Result<(Sender<Order>, JoinHandle<()>)> {
+) -> std::io::Result<Sender<Order>> {
     let (sender, orders) = channel();
-    let thread = thread::Builder::new().name("profiler-counts".into()).spawn(move || {
+    spawn("profiler-counts", false, move || {
         let mut drain = |is_ticking| match counts.drain(is_ticking) {
             Ok(drained) => queue.send(Message::Counts(drained)),
             Err(error) => log::warn!("{error:#}"),
@@ -162,15 +168,15 @@ fn start_counting(
             match orders.recv_timeout(COUNT_INTERVAL) {
                 Err(RecvTimeoutError::Timeout) if queue.has_room() => drain(true),
                 Err(RecvTimeoutError::Timeout) => {}
-                Ok(Order::Cut(reply)) => {
+                Ok(Order::Cut(request)) => {
                     let boundary = Boundary::now(clocks.totals());
                     drain(true);
-                    queue.send(Message::Cut(boundary, reply));
+                    queue.send(Message::Cut(boundary, request));
                     bell.ring();
                 }
                 Ok(Order::Stop) | Err(RecvTimeoutError::Disconnected) => return drain(false),
             }
         }
     })?;
-    Ok((sender, thread))
+    Ok(sender)
 }

@@ -128,6 +128,30 @@ impl JitProcesses {
         }
     }
 
+    /// The waiting ticks in a tally of their own, with the names that there are. They go on waiting.
+    pub fn copy_waiting(&self) -> Tally {
+        let (tally, mut copy) = (lock(&self.tally), Tally::default());
+        for process in self.processes.values() {
+            let mut moved = |frame: &Frame| match frame
+                .place()
+                .and_then(|place| tally.places.get_index(place as usize))
+            {
+                Some(place) => Frame::Placed(tally::index_in(&mut copy.places, place.clone())),
+                None => *frame,
+            };
+            let drafts = process.drafts.iter().map(|draft| Draft {
+                owner: draft.owner.clone(),
+                stop: draft.stop,
+                frames: draft.frames.iter().map(&mut moved).collect(),
+            });
+            let drafts: Vec<_> = drafts.collect();
+            for &(draft, moment) in &process.waiting {
+                drafts[draft].count(process.symbols.as_ref(), moment, &mut copy);
+            }
+        }
+        copy
+    }
+
     pub fn finish(&mut self) {
         self.settle(|_| true, true);
     }

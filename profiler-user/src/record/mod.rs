@@ -11,6 +11,7 @@ mod catalog;
 mod cgroups;
 mod dispatch;
 mod drain;
+mod held;
 mod interpreted;
 mod jit;
 mod journal;
@@ -20,6 +21,7 @@ mod name;
 mod resolve;
 mod scope;
 mod slice;
+mod snapshot;
 mod stats;
 mod tally;
 mod throttling;
@@ -52,9 +54,13 @@ use crate::process::Hierarchy;
 use crate::profile::Blocklist;
 use crate::symbols::{KernelSymbols, add_names};
 use crate::sync::lock;
+use crate::worker;
 
-/// How long the end waits for threads that show no progress, as on a file system that hangs.
-const STALL: Duration = Duration::from_secs(30);
+/// How long the end waits for threads that show no progress, as on a file system that hangs. Once one has died, the
+/// others may be waiting for it.
+fn stall_limit() -> Duration {
+    Duration::from_secs(if worker::dead().is_empty() { 30 } else { 2 })
+}
 
 /// The names of the threads that a recording starts.
 pub const OWN_THREADS: [&str; 5] =
@@ -71,6 +77,8 @@ pub struct Options {
     pub keeps_dispatch: bool,
     /// In bytes.
     pub memory_limit: Option<u64>,
+    /// How many copies of a profile its receiver makes, for which the limit must leave room.
+    pub profile_copies: u64,
     /// Its own threads' ticks then get no frames, and those threads no priority over the rest.
     pub is_of_own_process: bool,
 }
@@ -83,6 +91,7 @@ impl Options {
             keeps_thread_ids: false,
             keeps_dispatch: false,
             memory_limit: None,
+            profile_copies: 0,
             is_of_own_process: false,
         }
     }
@@ -93,7 +102,6 @@ pub struct Recording {
     queue: Queue,
     clocks: Arc<Clocks>,
     scope: ActiveScope,
-    tally: Arc<Mutex<Tally>>,
     slicer: Arc<Slicer>,
     /// Disconnects when the resolving and naming threads have ended.
     workers: Receiver<()>,
@@ -104,7 +112,6 @@ pub struct Recording {
 pub struct Stopped {
     /// Keeps the resolver from finishing until it is waited for: a runtime may write its names as it ends.
     queue: Option<Queue>,
-    tally: Arc<Mutex<Tally>>,
     slicer: Arc<Slicer>,
     workers: Receiver<()>,
     /// The work done when it was last seen to grow, and when that was.
@@ -145,10 +152,10 @@ impl Recording {
         let namer = name::start(finder, lexicon.clone(), budget.clone(), working.clone())?;
         let catalog = Catalog::new(tables, runtimes, namer, lexicon.clone());
         let (queue, messages) = drain::queue(budget.part(16, drain::MAX_QUEUED_BYTES));
-        let shared = tally.clone();
+        let (shared, own_budget) = (tally.clone(), budget.clone());
         spawn("profiler-stacks", !options.is_of_own_process, move || {
             let _working = working;
-            Resolver::new(catalog, cgroups, throttling, kernel_symbols, shared, budget, options)
+            Resolver::new(catalog, cgroups, throttling, kernel_symbols, shared, own_budget, options)
                 .run(messages);
         })?;
 
@@ -159,8 +166,8 @@ impl Recording {
         let ledger = Mutex::new(Ledger { last, settled: 0, naming: (0, last.time_ns) });
         let drain = Drain::start(sampler, counts, clocks.clone(), queue.clone())?;
         let (orders, queued_bytes) = (drain.orders.clone(), queue.bytes.clone());
-        let slicer = Arc::new(Slicer { orders, lexicon, queued_bytes, options, cpus, ledger });
-        Ok(Self { drain, queue, clocks, scope, tally, slicer, workers, started })
+        let slicer = Arc::new(Slicer { orders, tally, budget, lexicon, queued_bytes, options, cpus, ledger });
+        Ok(Self { drain, queue, clocks, scope, slicer, workers, started })
     }
 
     pub fn cpus(&self) -> usize {
@@ -188,16 +195,8 @@ impl Recording {
         self.drain.stop();
         let end = Boundary::now(self.clocks.totals());
         let run_queue_wait_ns = self.scope.wait_ns(&self.clocks);
-        let Self { queue, tally, slicer, workers, .. } = self;
-        Stopped {
-            queue: Some(queue),
-            tally,
-            slicer,
-            workers,
-            progress: (0, Instant::now()),
-            end,
-            run_queue_wait_ns,
-        }
+        let Self { queue, slicer, workers, .. } = self;
+        Stopped { queue: Some(queue), slicer, workers, progress: (0, Instant::now()), end, run_queue_wait_ns }
     }
 }
 
@@ -208,19 +207,20 @@ impl Stopped {
         if self.workers.recv_timeout(patience) == Err(RecvTimeoutError::Disconnected) {
             return true;
         }
-        let ticks = lock(&self.tally).ticks;
+        let ticks = lock(&self.slicer.tally).ticks;
         let work_done = ticks + lock(&self.slicer.lexicon).sites_named;
         if work_done != self.progress.0 {
             self.progress = (work_done, Instant::now());
         }
-        self.progress.1.elapsed() > STALL
+        self.progress.1.elapsed() > stall_limit()
     }
 
     /// Takes what has come since the last cut, or the start. A tick that has not been resolved yet counts as
     /// lost. `fetched` are the builds whose debug files came while the recording ran.
     pub fn finish(self, blocklist: &Blocklist, finder: &DebugFinder, fetched: &BTreeSet<String>) -> Slice {
-        let mut tally = std::mem::take(&mut *lock(&self.tally));
+        let mut tally = std::mem::take(&mut *lock(&self.slicer.tally));
         tally.is_last = true;
+        self.slicer.budget.end_sampling();
         let mut slice = self.slicer.close(tally, self.end, blocklist);
         if !fetched.is_empty() {
             add_names(&mut slice.profile, finder, fetched);
@@ -239,6 +239,7 @@ fn spawn<T: Send + 'static>(
 ) -> std::io::Result<thread::JoinHandle<T>> {
     const NICE: i32 = -15;
     thread::Builder::new().name(name.into()).spawn(move || {
+        let _watch = worker::watch();
         if is_urgent {
             // Without CAP_SYS_NICE it runs like any other.
             rustix::process::setpriority_process(Some(rustix::thread::gettid()), NICE).ok();

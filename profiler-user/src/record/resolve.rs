@@ -1,6 +1,5 @@
 //! The thread that turns ticks into tallied stacks, following processes in the order of time.
 
-use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
@@ -11,11 +10,12 @@ use super::budget::{Budget, Sacrifice};
 use super::catalog::Catalog;
 use super::cgroups::Cgroups;
 use super::drain::Message;
+use super::held::{HeldTicks, Unwound};
 use super::interpreted::Codes;
 use super::jit::{Draft, Frame, JitProcesses};
 use super::journal::moment;
 use super::locate::{self, Locator, Memo};
-use super::slice::{Boundary, Cut};
+use super::slice::{Boundary, Cut, CutRequest};
 use super::tally::{self, Owner, Place, Tally};
 use super::throttling::Throttling;
 use super::{OWN_THREADS, Options};
@@ -32,6 +32,8 @@ const DRAINS_KEPT: u64 = 3;
 
 /// A tick that began this long before a drain has surely counted in the map that was drained.
 const LONGEST_TICK_NS: u64 = SECOND_NS / 2;
+
+const MAX_HELD_BYTES: usize = 32 << 20;
 
 /// A key's latest record.
 struct Sent {
@@ -52,11 +54,10 @@ pub struct Resolver {
     kernel_symbols: KernelSymbols,
     tally: Arc<Mutex<Tally>>,
     budget: Arc<Budget>,
-    /// For how many sweeps in a row memory has been short.
-    short_sweeps: u32,
+    held: HeldTicks,
     options: Options,
     /// Waits for the ticks from before it.
-    cut: Option<(Boundary, Sender<Cut>)>,
+    cut: Option<(Boundary, CutRequest)>,
     stacks: HashMap<CountKey, Sent>,
     /// Counts that came before their record, with their drain.
     early: Vec<(CountKey, Count, u64)>,
@@ -80,8 +81,8 @@ impl Resolver {
             cgroups,
             throttling,
             options,
+            held: HeldTicks::new(budget.part(16, MAX_HELD_BYTES)),
             budget,
-            short_sweeps: 0,
             cut: None,
             patience: locate::patience(),
             processes: Processes::default(),
@@ -98,29 +99,48 @@ impl Resolver {
     }
 
     pub fn run(mut self, messages: impl Iterator<Item = Message>) {
+        self.keep_to_budget();
         for message in messages {
             match message {
                 Message::Batch(batch) => self.take_batch(batch),
                 Message::Counts(counts) => self.take_counts(counts),
-                Message::Cut(end, reply) => self.cut = Some((end, reply)),
+                Message::Cut(end, request) => self.cut = Some((end, request)),
             }
         }
         self.take_counts(Vec::new());
+        self.cgroups.decide_all();
+        self.release_held();
+        self.catalog.ask_for_names(std::mem::take(&mut self.unnamed));
         self.jit.finish();
         let loads = self.throttling.cut();
         lock(&self.tally).loads = loads;
     }
 
-    /// If a cut waits from before `time_ns`, hands over the tally and begins the next.
+    /// Answers a cut that waits from before `time_ns`.
     fn cut_before(&mut self, time_ns: u64) {
-        let Some((end, reply)) = self.cut.take_if(|(end, _)| end.time_ns < time_ns) else { return };
+        let Some((end, request)) = self.cut.take_if(|(end, _)| end.time_ns < time_ns) else { return };
         self.settle_counts();
+        let cut = if request.is_for_snapshot { self.snapshot(end) } else { self.hand_over(end) };
+        request.reply.send(cut).ok();
+    }
+
+    fn snapshot(&mut self, end: Boundary) -> Cut {
+        self.catalog.ask_for_names(std::mem::take(&mut self.unnamed));
+        let mut tally = self.jit.copy_waiting();
+        let kept = lock(&self.tally);
+        (tally.unresolved, tally.out_of_scope) = (kept.unresolved, kept.out_of_scope);
+        let kept_counts = kept.stacks.values().copied().collect();
+        Cut { end, tally, kept_counts, named: self.catalog.names_done() }
+    }
+
+    /// Gives the tally away, and begins the next.
+    fn hand_over(&mut self, end: Boundary) -> Cut {
         self.jit.cut();
         self.catalog.ask_for_names(std::mem::take(&mut self.unnamed));
         let (named, loads) = (self.catalog.names_done(), self.throttling.cut());
         let mut next = lock(&self.tally);
         let mut tally = std::mem::take(&mut *next);
-        (tally.loads, next.is_closed) = (loads, tally.is_closed);
+        (tally.loads, next.max_profile_bytes) = (loads, tally.max_profile_bytes);
         // The kernel goes on counting under keys whose frames it has sent since its last drain.
         self.stacks.retain(|_, sent| {
             let carry_over = || next.carry_over(&tally, sent.stack, &mut self.unnamed);
@@ -129,7 +149,7 @@ impl Resolver {
         });
         drop(next);
         self.catalog.ask_for_names(std::mem::take(&mut self.unnamed));
-        reply.send(Cut { end, tally, named }).ok();
+        Cut { end, tally, kept_counts: Vec::new(), named }
     }
 
     fn take_counts(&mut self, counts: Vec<(CountKey, Count)>) {
@@ -167,14 +187,19 @@ impl Resolver {
             self.take_tick(tick);
         }
         events.for_each(|(time_ns, event)| self.take_event(time_ns, event));
-        self.catalog.ask_for_names(std::mem::take(&mut self.unnamed));
         self.cgroups.follow(batch.until_ns);
+        self.release_held();
+        self.catalog.ask_for_names(std::mem::take(&mut self.unnamed));
         self.codes.sweep(batch.until_ns, &self.catalog);
         self.cut_before(batch.until_ns);
         if batch.until_ns > self.swept_ns + SECOND_NS {
             self.swept_ns = batch.until_ns;
             self.processes.sweep(batch.until_ns);
             self.jit.sweep(batch.until_ns);
+            // The binaries of held ticks stay open for their names.
+            for tick in self.held.ticks() {
+                self.catalog.note_use(&tick.sites().collect::<Vec<_>>(), tick.header.pid, batch.until_ns);
+            }
             self.catalog.sweep(batch.until_ns);
             self.throttling.follow();
             self.keep_to_budget();
@@ -182,18 +207,19 @@ impl Resolver {
     }
 
     fn keep_to_budget(&mut self) {
-        /// Evicting gets this many tries before samples lose anything.
-        const PATIENT_SWEEPS: u32 = 3;
-        self.short_sweeps = if self.budget.has_room_for(0) { 0 } else { self.short_sweeps.saturating_add(1) };
-        if self.short_sweeps > 0 {
+        let (is_full, held_bytes) = {
+            let tally = lock(&self.tally);
+            (tally.is_full(), tally.stack_bytes())
+        };
+        if is_full {
+            self.budget.report(Sacrifice::NewStacks);
+        }
+        if !self.budget.has_room_for(0) {
             self.budget.report(Sacrifice::Caches);
             self.catalog.shed();
         }
-        let is_closed = self.short_sweeps > PATIENT_SWEEPS;
-        if is_closed {
-            self.budget.report(Sacrifice::NewStacks);
-        }
-        lock(&self.tally).is_closed = is_closed;
+        let most = self.budget.max_profile_bytes(held_bytes, self.options.profile_copies);
+        lock(&self.tally).max_profile_bytes = most;
     }
 
     fn take_event(&mut self, time_ns: u64, event: Event) {
@@ -215,20 +241,41 @@ impl Resolver {
     }
 
     fn take_tick(&mut self, tick: Tick) {
+        let is_vetted = tick.header.kind != kind::UNVETTED_TICK;
+        match self.cgroups.get(tick.header.cgroup).map(|known| known.is_chosen) {
+            // Its cgroup's notice is missing only if the ring was full.
+            None if !is_vetted => lock(&self.tally).unresolved += 1,
+            Some(Some(false)) if !is_vetted => lock(&self.tally).out_of_scope += 1,
+            Some(None) if !is_vetted => {
+                let unwound = self.unwind(tick);
+                self.held.hold(unwound);
+            }
+            _ => {
+                let unwound = self.unwind(tick);
+                self.count(unwound);
+            }
+        }
+    }
+
+    fn release_held(&mut self) {
+        let verdict = |id| self.cgroups.get(id).map_or(Some(false), |known| known.is_chosen);
+        for (is_chosen, held) in self.held.release(verdict) {
+            if is_chosen {
+                lock(&self.tally).unresolved += held.dropped;
+                held.ticks.into_iter().for_each(|tick| self.count(tick));
+            } else {
+                lock(&self.tally).out_of_scope += held.dropped + held.ticks.len() as u64;
+            }
+        }
+    }
+
+    fn unwind(&mut self, tick: Tick) -> Unwound {
         let Tick { header, kernel, mut user, mut stop, mut interpreted, mut copy } = tick;
         // Unwinding and naming our own work would make more of it.
         if self.options.is_of_own_process && OWN_THREADS.contains(&&*tally::text(&header.thread)) {
             (user, stop, interpreted, copy) = (Vec::new(), Stop::Entry, None, None);
         }
-        let known = self.cgroups.get(header.cgroup);
-        if header.kind == kind::UNVETTED_TICK && !known.is_some_and(|known| known.is_chosen) {
-            // Its cgroup's notice is missing only if the ring was full.
-            let mut tally = lock(&self.tally);
-            *(if known.is_some() { &mut tally.out_of_scope } else { &mut tally.unresolved }) += 1;
-            return;
-        }
-        let cgroup = known.map(|known| known.cgroup.clone());
-        cgroup.iter().for_each(|cgroup| self.throttling.saw(&cgroup.path));
+        let cgroup = self.cgroups.get(header.cgroup).map(|known| known.cgroup.clone());
         let process = self.processes.get(header.pid);
         // A process that is exiting has already let go of its executable.
         let exe = tally::text(&header.exe);
@@ -261,36 +308,36 @@ impl Resolver {
             stop = Stop::NoFile;
         }
         self.catalog.note_use(&user, header.pid, header.time_ns);
-        let has_generated_code = user.iter().any(|site| site.binary().is_none());
-        if has_generated_code {
-            let view = Viewpoint { tid: header.tid, pid: header.pid, parent: process.parent };
-            self.jit.prepare(&header, view, process.jit_dump.as_ref());
-        }
 
         let kernel = self.kernel_symbols.stack(&kernel);
         let woven = interpreted.and_then(|stack| stack.weave(&user, stop));
         let (woven, stop) = woven.inspect(|_| user.clear()).unwrap_or((Vec::new(), stop));
+        let mut places = Vec::with_capacity(kernel.len() + user.len() + woven.len());
+        places.extend(kernel.into_iter().map(Place::Kernel));
+        places.extend(woven.into_iter().filter_map(|woven| match woven {
+            Woven::Native(site) => Some(Place::Native(site)),
+            Woven::Interpreted(interpreted) => self.codes.place(interpreted),
+        }));
+        places.extend(user.into_iter().map(Place::Native));
+        Unwound { header, owner, stop, places, was_copied: copy.is_some() }
+    }
 
-        let mut tally = lock(&self.tally);
-        tally.copies += u64::from(copy.is_some());
-        let mut frame = |place| tally.place(place, &mut self.unnamed).map(Frame::Placed);
-        let kernel_frames = kernel.len();
-        let mut frames = Vec::with_capacity(kernel_frames + user.len() + woven.len());
-        frames.extend(kernel.into_iter().map(Place::Kernel).map_while(&mut frame));
-        let mut has_room = frames.len() == kernel_frames;
-        for woven in woven.into_iter().chain(user.into_iter().map(Woven::Native)) {
-            let found = match woven {
-                Woven::Native(site) if site.binary().is_some() => frame(Place::Native(site)),
-                Woven::Native(site) => Some(Frame::Generated(site.0)),
-                Woven::Interpreted(interpreted) => match self.codes.place(interpreted) {
-                    Some(place) => frame(place),
-                    None => continue,
-                },
-            };
-            has_room &= found.is_some();
-            frames.extend(found);
+    fn count(&mut self, tick: Unwound) {
+        let has_generated_code = tick.sites().any(|site| site.binary().is_none());
+        let Unwound { header, owner, stop, places, was_copied } = tick;
+        owner.cgroup.iter().for_each(|cgroup| self.throttling.saw(&cgroup.path));
+        if has_generated_code {
+            let process = self.processes.get(header.pid);
+            let view = Viewpoint { tid: header.tid, pid: header.pid, parent: process.parent };
+            self.jit.prepare(&header, view, process.jit_dump.as_ref());
         }
-        match has_room.then_some(frames) {
+        let mut tally = lock(&self.tally);
+        tally.copies += u64::from(was_copied);
+        let frames = places.into_iter().map(|place| match place {
+            Place::Native(site) if site.binary().is_none() => Some(Frame::Generated(site.0)),
+            place => tally.place(place, &mut self.unnamed).map(Frame::Placed),
+        });
+        match frames.collect::<Option<Vec<_>>>() {
             Some(frames) if has_generated_code => {
                 self.jit.add_tick(&header, Draft { owner, stop, frames: frames.into() }, &mut tally)
             }
@@ -299,9 +346,11 @@ impl Resolver {
                 let places = frames
                     .map(|frames| frames.iter().map(|frame| frame.place().unwrap_or_default()).collect());
                 let stack = tally.add_tick(owner, stop, places, moment(&header));
-                // The kernel counts on only under the key of a stack that it has finished itself.
-                let sent = Sent { stack, drain: self.drains, time_ns: header.time_ns };
-                self.stacks.extend(copy.is_none().then_some((header.key, sent)));
+                // The kernel counts on only under the key of a stack that it has vetted and finished itself.
+                if !was_copied && header.kind != kind::UNVETTED_TICK {
+                    self.stacks
+                        .insert(header.key, Sent { stack, drain: self.drains, time_ns: header.time_ns });
+                }
             }
         }
     }

@@ -5,10 +5,13 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use profiler_common::record::Count;
+
+use super::budget::{Budget, release_freed_memory};
 use super::drain::Order;
 use super::lexicon::Lexicon;
 use super::tally::Tally;
-use super::{Options, STALL, Stats, assemble};
+use super::{Options, Stats, assemble, stall_limit};
 use crate::clock;
 use crate::kernel::TickTotals;
 use crate::profile::timeline::Events;
@@ -17,6 +20,9 @@ use crate::sync::lock;
 
 /// A slice waits this long for its last names, and then goes without them.
 const NAMING_LIMIT: Duration = Duration::from_secs(5);
+
+/// Between two looks at whether the recording is stopping.
+const PATIENCE: Duration = Duration::from_millis(200);
 
 /// After this long without progress, as on a file system that hangs, only a new start can help.
 const HOPELESS: Duration = Duration::from_secs(300);
@@ -43,16 +49,27 @@ impl Boundary {
     }
 }
 
+pub struct CutRequest {
+    /// The resolver then keeps its tally, and goes on counting in it.
+    pub is_for_snapshot: bool,
+    pub reply: Sender<Cut>,
+}
+
 /// The resolver's answer to a cut.
 pub struct Cut {
     pub end: Boundary,
+    /// For a snapshot, only the ticks that wait outside the tally that is kept.
     pub tally: Tally,
+    /// For a snapshot, the count of each stack in the tally that is kept.
+    pub kept_counts: Vec<Count>,
     /// Disconnects once its places have their names.
     pub named: Receiver<()>,
 }
 
 pub struct Slicer {
     pub(super) orders: Sender<Order>,
+    pub(super) tally: Arc<Mutex<Tally>>,
+    pub(super) budget: Arc<Budget>,
     pub(super) lexicon: Arc<Mutex<Lexicon>>,
     pub(super) queued_bytes: Arc<AtomicUsize>,
     pub(super) options: Options,
@@ -79,26 +96,33 @@ impl Slicer {
         if self.has_given_up_naming() {
             return None;
         }
-        let (reply, answer) = channel();
-        self.orders.send(Order::Cut(reply)).ok()?;
-        let asked = Instant::now();
-        let Cut { end, tally, named } = loop {
-            match answer.recv_timeout(STALL) {
-                Err(RecvTimeoutError::Timeout) if !is_stopping() && asked.elapsed() < HOPELESS => {}
-                other => break other.ok()?,
-            }
-        };
-        let has_all_names = named.recv_timeout(NAMING_LIMIT) != Err(RecvTimeoutError::Timeout);
-        let sites_named = lock(&self.lexicon).sites_named;
-        let mut ledger = lock(&self.ledger);
-        if has_all_names || sites_named != ledger.naming.0 {
-            ledger.naming = (sites_named, end.time_ns);
-        }
-        drop(ledger);
+        let Cut { end, tally, .. } = self.ask_resolver(false, is_stopping)?;
         let mut slice = self.close(tally, end, blocklist);
         slice.stats.add_unnamed(&slice.profile, blocklist);
         lock(&self.lexicon).forget_unused(end.time_ns);
         Some(slice)
+    }
+
+    /// Also waits a while for the names.
+    pub(super) fn ask_resolver(&self, is_for_snapshot: bool, is_stopping: impl Fn() -> bool) -> Option<Cut> {
+        let (reply, answer) = channel();
+        self.orders.send(Order::Cut(CutRequest { is_for_snapshot, reply })).ok()?;
+        let asked = Instant::now();
+        // A tally that the resolver hands over must be taken, or its ticks would be lost.
+        let is_unwanted = || is_stopping() && (is_for_snapshot || asked.elapsed() > stall_limit());
+        let cut = loop {
+            match answer.recv_timeout(PATIENCE) {
+                Err(RecvTimeoutError::Timeout) if !is_unwanted() && asked.elapsed() < HOPELESS => {}
+                other => break other.ok()?,
+            }
+        };
+        let has_all_names = cut.named.recv_timeout(NAMING_LIMIT) != Err(RecvTimeoutError::Timeout);
+        let sites_named = lock(&self.lexicon).sites_named;
+        let mut ledger = lock(&self.ledger);
+        if has_all_names || sites_named != ledger.naming.0 {
+            ledger.naming = (sites_named, cut.end.time_ns);
+        }
+        Some(cut)
     }
 
     /// Requests for names would pile up, each holding a file open.
@@ -110,6 +134,12 @@ impl Slicer {
 
     pub fn memory_limit(&self) -> Option<u64> {
         self.options.memory_limit
+    }
+
+    /// How much more memory the limit allows now.
+    pub fn room(&self) -> u64 {
+        release_freed_memory();
+        self.budget.room()
     }
 
     pub(super) fn close(&self, mut tally: Tally, end: Boundary, blocklist: &Blocklist) -> Slice {

@@ -12,14 +12,15 @@ use profiler_common::unwind::{Site, Stop};
 
 use super::cgroups::Cgroup;
 use super::journal::{Journal, Moment};
-use crate::profile::{CgroupLoad, Function};
+use crate::profile::{CgroupLoad, Function, Size};
 use crate::runtimes::Runtime;
 use crate::symbols::KernelFrame;
 
-/// Past any of these, a new stack keeps only its process's name.
-const MAX_STACKS: usize = 1 << 20;
+/// Past any of these, a new stack keeps only its process's name. Together they are within what a reader takes.
+const MAX_STACKS: usize = 3 << 20;
 const MAX_PLACES: usize = 1 << 20;
-const MAX_FRAMES: usize = 1 << 25;
+const MAX_OWNERS: usize = 1 << 20;
+const MAX_FRAMES: usize = 1 << 27;
 
 /// Where a frame is.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -74,18 +75,34 @@ pub struct Tally {
     pub unresolved: u64,
     /// Whether nothing more will be counted, in this tally or a later one.
     pub is_last: bool,
-    /// Memory is short, so it takes no new stack.
-    pub is_closed: bool,
+    /// It takes no new stack once its profile would be this large.
+    pub max_profile_bytes: Option<u64>,
     pub ticks: u64,
     frames: usize,
+    /// The processes that have had a stack for which there was no room.
+    overflowed: BTreeSet<Comm>,
 }
 
 impl Tally {
-    fn is_full(&self) -> bool {
-        self.is_closed
+    pub fn is_full(&self) -> bool {
+        self.max_profile_bytes.is_some_and(|most| self.profile_bytes() >= most)
             || self.stacks.len() >= MAX_STACKS
             || self.places.len() >= MAX_PLACES
+            || self.owners.len() >= MAX_OWNERS
             || self.frames >= MAX_FRAMES
+    }
+
+    /// About how much memory it will take as a profile.
+    pub fn profile_bytes(&self) -> u64 {
+        // A label ties each stack to its ticks.
+        let label_sets = self.owners.len() + if self.journal.is_some() { self.stacks.len() } else { 0 };
+        Size { stacks: self.stacks.len(), frames: self.frames, locations: self.places.len(), label_sets }
+            .bytes()
+    }
+
+    /// The part of that which it holds already, and hands over to the profile.
+    pub fn stack_bytes(&self) -> u64 {
+        (self.frames * size_of::<u32>() + self.stacks.len() * size_of::<(Stack, Count)>()) as u64
     }
 
     /// The place's index; `None` if it is new and there is no room. A new native site is added to `unnamed`.
@@ -146,7 +163,11 @@ impl Tally {
 
     fn overflow(&mut self, comm: Comm) -> usize {
         // Names can be endless too.
-        let comm = if self.stacks.len() < 2 * MAX_STACKS { comm } else { Comm::default() };
+        const MAX_NAMES: usize = 1024;
+        if self.overflowed.len() < MAX_NAMES {
+            self.overflowed.insert(comm);
+        }
+        let comm = if self.overflowed.contains(&comm) { comm } else { Comm::default() };
         let owner = index_in(&mut self.owners, Owner { comm, ..Owner::default() });
         self.insert(Stack { owner, stop: Stop::ProfileFull, places: [].into() })
     }

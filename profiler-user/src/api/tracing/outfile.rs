@@ -1,8 +1,7 @@
 //! A file that is checked before a run, and replaced only once its new content is whole.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
@@ -56,9 +55,7 @@ impl Outfile {
     }
 
     fn draft(&self) -> io::Result<NamedTempFile> {
-        // perf.data holds the kernel's addresses.
-        let mode = if self.format == Format::PerfData { 0o600 } else { 0o666 };
-        let folder = self.path.parent().unwrap_or(&self.path);
-        tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(folder)
+        // It is for its owner alone, since stacks tell what other users' programs are doing.
+        NamedTempFile::new_in(self.path.parent().unwrap_or(&self.path))
     }
 }

@@ -1,5 +1,6 @@
 //! Where results go: checked before a recording starts, and written when it ends.
 
+mod checkpoint;
 mod folder;
 mod regular;
 mod rescue;
@@ -15,6 +16,7 @@ use std::path::{Path, PathBuf};
 use std::{panic, thread};
 
 use anyhow::{Result, anyhow, bail};
+pub use checkpoint::{Append, Checkpoint};
 use sink::Sink;
 pub use style::StyleArguments;
 pub use target::Target;
@@ -134,9 +136,33 @@ impl Outputs {
 
     /// Whether an output can keep each sample's time.
     pub fn needs_times(&self) -> bool {
-        self.outputs
-            .iter()
-            .any(|output| matches!(output.content, Content::Profile(format) if format.has_times()))
+        self.formats().any(Format::has_times)
+    }
+
+    fn formats(&self) -> impl Iterator<Item = Format> {
+        self.outputs.iter().filter_map(|output| match output.content {
+            Content::Profile(format) => Some(format),
+            Content::Stats => None,
+        })
+    }
+
+    /// How many copies of a profile are made while it is written.
+    pub fn profile_copies(&self) -> u64 {
+        let copies = self.formats().map(|format| format.profile_copies(&self.style));
+        copies.sum::<u64>() + u64::from(self.needs_times())
+    }
+
+    /// For what must be on disk while the recording runs. The outputs' own folder comes first, since in a container
+    /// the others may be read-only, in memory, or gone after a kill.
+    pub fn scratch_folders(&self) -> Vec<PathBuf> {
+        let files = self.outputs.iter().filter(|output| matches!(output.sink, Sink::Regular { .. }));
+        let own = files.filter_map(|output| Some(Path::new(".").join(output.path.parent()?)));
+        own.take(1).chain(self.rescue_folders.iter().cloned()).collect()
+    }
+
+    /// `None` if no profile is to be written.
+    pub fn checkpoint(&self) -> Option<Checkpoint> {
+        self.formats().next().map(|_| Checkpoint::new(&self.scratch_folders(), self.owner))
     }
 
     /// Tries every output, whatever happens to the others. Results are in the order given, stats last.
@@ -202,9 +228,7 @@ impl Outputs {
     }
 
     fn write_one(&self, output: &Output, ending: &str, fill: Fill) -> Written {
-        // perf.data holds kernel addresses.
-        let mode = if output.content == Content::Profile(Format::PerfData) { 0o600 } else { 0o666 };
-        match output.sink.write(fill, mode, self.owner) {
+        match output.sink.write(fill, self.owner) {
             Ok(()) if output.sink.is_stdout() => Written::Stdout,
             Ok(()) => Written::Saved(output.path.clone()),
             // The reader has seen all it wants, as `head` does.

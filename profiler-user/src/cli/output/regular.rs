@@ -1,4 +1,4 @@
-//! Writes a regular file whole or not at all.
+//! Writes a regular file whole or not at all, for its owner alone.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -22,7 +22,7 @@ pub fn check(entry: &Entry, keeps_earlier: bool) -> io::Result<()> {
         })?;
     }
     // A full disk may still have room for an empty file.
-    Temporary::filled(entry, &|file| file.write_all(b"\n"), 0o600, None).map(drop)
+    Temporary::filled(entry, &|file| file.write_all(b"\n"), None).map(drop)
 }
 
 fn check_replaceable(entry: &Entry, name: &OsStr) -> io::Result<()> {
@@ -50,8 +50,8 @@ fn check_replaceable(entry: &Entry, name: &OsStr) -> io::Result<()> {
 }
 
 /// A link in the file's place is replaced like a file, and what it points to is left alone.
-pub fn replace(entry: &Entry, keeps_earlier: bool, fill: Fill, mode: u32, owner: Owner) -> io::Result<()> {
-    let temporary = Temporary::filled(entry, fill, mode, owner)?;
+pub fn replace(entry: &Entry, keeps_earlier: bool, fill: Fill, owner: Owner) -> io::Result<()> {
+    let temporary = Temporary::filled(entry, fill, owner)?;
     let rename = |from: &OsStr, to: &OsStr| fs::renameat(&entry.folder, from, &entry.folder, to);
     check_replaceable(entry, &entry.name)?;
     if keeps_earlier && entry.status(&entry.name)?.is_some() {
@@ -83,10 +83,11 @@ struct Temporary<'a> {
 }
 
 impl<'a> Temporary<'a> {
-    fn filled(beside: &'a Entry, fill: Fill, mode: u32, owner: Owner) -> io::Result<Self> {
+    fn filled(beside: &'a Entry, fill: Fill, owner: Owner) -> io::Result<Self> {
         let name = OsString::from(format!(".profiler-{:016x}.tmp", RandomState::new().hash_one(())));
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let file = fs::openat(&beside.folder, &name, flags, Mode::from_raw_mode(mode))?;
+        // Stacks tell what every user's programs are doing.
+        let file = fs::openat(&beside.folder, &name, flags, Mode::RUSR | Mode::WUSR)?;
         let temporary = Self { beside, name };
         complete(file.into(), fill, owner)?;
         Ok(temporary)

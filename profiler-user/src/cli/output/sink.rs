@@ -100,10 +100,10 @@ impl Sink {
         }
     }
 
-    pub fn write(&self, fill: Fill, mode: u32, owner: Owner) -> io::Result<()> {
+    pub fn write(&self, fill: Fill, owner: Owner) -> io::Result<()> {
         match self {
             Self::Regular { path, keeps_earlier, .. } => {
-                regular::replace(&Entry::find(path, owner)?, *keeps_earlier, fill, mode, owner)
+                regular::replace(&Entry::find(path, owner)?, *keeps_earlier, fill, owner)
             }
             Self::Open { file, .. } => fill(&mut file.try_clone()?),
             Self::Fifo { entry, id } => fill(&mut open_when_read(entry, *id)?),

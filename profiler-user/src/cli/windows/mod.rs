@@ -1,24 +1,30 @@
 //! A recording as a series of windows, for the store, the server and collectors.
 
 mod cutter;
+mod spill;
 mod status;
 mod sum;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::mpsc::channel;
-use std::thread::{self, JoinHandle};
+use std::sync::mpsc::{Receiver, channel};
+use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use tokio::sync::oneshot;
 
+pub use self::cutter::WholePlan;
 use self::cutter::{Cutter, Order};
 use self::status::Status;
 use super::page::PreparedService;
 use super::shape::{Shaped, Shaper};
 use crate::export::Exporter;
 use crate::record::Recording;
+use crate::worker;
+
+const THREAD: &str = "windows";
 
 /// How long the end waits for collectors. Docker gives a container ten seconds to stop.
 const SENDING_LIMIT: Duration = Duration::from_secs(8);
@@ -27,33 +33,35 @@ pub struct Plan {
     pub interval: Duration,
     pub service: PreparedService,
     pub exporter: Option<Arc<Exporter>>,
-    /// Whether an output needs the sum of all windows.
-    pub keeps_whole: bool,
+    /// `None` unless an output needs the sum of all windows.
+    pub whole: Option<WholePlan>,
 }
 
 pub struct Windows {
     status: Arc<Status>,
-    thread: JoinHandle<Cutter>,
+    /// The thread hands the cutter back as it ends.
+    returned: Receiver<Cutter>,
+    cutter: Option<Cutter>,
     /// Closes when the thread ends.
     running: oneshot::Receiver<()>,
 }
-
-/// No more cuts are made. The last window is still to come.
-pub struct Halted(Cutter);
 
 impl Windows {
     pub fn start(plan: Plan, recording: &Recording, shaper: Arc<Shaper>) -> Result<Self> {
         let (sender, orders) = channel();
         let status = Arc::new(Status::new(recording.slicer(), sender, plan.interval, plan.exporter));
         let service = plan.service.start(status.clone())?;
-        let mut cutter = Cutter::new(status.clone(), service, shaper, plan.keeps_whole);
-        let (is_running, running) = oneshot::channel();
-        let thread = thread::Builder::new().name("windows".into()).spawn(move || {
-            let _is_running = is_running;
-            cutter.run(&orders);
-            cutter
+        let mut cutter = Cutter::new(status.clone(), service, shaper, plan.whole);
+        let ((is_running, running), (hand_back, returned)) = (oneshot::channel(), channel());
+        thread::Builder::new().name(THREAD.into()).spawn(move || {
+            let (_watch, _is_running) = (worker::watch(), is_running);
+            // What it has summed is still worth saving after a panic.
+            let outcome = catch_unwind(AssertUnwindSafe(|| cutter.run(&orders)));
+            drop(orders);
+            hand_back.send(cutter).ok();
+            outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         })?;
-        Ok(Self { status, thread, running })
+        Ok(Self { status, returned, cutter: None, running })
     }
 
     /// Returns if no more windows can be made.
@@ -61,16 +69,25 @@ impl Windows {
         (&mut self.running).await.ok();
     }
 
-    pub fn halt(self) -> Result<Halted> {
+    /// Ends the cuts. Returns whether more waiting for that is of no use, after a wait of up to `patience`.
+    pub fn halt(&mut self, patience: Duration) -> bool {
         self.status.is_stopping.store(true, Ordering::Relaxed);
         self.status.orders.send(Order::Stop).ok();
-        self.thread.join().ok().map(Halted).context("the thread that makes windows has failed")
+        self.cutter = self.returned.recv_timeout(patience).ok();
+        self.cutter.is_some() || worker::is_dead(THREAD)
     }
-}
 
-impl Halted {
-    /// Hands on the last window, and returns the whole recording. It has samples only if they were kept.
+    /// Whether the cuts have ended in good order.
+    pub fn has_halted(&self) -> bool {
+        self.cutter.is_some()
+    }
+
+    /// Hands on the last window, and returns the whole recording. It has samples only if they were kept. Unless the
+    /// cuts have ended in good order, there is only `last` to return.
     pub fn finish(self, last: Shaped) -> Shaped {
-        self.0.finish(last, SENDING_LIMIT)
+        match self.cutter {
+            Some(cutter) => cutter.finish(last, SENDING_LIMIT),
+            None => last,
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! The cgroups that a user asks for. They are kept by name, so that one that is made anew is still chosen.
 
 use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -15,6 +16,8 @@ pub struct CgroupChoice {
     units: Vec<String>,
     /// Each a name, or a whole id.
     containers: Vec<String>,
+    /// The kernel gives a higher id than this to each cgroup that is made later.
+    newest_id: u64,
 }
 
 impl CgroupChoice {
@@ -31,10 +34,12 @@ impl CgroupChoice {
         let all = if units.is_empty() && containers.is_empty() { Vec::new() } else { hierarchy.walk() };
         let identify = |path: &String| Identity::of(&hierarchy.path_of(path));
         let running: Vec<_> = all.iter().filter(|_| !containers.is_empty()).map(identify).collect();
+        let id_of = |path: &String| Some(point.join(path.trim_start_matches('/')).metadata().ok()?.ino());
         Ok(Self {
             paths: paths.iter().map(|path| find_path(path, point)).collect::<Result<_>>()?,
             units: units.iter().map(|unit| find_unit(unit, &all)).collect::<Result<_>>()?,
             containers: containers.iter().map(|it| find_container(it, &running)).collect::<Result<_>>()?,
+            newest_id: all.iter().filter_map(id_of).max().unwrap_or(0),
         })
     }
 
@@ -52,6 +57,12 @@ impl CgroupChoice {
         self.paths.iter().any(|wanted| below(path, &hierarchy.path_of(wanted)).is_some())
             || self.units.iter().any(|unit| is_in_unit(path, unit))
             || self.containers.iter().any(is_container)
+    }
+
+    /// Whether a cgroup that has no container's name yet could still get one that is chosen.
+    pub fn may_choose_by_name(&self, id: u64, identity: &Identity) -> bool {
+        let has_names = self.containers.iter().any(|wanted| !super::identity::is_id(wanted));
+        has_names && (id > self.newest_id || identity.container_id.is_some())
     }
 
     pub fn descriptions(&self) -> impl Iterator<Item = String> {
@@ -111,7 +122,7 @@ mod tests {
     fn a_choice_covers_what_lies_below_it_and_no_namesake() {
         let all = ["/system.slice/web.service".to_owned()];
         let units = vec![find_unit("web", &all).unwrap()];
-        let choice = CgroupChoice { paths: vec!["/jobs".into()], units, containers: Vec::new() };
+        let choice = CgroupChoice { paths: vec!["/jobs".into()], units, ..CgroupChoice::default() };
         let contains = |path| choice.contains(&Hierarchy::default(), path, &Identity::default());
         assert_eq!(["/jobs", "/jobs/a", "/other.slice/web.service/a"].map(contains), [true; 3]);
         assert_eq!(["/", "/jobs2", "/a/jobs", "/system.slice/myweb.service"].map(contains), [false; 4]);

@@ -87,6 +87,11 @@ impl Hierarchy {
         Some(joined(&self.namespace, &seen_cgroup(pid)?))
     }
 
+    /// False for a cgroup that lies where we cannot see.
+    pub fn has_removed(&self, path: &str) -> bool {
+        self.folder(path).is_some_and(|folder| folder.try_exists().is_ok_and(|exists| !exists))
+    }
+
     pub(super) fn mount_point(&self) -> Option<&Path> {
         Some(&self.unified.as_ref()?.point)
     }

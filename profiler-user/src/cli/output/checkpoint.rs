@@ -1,0 +1,107 @@
+//! The recording so far, in a private file that outlasts `kill -9`.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use rustix::fs::{AtFlags, unlinkat};
+
+use super::folder::Entry;
+use super::{Owner, regular, shown};
+use crate::cli::terminal::say;
+use crate::formats::PprofWriter;
+use crate::profile::Profile;
+use crate::sync::lock;
+
+/// Each wait is twice the one before, up to the longest. That leaves 20 s of a minute for writing.
+const FIRST_WAIT: Duration = Duration::from_secs(5);
+const LONGEST_WAIT: Duration = Duration::from_secs(40);
+
+/// Takes the parts of one profile, one after another.
+pub type Append<'a> = &'a mut dyn FnMut(&Profile) -> io::Result<()>;
+
+pub struct Checkpoint {
+    /// In the order in which they are tried.
+    paths: Vec<PathBuf>,
+    owner: Owner,
+    state: Mutex<State>,
+}
+
+struct State {
+    due: Instant,
+    wait: Duration,
+    saved: Option<PathBuf>,
+    is_failing: bool,
+}
+
+impl Checkpoint {
+    pub(super) fn new(folders: &[PathBuf], owner: Owner) -> Self {
+        // A name of its own, so that the next run leaves alone what a killed one left.
+        let name = format!("profile-{:08x}.checkpoint", fastrand::u32(..));
+        let paths =
+            folders.iter().filter_map(|folder| std::path::absolute(folder.join(&name)).ok()).collect();
+        let state =
+            State { due: Instant::now() + FIRST_WAIT, wait: FIRST_WAIT, saved: None, is_failing: false };
+        Self { paths, owner, state: Mutex::new(state) }
+    }
+
+    pub fn due(&self) -> Instant {
+        lock(&self.state).due
+    }
+
+    /// Replaces the checkpoint by what `fill` appends. If that fails as `Interrupted`, the earlier one stays.
+    pub fn save(&self, fill: &dyn Fn(Append) -> io::Result<()>) {
+        let mut state = lock(&self.state);
+        state.wait = (2 * state.wait).min(LONGEST_WAIT);
+        state.due = Instant::now() + state.wait;
+        drop(state);
+        let mut first_failure = None;
+        for path in &self.paths {
+            let write = |entry| regular::replace(&entry, false, &|file| write_parts(file, fill), self.owner);
+            match Entry::find(path, self.owner).and_then(write) {
+                Ok(()) => return self.note_saved(path),
+                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => return,
+                Err(cause) => _ = first_failure.get_or_insert(format!("{}: {cause}", shown(path))),
+            }
+        }
+        if !std::mem::replace(&mut lock(&self.state).is_failing, true) {
+            let failure = first_failure.unwrap_or_default();
+            log::warn!("cannot write a checkpoint anywhere, so a kill would lose the recording; {failure}");
+        }
+    }
+
+    fn note_saved(&self, path: &PathBuf) {
+        if lock(&self.state).saved.as_ref() != Some(path) {
+            self.remove();
+            say(format!("In case of a kill, a pprof checkpoint is kept at {}", shown(path)));
+        }
+        let mut state = lock(&self.state);
+        (state.saved, state.is_failing) = (Some(path.clone()), false);
+    }
+
+    pub fn remove(&self) {
+        let saved = lock(&self.state).saved.take();
+        if let Some(entry) = saved.and_then(|path| Entry::find(&path, self.owner).ok()) {
+            unlinkat(&entry.folder, &entry.name, AtFlags::empty()).ok();
+        }
+    }
+}
+
+/// One that was not removed is all that the user has.
+impl Drop for Checkpoint {
+    fn drop(&mut self) {
+        if let Some(path) = &lock(&self.state).saved {
+            say(format!("The last checkpoint stays at {}", shown(path)));
+        }
+    }
+}
+
+fn write_parts(file: &mut File, fill: &dyn Fn(Append) -> io::Result<()>) -> io::Result<()> {
+    let mut out = BufWriter::new(file);
+    let mut writer = PprofWriter::fast(&mut out);
+    fill(&mut |part| writer.append(part))?;
+    writer.finish()?;
+    out.flush()
+}

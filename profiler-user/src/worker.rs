@@ -1,0 +1,61 @@
+//! Noticing that a thread has died, by a panic or at the hands of a system call filter.
+
+use std::path::Path;
+use std::sync::Mutex;
+use std::thread;
+
+use rustix::thread::{Pid, gettid};
+
+use crate::sync::lock;
+
+/// The threads that have not come to a normal end, with their names.
+static WATCHED: Mutex<Vec<(Pid, String)>> = Mutex::new(Vec::new());
+
+/// The calling thread counts as dead if it ends in any other way than by dropping this without a panic.
+pub struct Watch(Pid);
+
+pub fn watch() -> Watch {
+    lock(&WATCHED).push((gettid(), thread::current().name().unwrap_or_default().into()));
+    Watch(gettid())
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        if !thread::panicking() {
+            lock(&WATCHED).retain(|(id, _)| *id != self.0);
+        }
+    }
+}
+
+/// The names of the watched threads that have died.
+pub fn dead() -> Vec<String> {
+    let watched = lock(&WATCHED);
+    let is_gone = |id: &Pid| {
+        let found = Path::new(&format!("/proc/self/task/{id}")).try_exists();
+        found.is_ok_and(|exists| !exists)
+    };
+    watched.iter().filter(|(id, _)| is_gone(id)).map(|(_, name)| name.clone()).collect()
+}
+
+pub fn is_dead(name: &str) -> bool {
+    dead().iter().any(|dead| dead == name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_is_a_death_and_a_return_is_not() {
+        for (name, panics) in [("returns", false), ("panics", true)] {
+            let work = move || {
+                let _watch = watch();
+                assert!(!panics, "on purpose");
+            };
+            thread::Builder::new().name(name.into()).spawn(work).unwrap().join().ok();
+        }
+        // A thread stays listed for a moment after it was joined.
+        let dead = std::iter::repeat_with(dead).find(|dead| !dead.is_empty());
+        assert_eq!(dead.unwrap(), ["panics"]);
+    }
+}

@@ -1,0 +1,46 @@
+//! Cgroups that come and go.
+
+use profiler_tests::{CHAIN, Cgroup, Workspace};
+
+#[test]
+fn short_lived_cgroups_leave_a_service_no_larger() {
+    let (workspace, cgroup) = (Workspace::built("$CC $SRC/jobs.c -o jobs"), Cgroup::create());
+    let flags = format!("-F 3999 --store store --interval 500ms --cgroup {}", cgroup.path);
+    let profiler =
+        workspace.start_profiler(&format!("exec $PROFILER {flags} -o out.folded --stats stats.json"));
+    let kibibytes_after = |jobs: u32| -> u64 {
+        let used = format!("awk '/RssAnon/ {{ print $2 }}' /proc/{}/status", profiler.pid());
+        let script = format!("./jobs '{}' {jobs}; {used}", cgroup.folder.display());
+        workspace.succeed(&script).stdout.trim().parse().unwrap()
+    };
+    let (warm, later) = (kibibytes_after(5000), kibibytes_after(10_000));
+    // Each job's labels take over a kibibyte.
+    assert!(later < warm + 8000, "from {warm} to {later} KiB");
+    let outcome = profiler.interrupt(&workspace).expect_accounted();
+    assert_eq!(outcome.stats["truncated_by_reason"]["profile_full"], 0);
+    assert_eq!(workspace.stacks_where("store", "").total(), outcome.stacks.total());
+}
+
+#[test]
+fn a_container_that_is_named_late_loses_no_tick_and_a_bystander_gains_none() {
+    let (workspace, cgroup) = (Workspace::with_chain(), Cgroup::create());
+    let [first, late, bystander] = ["a", "b", "c"].map(|digit| digit.repeat(64));
+    let name = |id: &str, name: &str| {
+        format!(
+            "mkdir -p docker/containers/{id}; echo '{{\"Name\": \"/{name}\"}}' > docker/containers/{id}/config.v2.json"
+        )
+    };
+    workspace.succeed(&format!("{}; mkdir '{}/{first}'", name(&first, "web"), cgroup.folder.display()));
+    let docker = "mount -t tmpfs none /var/lib; ln -s $PWD/docker /var/lib/docker";
+    let profiler = workspace
+        .start_profiler(&format!("exec unshare --mount sh -ec \"{docker}; exec $RECORD --container web\""));
+    // Each has all of its ticks before it has a name.
+    for (id, program, called) in [(&late, "app", "web"), (&bystander, "bystander", "other")] {
+        let run = format!("({}; cp app ./run-{program}; exec ./run-{program} 0.3)", cgroup.enter(id));
+        workspace.succeed(&format!("{run}; {}", name(id, called)));
+    }
+    let outcome = profiler.interrupt(&workspace).expect_no_loss();
+    outcome.stacks.expect_whole(&format!("run-app {CHAIN}"));
+    assert!(outcome.stat("cpu_ns") > 240_000_000, "{}", outcome.stats);
+    outcome.stacks.expect_none("run-bystander");
+}
