@@ -14,7 +14,6 @@ pub(crate) mod tests;
 mod warnings;
 mod wire;
 
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -23,6 +22,7 @@ use anyhow::{Result, ensure};
 pub use collector::{Collector, Protocol};
 pub use counts::CollectorCounts;
 pub use otlp::OtlpEnvironment;
+pub use queue::SpoolFolder;
 use tokio::sync::watch;
 pub use wire::{Address, Credentials, TlsFiles, parse_header};
 
@@ -37,7 +37,7 @@ use crate::sync::lock;
 const MAX_COLLECTORS: usize = 8;
 
 pub struct SpoolSettings {
-    pub folder: PathBuf,
+    pub folder: SpoolFolder,
     pub max_bytes: u64,
 }
 

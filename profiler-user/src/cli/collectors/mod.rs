@@ -4,7 +4,7 @@ mod flags;
 #[cfg(test)]
 mod tests;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -12,7 +12,9 @@ use clap::Args;
 
 use self::flags::{Given, OtlpFlags, ParcaFlags, Planned, PyroscopeFlags};
 use super::{privileges, values};
-use crate::export::{Address, Collector, Credentials, Exporter, OtlpEnvironment, Protocol, SpoolSettings};
+use crate::export::{
+    Address, Collector, Credentials, Exporter, OtlpEnvironment, Protocol, SpoolFolder, SpoolSettings,
+};
 use crate::web::Metrics;
 
 const COLLECTORS: &str = "Collectors";
@@ -36,9 +38,12 @@ pub struct CollectorArguments {
     #[arg(long, value_name = "KEY", value_parser = ["pid", "thread"], value_delimiter = ',')]
     #[arg(help_heading = COLLECTORS)]
     series_label: Vec<String>,
-    /// Keep windows here until every collector has accepted them, also across restarts
+    /// Keep windows here until every collector has accepted them, also across restarts [default: spool, below --store]
     #[arg(long, value_name = "DIR", help_heading = COLLECTORS)]
     spool: Option<PathBuf>,
+    /// Keep unsent windows only in memory, even with --store
+    #[arg(long, overrides_with = "spool", help_heading = COLLECTORS)]
+    no_spool: bool,
     /// Above this, the spool's oldest windows go
     #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = values::size)]
     #[arg(help_heading = COLLECTORS)]
@@ -53,20 +58,34 @@ impl CollectorArguments {
         self.plan(&ENVIRONMENT).map(drop)
     }
 
-    /// Checks all that can be checked without the network, and starts to send what the spool holds.
-    pub fn prepare(&self) -> Result<Option<Exporter>> {
+    /// Checks all that can be checked without the network.
+    pub fn prepare(&self) -> Result<Vec<Collector>> {
+        let collectors = privileges::as_user(|| self.collectors(&ENVIRONMENT))?;
+        if collectors.is_empty() && self.spool.is_some() {
+            log::warn!("--spool is not used without --otlp, --pyroscope or --parca");
+        }
+        Ok(collectors)
+    }
+
+    /// Starts to send what the spool holds. The `store` must be open already, since the spool may go in it.
+    pub fn start(&self, collectors: Vec<Collector>, store: Option<&Path>) -> Result<Option<Exporter>> {
+        if collectors.is_empty() {
+            return Ok(None);
+        }
+        let spool =
+            self.spool_folder(store).map(|folder| SpoolSettings { folder, max_bytes: self.spool_size });
         // The exporter's threads start in here, so they never hold capabilities that their user lacks.
-        privileges::as_user(|| {
-            let collectors = self.collectors(&ENVIRONMENT)?;
-            if collectors.is_empty() {
-                if self.spool.is_some() {
-                    log::warn!("--spool is not used without --otlp, --pyroscope or --parca");
-                }
-                return Ok(None);
+        privileges::as_user(|| Exporter::start(collectors, spool.as_ref()).map(Some))
+    }
+
+    fn spool_folder(&self, store: Option<&Path>) -> Option<SpoolFolder> {
+        match (&self.spool, store) {
+            (Some(path), _) => Some(SpoolFolder::Given(path.clone())),
+            (None, Some(store)) if !self.no_spool => {
+                Some(SpoolFolder::InStore { store: store.into(), owner: privileges::sudo_caller() })
             }
-            let spool = self.spool.clone().map(|folder| SpoolSettings { folder, max_bytes: self.spool_size });
-            Exporter::start(collectors, spool.as_ref()).map(Some)
-        })
+            (None, _) => None,
+        }
     }
 
     fn collectors(&self, environment: &OtlpEnvironment) -> Result<Vec<Collector>> {

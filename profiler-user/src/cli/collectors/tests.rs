@@ -66,3 +66,16 @@ fn a_mistake_is_named_without_its_secret() {
     }
     assert!(collectors("--spool unused", "").unwrap().is_empty());
 }
+
+#[test]
+fn a_store_brings_a_spool_unless_a_flag_says_otherwise() {
+    let spool = |line: &str, store: Option<&str>| {
+        let arguments = Line::parse_from(["profiler"].into_iter().chain(line.split_whitespace())).arguments;
+        arguments.spool_folder(store.map(Path::new))
+    };
+    assert!(matches!(spool("", Some("store")), Some(SpoolFolder::InStore { .. })));
+    assert_eq!([spool("", None), spool("--no-spool", Some("store"))], [None, None]);
+    // The later flag wins, so that the command line overrides a settings file.
+    assert_eq!(spool("--spool a --no-spool", Some("store")), None);
+    assert_eq!(spool("--no-spool --spool a", Some("store")), Some(SpoolFolder::Given("a".into())));
+}

@@ -13,6 +13,7 @@ use anyhow::{Context, Result};
 
 use self::marks::Mark;
 use self::spool::Spool;
+pub use self::spool::SpoolFolder;
 use super::counts::{CollectorCounts, Fate};
 use super::warnings::Warnings;
 use super::{Collector, SpoolSettings};
@@ -74,8 +75,7 @@ impl Queue {
         let mut spool = None;
         if let Some(SpoolSettings { folder, .. }) = settings {
             let opened = Spool::open(folder).and_then(|spool| Ok((found_in(&spool, &keys)?, Some(spool))));
-            (state.entries, spool) =
-                opened.with_context(|| format!("cannot use --spool {}", folder.display()))?;
+            (state.entries, spool) = opened.with_context(|| format!("cannot use {folder}"))?;
         }
         let next_number = Mutex::new(state.entries.last_key_value().map_or(1, |(last, _)| last + 1));
         let max_spool_bytes = settings.map_or(0, |settings| settings.max_bytes);

@@ -3,7 +3,7 @@
 pub(crate) mod receiver;
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use self::receiver::Receiver;
 use super::otlp::OtlpOptions;
@@ -37,8 +37,12 @@ fn otlp(url: &str, timeout: Duration) -> Collector {
     Collector::new(protocol, 1, Address::parse(url).unwrap(), Credentials::default()).unwrap()
 }
 
+fn settings(folder: &Path, max_bytes: u64) -> SpoolSettings {
+    SpoolSettings { folder: SpoolFolder::Given(folder.into()), max_bytes }
+}
+
 fn start(receiver: &Receiver, spool: Option<(&Path, u64)>) -> Exporter {
-    let spool = spool.map(|(folder, max_bytes)| SpoolSettings { folder: folder.into(), max_bytes });
+    let spool = spool.map(|(folder, max_bytes)| settings(folder, max_bytes));
     Exporter::start(vec![pyroscope(&receiver.url, Credentials::default())], spool.as_ref()).unwrap()
 }
 
@@ -138,7 +142,7 @@ fn a_restart_goes_on_after_the_last_accepted_part_even_at_a_new_url() {
     fs::write(&files[1], &fs::read(&files[1]).unwrap()[..99]).unwrap();
     fs::write(folder.path().join("v1/new"), "cut short by kill -9").unwrap();
     // Another protocol leaves them alone.
-    let settings = SpoolSettings { folder: folder.path().into(), max_bytes: 1 << 20 };
+    let settings = settings(folder.path(), 1 << 20);
     assert_eq!(finish(Exporter::start(vec![otlp(&second.url, PATIENCE)], Some(&settings)).unwrap()).sent, 0);
     assert_eq!(spooled(folder.path()), files);
 
@@ -181,17 +185,39 @@ fn the_queue_in_memory_is_bounded() {
 #[test]
 fn a_spool_that_was_removed_is_made_again() {
     let folder = tempfile::tempdir().unwrap();
-    let settings = SpoolSettings { folder: folder.path().join("spool"), max_bytes: 1 << 20 };
-    let queue = Queue::open(&[otlp("http://127.0.0.1:1", PATIENCE)], Some(&settings)).unwrap();
-    fs::remove_dir_all(&settings.folder).unwrap();
+    let spool = folder.path().join("spool");
+    let queue =
+        Queue::open(&[otlp("http://127.0.0.1:1", PATIENCE)], Some(&settings(&spool, 1 << 20))).unwrap();
+    fs::remove_dir_all(&spool).unwrap();
     queue.add(Arc::new([1]));
-    assert_eq!((spooled(&settings.folder).len(), queue.counts()[0].unspooled), (1, 0));
+    assert_eq!((spooled(&spool).len(), queue.counts()[0].unspooled), (1, 0));
+}
+
+#[test]
+fn a_spool_in_a_store_follows_no_link_and_leaves_the_store_to_its_writer() {
+    let folder = tempfile::tempdir().unwrap();
+    let (store, elsewhere) = (folder.path().join("store"), folder.path().join("elsewhere"));
+    let folder = SpoolFolder::InStore { store: store.clone(), owner: None };
+    let settings = SpoolSettings { folder, max_bytes: 1 << 20 };
+    let open = || Queue::open(&[otlp("http://127.0.0.1:1", PATIENCE)], Some(&settings));
+    [&store, &elsewhere].into_iter().for_each(|path| fs::create_dir(path).unwrap());
+    std::os::unix::fs::symlink(&elsewhere, store.join("spool")).unwrap();
+    assert!(format!("{:#}", open().err().unwrap()).contains("store/spool (see --spool and --no-spool)"));
+    assert_eq!(fs::read_dir(&elsewhere).unwrap().count(), 0);
+
+    fs::remove_file(store.join("spool")).unwrap();
+    let queue = open().unwrap();
+    fs::remove_dir_all(&store).unwrap();
+    queue.add(Arc::new([1]));
+    fs::create_dir(&store).unwrap();
+    queue.add(Arc::new([2]));
+    assert_eq!(spooled(&store.join("spool")).len(), 2);
 }
 
 #[test]
 fn a_spool_serves_one_profiler_at_a_time() {
     let folder = tempfile::tempdir().unwrap();
-    let settings = SpoolSettings { folder: folder.path().into(), max_bytes: 1 << 20 };
+    let settings = settings(folder.path(), 1 << 20);
     let _first = Queue::open(&[], Some(&settings)).unwrap();
     let error = Queue::open(&[], Some(&settings)).err().unwrap();
     assert!(format!("{error:#}").ends_with("another profiler is using it"), "{error:#}");
