@@ -121,8 +121,8 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
 /// Refuses, before sampling starts, whatever could not be written, stored, served or sent.
 fn destinations(arguments: &RecordArguments) -> Result<(Outputs, Option<Plan>)> {
     let (targets, stats, owner) = (&arguments.output, arguments.stats.as_deref(), privileges::sudo_caller());
-    let exporter = arguments.collectors.prepare()?.map(Arc::new);
-    if exporter.is_none() && !arguments.service.wants_windows() {
+    let collectors = arguments.collectors.prepare()?;
+    if collectors.is_empty() && !arguments.service.wants_windows() {
         return Ok((Outputs::prepare(targets, stats, owner)?, None));
     }
     let outputs = Outputs::prepare_exactly(targets, stats, owner)?;
@@ -131,6 +131,7 @@ fn destinations(arguments: &RecordArguments) -> Result<(Outputs, Option<Plan>)> 
         "a timeline cannot be recorded together with --store, --listen or a collector, whose windows keep no times"
     );
     let service = privileges::as_user(|| arguments.service.prepare(owner))?;
+    let exporter = arguments.collectors.start(collectors, arguments.service.store.as_deref())?.map(Arc::new);
     for collector in exporter.iter().flat_map(|exporter| exporter.counts()) {
         say(format!("Sending to {} at {}", collector.name, collector.url));
     }

@@ -21,7 +21,7 @@ const STORE: &str = "Store";
 pub struct ServiceArguments {
     /// Keep each window as a pprof file below this folder
     #[arg(long, value_name = "DIR", help_heading = STORE)]
-    store: Option<PathBuf>,
+    pub store: Option<PathBuf>,
     /// Remove windows that are older than this: 12h, 7d
     #[arg(long, value_name = "TIME", value_parser = values::duration, help_heading = STORE)]
     retain: Option<Duration>,
