@@ -1,5 +1,6 @@
 //! The exporter as a whole, against a receiver on loopback.
 
+mod holding;
 pub(crate) mod receiver;
 
 use std::fs;
@@ -92,18 +93,6 @@ fn a_slow_server_gets_requests_side_by_side_and_only_the_failed_one_again() {
     assert_eq!(receiver.next().accept().body, bodies[2]);
     let counts = finish(exporter);
     assert!((counts.sent, counts.retries) == (1, 1) && receiver.is_idle(), "{counts:?}");
-}
-
-#[test]
-fn a_request_that_pyroscope_always_fails_on_is_given_up() {
-    let receiver = Receiver::start();
-    let exporter = start(&receiver, None);
-    [window(&["a"]), window(&["b"])].iter().for_each(|it| exporter.submit(it));
-    let ending = std::thread::spawn(|| finish(exporter));
-    (0..6).for_each(|_| _ = receiver.next().expect_service("a").answer("500 Oops"));
-    receiver.next().expect_service("b").accept();
-    let counts = ending.join().unwrap();
-    assert_eq!((counts.sent, counts.refused, counts.retries), (1, 1, 5));
 }
 
 #[test]
@@ -221,24 +210,4 @@ fn a_spool_serves_one_profiler_at_a_time() {
     let _first = Queue::open(&[], Some(&settings)).unwrap();
     let error = Queue::open(&[], Some(&settings)).err().unwrap();
     assert!(format!("{error:#}").ends_with("another profiler is using it"), "{error:#}");
-}
-
-#[test]
-fn a_token_is_read_again_even_in_the_middle_of_a_request() {
-    let (folder, receiver) = (tempfile::tempdir().unwrap(), Receiver::start());
-    let path = folder.path().join("token");
-    fs::write(&path, "\u{feff}first\r\n").unwrap();
-    let credentials = Credentials { token_file: Some(path.clone()), ..Credentials::default() };
-    let exporter = Exporter::start(vec![pyroscope(&receiver.url, credentials)], None).unwrap();
-    exporter.submit(&window(&["a"]));
-    let request = receiver.next();
-    fs::write(&path, "second").unwrap();
-    assert!(request.answer("401 No").head.contains("authorization: Bearer first\n"));
-    let request = receiver.next();
-    fs::write(&path, "").unwrap();
-    assert!(request.accept().head.contains("authorization: Bearer second\n"));
-    exporter.submit(&window(&["b"]));
-    assert!(receiver.next().answer("401 No").head.contains("authorization: Bearer second\n"));
-    let counts = finish(exporter);
-    assert_eq!((counts.sent, counts.refused), (1, 1));
 }

@@ -64,6 +64,16 @@ impl Request {
         while self.stream.write_all(&[b'x'; 1 << 16]).is_ok() {}
     }
 
+    #[track_caller]
+    pub fn expect_empty(self) -> Self {
+        let mut plain = Vec::new();
+        if !self.body.is_empty() {
+            flate2::read::GzDecoder::new(&*self.body).read_to_end(&mut plain).expect("it has data");
+        }
+        assert!(plain.is_empty(), "it has data");
+        self
+    }
+
     /// In a request to Pyroscope, which `window` gave this name.
     #[track_caller]
     pub fn expect_service(self, name: &str) -> Self {

@@ -87,12 +87,12 @@ impl Identity {
         })
     }
 
-    /// Reads the token again, and returns whether it is new. One that is being replaced, or that came from a
-    /// pipe, stays as it was.
-    pub fn refresh(&mut self) -> bool {
-        let token =
-            self.token_file.as_deref().filter(|path| path.is_file()).and_then(|it| read_token(it).ok());
-        token.is_some_and(|token| self.headers.insert(AUTHORIZATION, token.clone()) != Some(token))
+    /// Reads the token again. One that is being replaced, or that came from a pipe, stays as it was.
+    pub fn refresh(&mut self) {
+        let path = self.token_file.as_deref().filter(|path| path.is_file());
+        if let Some(token) = path.and_then(|path| read_token(path).ok()) {
+            self.headers.insert(AUTHORIZATION, token);
+        }
     }
 
     /// A server may quote what it was sent.

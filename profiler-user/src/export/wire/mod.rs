@@ -1,6 +1,7 @@
 //! Carries messages to a server, over HTTP or gRPC.
 
 mod address;
+mod answer;
 mod credentials;
 #[cfg(test)]
 mod tests;
@@ -17,7 +18,7 @@ use bytes::Bytes;
 pub use credentials::{Credentials, parse_header};
 use flate2::write::GzEncoder;
 use http_body_util::{BodyExt, Full};
-use hyper::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, TE, USER_AGENT};
+use hyper::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, TE, USER_AGENT};
 use hyper::{Request, Uri};
 use hyper_rustls::HttpsConnectorBuilder;
 use hyper_util::client::legacy::connect::HttpConnector;
@@ -105,22 +106,15 @@ impl Link {
         }
         let sender = self.sender.take().unwrap_or_else(|| self.connect());
         let start = |message| tokio::spawn(exchange(self.request(message).map(&sender), self.call.timeout));
-        let (mut verdicts, mut unauthorized) = (Vec::new(), Vec::new());
+        let mut verdicts = Vec::new();
         for exchange in messages.map(start).collect::<Vec<_>>() {
             let reply = exchange.await.unwrap_or_else(|error| Err(error.into()));
-            unauthorized.extend(reply.as_ref().is_ok_and(Reply::is_unauthorized).then_some(verdicts.len()));
             self.has_answered |= reply.is_ok();
             verdicts.push(self.judge(reply));
         }
-        // Otherwise the connection may be dead, or lead to a server that is being drained.
-        if !verdicts.iter().any(|verdict| matches!(verdict, Verdict::Retry { .. })) {
+        // Otherwise the connection may be dead, or lead to a server that is being drained or replaced.
+        if !verdicts.iter().any(|verdict| matches!(verdict, Verdict::Retry { .. } | Verdict::Blocked(_))) {
             self.sender = Some(sender);
-        }
-        if !unauthorized.is_empty() && self.identity.refresh() {
-            for index in unauthorized {
-                let words = verdicts[index].words().map(std::mem::take).unwrap_or_default();
-                verdicts[index] = Verdict::Retry { words, after: None };
-            }
         }
         verdicts
     }
@@ -174,6 +168,10 @@ impl Link {
                 request.header("grpc-timeout", format!("{}m", timeout.as_millis()))
             }
         };
+        if !framing.is_grpc() {
+            // hyper leaves it out for an empty body, which some proxies answer with 411.
+            request = request.header(CONTENT_LENGTH, body.len());
+        }
         if gzip {
             request = request
                 .header(if framing.is_grpc() { "grpc-encoding" } else { CONTENT_ENCODING.as_str() }, "gzip");
@@ -222,14 +220,16 @@ async fn exchange(response: Result<ResponseFuture>, timeout: Duration) -> Result
     let deadline = Instant::now() + timeout;
     let response = timeout_at(deadline, response?).await.map_err(|_| anyhow!("no answer in {timeout:?}"))?;
     let (head, mut body) = response?.into_parts();
-    let mut reply = Reply { status: head.status, headers: head.headers, body: Vec::new() };
-    // Over HTTP the status has decided already, whatever becomes of the body.
-    while reply.body.len() < MAX_REPLY_BYTES
-        && let Ok(Some(Ok(frame))) = timeout_at(deadline, body.frame()).await
-    {
-        match frame.into_data() {
-            Ok(data) => reply.body.extend(data),
-            Err(frame) => reply.headers.extend(frame.into_trailers().unwrap_or_default()),
+    let mut reply = Reply { status: head.status, headers: head.headers, body: Vec::new(), is_whole: false };
+    while reply.body.len() < MAX_REPLY_BYTES && !reply.is_whole {
+        match timeout_at(deadline, body.frame()).await {
+            Ok(Some(Ok(frame))) => match frame.into_data() {
+                Ok(data) => reply.body.extend(data),
+                Err(frame) => reply.headers.extend(frame.into_trailers().unwrap_or_default()),
+            },
+            Ok(None) => reply.is_whole = true,
+            // The status of a failure counts, whatever becomes of its body.
+            Ok(Some(Err(_))) | Err(_) => break,
         }
     }
     Ok(reply)

@@ -10,7 +10,7 @@ use crate::testing::{expect_calm, seeded};
 fn judge(framing: Framing, status: u16, headers: &[(&str, &str)], body: &[u8]) -> Verdict {
     let headers =
         headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
-    Reply { status: status.try_into().unwrap(), headers, body: body.into() }.judge(framing)
+    Reply { status: status.try_into().unwrap(), headers, body: body.into(), is_whole: true }.judge(framing)
 }
 
 fn asked(verdict: Verdict) -> Option<Duration> {
@@ -18,21 +18,87 @@ fn asked(verdict: Verdict) -> Option<Duration> {
     after
 }
 
+fn kind(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Accepted { .. } => "accepted",
+        Verdict::Refused(_) => "refused",
+        Verdict::Retry { .. } => "retry",
+        Verdict::Blocked(_) => "blocked",
+        Verdict::Doubtful(_) => "doubtful",
+    }
+}
+
 #[test]
-fn each_protocol_retries_its_own_statuses() {
-    let is_retried = |verdict| matches!(verdict, Verdict::Retry { .. } | Verdict::Doubtful(_));
-    let http =
-        |framing| (200..600).filter(|&it| is_retried(judge(framing, it, &[], b""))).collect::<Vec<_>>();
-    assert_eq!(http(OtlpHttp), [429, 502, 503, 504]);
-    assert_eq!(http(OtlpGrpc), [429, 502, 503, 504]);
-    assert_eq!(http(Connect), [408, 429, 500, 502, 503, 504]);
-    let grpc = |framing| {
-        let is_retried =
-            |code: &u8| is_retried(judge(framing, 200, &[("grpc-status", &code.to_string())], b""));
-        (0..20).filter(is_retried).collect::<Vec<_>>()
+fn only_a_status_about_the_data_is_final() {
+    let http = |framing, wanted| -> Vec<_> {
+        (300..600).filter(|&status| kind(judge(framing, status, &[], b"")) == wanted).collect()
     };
-    assert_eq!(grpc(OtlpGrpc), [1, 4, 10, 11, 14, 15]);
-    assert_eq!(grpc(Grpc), [1, 4, 10, 11, 13, 14, 15]);
+    for framing in [OtlpHttp, Connect, OtlpGrpc, Grpc] {
+        let (refused, doubtful): (&[u16], &[u16]) = match framing {
+            OtlpHttp => (&[400, 409, 413, 422], &[500]),
+            Connect => (&[400, 409, 413, 422], &[]),
+            OtlpGrpc | Grpc => (&[409, 413, 422], &[400]),
+        };
+        assert_eq!(http(framing, "retry"), [429, 502, 503, 504]);
+        assert_eq!([http(framing, "refused"), http(framing, "doubtful")], [refused, doubtful]);
+        assert_eq!(http(framing, "blocked").len(), 300 - 4 - refused.len() - doubtful.len());
+    }
+    let grpc = |framing, wanted| -> Vec<_> {
+        let verdict = |code: &u8| judge(framing, 200, &[("grpc-status", &code.to_string())], b"");
+        (0..17).filter(|code| kind(verdict(code)) == wanted).collect()
+    };
+    for framing in [OtlpGrpc, Grpc] {
+        assert_eq!(grpc(framing, "retry"), [1, 4, 10, 11, 14, 15]);
+        assert_eq!(grpc(framing, "refused"), [3, 6]);
+    }
+    assert_eq!(grpc(OtlpGrpc, "blocked"), [5, 7, 12, 16]);
+    assert_eq!(grpc(Grpc, "blocked"), [5, 7, 12, 13, 16]);
+}
+
+#[test]
+fn a_few_failures_are_known_by_their_words() {
+    let rate = "failed to make a GRPC request: resource_exhausted: push rate limit (4.0 MiB) exceeded";
+    let series = "failed to make a GRPC request: resource_exhausted: Maximum active series limit exceeded";
+    for (words, wanted) in [(rate, "retry"), (series, "refused")] {
+        assert_eq!(kind(judge(OtlpHttp, 500, &[], words.as_bytes())), wanted);
+        assert_eq!(kind(judge(OtlpGrpc, 200, &[("grpc-status", "2"), ("grpc-message", words)], b"")), wanted);
+    }
+    assert_eq!(
+        kind(judge(OtlpHttp, 400, &[], b"Client sent an HTTP request to an HTTPS server.")),
+        "blocked"
+    );
+    assert_eq!(kind(judge(Connect, 400, &[], b"<html>No required SSL certificate was sent")), "doubtful");
+}
+
+#[test]
+fn a_success_needs_the_protocols_answer() {
+    let protobuf = [("content-type", "application/x-protobuf")];
+    for framing in [OtlpHttp, Connect] {
+        for body in ["OK", "hi", "{}", r#"{"login":"/sso"}"#, "\n<!doctype html>", "\u{feff}<html>", "\n"] {
+            for headers in [&[][..], &[("content-type", "text/plain")], &[("content-type", "text/html")]] {
+                assert_eq!(kind(judge(framing, 200, headers, body.as_bytes())), "blocked", "{body}");
+            }
+        }
+        assert_eq!(kind(judge(framing, 200, &protobuf, b"Please log in")), "blocked");
+        assert_eq!(kind(judge(framing, 204, &[], b"")), "accepted");
+        // A later version of the protocol may add fields.
+        assert_eq!(kind(judge(framing, 200, &protobuf, b"\x10\x01")), "accepted");
+        let cut = Reply {
+            status: hyper::StatusCode::OK,
+            headers: Default::default(),
+            body: vec![],
+            is_whole: false,
+        };
+        assert_eq!(kind(cut.judge(framing)), "retry");
+    }
+    assert_eq!(kind(judge(OtlpHttp, 200, &[], b"\x0a\x00")), "accepted");
+    // A warning of this length starts like a page.
+    assert_eq!(kind(judge(OtlpHttp, 200, &[], &[b"\n<\x12\x3a", &[b'w'; 0x3a][..]].concat())), "accepted");
+    for framing in [OtlpGrpc, Grpc] {
+        assert_eq!(kind(judge(framing, 200, &[], b"")), "blocked");
+        assert_eq!(kind(judge(framing, 200, &[("grpc-status", "0")], b"Please log in")), "blocked");
+        assert_eq!(kind(judge(framing, 200, &[("grpc-status", "0")], &[0; 5])), "accepted");
+    }
 }
 
 #[test]
@@ -59,8 +125,6 @@ fn a_refusal_has_the_servers_words() {
     );
     let headers = [("grpc-status", "3"), ("grpc-message", "no%20name")];
     assert_eq!(judge(Grpc, 200, &headers, b""), refused("gRPC INVALID_ARGUMENT: no name"));
-    let page = judge(Connect, 200, &[("content-type", "text/html")], b"\n<html>");
-    assert_eq!(page, refused("its answer is a web page; check the URL"));
 }
 
 #[test]

@@ -9,25 +9,35 @@ use percent_encoding::percent_decode_str;
 use prost::Message;
 
 use super::Framing;
+use super::answer::{Answer, PartialSuccess, gunzip, unframe};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 const GRPC_CODES: &str = "OK CANCELLED UNKNOWN INVALID_ARGUMENT DEADLINE_EXCEEDED NOT_FOUND ALREADY_EXISTS \
     PERMISSION_DENIED RESOURCE_EXHAUSTED FAILED_PRECONDITION ABORTED OUT_OF_RANGE UNIMPLEMENTED INTERNAL \
     UNAVAILABLE DATA_LOSS UNAUTHENTICATED";
 const NO_PROFILES: &str = "; is this the right port, and has the collector a profiles pipeline?";
+const CHECK_URL: &str = "; check the URL";
+const CHECK_CREDENTIALS: &str = "; check the credentials";
+/// Waiting does not make room for another series in Pyroscope.
+const SERIES_LIMIT: &str = "series limit";
+/// Over OTLP, Pyroscope gives HTTP 500 or gRPC's UNKNOWN for every failure. These words mark one that passes.
+const PASSING: [&str; 4] =
+    ["push rate limit", "resource_exhausted: ", "unavailable: ", "deadline_exceeded: "];
 
 #[derive(Debug, PartialEq)]
 pub enum Verdict {
     Accepted {
         warning: Option<String>,
     },
-    /// For good, in whole or in part.
+    /// The data itself is refused, in whole or in part.
     Refused(String),
     Retry {
         words: String,
         after: Option<Duration>,
     },
-    /// The server failed, and either it or the request may be at fault.
+    /// It says nothing about the data: the URL or the credentials are wrong, or something is in the way.
+    Blocked(String),
+    /// A refusal of the data, unless an empty request fails too.
     Doubtful(String),
 }
 
@@ -35,7 +45,10 @@ impl Verdict {
     pub(super) fn words(&mut self) -> Option<&mut String> {
         match self {
             Self::Accepted { warning } => warning.as_mut(),
-            Self::Refused(words) | Self::Retry { words, .. } | Self::Doubtful(words) => Some(words),
+            Self::Refused(words)
+            | Self::Retry { words, .. }
+            | Self::Blocked(words)
+            | Self::Doubtful(words) => Some(words),
         }
     }
 }
@@ -45,6 +58,8 @@ pub struct Reply {
     /// With the trailers.
     pub headers: HeaderMap,
     pub body: Vec<u8>,
+    /// Whether the body was read to its end.
+    pub is_whole: bool,
 }
 
 impl Reply {
@@ -56,23 +71,51 @@ impl Reply {
         self.header("content-type").is_some_and(|kind| kind.contains(word))
     }
 
-    pub fn is_unauthorized(&self) -> bool {
-        matches!(self.status.as_u16(), 401 | 403) || matches!(self.header("grpc-status"), Some("7" | "16"))
+    fn is_page(&self) -> bool {
+        self.body.trim_ascii_start().starts_with(b"<")
     }
 
     pub fn judge(&self, framing: Framing) -> Verdict {
         match self.header("grpc-status").filter(|_| framing.is_grpc()) {
             Some(code) => self.judge_grpc(code, framing),
             None if !self.status.is_success() => self.judge_failure(framing),
-            None if framing.is_grpc() && self.has_type("grpc") => {
+            None if framing.is_grpc() && !self.has_type("grpc") => self.foreign(),
+            None if framing.is_grpc() || !self.is_whole => {
                 Verdict::Retry { words: "its answer broke off".into(), after: None }
             }
-            None if framing.is_grpc() => Verdict::Refused("its answer is not gRPC; check the URL".into()),
-            // A login page, say.
-            None if self.has_type("html") && self.body.trim_ascii_start().starts_with(b"<") => {
-                Verdict::Refused("its answer is a web page; check the URL".into())
+            None => self.judge_success(framing),
+        }
+    }
+
+    /// For a success that is not the protocol's.
+    fn foreign(&self) -> Verdict {
+        let kind =
+            if self.is_page() { "a web page" } else { self.header("content-type").unwrap_or("of no type") };
+        Verdict::Blocked(format!(
+            "its answer is {kind}, and not the protocol's; check the URL and the credentials"
+        ))
+    }
+
+    fn answer(&self, framing: Framing) -> Option<Answer> {
+        if framing.is_grpc() {
+            Answer::read(&unframe(&self.body)?, framing, true)
+        } else if self.header("content-encoding") == Some("gzip") && !self.body.is_empty() {
+            Answer::read(&gunzip(&self.body)?, framing, self.has_type("proto"))
+        } else {
+            Answer::read(&self.body, framing, self.has_type("proto"))
+        }
+    }
+
+    /// OTLP's partial success is never tried again.
+    fn judge_success(&self, framing: Framing) -> Verdict {
+        let Some(answer) = self.answer(framing) else { return self.foreign() };
+        let PartialSuccess { rejected, message } = answer.partial_success.unwrap_or_default();
+        match rejected {
+            Some(rejected @ 1..) => {
+                let words = format!("{rejected} of its profiles were rejected");
+                Verdict::Refused(with_message(&words, &message.unwrap_or_default()))
             }
-            None => success(&self.body, framing),
+            _ => Verdict::Accepted { warning: message.filter(|message| !message.is_empty()) },
         }
     }
 
@@ -85,16 +128,20 @@ impl Reply {
         };
         let message = message.unwrap_or_else(|| String::from_utf8_lossy(&self.body).into());
         let words = with_message(&format!("HTTP {}", self.status), &message);
-        match (self.status.as_u16(), framing) {
-            // Waiting does not make room for another series.
-            (429, Framing::Connect) if message.contains("series limit") => Verdict::Refused(words),
-            (429 | 502..=504, _) | (408, Framing::Connect) => {
-                Verdict::Retry { words, after: self.retry_after() }
-            }
-            (500, Framing::Connect) => Verdict::Doubtful(words),
-            (404, Framing::OtlpHttp) => Verdict::Refused(words + NO_PROFILES),
-            (300..400, _) => Verdict::Refused(words + "; redirects are not followed"),
-            _ => Verdict::Refused(words),
+        match self.status.as_u16() {
+            429 | 500 if message.contains(SERIES_LIMIT) => Verdict::Refused(words),
+            429 | 502..=504 => Verdict::Retry { words, after: self.retry_after() },
+            500 if is_passing(&message) => Verdict::Retry { words, after: None },
+            500 if framing == Framing::OtlpHttp => Verdict::Doubtful(words),
+            // These come from a server's TLS layer or from a proxy, and not from the protocol's handler.
+            400 if message.contains("to an HTTPS server") => Verdict::Blocked(words + "; use https://"),
+            400 if self.is_page() || framing.is_grpc() => Verdict::Doubtful(words),
+            400 | 409 | 413 | 422 => Verdict::Refused(words),
+            401 | 403 | 407 | 511 => Verdict::Blocked(words + CHECK_CREDENTIALS),
+            404 if framing == Framing::OtlpHttp => Verdict::Blocked(words + NO_PROFILES),
+            404 | 405 | 410 | 415 | 501 => Verdict::Blocked(words + CHECK_URL),
+            300..400 => Verdict::Blocked(words + "; redirects are not followed"),
+            _ => Verdict::Blocked(words),
         }
     }
 
@@ -109,30 +156,21 @@ impl Reply {
         let message = percent_decode_str(self.header("grpc-message").unwrap_or_default()).decode_utf8_lossy();
         let (words, after) = (with_message(&format!("gRPC {name}"), &message), self.retry_info());
         match name {
-            "OK" => success(&self.grpc_message().unwrap_or_default(), framing),
+            "OK" => self.judge_success(framing),
             "CANCELLED" | "DEADLINE_EXCEEDED" | "ABORTED" | "OUT_OF_RANGE" | "UNAVAILABLE" | "DATA_LOSS" => {
                 Verdict::Retry { words, after }
             }
+            "INVALID_ARGUMENT" | "ALREADY_EXISTS" => Verdict::Refused(words),
+            "UNAUTHENTICATED" | "PERMISSION_DENIED" => Verdict::Blocked(words + CHECK_CREDENTIALS),
+            "UNIMPLEMENTED" if framing == Framing::OtlpGrpc => Verdict::Blocked(words + NO_PROFILES),
+            "UNIMPLEMENTED" | "NOT_FOUND" => Verdict::Blocked(words + CHECK_URL),
+            _ if message.contains(SERIES_LIMIT) => Verdict::Refused(words),
             "RESOURCE_EXHAUSTED" if after.is_some() => Verdict::Retry { words, after },
-            "INTERNAL" if framing == Framing::Grpc => Verdict::Doubtful(words),
-            "UNIMPLEMENTED" if framing == Framing::OtlpGrpc => Verdict::Refused(words + NO_PROFILES),
-            _ => Verdict::Refused(words),
+            _ if is_passing(&message) => Verdict::Retry { words, after },
+            // Parca says so when its storage fails.
+            "INTERNAL" if framing == Framing::Grpc => Verdict::Blocked(words),
+            _ => Verdict::Doubtful(words),
         }
-    }
-
-    /// A server may compress its answer when the request was.
-    fn grpc_message(&self) -> Option<Vec<u8>> {
-        use std::io::Read;
-        let ([is_compressed, ..], message) = self.body.split_first_chunk::<5>()?;
-        if *is_compressed == 0 {
-            return Some(message.into());
-        }
-        let mut plain = Vec::new();
-        flate2::read::GzDecoder::new(message)
-            .take(super::MAX_REPLY_BYTES as u64)
-            .read_to_end(&mut plain)
-            .ok()?;
-        Some(plain)
     }
 
     fn retry_info(&self) -> Option<Duration> {
@@ -150,30 +188,8 @@ fn with_message(status: &str, message: &str) -> String {
     if message.trim().is_empty() { status.into() } else { format!("{status}: {}", message.trim()) }
 }
 
-/// OTLP's partial success is never tried again.
-fn success(body: &[u8], framing: Framing) -> Verdict {
-    let is_otlp = matches!(framing, Framing::OtlpHttp | Framing::OtlpGrpc);
-    let PartialSuccess { rejected, message } =
-        ExportResponse::decode(body).ok().filter(|_| is_otlp).unwrap_or_default().partial;
-    if rejected > 0 {
-        Verdict::Refused(with_message(&format!("{rejected} of its profiles were rejected"), &message))
-    } else {
-        Verdict::Accepted { warning: Some(message).filter(|message| !message.is_empty()) }
-    }
-}
-
-#[derive(Message)]
-struct ExportResponse {
-    #[prost(message, required, tag = "1")]
-    partial: PartialSuccess,
-}
-
-#[derive(Message)]
-struct PartialSuccess {
-    #[prost(int64, tag = "1")]
-    rejected: i64,
-    #[prost(string, tag = "2")]
-    message: String,
+fn is_passing(message: &str) -> bool {
+    PASSING.iter().any(|words| message.contains(words))
 }
 
 /// `google.rpc.Status`
