@@ -11,7 +11,7 @@ use super::Protocol;
 use super::split::Parts;
 
 const MAX_REQUESTS: usize = 16;
-/// With one more part, this is still below Pyroscope's burst.
+/// With one more part of `Push`, this is still below Pyroscope's burst. OTLP's parts are larger, so go alone.
 const FULL_BYTES: usize = 512 << 10;
 /// Requests go one at a time until the answers for a window have taken this share of its length.
 const SLOW_SHARE: u32 = 8;

@@ -30,15 +30,15 @@ pub struct Collector {
     link: Link,
 }
 
-/// gRPC servers take 4 MiB by default. Compressed, a part is also below the 1 MB of common proxies.
-const OTLP: Limits =
-    Limits { bytes: 3 << 20, rows: usize::MAX, depth: usize::MAX, label_bytes: 0, pieces: Pieces::One };
-/// It refuses more than its burst of 2 MB, and would cut deeper stacks at the leaf. A request is not atomic,
+/// It refuses more than its burst of 2 MiB, and would cut deeper stacks at the leaf. A request is not atomic,
 /// so it holds one profile.
-const PYROSCOPE: Limits =
-    Limits { bytes: 1 << 20, rows: 16_000, depth: 1000, pieces: Pieces::OneOrigin, ..OTLP };
-/// It keeps no labels of samples. Its own limit is 64 MiB, but it may be behind a proxy.
-const PARCA: Limits = Limits { pieces: Pieces::EachLabelSet, ..OTLP };
+const PYROSCOPE: Limits = Limits { bytes: 1 << 20, rows: 16_000, depth: 1000, pieces: Pieces::OneOrigin };
+/// The collector may be Pyroscope, or pass the request on to it. It makes a pprof profile of each resource, and
+/// counts the sum of those against its burst.
+const OTLP: Limits = Limits { bytes: 2 << 20, pieces: Pieces::EachProcess, ..PYROSCOPE };
+/// It keeps no labels of samples. Its own limit is 64 MiB, but a gRPC proxy's is 4 MiB by default.
+const PARCA: Limits =
+    Limits { bytes: 3 << 20, rows: usize::MAX, depth: usize::MAX, pieces: Pieces::EachLabelSet };
 /// Half of Pyroscope's default rate, in uncompressed bytes a second.
 const PYROSCOPE_RATE: f64 = 2e6;
 
@@ -65,9 +65,7 @@ impl Protocol {
     pub(super) fn split(&self, window: Profile, done: usize) -> Parts {
         match self {
             Self::Otlp(options) => {
-                let label_bytes =
-                    options.resource.iter().map(|(key, value)| 16 + key.len() + value.len()).sum();
-                Parts::new(window, Limits { label_bytes, ..OTLP }, done, |_| ())
+                Parts::new(window, OTLP, done, |labels| otlp::shape(labels, &options.resource))
             }
             Self::Pyroscope { series_labels, .. } => {
                 Parts::new(window, PYROSCOPE, done, |labels| series::shape(labels, series_labels))
@@ -82,7 +80,7 @@ impl Protocol {
     pub(super) fn encode(&self, part: Part, id: u64) -> Vec<u8> {
         let mut ids = fastrand::Rng::with_seed(id);
         match self {
-            Self::Otlp(options) => otlp::encode(&part.pieces[0], &options.resource, &mut ids),
+            Self::Otlp(_) => otlp::encode(&part.pieces, &mut ids),
             Self::Pyroscope { .. } => series::encode_push(part, &mut ids),
             Self::Parca { .. } => series::encode_write_raw(part),
         }
@@ -95,8 +93,8 @@ impl Protocol {
     /// How long after parts of this size the next may go.
     pub(super) fn rest_after(&self, bytes: usize) -> Duration {
         match self {
-            Self::Pyroscope { .. } => Duration::from_secs_f64(bytes as f64 / PYROSCOPE_RATE),
-            _ => Duration::ZERO,
+            Self::Otlp(_) | Self::Pyroscope { .. } => Duration::from_secs_f64(bytes as f64 / PYROSCOPE_RATE),
+            Self::Parca { .. } => Duration::ZERO,
         }
     }
 }

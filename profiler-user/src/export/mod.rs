@@ -3,6 +3,7 @@
 mod batch;
 mod collector;
 mod counts;
+mod labels;
 mod lane;
 mod otlp;
 mod pace;

@@ -2,59 +2,22 @@
 
 use prost::Message;
 
-use super::split::{Part, shorten, text_of};
+use super::labels::{MAX_LABELS, fit, is_ours};
+use super::split::{Part, text_of};
 use crate::formats::Format;
 use crate::profile::{Label, Profile};
 
 /// Each value of these makes a series, so they are sent only when asked for.
 const OPTIONAL_LABELS: [&str; 3] = ["pid", "thread", "tid"];
-/// Pyroscope's limits. Of its 30 labels, `__name__` and `service_name` may still be to come.
-const MAX_LABELS: usize = 28;
-const MAX_NAME_BYTES: usize = 1024;
-const MAX_VALUE_BYTES: usize = 2048;
-/// What stays when there are too many.
-const OUR_LABELS: [&str; 14] = [
-    "service_name",
-    "host",
-    "comm",
-    "exe",
-    "pid",
-    "thread",
-    "cgroup",
-    "systemd_unit",
-    "container_id",
-    "container_name",
-    "k8s_pod",
-    "k8s_pod_uid",
-    "k8s_namespace",
-    "k8s_container",
-];
+/// `__name__` and `service_name` may still be to come.
+const ROOM: usize = MAX_LABELS - 2;
 
 /// Leaves only labels that both servers accept.
 pub fn shape(labels: &mut Vec<Label>, wanted: &[String]) {
     labels.retain(|label| !OPTIONAL_LABELS.contains(&&*label.key) || wanted.contains(&label.key));
     // Where two names become one, the one that was so already wins.
-    labels.sort_by_cached_key(|it| (!OUR_LABELS.contains(&&*it.key), strict_name(&it.key) != it.key));
-    let mut kept: Vec<Label> = Vec::new();
-    for label in labels.iter() {
-        let (name, mut value) = (strict_name(&label.key), text_of(label).into_owned());
-        shorten(&mut value, MAX_VALUE_BYTES);
-        if value.is_empty() {
-            continue;
-        } else if kept.len() < MAX_LABELS && kept.iter().all(|other| other.key != name) {
-            kept.push(Label::text(name, value));
-        } else {
-            static ONCE: std::sync::Once = std::sync::Once::new();
-            ONCE.call_once(|| {
-                log::warn!(
-                    "Pyroscope and Parca do not get the label {}: they take {MAX_LABELS}, with distinct names",
-                    label.key
-                );
-            });
-        }
-    }
-    kept.sort();
-    *labels = kept;
+    labels.sort_by_cached_key(|it| (!is_ours(&it.key), strict_name(&it.key) != it.key));
+    *labels = fit(labels.iter().map(|label| Label::text(strict_name(&label.key), text_of(label))), ROOM);
 }
 
 /// `[a-zA-Z_][a-zA-Z0-9_]*`, and not one of the servers' own, which start with `__`.
@@ -63,7 +26,6 @@ fn strict_name(key: &str) -> String {
     if name.is_empty() || name.starts_with("__") || name.starts_with(|first: char| first.is_ascii_digit()) {
         name.insert_str(0, "label_");
     }
-    shorten(&mut name, MAX_NAME_BYTES);
     name
 }
 
@@ -84,9 +46,7 @@ fn series(mut profile: Profile, defaults: &[(&str, &str)]) -> (Vec<Pair>, Vec<u8
 }
 
 pub fn encode_push(part: Part, ids: &mut fastrand::Rng) -> Vec<u8> {
-    let series = part.pieces.into_iter().map(|mut profile| {
-        // Of a series' profiles with the same millisecond, Pyroscope shows only one.
-        profile.metadata.start_ns = profile.metadata.start_ns.saturating_add(part.number as i64 * 1_000_000);
+    let series = part.pieces.into_iter().map(|profile| {
         let (labels, file) =
             series(profile, &[("__name__", "process_cpu"), ("service_name", "unknown_service")]);
         PushSeries { labels, samples: vec![RawSample { file, id: uuid(ids) }] }
@@ -186,6 +146,6 @@ mod tests {
         let keys: Vec<_> =
             (0..40).map(|number| format!("a{number}")).chain(["systemd_unit".into()]).collect();
         let many = shaped(&keys.iter().map(|key| (&**key, "x")).collect::<Vec<_>>(), &[]);
-        assert_eq!((many.matches('=').count(), many.contains("systemd_unit")), (MAX_LABELS, true));
+        assert_eq!((many.matches('=').count(), many.contains("systemd_unit")), (28, true));
     }
 }

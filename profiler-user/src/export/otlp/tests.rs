@@ -1,10 +1,39 @@
 use super::*;
-use crate::export::Address;
+use crate::export::{Address, Protocol};
 use crate::profile::examples::recording;
 
+fn requests(window: &Profile, common: &[(&str, &str)], done: usize) -> Vec<messages::ExportRequest> {
+    let resource = common.iter().map(|&(key, value)| (key.into(), value.into())).collect();
+    let protocol = Protocol::Otlp(OtlpOptions { resource, ..OtlpOptions::default() });
+    let parts = protocol.split(window.clone(), done);
+    parts.map(|part| Message::decode(&*protocol.encode(part, 1)).unwrap()).collect()
+}
+
 fn request(window: &Profile, common: &[(&str, &str)]) -> messages::ExportRequest {
-    let common: Vec<_> = common.iter().map(|&(key, value)| (key.into(), value.into())).collect();
-    Message::decode(&*encode(window, &common, &mut fastrand::Rng::with_seed(1))).unwrap()
+    requests(window, common, 0).remove(0)
+}
+
+/// So many processes of one program, each with the same stacks.
+fn workers(count: u32, stacks: &[String]) -> Profile {
+    let mut window = recording(&stacks.iter().map(|stack| ("app", &**stack, 1)).collect::<Vec<_>>());
+    let samples = std::mem::take(&mut window.samples);
+    window.label_sets.clear();
+    for pid in 0..count {
+        window.label_sets.push(vec![Label::text("comm", "app"), Label::text("pid", pid.to_string())]);
+        window
+            .samples
+            .extend(samples.iter().map(|it| crate::profile::Sample { label_set: pid, ..it.clone() }));
+    }
+    window
+}
+
+/// How many milliseconds late each profile is dated, and its number of stacks.
+fn dated(window: &Profile, done: usize) -> Vec<Vec<(i64, usize)>> {
+    let date = |resource: &messages::ResourceProfiles| {
+        let profile = &resource.scopes[0].profiles[0];
+        ((profile.time_unix_nano as i64 - window.metadata.start_ns) / 1_000_000, profile.samples.len())
+    };
+    requests(window, &[], done).iter().map(|request| request.resources.iter().map(date).collect()).collect()
 }
 
 fn with_variables<T>(variables: &[(&str, &str)], work: impl FnOnce(OtlpEnvironment) -> T) -> T {
@@ -51,6 +80,46 @@ fn the_environment_names_the_service_but_not_another_pod() {
         attributes.iter().map(show).collect::<String>(),
         r#"comm="a" k8s.pod.name="web-1" process.pid=7 service.name="shop" team="x" zone="z" "#
     );
+}
+
+#[test]
+fn a_request_has_16000_stacks_and_no_two_profiles_of_a_series_share_a_millisecond() {
+    let stacks: Vec<_> = (0..10_000).map(|it| format!("a{};b{}", it / 100, it % 100)).collect();
+    let window = workers(2, &stacks);
+    assert_eq!(dated(&window, 0), [vec![(0, 10_000), (1, 6000)], vec![(2, 4000)]]);
+    assert_eq!(dated(&window, 16_000), [[(2, 4000)]]);
+    // An earlier run may have had other limits.
+    assert_eq!(dated(&window, 19_504), [[(3, 496)]]);
+    assert_eq!(dated(&recording(&[("a", "main", 1), ("b", "main", 1)]), 0), [[(0, 1), (0, 1)]]);
+}
+
+#[test]
+fn names_count_once_for_each_process_as_they_do_in_pyroscope() {
+    let window = workers(50, &["x".repeat(50_000)]);
+    assert_eq!(dated(&window, 0).iter().map(Vec::len).collect::<Vec<_>>(), [41, 9]);
+}
+
+#[test]
+fn a_storm_of_processes_is_not_dated_into_the_next_window() {
+    let mut window = workers(500, &["main".into()]);
+    window.metadata.duration_ns = 400_000_000;
+    let resources = request(&window, &[]).resources;
+    let profiles = || resources.iter().map(|resource| &resource.scopes[0].profiles[0]);
+    assert_eq!(profiles().flat_map(|it| &it.samples).map(|it| it.values[0]).sum::<i64>(), 500);
+    assert_eq!(dated(&window, 0), [(0..=200).map(|delay| (delay, 1)).collect::<Vec<_>>()]);
+    assert_eq!([199, 200].map(|index| resources[index].resource.attributes.len()), [2, 1]);
+}
+
+#[test]
+fn attributes_leave_room_for_pyroscopes_own_and_ours_stay() {
+    let mut window = recording(&[("a", "main", 1)]);
+    let mut labels: Vec<_> = (0..40).map(|number| (format!("a{number}"), "é".repeat(2000))).collect();
+    labels.extend(["systemd_unit", "__delta__"].map(|key| (key.into(), "x".into())));
+    window.relabel(&labels, &[]);
+    let attributes = request(&window, &[]).resources.remove(0).resource.attributes;
+    let has = |key| attributes.iter().any(|it| it.key == key);
+    assert!(attributes.len() == 26 && has("systemd_unit") && has("comm") && !has("__delta__"));
+    assert_eq!(attributes.iter().filter_map(|it| it.value.text.as_ref()).map(String::len).max(), Some(2048));
 }
 
 #[test]

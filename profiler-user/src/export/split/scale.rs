@@ -19,11 +19,11 @@ pub struct Scale {
 
 impl Scale {
     /// Without its frames.
-    pub fn row(&mut self, window: &Profile, sample: &Sample, label_bytes: usize) -> usize {
+    pub fn row(&mut self, window: &Profile, sample: &Sample) -> usize {
         let labels = &window.label_sets[sample.label_set as usize];
         let mut bytes = 32 + 10 * labels.len();
         if self.label_sets.insert(sample.label_set) {
-            bytes += 256 + label_bytes;
+            bytes += 256;
             bytes += labels.iter().map(|it| 40 + it.key.len() + text_of(it).len()).sum::<usize>();
         }
         bytes

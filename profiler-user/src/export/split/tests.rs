@@ -8,7 +8,7 @@ use crate::formats::Format;
 use crate::profile::examples::{any_profile, counts, recording};
 use crate::testing::seeded;
 
-const WIDE: Limits = Limits { bytes: 1 << 20, rows: 1000, depth: 1000, label_bytes: 0, pieces: Pieces::One };
+const WIDE: Limits = Limits { bytes: 1 << 20, rows: 1000, depth: 1000, pieces: Pieces::OneOrigin };
 
 fn total(parts: &[Part]) -> BTreeMap<String, i64> {
     let mut total = BTreeMap::new();
@@ -30,7 +30,7 @@ fn pprof_bytes(piece: &Profile) -> usize {
 }
 
 fn any_limits() -> impl Strategy<Value = Limits> {
-    let pieces = prop::sample::select(vec![Pieces::One, Pieces::OneOrigin, Pieces::EachLabelSet]);
+    let pieces = prop::sample::select(vec![Pieces::EachProcess, Pieces::OneOrigin, Pieces::EachLabelSet]);
     (2500..6000usize, 1..9usize, pieces).prop_map(|(bytes, rows, pieces)| Limits {
         bytes,
         rows,
@@ -50,8 +50,7 @@ proptest! {
         for part in parts {
             prop_assert!(part.rows.len() <= limits.rows && part.bytes <= limits.bytes);
             prop_assert!(part.pieces.iter().map(pprof_bytes).sum::<usize>() <= part.bytes);
-            let as_otlp = |piece| otlp::encode(piece, &[], &mut fastrand::Rng::with_seed(1)).len();
-            prop_assert!(part.pieces.iter().map(as_otlp).sum::<usize>() <= part.bytes);
+            prop_assert!(otlp::encode(&part.pieces, &mut fastrand::Rng::with_seed(1)).len() <= part.bytes);
             let is_apart = part.pieces.iter().all(|piece| piece.label_sets.len() == 1);
             prop_assert!(is_apart || limits.pieces != Pieces::EachLabelSet);
         }
@@ -82,14 +81,15 @@ fn a_stack_that_is_too_deep_or_too_large_loses_its_root() {
 }
 
 #[test]
-fn parts_are_numbered_within_their_origin_also_after_a_restart() {
+fn parts_are_dated_within_their_origin_also_after_a_restart() {
     let mut window = recording(&[("p", "a", 1), ("q", "b", 1), ("r", "c", 1), ("s", "d", 1)]);
     for (labels, service) in window.label_sets.iter_mut().zip(["x", "y", "x", "x"]) {
         labels.push(Label::text("service_name", service));
     }
     let limits = Limits { rows: 2, pieces: Pieces::OneOrigin, ..WIDE };
+    let delay = |part: &Part| (part.pieces[0].metadata.start_ns - window.metadata.start_ns) / MILLISECOND_NS;
     let plan =
-        |done| split(&window, limits, done).into_iter().map(|it| (it.rows, it.number)).collect::<Vec<_>>();
+        |done| split(&window, limits, done).iter().map(|it| (it.rows.clone(), delay(it))).collect::<Vec<_>>();
     assert_eq!(plan(0), [(0..2, 0), (2..3, 1), (3..4, 0)]);
     assert_eq!(plan(2), [(2..3, 1), (3..4, 0)]);
     assert_eq!(plan(99), []);
