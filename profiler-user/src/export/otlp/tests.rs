@@ -16,6 +16,7 @@ fn request(window: &Profile, common: &[(&str, &str)]) -> messages::ExportRequest
 /// So many processes of one program, each with the same stacks.
 fn workers(count: u32, stacks: &[String]) -> Profile {
     let mut window = recording(&stacks.iter().map(|stack| ("app", &**stack, 1)).collect::<Vec<_>>());
+    window.compact();
     let samples = std::mem::take(&mut window.samples);
     window.label_sets.clear();
     for pid in 0..count {
