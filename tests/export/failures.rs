@@ -12,7 +12,7 @@ fn wait_until(workspace: &Workspace, condition: &str) {
         .succeed(&format!("for _ in $(seq 1200); do if {condition}; then exit; fi; sleep 0.05; done; false"));
 }
 
-fn wait_for_files(workspace: &Workspace, pattern: &str, count: usize) {
+pub fn wait_for_files(workspace: &Workspace, pattern: &str, count: usize) {
     wait_until(workspace, &format!("(($(find . -name '{pattern}' 2>/dev/null | wc -l) >= {count}))"));
 }
 

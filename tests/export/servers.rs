@@ -132,17 +132,45 @@ fn from_otlp(resource: &Value, dictionary: &Value) -> Received {
 /// Follows the rules of Parca and of Pyroscope, which wants a tenant.
 pub struct StandIn {
     _running: Background,
-    /// Sends to both, without a tenant.
-    pub flags: String,
+    /// Its URL, like the next.
+    pub parca: String,
+    pub pyroscope: String,
 }
 
 impl StandIn {
     pub fn start(workspace: &Workspace) -> Self {
-        let [parca, pyroscope] = free_ports();
+        Self::start_with(workspace, "")
+    }
+
+    /// Its Pyroscope takes windows of any age.
+    pub fn start_ageless(workspace: &Workspace) -> Self {
+        Self::start_with(workspace, "STANDIN_ANY_AGE=1")
+    }
+
+    fn start_with(workspace: &Workspace, variables: &str) -> Self {
+        let ports = free_ports();
+        let [parca, pyroscope] = ports.map(|port| format!("127.0.0.1:{port}"));
         let command =
-            format!("{} serve 127.0.0.1:{parca} 127.0.0.1:{pyroscope} >series.json", program("standin"));
-        let flags = format!("--parca http://127.0.0.1:{parca} --pyroscope http://127.0.0.1:{pyroscope}");
-        Self { _running: start(workspace, &command, [parca, pyroscope]), flags }
+            format!("env {variables} {} serve {parca} {pyroscope} >series.json", program("standin"));
+        let [parca, pyroscope] = [parca, pyroscope].map(|address| format!("http://{address}"));
+        Self { _running: start(workspace, &command, ports), parca, pyroscope }
+    }
+
+    /// Sends to both, without a tenant.
+    pub fn flags(&self) -> String {
+        format!("--parca {} --pyroscope {}", self.parca, self.pyroscope)
+    }
+
+    /// Sends OTLP to Pyroscope, with a tenant.
+    pub fn otlp_flags(&self) -> String {
+        format!("--otlp {} --otlp-header X-Scope-OrgID=team", self.pyroscope)
+    }
+
+    /// By Parca, and by Pyroscope's `Push`.
+    pub fn received_by_both(workspace: &Workspace) -> [Vec<Received>; 2] {
+        let kinds =
+            [("parca", "parca_agent:samples:count:cpu:nanoseconds:delta"), ("pyroscope", "cpu:nanoseconds")];
+        kinds.map(|(server, kind)| Self::received(workspace, server, kind))
     }
 
     /// Fails if the server has refused anything, or lacks this type of profile.

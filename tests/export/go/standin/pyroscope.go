@@ -10,6 +10,7 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,7 +21,7 @@ import (
 )
 
 const (
-	rate, burst            = 4e6, 2e6
+	rate, burst            = 4 << 20, 2 << 20
 	maxProfileBytes        = 4 << 20
 	maxSamples, maxDepth   = 16000, 1000
 	maxSeriesLabels        = 30
@@ -33,40 +34,67 @@ const (
 var (
 	uuid       = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 	errLimited = errors.New("limit exceeded")
-	tokens     = burst
+	tokens     = float64(burst)
 	refilled   = time.Now()
+	// As if its setting reject_older_than were 0.
+	takesAnyAge = os.Getenv("STANDIN_ANY_AGE") != ""
 	// For each series, the milliseconds that have a profile.
 	active = map[string]map[int64]bool{}
 )
 
-// servePyroscope has multitenancy on.
+// servePyroscope has multitenancy on. Below /login and /moved, it acts as a proxy that wants a login.
 func servePyroscope(listener net.Listener) error {
-	http.HandleFunc("POST /push.v1.PusherService/Push", func(w http.ResponseWriter, r *http.Request) {
-		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, 256e6))
-		state.Lock()
-		defer state.Unlock()
-		code := http.StatusBadRequest
-		switch {
-		case err != nil:
-		case r.Header.Get("Content-Type") != "application/proto":
-			code, err = http.StatusUnsupportedMediaType, errors.New("wrong content type")
-		case r.Header.Get("X-Scope-OrgID") == "":
-			code, err = http.StatusUnauthorized, errors.New("no org id")
-		default:
-			if err = push(body); errors.Is(err, errLimited) {
-				code = http.StatusTooManyRequests
-			}
-		}
-		if err == nil {
-			w.Header().Set("Content-Type", "application/proto")
-			return
-		}
-		report(event{Server: "pyroscope", Refused: err.Error()})
-		w.Header().Set("Content-Type", "application/json")
-		w.WriteHeader(code)
-		_ = json.NewEncoder(w).Encode(map[string]string{"code": "error", "message": err.Error()})
+	http.HandleFunc("POST /push.v1.PusherService/Push", authenticated(handlePush))
+	http.HandleFunc("POST /v1development/profiles", authenticated(export))
+	http.Handle("/moved/", http.RedirectHandler("/login/", http.StatusFound))
+	http.HandleFunc("/login/", func(w http.ResponseWriter, _ *http.Request) {
+		answerJSON(w, http.StatusOK, "please log in")
 	})
 	return http.Serve(listener, nil)
+}
+
+func authenticated(next http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.Header.Get("Authorization") == "Bearer stale-token":
+			answerJSON(w, http.StatusUnauthorized, "the token has expired")
+		case r.Header.Get("X-Scope-OrgID") == "":
+			answerJSON(w, http.StatusUnauthorized, "no org id")
+		default:
+			next(w, r)
+		}
+	}
+}
+
+func answerJSON(w http.ResponseWriter, code int, message string) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(code)
+	_ = json.NewEncoder(w).Encode(map[string]string{"code": "error", "message": message})
+}
+
+func handlePush(w http.ResponseWriter, r *http.Request) {
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, 256e6))
+	state.Lock()
+	defer state.Unlock()
+	code := http.StatusBadRequest
+	switch {
+	case err != nil:
+	case r.Header.Get("Content-Type") != "application/proto":
+		code, err = http.StatusUnsupportedMediaType, errors.New("wrong content type")
+	case len(body) == 0:
+		answerJSON(w, code, "no profiles received")
+		return
+	default:
+		if err = push(body); errors.Is(err, errLimited) {
+			code = http.StatusTooManyRequests
+		}
+	}
+	if err == nil {
+		w.Header().Set("Content-Type", "application/proto")
+		return
+	}
+	report(event{Server: "pyroscope", Refused: err.Error()})
+	answerJSON(w, code, err.Error())
 }
 
 func push(message []byte) error {
@@ -100,11 +128,19 @@ func push(message []byte) error {
 	return store(labels, p)
 }
 
+// gunzip leaves alone what is not compressed.
+func gunzip(file []byte) ([]byte, error) {
+	reader, err := gzip.NewReader(bytes.NewReader(file))
+	if err != nil {
+		return file, nil
+	}
+	return io.ReadAll(reader)
+}
+
 func admit(file []byte) (*profile.Profile, error) {
-	if reader, err := gzip.NewReader(bytes.NewReader(file)); err == nil {
-		if file, err = io.ReadAll(reader); err != nil {
-			return nil, err
-		}
+	file, err := gunzip(file)
+	if err != nil {
+		return nil, err
 	}
 	tokens, refilled = min(burst, tokens+rate*time.Since(refilled).Seconds()), time.Now()
 	if len(file) > maxProfileBytes {
@@ -123,7 +159,7 @@ func admit(file []byte) (*profile.Profile, error) {
 		return nil, errors.New("too many samples")
 	case len(p.SampleType) == 0 || slices.ContainsFunc(p.SampleType, hasDash):
 		return nil, errors.New("bad sample types")
-	case p.TimeNanos != 0 && (age > maxAge || age < -maxTimeInFront):
+	case p.TimeNanos != 0 && (age > maxAge && !takesAnyAge || age < -maxTimeInFront):
 		return nil, errors.New("outside the ingestion window")
 	}
 	for _, function := range p.Function {
@@ -153,7 +189,8 @@ func store(shared map[string]string, p *profile.Profile) error {
 			return errors.New("too many labels")
 		}
 		for name, value := range labels {
-			if !labelName.MatchString(name) || len(name) > maxName || len(value) > maxValue || !utf8.ValidString(value) {
+			// Where the server checks names at all, it takes a dot for an underscore.
+			if !labelName.MatchString(strings.ReplaceAll(name, ".", "_")) || len(name) > maxName || len(value) > maxValue || !utf8.ValidString(value) {
 				return fmt.Errorf("bad label %q", name)
 			}
 		}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 )
 
 // largeWindow has 40,000 stacks with one sample each, 5 MB of names, and 7 samples in a stack of 1,500 frames.
+// Three processes of one program share them. The deep stack has 40 more labels.
 func largeWindow() *profile.Profile {
 	const period = 10_000_000
 	cpu := &profile.ValueType{Type: "cpu", Unit: "nanoseconds"}
@@ -25,7 +27,9 @@ func largeWindow() *profile.Profile {
 	}
 	labels := map[string][]string{"service_name": {"large"}, "team.name": {strings.Repeat("é", 2000)}}
 	add := func(count int64, stack ...*profile.Location) {
-		p.Sample = append(p.Sample, &profile.Sample{Location: stack, Value: []int64{count, count * period}, Label: labels})
+		own := maps.Clone(labels)
+		own["pid"] = []string{fmt.Sprint(1 + len(p.Sample)%3)}
+		p.Sample = append(p.Sample, &profile.Sample{Location: stack, Value: []int64{count, count * period}, Label: own})
 	}
 	var short []*profile.Location
 	for index := range 200 {
@@ -40,6 +44,9 @@ func largeWindow() *profile.Profile {
 	deep := []*profile.Location{frame("deep_leaf")}
 	for len(deep) < 1500 {
 		deep = append(deep, short[0])
+	}
+	for index := range 40 {
+		labels[fmt.Sprint("extra", index)] = []string{"x"}
 	}
 	add(7, deep...)
 	return p
