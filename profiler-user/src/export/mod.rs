@@ -3,6 +3,7 @@
 mod batch;
 mod collector;
 mod counts;
+mod labels;
 mod lane;
 mod otlp;
 mod pace;
@@ -14,7 +15,6 @@ pub(crate) mod tests;
 mod warnings;
 mod wire;
 
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -23,6 +23,7 @@ use anyhow::{Result, ensure};
 pub use collector::{Collector, Protocol};
 pub use counts::CollectorCounts;
 pub use otlp::OtlpEnvironment;
+pub use queue::SpoolFolder;
 use tokio::sync::watch;
 pub use wire::{Address, Credentials, TlsFiles, parse_header};
 
@@ -37,7 +38,7 @@ use crate::sync::lock;
 const MAX_COLLECTORS: usize = 8;
 
 pub struct SpoolSettings {
-    pub folder: PathBuf,
+    pub folder: SpoolFolder,
     pub max_bytes: u64,
 }
 
