@@ -3,6 +3,7 @@
 mod agreement;
 mod diff;
 mod files;
+mod hiding;
 mod manual;
 mod stores;
 mod tables;

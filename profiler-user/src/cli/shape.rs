@@ -1,6 +1,7 @@
 //! What the user's flags do to a recording's profile, or to each of its slices.
 
-use crate::profile::{Blocklist, Profile};
+use crate::process::procfs::host_name;
+use crate::profile::{BLOCKED, Blocklist, Profile};
 use crate::record::{Scope, Stats};
 
 pub struct Shaper {
@@ -19,11 +20,38 @@ pub struct Shaped {
 }
 
 impl Shaper {
-    pub fn shape(&self, mut profile: Profile, stats: Stats) -> Shaped {
-        profile.metadata.add_note("scope", &self.scope);
+    /// Whatever leaves the profiler comes through here, so this is the one place that hides names.
+    pub fn shape(&self, mut profile: Profile, mut stats: Stats) -> Shaped {
         let unmatched = self.blocklist.apply(&mut profile).unmatched;
-        profile.relabel(&self.labels, &self.dropped_labels);
+        profile.hide_labels(&self.labels, &self.dropped_labels);
+        profile.metadata.add_note("scope", self.shown_scope());
+        if !self.blocklist.is_empty() || self.hides("exe") {
+            stats.blame_only_binaries_of(&profile);
+        }
         Shaped { profile, stats, unmatched }
+    }
+
+    /// The scope in words, unless those could give away a hidden name.
+    pub fn shown_scope(&self) -> String {
+        let Scope { pids, comms, cgroups, command, .. } = &self.scope;
+        let hides_any = |keys: &[&str]| keys.iter().any(|key| self.hides(key));
+        let of_cgroups = ["cgroup", "systemd_unit", "container_id", "container_name", "k8s_pod_uid"];
+        let words = self.scope.to_string();
+        let is_hidden = (command.is_some() || !comms.is_empty()) && hides_any(&["comm", "exe"])
+            || !pids.is_empty() && self.hides("pid")
+            || !cgroups.is_empty() && hides_any(&of_cgroups)
+            || !self.scope.is_everything() && self.blocklist.is_named_in(&words);
+        if is_hidden { BLOCKED.into() } else { words }
+    }
+
+    /// The value of the label `host`, if samples have one.
+    pub fn shown_host(&self) -> Option<String> {
+        let given = self.labels.iter().rfind(|(key, _)| key == "host").map(|(_, host)| host.clone());
+        if self.hides("host") { given } else { Some(host_name()) }
+    }
+
+    fn hides(&self, key: &str) -> bool {
+        self.dropped_labels.iter().any(|own| own == key) || self.labels.iter().any(|(own, _)| own == key)
     }
 }
 

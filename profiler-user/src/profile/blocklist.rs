@@ -1,11 +1,17 @@
 //! Takes functions, binaries and processes out of a profile.
 
+mod rule;
+
 use std::path::Path;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
+use foldhash::HashSet;
 
+use self::rule::{Rule, Subject, pattern_on};
+use super::hide::{BLOCKED, as_comm, hide_name, is_cut_from};
+use super::model::text_of;
 use super::text::read_text;
-use super::{Function, Glob, Label, LabelValue, Line, Location, Profile, printable};
+use super::{Function, Label, Line, Location, Profile, comparable_name, printable};
 
 const MAX_FILE_MIB: u64 = 1;
 
@@ -22,40 +28,14 @@ pub struct BlocklistEffect {
     pub unmatched: Vec<String>,
 }
 
-#[derive(Clone, Debug)]
-struct Rule {
-    pattern: String,
-    subject: Subject,
-    glob: Glob,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Subject {
-    Function,
-    Binary,
-    Process,
-}
-
 impl Blocklist {
     /// Takes `NAME`, `fn:NAME`, `lib:NAME` or `comm:NAME`.
     pub fn add(&mut self, pattern: &str) -> Result<()> {
-        let (subject, name) = match pattern.split_once(':').filter(|(_, name)| !name.starts_with(':')) {
-            Some(("fn", name)) => (Subject::Function, name),
-            Some(("lib", name)) => (Subject::Binary, name),
-            Some(("comm", name)) => (Subject::Process, name),
-            _ => (Subject::Function, pattern),
-        };
-        ensure!(pattern.is_empty() || !name.is_empty(), "'{pattern}' needs a name after the colon");
-        ensure!(
-            subject != Subject::Binary || !name.contains('/'),
-            "'{}' can never match: lib: takes a file name without its folder",
-            printable(pattern)
-        );
-        self.rules.push(Rule { pattern: pattern.to_owned(), subject, glob: Glob::new(name)? });
+        self.rules.push(Rule::parse(pattern)?);
         Ok(())
     }
 
-    /// Takes one pattern a line. A line that starts with `#` is a comment.
+    /// Takes one pattern a line. A `#` at its start or after a space begins a comment.
     pub fn add_file(&mut self, path: &Path) -> Result<()> {
         read_text(path, MAX_FILE_MIB)
             .and_then(|text| self.add_lines(&text))
@@ -63,9 +43,9 @@ impl Blocklist {
     }
 
     fn add_lines(&mut self, text: &str) -> Result<()> {
-        for (line, number) in text.lines().map(trim_unescaped).zip(1..) {
-            if !line.is_empty() && !line.starts_with('#') {
-                self.add(line).map_err(|cause| anyhow!("line {number}: {cause}"))?;
+        for (line, number) in text.lines().zip(1..) {
+            if let Some(pattern) = pattern_on(line) {
+                self.add(pattern).map_err(|cause| anyhow!("line {number}: {cause}"))?;
             }
         }
         Ok(())
@@ -79,11 +59,22 @@ impl Blocklist {
         self.rules.iter().any(|rule| rule.subject == Subject::Process)
     }
 
-    pub fn blocks_process(&self, comm: &str) -> bool {
-        self.rules.iter().any(|rule| rule.subject == Subject::Process && rule.glob.matches(comm))
+    /// `exe` is the file name of the process's executable.
+    pub fn blocks_process(&self, comm: &str, exe: Option<&str>) -> bool {
+        process_names(comm, exe).any(|name| self.matches(Subject::Process, name))
     }
 
-    /// Leaves no row for what it removes, and merges the samples that become equal.
+    /// Whether the name of a blocked process or binary is anywhere in the text.
+    pub fn is_named_in(&self, text: &str) -> bool {
+        let rules = self.rules.iter().filter(|rule| rule.subject != Subject::Function);
+        rules.flat_map(|rule| &rule.globs).any(|glob| glob.occurs_in(text))
+    }
+
+    fn matches(&self, subject: Subject, name: &str) -> bool {
+        self.rules.iter().any(|rule| rule.matches(subject, name))
+    }
+
+    /// Leaves no row, label or note for what it removes, and merges the samples that become equal.
     pub fn apply(&self, profile: &mut Profile) -> BlocklistEffect {
         if self.rules.is_empty() {
             return BlocklistEffect::default();
@@ -92,17 +83,41 @@ impl Blocklist {
         // Frames go first, so that a pattern that matches only in a blocked process has still matched.
         remove_frames(profile, &mut matcher);
         let blocked_samples = remove_processes(profile, &mut matcher);
+        let programs: HashSet<_> =
+            profile.label_sets.iter_mut().filter_map(|labels| self.hide_in_labels(labels)).collect();
+        profile.hide_mappings(&programs);
         profile.compact();
+        profile.drop_unused_cgroup_notes();
+        profile.metadata.comments.retain(|comment| !is_free_text(comment) || !self.is_named_in(comment));
         BlocklistEffect { blocked_samples, unmatched: matcher.unmatched() }
+    }
+
+    /// A sample that stays can still have a blocked name: a worker that has renamed itself has its
+    /// executable's, and a helper has its unit's. Returns the executable's name if that is blocked.
+    fn hide_in_labels(&self, labels: &mut [Label]) -> Option<String> {
+        let [comm, exe, thread, service, cgroup] =
+            ["comm", "exe", "thread", "service_name", "cgroup"].map(|key| text_of(labels, key));
+        // Scopes and slices have the names of whatever made them, such as `docker-ID.scope`.
+        let cgroup = cgroup.and_then(|path| path.rsplit('/').next()).filter(|name| !name.contains('.'));
+        let processes = [exe, thread, service, cgroup].into_iter().flatten();
+        let processes = processes.filter(|name| self.blocks_process(&as_comm(name), Some(name)));
+        let binary = exe.or(comm).filter(|name| self.matches(Subject::Binary, name));
+        let names: Vec<_> = processes.chain(binary).map(str::to_owned).collect();
+        let program = names.iter().find(|name| Some(name.as_str()) == exe).cloned();
+        names.iter().for_each(|name| hide_name(labels, name, |key| key != "host"));
+        program
     }
 }
 
-/// Trims a line, but keeps a space that a backslash escapes.
-fn trim_unescaped(line: &str) -> &str {
-    let line = line.trim_start();
-    let trimmed = line.trim_end();
-    let ends_in_escape = trimmed.bytes().rev().take_while(|&byte| byte == b'\\').count() % 2 == 1;
-    &line[..line.ceil_char_boundary(trimmed.len() + usize::from(ends_in_escape))]
+/// Where Linux has cut a process's name, its executable's may tell the rest.
+fn process_names<'a>(comm: &'a str, exe: Option<&'a str>) -> impl Iterator<Item = &'a str> {
+    [comm].into_iter().chain(exe.filter(|exe| is_cut_from(comm, exe)))
+}
+
+/// Whether a comment could name a program, as a recording's scope and other tools' comments do.
+fn is_free_text(comment: &str) -> bool {
+    let (key, value) = comment.split_once(": ").unwrap_or_default();
+    !["host", "kernel", "rate", "cgroup"].contains(&key) && value.parse::<u64>().is_err()
 }
 
 /// Remembers which rules have matched.
@@ -115,9 +130,23 @@ impl Matcher<'_> {
     fn blocks(&mut self, subject: Subject, name: &str) -> bool {
         let mut blocked = false;
         for (rule, matched) in self.rules.iter().zip(&mut self.matched) {
-            if rule.subject == subject && rule.glob.matches(name) {
+            if rule.matches(subject, name) {
                 (*matched, blocked) = (true, true);
             }
+        }
+        blocked
+    }
+
+    /// A function's stub, and the parts and copies that a compiler makes of it, go with it.
+    fn blocks_function(&mut self, name: &str, symbol: &str) -> bool {
+        let plain = comparable_name(name.strip_suffix("@plt").unwrap_or(name));
+        let mut blocked = self.blocks(Subject::Function, name);
+        if plain != name {
+            blocked |= self.blocks(Subject::Function, &plain);
+        }
+        // A symbol counts only if it is spelled out: `_*` must not match every mangled name.
+        if let Some(index) = self.rules.iter().position(|rule| rule.pattern == symbol) {
+            (self.matched[index], blocked) = (true, true);
         }
         blocked
     }
@@ -135,30 +164,44 @@ fn remove_frames(profile: &mut Profile, matcher: &mut Matcher) {
     for (index, kept) in kept.iter_mut().enumerate().filter(|(_, used)| **used) {
         let mut lines = std::mem::take(&mut profile.locations[index].lines);
         let location = &profile.locations[index];
+        let binary = match (profile.mapping_of(location), lines.last()) {
+            (Some(mapping), _) => Some(mapping.file_name()),
+            (None, Some(line)) => binary_in(&profile.functions[line.function as usize].name),
+            (None, None) => None,
+        };
         if lines.is_empty() {
             *kept = !matcher.blocks(Subject::Function, &profile.address_name(location));
         } else {
             lines.retain(|line| {
-                let mut blocks = || matcher.blocks(Subject::Function, &profile.line_name(location, line));
+                let function = &profile.functions[line.function as usize];
+                let mut blocks =
+                    || matcher.blocks_function(&profile.line_name(location, line), &function.system_name);
                 // The name of a function that has none depends on the location.
-                let is_named = !profile.functions[line.function as usize].name.is_empty();
+                let is_named = !function.name.is_empty();
                 !if is_named { *verdicts.entry(line.function).or_insert_with(blocks) } else { blocks() }
             });
             *kept = !lines.is_empty();
         }
-        if let Some(mapping) = profile.mapping_of(location) {
-            *kept &= !matcher.blocks(Subject::Binary, mapping.file_name());
+        if let Some(binary) = binary {
+            *kept &= !matcher.blocks(Subject::Binary, binary.trim_end_matches(" (deleted)"));
         }
         profile.locations[index].lines = lines;
     }
 
-    let marker = add_marker(profile, "[blocked]");
+    let marker = add_marker(profile, BLOCKED);
     for sample in profile.samples.iter_mut().filter(|sample| !sample.stack.is_empty()) {
         sample.stack.retain(|&location| kept[location as usize]);
         if sample.stack.is_empty() {
             sample.stack.push(marker);
         }
     }
+}
+
+/// Folded text has no mappings, but a frame may be called `BINARY+0x1f`, ``BINARY`FUNCTION`` or `[BINARY.so]`.
+fn binary_in(name: &str) -> Option<&str> {
+    let bracketed = name.strip_prefix('[').and_then(|name| name.strip_suffix(']'));
+    let in_front = name.split_once('`').or(name.rsplit_once("+0x")).map(|(binary, _)| binary);
+    in_front.or(bracketed.filter(|name| name.contains('.')))
 }
 
 fn add_marker(profile: &mut Profile, name: &str) -> u32 {
@@ -169,14 +212,16 @@ fn add_marker(profile: &mut Profile, name: &str) -> u32 {
 }
 
 fn remove_processes(profile: &mut Profile, matcher: &mut Matcher) -> u64 {
-    let mut blocks = |label: &Label| match &label.value {
-        LabelValue::Text(name) if label.key == "comm" => matcher.blocks(Subject::Process, name),
-        _ => false,
+    let mut blocks = |labels: &[Label]| {
+        let Some(comm) = text_of(labels, "comm") else { return false };
+        let names = process_names(comm, text_of(labels, "exe"));
+        // Every name is tried, so that each pattern that fits counts as matched.
+        names.filter(|name| matcher.blocks(Subject::Process, name)).count() > 0
     };
     let mut verdicts = vec![None; profile.label_sets.len()];
     let removed = profile.samples.extract_if(.., |sample| {
         let set = sample.label_set as usize;
-        *verdicts[set].get_or_insert_with(|| profile.label_sets[set].iter().any(&mut blocks))
+        *verdicts[set].get_or_insert_with(|| blocks(&profile.label_sets[set]))
     });
     removed.filter_map(|sample| u64::try_from(*sample.values.first()?).ok()).fold(0, u64::saturating_add)
 }

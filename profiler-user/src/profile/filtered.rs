@@ -59,19 +59,23 @@ impl FilteredSum {
 impl Profile {
     /// After a filter: drops the notes on cgroups, and on hosts of a sum, that no sample is from.
     pub fn drop_unused_notes(&mut self) {
-        let values =
-            |key| -> BTreeSet<_> { self.samples.iter().map(|sample| self.text_label(sample, key)).collect() };
-        let (hosts, cgroups) = (values("host"), values("cgroup"));
-        let cgroups: BTreeSet<_> =
-            cgroups.into_iter().flatten().flat_map(|it| Path::new(it).ancestors()).collect();
-        let loads: Vec<_> =
-            self.metadata.cgroup_loads().filter(|it| cgroups.contains(Path::new(&it.path))).collect();
+        let hosts: BTreeSet<_> = self.samples.iter().map(|sample| self.text_label(sample, "host")).collect();
         let keeps_hosts = hosts.contains(&None) || self.metadata.notes("host").count() == 1;
-        let is_kept = |comment: &&String| match comment.strip_prefix("host: ") {
-            Some(host) => keeps_hosts || hosts.contains(&Some(host)),
-            None => !comment.starts_with("cgroup: {"),
+        let is_kept = |comment: &&String| {
+            comment.strip_prefix("host: ").is_none_or(|host| keeps_hosts || hosts.contains(&Some(host)))
         };
         self.metadata.comments = self.metadata.comments.iter().filter(is_kept).cloned().collect();
+        self.drop_unused_cgroup_notes();
+    }
+
+    /// Keeps those on the cgroups that a label names, and on their ancestors.
+    pub(super) fn drop_unused_cgroup_notes(&mut self) {
+        let cgroups: BTreeSet<_> =
+            self.samples.iter().filter_map(|sample| self.text_label(sample, "cgroup")).collect();
+        let cgroups: BTreeSet<_> = cgroups.into_iter().flat_map(|it| Path::new(it).ancestors()).collect();
+        let loads: Vec<_> =
+            self.metadata.cgroup_loads().filter(|it| cgroups.contains(Path::new(&it.path))).collect();
+        self.metadata.comments.retain(|comment| !comment.starts_with("cgroup: {"));
         loads.iter().for_each(|load| self.metadata.add_cgroup_load(load));
     }
 }

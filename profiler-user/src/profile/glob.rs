@@ -6,6 +6,9 @@ use anyhow::{Result, bail, ensure};
 
 use super::printable;
 
+/// Linux keeps this much of a process's name.
+pub(super) const COMM_BYTES: usize = 15;
+
 #[derive(Clone, Debug)]
 pub struct Glob {
     pattern: String,
@@ -47,6 +50,35 @@ impl Glob {
     /// Like `matches`, but a name that was copied from a table needs no escapes.
     pub fn names(&self, name: &str) -> bool {
         self.pattern == name || self.matches(name)
+    }
+
+    /// The pattern for what Linux keeps of a process's name. `None` unless it spells out more than that.
+    pub(super) fn cut_as_comm(&self) -> Option<Self> {
+        let mut room = COMM_BYTES;
+        for (index, token) in self.tokens.iter().enumerate() {
+            let bytes = match token {
+                GlobToken::Char(character) => character.len_utf8(),
+                GlobToken::AnyChar => 1,
+                GlobToken::AnyRun => 0,
+            };
+            if bytes > room {
+                let mut tokens = self.tokens[..index].to_vec();
+                if room > 0 {
+                    // The cut falls within this character.
+                    tokens.push(GlobToken::Char(char::REPLACEMENT_CHARACTER));
+                }
+                return Some(Self { pattern: self.pattern.clone(), tokens });
+            }
+            room -= bytes;
+        }
+        None
+    }
+
+    /// Whether it matches any stretch of the text.
+    pub(super) fn occurs_in(&self, text: &str) -> bool {
+        let mut tokens = [&[GlobToken::AnyRun], &self.tokens[..], &[GlobToken::AnyRun]].concat();
+        tokens.dedup_by(|next, last| (*last, *next) == (GlobToken::AnyRun, GlobToken::AnyRun));
+        Self { pattern: String::new(), tokens }.matches(text)
     }
 
     /// Two `AnyRun` never follow each other.

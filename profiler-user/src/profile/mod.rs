@@ -12,6 +12,7 @@ mod filtered;
 mod frames;
 mod gate;
 mod glob;
+mod hide;
 mod labels;
 mod merge;
 mod model;
@@ -30,6 +31,7 @@ pub(crate) use filtered::FilteredSum;
 pub(crate) use frames::{Frame, FrameTable};
 pub use gate::{Judgement, Run, Verdict, judge};
 pub use glob::{Glob, GlobToken};
+pub use hide::BLOCKED;
 pub use merge::Merger;
 pub use model::{
     CodeKind, Function, Label, LabelValue, Line, Location, Mapping, Metadata, Profile, Sample, ValueType,

@@ -116,7 +116,9 @@ impl CodeKind {
         match path.strip_prefix('[').and_then(|rest| rest.split_once(']')).map(|(name, _)| name) {
             Some("jit") => Self::Jit,
             Some("python") => Self::Python,
-            None | Some("vdso" | "vsyscall" | "unknown" | "uprobes" | "heap" | "stack") => Self::Native,
+            None | Some("vdso" | "vsyscall" | "unknown" | "blocked" | "uprobes" | "heap" | "stack") => {
+                Self::Native
+            }
             Some(name) if name.starts_with("anon") => Self::Native,
             Some(_) => Self::Kernel,
         }
@@ -145,12 +147,16 @@ impl Label {
     }
 }
 
+pub(super) fn text_of<'a>(labels: &'a [Label], key: &str) -> Option<&'a str> {
+    labels.iter().find_map(|label| match &label.value {
+        LabelValue::Text(text) if label.key == key => Some(text.as_str()),
+        _ => None,
+    })
+}
+
 impl Profile {
     pub fn text_label(&self, sample: &Sample, key: &str) -> Option<&str> {
-        self.label_sets[sample.label_set as usize].iter().find_map(|label| match &label.value {
-            LabelValue::Text(text) if label.key == key => Some(text.as_str()),
-            _ => None,
-        })
+        text_of(&self.label_sets[sample.label_set as usize], key)
     }
 
     pub fn mapping_of(&self, location: &Location) -> Option<&Mapping> {

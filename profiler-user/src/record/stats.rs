@@ -62,8 +62,9 @@ impl Stats {
 
     /// Returns how many of the ticks that the kernel passed on this accounts for.
     pub(super) fn add_tally(&mut self, tally: &Tally, lexicon: &Lexicon, blocklist: &Blocklist) -> u64 {
+        let owners = tally.owners.iter();
         let is_blocked: Vec<_> =
-            tally.owners.iter().map(|owner| blocklist.blocks_process(&text(&owner.comm))).collect();
+            owners.map(|owner| blocklist.blocks_process(&text(&owner.comm), owner.exe.as_deref())).collect();
         for (stack, count) in tally.stacks.iter().filter(|(_, count)| count.ticks > 0) {
             if is_blocked[stack.owner as usize] {
                 self.blocked += count.ticks;
@@ -146,8 +147,10 @@ impl Stats {
             let Some(leaf) = sample.stack.first().map(|&leaf| &profile.locations[leaf as usize]) else {
                 continue;
             };
-            let is_blocked =
-                || profile.text_label(sample, "comm").is_some_and(|comm| blocklist.blocks_process(comm));
+            let is_blocked = || {
+                let [comm, exe] = ["comm", "exe"].map(|key| profile.text_label(sample, key));
+                comm.is_some_and(|comm| blocklist.blocks_process(comm, exe))
+            };
             if let Some(mapping) =
                 profile.mapping_of(leaf).filter(|_| is_unnamed(profile, leaf) && !is_blocked())
             {
@@ -155,6 +158,12 @@ impl Stats {
                 self.blamed(&mapping.path, &mapping.build_id).unnamed += sample.values[0] as u64;
             }
         }
+    }
+
+    /// Forgets the binaries that the profile does not name, since the user has hidden them.
+    pub fn blame_only_binaries_of(&mut self, profile: &Profile) {
+        let shown: BTreeSet<_> = profile.mappings.iter().map(|mapping| &mapping.path).collect();
+        self.blame.retain(|(path, _), _| shown.contains(path));
     }
 
     fn blamed(&mut self, binary: &str, build_id: &str) -> &mut Blame {

@@ -93,6 +93,18 @@ fn a_programs_spans_and_its_samples_share_a_timeline() {
 }
 
 #[test]
+fn a_blocked_binary_goes_although_another_has_the_same_function() {
+    let stacks = [("a", "main;read@libsecret.so"), ("a", "main;read@libc.so")];
+    let mut timeline = read(&written(&[sampled(&stacks, &[(1, 1, 0), (2, 1, 1)])])[..], true).unwrap();
+    let mut blocklist = Blocklist::default();
+    blocklist.add("lib:libsecret.so").unwrap();
+    blocklist.apply(&mut timeline.profile);
+    let bytes = written(&[timeline]);
+    assert_eq!(lanes(&bytes), ["1: 0<main 1<read 2> 2>"]);
+    assert!(!String::from_utf8_lossy(&bytes).contains("secret"));
+}
+
+#[test]
 fn version_1_and_spans_left_open_are_read() {
     let mut bytes = stream_header(10_000.0).to_vec();
     bytes[8] = 1;

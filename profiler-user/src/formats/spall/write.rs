@@ -63,12 +63,23 @@ fn write_spans(
     taken: &mut HashSet<(u32, u32)>,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    // A blocklist leaves no row for what it removes.
-    let kept: HashSet<_> = part.profile.functions.iter().map(|function| &function.name).collect();
+    // A blocklist leaves no row for what it removes. One name may be in a blocked binary and in another.
+    let (profile, is_from_samples) = (&part.profile, is_sampled(part));
+    let frames = profile.locations.iter().flat_map(|location| {
+        let binary = profile.mapping_of(location).map_or("", |mapping| &mapping.path);
+        location.lines.iter().map(move |line| (&*profile.functions[line.function as usize].name, binary))
+    });
+    let kept: HashSet<_> = frames.collect();
+    let is_kept = |name: &str, arguments: &str| {
+        let is_marked = arguments.starts_with(CPU_MARK) || arguments.starts_with(COUNT_MARK);
+        let binary = arguments.split_once(' ').filter(|_| is_marked).map_or(arguments, |(_, binary)| binary);
+        // The arguments of a program's own spans name no binary.
+        kept.contains(&(name, binary)) || !is_from_samples && kept.contains(&(name, ""))
+    };
     let titles: Vec<_> = (spans.titles.iter())
-        .map(|(name, arguments)| kept.contains(name).then(|| (printable(name), printable(arguments))))
+        .map(|(name, arguments)| is_kept(name, arguments).then(|| (printable(name), printable(arguments))))
         .collect();
-    let (samples, suffix) = (part.linked_samples(), if is_sampled(part) { SAMPLES_SUFFIX } else { "" });
+    let (samples, suffix) = (part.linked_samples(), if is_from_samples { SAMPLES_SUFFIX } else { "" });
     for (lane, link) in spans.lanes.iter().zip(0..) {
         let Some(sample) = samples.get(&link) else { continue };
         let id = claim(taken, lane.pid, lane.tid);
