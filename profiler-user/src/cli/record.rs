@@ -46,7 +46,7 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
     let facts = Facts::gather();
     doctor::check(&facts, &arguments.kernel)?;
     let mut signals = Signals::catch()?;
-    let (outputs, plan) = destinations(&arguments)?;
+    let (outputs, plan) = destinations(&arguments, shaper.shown_host())?;
     let outputs = outputs.styled(arguments.style.style());
     let exporter = plan.as_ref().and_then(|plan| plan.exporter.clone());
 
@@ -62,7 +62,7 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
     let recording = Recording::start(options, scope, finder.clone())
         .map_err(|error| doctor::failure(&explain(&facts, &error)))?;
     let mut windows = plan.map(|plan| Windows::start(plan, &recording, shaper.clone())).transpose()?;
-    summary::announce(scope, &recording, arguments.duration);
+    summary::announce(&shaper, &recording, arguments.duration);
     let mut command = None;
     if let Some(name) = &scope.command {
         let stdout_is_taken = arguments.output.iter().any(Target::is_stdout)
@@ -119,7 +119,7 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
 }
 
 /// Refuses, before sampling starts, whatever could not be written, stored, served or sent.
-fn destinations(arguments: &RecordArguments) -> Result<(Outputs, Option<Plan>)> {
+fn destinations(arguments: &RecordArguments, host: Option<String>) -> Result<(Outputs, Option<Plan>)> {
     let (targets, stats, owner) = (&arguments.output, arguments.stats.as_deref(), privileges::sudo_caller());
     let exporter = arguments.collectors.prepare()?.map(Arc::new);
     if exporter.is_none() && !arguments.service.wants_windows() {
@@ -130,7 +130,7 @@ fn destinations(arguments: &RecordArguments) -> Result<(Outputs, Option<Plan>)> 
         !outputs.needs_times(),
         "a timeline cannot be recorded together with --store, --listen or a collector, whose windows keep no times"
     );
-    let service = privileges::as_user(|| arguments.service.prepare(owner))?;
+    let service = privileges::as_user(|| arguments.service.prepare(owner, host))?;
     for collector in exporter.iter().flat_map(|exporter| exporter.counts()) {
         say(format!("Sending to {} at {}", collector.name, collector.url));
     }

@@ -19,7 +19,6 @@ use super::Site;
 use super::reply::{Parameters, Refusal, Reply, attachment, reply, set};
 use crate::clock::{self, MILLISECOND_NS};
 use crate::formats::Format;
-use crate::process::procfs::host_name;
 use crate::profile::FilteredSum;
 use crate::store::{ALL_TIME, Archive, Filter, Patience, Selection, give_way};
 
@@ -36,6 +35,7 @@ pub(super) const MAX_DOWNLOAD_STACKS: usize = 400_000;
 pub(super) struct Api {
     archive: Arc<Archive>,
     is_recording: bool,
+    host: Option<String>,
     admitted: Semaphore,
     turns: Arc<Semaphore>,
 }
@@ -43,6 +43,7 @@ pub(super) struct Api {
 struct Query {
     archive: Arc<Archive>,
     is_recording: bool,
+    host: Option<String>,
     parameters: Parameters,
     selection: Selection,
     takes_gzip: bool,
@@ -62,7 +63,13 @@ impl Drop for Waiting {
 impl Api {
     pub fn new(site: &Site) -> Self {
         let (admitted, turns) = (Semaphore::new(MAX_ADMITTED), Arc::new(Semaphore::new(MAX_QUERIES)));
-        Self { archive: site.archive.clone(), is_recording: site.recorder.is_some(), admitted, turns }
+        Self {
+            archive: site.archive.clone(),
+            is_recording: site.recorder.is_some(),
+            host: site.host.clone(),
+            admitted,
+            turns,
+        }
     }
 
     pub async fn answer(
@@ -90,6 +97,7 @@ impl Api {
         let query = Query {
             archive: self.archive.clone(),
             is_recording: self.is_recording,
+            host: self.host.clone(),
             parameters,
             selection,
             takes_gzip,
@@ -141,7 +149,7 @@ impl Query {
         let extent = self.archive.extent()?.map(|it| [it.start / MILLISECOND_NS, it.end / MILLISECOND_NS]);
         self.json(&json!({
             "sources": self.archive.source_names(),
-            "host": self.is_recording.then(host_name),
+            "host": self.host,
             "can_grow": self.archive.can_grow(),
             "extent": extent,
             "now_ms": clock::unix_ns() / MILLISECOND_NS,

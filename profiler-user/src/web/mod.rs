@@ -34,4 +34,6 @@ pub struct Site {
     pub access: Access,
     pub archive: Arc<Archive>,
     pub recorder: Option<Arc<dyn Recorder>>,
+    /// The page's title: the `host` label of a running recording.
+    pub host: Option<String>,
 }

@@ -56,8 +56,12 @@ impl Running {
     fn showing(sources: Vec<Source>, token: Option<&str>, health: Result<(), String>) -> Self {
         let listener = Listener::bind(([127, 0, 0, 1], 0).into()).unwrap();
         let access = Access { token: token.map(Into::into), hosts: vec!["web-1".into()] };
-        let site =
-            Site { access, archive: Arc::new(Archive::new(sources)), recorder: Some(Arc::new(Fake(health))) };
+        let site = Site {
+            access,
+            archive: Arc::new(Archive::new(sources)),
+            recorder: Some(Arc::new(Fake(health))),
+            host: None,
+        };
         Self { address: listener.address().unwrap(), _server: listener.serve(site).unwrap() }
     }
 

@@ -80,11 +80,12 @@ impl ListenArguments {
     }
 }
 
-pub fn announce(listener: &Listener) -> Result<()> {
+/// `host` is `None` if the user has hidden the machine's name.
+pub fn announce(listener: &Listener, host: Option<&str>) -> Result<()> {
     let address = listener.address()?;
     say(format!("Listening on http://{address}"));
     if address.ip().is_loopback() {
-        let (port, host) = (address.port(), host_name());
+        let (port, host) = (address.port(), host.unwrap_or("HOST"));
         say(format!(
             "From another machine: ssh -L {port}:{address} {host}, then open http://localhost:{port}"
         ));

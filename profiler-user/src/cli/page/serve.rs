@@ -10,6 +10,7 @@ use super::inputs::Inputs;
 use super::listen::{Address, ListenArguments, announce};
 use crate::cli::tools::reading::ReadArguments;
 use crate::cli::watch::Signals;
+use crate::process::procfs::host_name;
 use crate::store::Selection;
 use crate::web::Site;
 
@@ -43,8 +44,9 @@ pub fn run(arguments: &ServeArguments) -> Result<u8> {
     }
     crate::cli::block_on(async {
         let mut signals = Signals::catch()?;
-        announce(&listener)?;
-        let _server = listener.serve(Site { access, archive: Arc::new(inputs.archive), recorder: None })?;
+        announce(&listener, Some(&host_name()))?;
+        let _server =
+            listener.serve(Site { access, archive: Arc::new(inputs.archive), recorder: None, host: None })?;
         signals.next().await;
         Ok(0)
     })

@@ -36,6 +36,7 @@ pub struct ServiceArguments {
 pub struct PreparedService {
     store: Option<Store>,
     listener: Option<(Listener, Access)>,
+    host: Option<String>,
 }
 
 /// The server stops when this is dropped.
@@ -60,15 +61,15 @@ impl ServiceArguments {
     }
 
     /// Refuses what would not work. `owner` is the user and group of whoever called sudo.
-    pub fn prepare(&self, owner: Option<(u32, u32)>) -> Result<PreparedService> {
+    pub fn prepare(&self, owner: Option<(u32, u32)>, host: Option<String>) -> Result<PreparedService> {
         if self.retain.is_some() && self.store.is_none() {
             log::warn!("--retain does nothing without --store");
         }
         let listener = self.server.listen.as_ref().map(|address| self.server.bind(address)).transpose()?;
         let retention = Retention { age: self.retain, bytes: self.retain_size };
         let store = self.store.as_ref().map(|path| Store::open(path, retention, owner)).transpose()?;
-        listener.iter().try_for_each(|(listener, _)| announce(listener))?;
-        Ok(PreparedService { store, listener })
+        listener.iter().try_for_each(|(listener, _)| announce(listener, host.as_deref()))?;
+        Ok(PreparedService { store, listener, host })
     }
 }
 
@@ -79,7 +80,7 @@ impl PreparedService {
         let recent = (self.store.is_none() && self.listener.is_some()).then(Recent::default);
         let stored = self.store.iter().map(|store| Source::store(store.path(), None));
         let archive = Arc::new(Archive::new(stored.chain(recent.clone().map(Source::recent)).collect()));
-        let site = |access| Site { access, archive, recorder: Some(recorder) };
+        let site = |access| Site { access, archive, recorder: Some(recorder), host: self.host };
         let server = self.listener.map(|(listener, access)| listener.serve(site(access))).transpose()?;
         Ok(Service { store: self.store, recent, counts, is_failing: false, _server: server })
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use super::output::Written;
+use super::shape::Shaper;
 use super::terminal::{self, say};
 use crate::profile::{CodeKind, Profile};
 use crate::record::{Recording, Scope, Stats, share};
@@ -15,12 +16,13 @@ const PROGRAMS: usize = 5;
 const FUNCTIONS: usize = 10;
 
 /// Scripts wait for a line that starts with `Profiling`.
-pub fn announce(scope: &Scope, recording: &Recording, duration: Option<Duration>) {
+pub fn announce(shaper: &Shaper, recording: &Recording, duration: Option<Duration>) {
     let until = match duration {
         Some(duration) => format!("for {}", seconds(duration)),
-        None if scope.command.is_some() => "until it ends".into(),
+        None if shaper.scope.command.is_some() => "until it ends".into(),
         None => "until Ctrl-C".into(),
     };
+    let scope = shaper.shown_scope();
     say(format!("Profiling {scope} at {} Hz on {}, {until}.", recording.frequency(), cpus(recording.cpus())));
 }
 
