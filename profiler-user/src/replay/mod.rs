@@ -26,11 +26,11 @@ use self::tasks::{Owner, Tasks};
 use crate::binary::DebugFinder;
 use crate::formats::perf_data::{self, Facts, Record, Sample};
 use crate::process::procfs::host_name;
+use crate::profile::MAX_FRAMES;
 use crate::profile::timeline::{Tick, TickLog, Timeline};
 
 const MAX_STACKS: usize = 1 << 23;
-const MAX_PLACES: usize = 1 << 22;
-const MAX_FRAMES: usize = 200_000_000;
+const MAX_PLACES: usize = 1 << 23;
 
 /// Reads the samples of one event: CPU time or cycles if the file has them, and else its first.
 pub fn read(source: impl Read + Seek, finder: &DebugFinder, keeps_times: bool) -> Result<Timeline> {
