@@ -77,3 +77,38 @@ fn a_difference_is_summed_only_with_others() {
     }
     assert_eq!(json(&workspace, "top d.pb.gz d.pb.gz")["total"], 4);
 }
+
+#[test]
+fn a_sum_that_is_larger_than_its_parts_reads_back() {
+    let workspace = with_files(&[]);
+    // Long names make 144 MiB of pprof in a second or two.
+    workspace.succeed(
+        "for name in a b c d e f g h i j k l; do
+            { printf 'main;'; head -c 12M /dev/zero | tr '\\0' $name; echo ' 1'; } >$name.folded
+        done
+        $PROFILER merge *.folded -o sum.pb.gz; (($(gunzip <sum.pb.gz | wc -c) > 140 << 20))",
+    );
+    assert_eq!(
+        workspace.succeed("$PROFILER convert sum.pb.gz --blocklist '?????*' -o -").stdout,
+        "main 12\n"
+    );
+}
+
+#[test]
+fn a_file_that_could_not_be_read_back_is_not_written() {
+    let deep = format!("web 7 1.0: cycles:\n{}\n", "\t1f f (/a)\n".repeat(65_536));
+    let workspace = with_files(&[("deep", &deep), ("kept.folded", "earlier")]);
+    printed(&workspace, "convert deep -o deep.pb.gz");
+    // With the process at its root, the stack is one frame over the limit.
+    expect_failure(&workspace, "convert deep.pb.gz -o kept.folded", 1, "65537 frames in a stack");
+    assert_eq!(workspace.read("kept.folded"), "earlier");
+}
+
+#[test]
+fn the_text_of_a_difference_and_of_an_idle_run_is_read() {
+    let workspace = with_files(&[("old", "web;main;read_[k] 5\n"), ("new", FOLDED)]);
+    printed(&workspace, "diff old new -o d.folded");
+    assert_eq!(printed(&workspace, "convert d.folded -o -"), FOLDED);
+    printed(&workspace, "convert new --where comm=idle -o idle.folded -o idle.stacks");
+    assert_eq!(printed(&workspace, "merge idle.folded new idle.stacks -o -"), FOLDED);
+}

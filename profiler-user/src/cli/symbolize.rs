@@ -8,11 +8,12 @@ use clap::Args;
 use super::output::{Outputs, Target};
 use super::summary::{self, count};
 use super::terminal::say;
-use super::tools::convert::OUTPUT_HELP;
+use super::tools::convert::{OUTPUT_HELP, check_limits};
 use super::tools::reading::{ReadArguments, Reader};
 use super::watch::Signals;
 use super::{fetch, privileges};
 use crate::binary::{DebugFinder, Debuginfod};
+use crate::formats::FoldOptions;
 use crate::symbols::{add_names, unnamed_build_ids};
 
 #[derive(Args)]
@@ -41,6 +42,7 @@ pub fn run(arguments: SymbolizeArguments) -> Result<u8> {
     }
     let named = add_names(&mut profile, &finder, &wanted);
     say(format!("Named {} more addresses.", count(named as u64)));
+    summary::warn_of_unmatched(&blocklist.apply(&mut profile).unmatched);
     let still_wanted = unnamed_build_ids(&profile);
     let unnamed = profile.mappings.iter().filter(|mapping| still_wanted.contains(&mapping.build_id));
     for (path, build_id) in
@@ -48,6 +50,6 @@ pub fn run(arguments: SymbolizeArguments) -> Result<u8> {
     {
         say(format!("Still unnamed: frames of {path}, build id {build_id}"));
     }
-    summary::warn_of_unmatched(&blocklist.apply(&mut profile).unmatched);
+    check_limits(&arguments.output, &profile, &FoldOptions::default())?;
     summary::report_written(&outputs.write(&profile, None)).map(|()| 0)
 }

@@ -6,6 +6,8 @@ mod folded;
 #[cfg(feature = "cli")]
 pub mod html;
 mod input;
+#[cfg(feature = "cli")]
+mod limits;
 pub mod perf_data;
 mod perf_script;
 mod pprof;

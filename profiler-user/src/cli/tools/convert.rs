@@ -8,7 +8,7 @@ use clap::Args;
 use super::reading::{Loaded, ReadArguments, Reader, Source};
 use crate::cli::output::{Outputs, StyleArguments, Target};
 use crate::cli::{privileges, summary};
-use crate::formats::{Format, InputKind};
+use crate::formats::{FoldOptions, Format, InputKind};
 use crate::profile::Profile;
 use crate::profile::timeline::Timeline;
 
@@ -65,6 +65,9 @@ pub fn run(paths: &[PathBuf], arguments: &WritingArguments) -> Result<u8> {
         parts.iter_mut().map(|part| &mut part.profile).chain([&mut profile]).for_each(Profile::redact);
     }
     style.fold.include_binaries |= reader.has_read_only(InputKind::Dtrace);
+    for profile in parts.iter().map(|part| &part.profile).chain([&profile]) {
+        check_limits(&arguments.output, profile, &style.fold)?;
+    }
     let outputs = outputs.styled(style);
     let written = if reader.keeps_times {
         outputs.write_timed(&profile, &parts, None)
@@ -72,6 +75,17 @@ pub fn run(paths: &[PathBuf], arguments: &WritingArguments) -> Result<u8> {
         outputs.write(&profile, None)
     };
     summary::report_written(&written).map(|()| 0)
+}
+
+/// Refuses, before any output is touched, to write a file that could not be read again.
+pub fn check_limits(targets: &[Target], profile: &Profile, fold: &FoldOptions) -> Result<()> {
+    for target in targets {
+        target.format().check_limits(profile, fold).with_context(|| {
+            let path = target.path().display();
+            format!("{path} would be too large; choose less with --where or --since, or another format")
+        })?;
+    }
+    Ok(())
 }
 
 /// The sum, if it is needed, and the parts: each input that has times, and the sum of the others.

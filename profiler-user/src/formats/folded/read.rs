@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use crate::formats::input::{
     Count, Counted, Lines, ReadOptions, TextLine, decoded, looks_like_count, quoted,
 };
-use crate::profile::{Function, Profile};
+use crate::profile::{Builder, Function, Profile};
 
 /// No header is longer.
 const MAX_HEADER_LINES: usize = 100;
@@ -53,11 +53,26 @@ pub fn read(mut lines: Lines, options: &ReadOptions, warnings: &mut Vec<String>)
     if !reader.has_data {
         bail!("line 1: not a profile: no line has a stack and a count");
     }
-    if matches!(reader.deep_stacks, (all @ 1.., numbered) if numbered == all) {
-        warnings
-            .push("every line ends in two numbers, as in a diff; only the last was read as its count".into());
+    if !matches!(reader.deep_stacks, (all @ 1.., numbered) if numbered == all) {
+        return reader.counted.finish(options, warnings);
     }
-    reader.counted.finish(options, warnings)
+    warnings.push("every line ends in two numbers, as in a diff; only the last was read as its count".into());
+    let successors = reader.leaves_without_counts();
+    let mut profile = reader.counted.finish(options, warnings)?;
+    for leaf in profile.samples.iter_mut().filter_map(|sample| sample.stack.first_mut()) {
+        *leaf = successors.get(leaf).copied().unwrap_or(*leaf);
+    }
+    profile.compact();
+    Ok(profile)
+}
+
+fn frame(field: &[u8], builder: &mut Builder) -> u32 {
+    let text = decoded(field);
+    let marks = [("_[k]", "[kernel.kallsyms]"), ("_[j]", "[jit]")];
+    let marked = marks.into_iter().find_map(|(mark, path)| Some((text.strip_suffix(mark)?, path)));
+    let function = builder.function(Function::named(marked.map_or(&*text, |(name, _)| name)));
+    let mapping = marked.map(|(_, path)| builder.binary(path));
+    builder.frame(function, mapping, 0)
 }
 
 impl Reader {
@@ -137,13 +152,18 @@ impl Reader {
     }
 
     fn add_frame(&mut self, field: &[u8]) -> Result<u32> {
-        let (text, builder) = (decoded(field), &mut self.counted.builder);
-        let marks = [("_[k]", "[kernel.kallsyms]"), ("_[j]", "[jit]")];
-        let marked = marks.into_iter().find_map(|(mark, path)| Some((text.strip_suffix(mark)?, path)));
-        let function = builder.function(Function::named(marked.map_or(&*text, |(name, _)| name)));
-        let mapping = marked.map(|(_, path)| builder.binary(path));
-        let location = builder.frame(function, mapping, 0);
+        let location = frame(field, &mut self.counted.builder);
         self.locations.insert(field.into(), location);
-        builder.check(self.stack.len()).map(|()| location)
+        self.counted.builder.check(self.stack.len()).map(|()| location)
+    }
+
+    /// The base's count was read as the end of each leaf's name. Returns the right location for each such one.
+    fn leaves_without_counts(&mut self) -> HashMap<u32, u32> {
+        let mut fields: Vec<_> = self.locations.iter().map(|(field, &location)| (location, field)).collect();
+        // The same text must always give the same profile.
+        fields.sort_unstable();
+        let leaves =
+            fields.into_iter().filter_map(|(location, field)| Some((location, split_count(field)?.0)));
+        leaves.map(|(location, name)| (location, frame(name, &mut self.counted.builder))).collect()
     }
 }

@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Read};
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
 
-const MAX_LINE_BYTES: usize = 16 << 20;
+pub const MAX_LINE_BYTES: usize = 16 << 20;
 pub const MAX_TEXT_FILE_BYTES: u64 = 16 << 30;
 const CHUNK_BYTES: usize = 64 << 10;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();

@@ -11,14 +11,15 @@ use std::io::{Cursor, Read};
 
 use anyhow::{Result, bail, ensure};
 pub(super) use counts::{Count, Counted, looks_like_count};
+pub(super) use gzip::MAX_RATIO as MAX_GZIP_RATIO;
 use gzip::{Gunzip, is_gzip};
 pub use lines::MAX_TEXT_FILE_BYTES;
-pub(super) use lines::{Lines, TextLine, decoded, quoted};
+pub(super) use lines::{Lines, MAX_LINE_BYTES, TextLine, decoded, quoted};
 
 use super::{dtrace, folded, perf_data, perf_script, pprof, spall};
 use crate::profile::Profile;
 
-/// Once decompressed.
+/// Of one window's file in a store or a spool, which is read whole.
 pub const MAX_PPROF_BYTES: usize = 128 << 20;
 const HEAD_BYTES: usize = 512;
 /// A text's format is chosen by this many lines, or by those in this many bytes.
@@ -84,7 +85,7 @@ impl<'a> Input<'a> {
         let (mut head, mut source) = peek(Box::new(source))?;
         let is_gzipped = is_gzip(&head);
         // A download may have been compressed once more. Two ratios must not multiply.
-        for max_ratio in [gzip::MAX_RATIO, 0] {
+        for max_ratio in [MAX_GZIP_RATIO, 0] {
             if is_gzip(&head) {
                 (head, source) = peek(Box::new(Gunzip::new(source, max_ratio)))?;
             }
@@ -112,17 +113,7 @@ impl<'a> Input<'a> {
             (InputKind::Folded, Body::Text(lines)) => return folded::read(lines, options, warnings),
             (InputKind::Dtrace, Body::Text(lines)) => return dtrace::read(lines, options, warnings),
             (_, Body::Text(lines)) => perf_script::read(lines, options, warnings)?,
-            (InputKind::Pprof, Body::Bytes(source)) => {
-                let mut bytes = Vec::with_capacity(256 << 10);
-                source.take(MAX_PPROF_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-                let limit = MAX_PPROF_BYTES;
-                ensure!(
-                    bytes.len() <= limit,
-                    "the profile is over the limit of {} MiB, uncompressed",
-                    limit >> 20
-                );
-                pprof::read(&bytes)?
-            }
+            (InputKind::Pprof, Body::Bytes(source)) => pprof::read(source)?,
             (other, _) => bail!("it is {}, which cannot be read here", other.name()),
         };
         profile.scale(options.scale).map(|()| profile)

@@ -148,6 +148,7 @@ fn folded_lines_that_may_be_something_else_are_kept_or_named() {
     assert_eq!(lines(" 5\na;b 1\n 2\n"), [" 7", "a;b 1"]);
     assert_eq!(lines("<html5::A as B>::f;g 1\n"), ["<html5::A as B>::f;g 1"]);
     assert_eq!(lines("operator new 5\na;b 1\n"), ["a;b 1", "operator new 5"]);
+    assert_eq!(lines("a;b 1 3\na;b;c_[k] 2 0\na;b;c_[k] 0 4\n"), ["a;b 3", "a;b;c 4"]);
     for (text, warning) in [("Samples: 3\na;b 3\n", "'Samples: 3' was taken"), ("a;b 1 3\n", "two numbers")] {
         let (profile, warnings) = read_with(text.as_bytes(), &ReadOptions::default()).unwrap();
         assert!(profile.totals() == [3] && warnings[0].contains(warning), "{warnings:?}");

@@ -2,6 +2,7 @@
 
 mod messages;
 mod read;
+mod receive;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -9,4 +10,5 @@ mod wire;
 mod write;
 
 pub(super) use read::{is_pprof, read};
+pub(super) use receive::MAX_MESSAGE_BYTES;
 pub(super) use write::write;

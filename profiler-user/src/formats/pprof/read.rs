@@ -1,8 +1,11 @@
 //! Reads pprof files, whoever wrote them. The field numbers are those in `messages`.
 
+use std::io::Read;
+
 use anyhow::{Result, anyhow, bail, ensure};
 use foldhash::HashMap;
 
+use super::receive::receive;
 use super::tables::{Ids, Strings};
 use super::wire::{Message, Value};
 use crate::profile::{Line, Location, MAX_DEPTH, MAX_FRAMES, MAX_ROWS, Metadata, Profile, Sample};
@@ -33,8 +36,9 @@ pub fn is_pprof(head: &[u8]) -> bool {
 }
 
 /// Reads the message, once decompressed.
-pub fn read(bytes: &[u8]) -> Result<Profile> {
-    let rows = find_rows(Message::new(bytes))?;
+pub fn read(source: impl Read) -> Result<Profile> {
+    let bytes = receive(source)?;
+    let rows = find_rows(Message::new(&bytes))?;
     let is_whole = !rows.sample_types.is_empty() && !rows.strings.is_empty();
     ensure!(is_whole, "offset {}: the pprof data ends without its sample types or its strings", bytes.len());
     ensure!(rows.strings[0].is_empty(), "its string table does not start with \"\"");
@@ -62,14 +66,8 @@ pub fn read(bytes: &[u8]) -> Result<Profile> {
 }
 
 fn find_rows(mut file: Message<'_>) -> Result<Rows<'_>> {
-    let (mut rows, mut count) = (Rows::default(), 0);
-    let mut one_more = || {
-        count += 1;
-        ensure!(count <= MAX_ROWS, "the profile is over the limit of {MAX_ROWS} rows");
-        Ok(())
-    };
+    let mut rows = Rows::default();
     while let Some(field) = file.field()? {
-        one_more()?;
         match field {
             (1, Value::Bytes(row)) => rows.sample_types.push(row),
             (2, Value::Bytes(row)) => rows.samples.push(row),
@@ -81,7 +79,14 @@ fn find_rows(mut file: Message<'_>) -> Result<Rows<'_>> {
             (10, Value::Number(duration)) => rows.metadata.duration_ns = duration as i64,
             (11, Value::Bytes(row)) => rows.period_type = Some(row),
             (12, Value::Number(period)) => rows.metadata.period = period as i64,
-            (13, list) => list.each(|comment| one_more().map(|()| rows.comments.push(comment)))?,
+            (13, list) => list.each(|comment| {
+                ensure!(
+                    rows.comments.len() < MAX_ROWS,
+                    "the profile is over the limit of {MAX_ROWS} comments"
+                );
+                rows.comments.push(comment);
+                Ok(())
+            })?,
             (1..=6 | 9..=12, _) => bail!("offset {}: the pprof data is damaged", file.offset()),
             _ => {}
         }

@@ -1,7 +1,10 @@
+use std::io::Read;
+
 use proptest::prelude::*;
 use prost::Message;
 
-use super::{messages, write};
+use super::{messages, read, write};
+use crate::formats::input::MAX_GZIP_RATIO;
 use crate::formats::{Format, read_pprof};
 use crate::profile::examples::{any_profile, recording};
 use crate::profile::{CodeKind, Label, LabelValue, Profile};
@@ -81,6 +84,27 @@ fn a_small_file_cannot_ask_for_endless_work() {
     file.locations[0].lines = (0..20_000).map(|line| messages::Line { function_id: 1, line }).collect();
     file.samples[0].location_ids = vec![1; 20_000];
     assert!(read_pprof(&file.encode_to_vec()).unwrap_err().to_string().ends_with("frames"));
+}
+
+#[test]
+fn a_message_that_never_ends_is_refused_early() {
+    let refusal = |field: &[u8], filler: u8| {
+        let start = [&raw(&recording(&[("a", "main", 1)])), field].concat();
+        let mut source = start.chain(std::io::repeat(filler)).take(32 << 20);
+        let message = read(&mut source).unwrap_err().to_string();
+        assert!(source.limit() > 0, "{message}");
+        message
+    };
+    assert!(refusal(b"", 0).ends_with("is damaged"));
+    assert!(refusal(b"\x32\x80\x80\x80\x80\x01", b'a').ends_with("a row is over the limit of 128 MiB"));
+    assert!(refusal(b"", 0x48).ends_with("over the limit of 8000000 rows"));
+}
+
+#[test]
+fn what_we_compress_is_never_taken_for_a_bomb() {
+    let mut profile = recording(&[("a", "main", 1)]);
+    profile.functions[0].name = "a".repeat(4 << 20);
+    assert!(raw(&profile).len() / written(&profile).len() < MAX_GZIP_RATIO as usize);
 }
 
 proptest! {

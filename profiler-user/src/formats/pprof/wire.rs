@@ -2,6 +2,9 @@
 
 use anyhow::{Error, Result, anyhow};
 
+/// A tag and a number.
+pub const MAX_HEADER_BYTES: usize = 20;
+
 /// What is left of a message, or of a packed list.
 #[derive(Clone, Copy)]
 pub struct Message<'a> {
@@ -21,6 +24,10 @@ pub enum Value<'a> {
 impl<'a> Message<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
         Self { bytes, end: bytes.len() }
+    }
+
+    pub fn starting_at(bytes: &'a [u8], offset: usize) -> Self {
+        Self { bytes: &bytes[offset..], end: bytes.len() }
     }
 
     pub fn offset(&self) -> usize {
@@ -71,6 +78,18 @@ impl<'a> Message<'a> {
             _ => return Err(start.fault("the pprof data is damaged")),
         };
         Ok(Some((tag >> 3, value)))
+    }
+
+    /// The next field's number, and how many of its bytes are still to come.
+    pub fn header(&mut self) -> Result<(u64, u64)> {
+        let mut ahead = *self;
+        let tag = ahead.number()?;
+        if tag < 8 || tag & 7 != 2 {
+            return self.field().map(|_| (tag >> 3, 0));
+        }
+        let length = ahead.number()?;
+        *self = ahead;
+        Ok((tag >> 3, length))
     }
 
     /// Fields 1 to N of a message of numbers. One that is absent is 0.

@@ -9,4 +9,5 @@ mod write;
 
 pub use layout::{Buffer, Named, is_spall, stream_header};
 pub use read::read;
+pub(super) use sums::MAX_PATHS;
 pub use write::write;

@@ -8,14 +8,13 @@ use indexmap::{IndexMap, IndexSet};
 use super::layout::{COUNT_MARK, CPU_MARK, Named};
 use crate::profile::timeline::{Edge, Events, Lane, Spans, Timeline};
 use crate::profile::{
-    CodeKind, Function, Label, Line, Location, Mapping, Metadata, Profile, Sample, ValueType,
+    CodeKind, Function, Label, Line, Location, MAX_DEPTH, MAX_FRAMES, MAX_ROWS, Mapping, Metadata, Profile,
+    Sample, ValueType,
 };
 
 const MAX_THREADS: usize = 1 << 20;
-const MAX_DEPTH: usize = 1 << 16;
-const MAX_PATHS: usize = 1 << 23;
-const MAX_NAMES: usize = 1 << 21;
-const MAX_FRAMES: usize = 200_000_000;
+/// A recording has no more frames than this, so its timeline is always read.
+pub const MAX_PATHS: usize = 1 << 25;
 /// Only if times are kept.
 const MAX_EDGES: usize = 1 << 26;
 const NO_PARENT: u32 = u32::MAX;
@@ -253,7 +252,7 @@ impl Pairs {
         [&[first.len() as u8], first, second].iter().for_each(|part| self.key.extend_from_slice(part));
         let known = self.known.get_index_of(&self.key[..]);
         let index = known.unwrap_or_else(|| self.known.insert_full(self.key[..].into()).0);
-        ensure!(index < MAX_NAMES, "it is over the limit of {MAX_NAMES} different names and arguments");
+        ensure!(index <= MAX_ROWS, "it is over the limit of {MAX_ROWS} different names and arguments");
         Ok(index as u32)
     }
 

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use crate::cli::tools::usage::WrongUsage;
-use crate::formats::{Input, InputKind};
+use crate::formats::{Format, Input, InputKind};
 use crate::store::{self, ALL_TIME};
 
 const MAX_FILES: usize = 1_000_000;
@@ -32,6 +32,13 @@ pub struct Source {
 impl Source {
     pub fn is_stdin(&self) -> bool {
         self.path == Path::new("-")
+    }
+
+    /// Whether it is the text that a recording without samples leaves, which has no bytes to be told by.
+    pub fn is_empty_text(&self) -> bool {
+        let mut endings = [Format::Folded, Format::Dtrace].into_iter().flat_map(Format::endings);
+        endings.any(|ending| self.path.as_os_str().as_encoded_bytes().ends_with(ending.as_bytes()))
+            && fs::metadata(&self.path).is_ok_and(|status| status.is_file() && status.len() == 0)
     }
 
     pub fn name(&self) -> String {
@@ -75,6 +82,12 @@ pub fn sources(paths: &[PathBuf], range: Range<i64>, outputs: &[&Path]) -> Resul
         search.add_folder(path, 0)?;
         let has_profiles = search.sources.len() > before || search.has_overlap;
         ensure!(has_profiles || is_timed, "{} holds no profiles", path.display());
+    }
+    // An idle run must not stop a sum of many.
+    if !search.sources.iter().all(Source::is_empty_text) {
+        for source in search.sources.extract_if(.., |source| source.is_empty_text()) {
+            log::warn!("passed over {}, which has no samples", source.name());
+        }
     }
     Ok(search.sources)
 }
