@@ -1,5 +1,5 @@
 use profiler_tests::Workspace;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{expect_failure, json, printed, with_files};
 
@@ -64,11 +64,69 @@ fn the_gate_fails_only_beyond_both_kinds_of_noise() {
     gate("base slower", 3, "Gate failed");
     gate("base slower --function g --function f", 3, "Gate failed: 'f'");
     gate("base slower --function f --normalize", 0, "Gate passed");
-    gate("base noisy", 0, "Too much run-to-run noise");
-    gate("few few_more", 0, "Too few samples");
-    gate("few few_more --scale 1000", 0, "Too few samples");
+    gate("base noisy", 4, "Too much run-to-run noise");
+    gate("few few_more", 4, "Too few samples");
+    gate("few few_more --scale 1000", 4, "Too few samples");
     gate("base slower --function typo", 1, "no function matches 'typo'");
     expect_failure(&workspace, "diff base slower --fail-above 5 --normalize", 2, "needs --function");
+}
+
+/// A pprof file with this many samples in `f` and in `g`, and with a recording's note on what it lost.
+fn write_with_loss(workspace: &Workspace, name: &str, [f, g]: [u32; 2], lost: u32) {
+    workspace.succeed(&format!(
+        "printf 'main;f {f}\nmain;g {g}\n' | $PROFILER convert - -F 99 -o pprof:- | gunzip >{name}"
+    ));
+    let (mut bytes, note) = (std::fs::read(workspace.path(name)).unwrap(), format!("lost: {lost}"));
+    // Two more fields: a string, and a comment with its index. The file has eight strings so far.
+    bytes.extend([&[0x32, note.len() as u8], note.as_bytes(), &[0x68, 8]].concat());
+    std::fs::write(workspace.path(name), bytes).unwrap();
+    assert_eq!(json(workspace, &format!("info {name}"))["lost"], lost);
+}
+
+#[test]
+fn a_gate_that_is_blind_exits_with_4_and_says_so_on_stdout() {
+    let workspace = with_files(&[
+        ("named", "main;parse 9000\nmain;g 9000\n"),
+        ("renamed", "main;parse_all 9000\nmain;g 9000\n"),
+        ("renamed_slower", "main;parse_all 9000\nmain;g 18000\n"),
+        ("few", "main;f 10\n"),
+        ("few_more", "main;f 13\n"),
+    ]);
+    write_with_loss(&workspace, "whole", [19_000, 1000], 0);
+    write_with_loss(&workspace, "lost_5", [18_050, 950], 1000);
+    write_with_loss(&workspace, "lost_80", [3800, 200], 16_000);
+    write_with_loss(&workspace, "slower_lost_20", [38_000, 2000], 10_000);
+    for (arguments, status, verdict, said) in [
+        ("whole lost_80", 4, "lost_samples", "The new side has lost 80.0%"),
+        ("whole lost_80 --scale 100", 4, "lost_samples", "The new side has lost 80.0%"),
+        ("whole lost_80 --function f --normalize", 4, "lost_samples", "The new side has lost 80.0%"),
+        ("lost_80 whole", 4, "lost_samples", "The base has lost 80.0%"),
+        ("lost_80 slower_lost_20", 3, "failed", "Gate failed"),
+        ("whole slower_lost_20", 3, "failed", "Gate failed"),
+        ("whole lost_5", 0, "passed", "Gate passed"),
+        ("named renamed --function parse", 4, "only_in_base", "matches only the base"),
+        ("named renamed_slower --function g --function parse", 3, "failed", "Gate failed: 'g'"),
+        ("few few_more", 4, "too_few_samples", "Too few samples to tell"),
+        ("few few", 0, "too_few_samples", "Gate passed"),
+    ] {
+        let run = |more: &str| workspace.run(&format!("$PROFILER diff {arguments} --fail-above 5 {more}"));
+        let report = run("2>&1").expect_status(status).stdout;
+        assert_eq!(report.matches(said).count(), 1, "{arguments}:\n{report}");
+        assert!(run("").stdout.contains(said), "{arguments}");
+        let report: Value = serde_json::from_str(&run("--format json").expect_status(status).stdout).unwrap();
+        assert_eq!(
+            [&report["gates"][0]["verdict"], &report["gates"][0]["status"]],
+            [&json!(verdict), &json!(status)]
+        );
+        run("--unsure pass").expect_status(if status == 4 { 0 } else { status });
+    }
+    for (flags, last_line) in [("--format csv", "0,,0,0,3,10,13,main,count"), ("-o -", "main;f 10 13")] {
+        let outcome =
+            workspace.run(&format!("$PROFILER diff few few_more --fail-above 5 {flags}")).expect_status(4);
+        assert_eq!(outcome.stdout.lines().last(), Some(last_line));
+        outcome.expect_said("Too few samples to tell");
+    }
+    expect_failure(&workspace, "diff few few --unsure pass", 2, "--fail-above");
 }
 
 #[test]

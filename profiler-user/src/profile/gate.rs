@@ -44,12 +44,18 @@ pub struct Judgement {
     pub is_trimmed: bool,
 }
 
+impl Judgement {
+    /// Whether the measured rise is above this fraction of the base, whatever the noise.
+    pub fn is_above(&self, limit: f64) -> bool {
+        self.new - self.base > limit * self.base.abs()
+    }
+}
+
 /// `limit` is a fraction of the base, and `gates` the number of things that are judged. No side may be empty.
 pub fn judge(base: &[Run], new: &[Run], limit: f64, gates: usize) -> Judgement {
     let of_all = judge_means([base, new], limit, gates, false);
     // One disturbed run widens the spread enough to hide a rise that all the others show.
-    let is_hidden =
-        of_all.verdict == Verdict::TooNoisy && of_all.new - of_all.base > limit * of_all.base.abs();
+    let is_hidden = of_all.verdict == Verdict::TooNoisy && of_all.is_above(limit);
     let trimmed = is_hidden.then(|| judge_means([base, new], limit, gates, true));
     trimmed.filter(|trimmed| trimmed.verdict == Verdict::Failed).unwrap_or(of_all)
 }

@@ -76,6 +76,15 @@ impl Profile {
         totals
     }
 
+    /// How many samples were taken, if it counts them or has their time and period.
+    pub fn sample_count(&self) -> Option<i64> {
+        let (kind, total) = (self.metadata.sample_types.first()?, *self.totals().first()?);
+        if kind.is_samples() {
+            return Some(total);
+        }
+        Some(total.saturating_mul(kind.unit_ns()?) / self.metadata.period_ns()?)
+    }
+
     /// Keeps only the sample type with this name, or with this `name/unit`.
     pub fn select_sample_type(&mut self, name: &str) -> Result<()> {
         let find = |profile: &Self| {

@@ -1,6 +1,7 @@
 //! What `--fail-above` found, in words and for scripts.
 
 use anyhow::{Context, Result};
+use clap::ValueEnum;
 use serde_json::{Value, json};
 
 use super::side::Side;
@@ -9,10 +10,39 @@ use crate::cli::tools::words;
 use crate::formats::quantity::{change, quantity};
 use crate::profile::{Glob, Judgement, Run, Verdict, judge};
 
+const FAILED: u8 = 3;
+const UNSURE: u8 = 4;
+/// A side that has lost a larger share of its samples does not show what ran.
+const MAX_LOST: f64 = 0.05;
+
+/// What to do when the gate cannot vouch for the new side.
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum Unsure {
+    #[default]
+    Fail,
+    Pass,
+}
+
+pub struct Gate<'a> {
+    pub sides: [&'a Side; 2],
+    pub globs: &'a [Glob],
+    pub percent: f64,
+    pub unsure: Unsure,
+}
+
 pub struct Finding {
-    pub has_failed: bool,
+    status: u8,
     pub sentence: String,
     pub facts: Value,
+}
+
+/// A verdict, as it is told.
+struct Outcome {
+    status: u8,
+    /// In JSON.
+    name: &'static str,
+    start: &'static str,
+    advice: String,
 }
 
 pub fn percentage(text: &str) -> Result<f64> {
@@ -22,12 +52,26 @@ pub fn percentage(text: &str) -> Result<f64> {
         .context("expected a percentage, such as 5")
 }
 
-/// One for each pattern, or one for the total.
-pub fn findings([base, new]: [&Side; 2], globs: &[Glob], percent: f64) -> Vec<Finding> {
-    let kind = words::shown_type(&base.mean);
-    let finding = |glob: Option<&Glob>, runs: [&[Run]; 2]| {
-        let Judgement { verdict, base: before, new: after, noise, is_trimmed } =
-            judge(runs[0], runs[1], percent / 100.0, globs.len().max(1));
+/// A rise that is certain outranks a doubt about another function.
+pub fn exit_status(findings: &[Finding]) -> u8 {
+    let is_found = |status: &u8| findings.iter().any(|finding| finding.status == *status);
+    [FAILED, UNSURE].into_iter().find(is_found).unwrap_or(0)
+}
+
+impl Gate<'_> {
+    /// One for each pattern, or one for the total.
+    pub fn findings(&self) -> Vec<Finding> {
+        match self.globs {
+            [] => vec![self.finding(None)],
+            globs => globs.iter().map(|glob| self.finding(Some(glob))).collect(),
+        }
+    }
+
+    fn finding(&self, glob: Option<&Glob>) -> Finding {
+        let (percent, kind) = (self.percent, words::shown_type(&self.sides[0].mean));
+        let runs = self.sides.map(|side| glob.map_or(&side.totals[..], |glob| side.runs_in(glob)));
+        let judgement = self.judge(runs);
+        let Judgement { base: before, new: after, noise, .. } = judgement;
         let of_base = |value: f64| (before != 0.0).then(|| rounded(100.0 * value / before.abs()));
         let subject = match glob {
             Some(glob) => format!("'{glob}'"),
@@ -41,38 +85,94 @@ pub fn findings([base, new]: [&Side; 2], globs: &[Glob], percent: f64) -> Vec<Fi
             Some(percent) => format!("noise explains up to {percent:.1}%"),
             None => format!("noise explains up to {noise_amount}"),
         };
-        let (name, start, advice) = match verdict {
-            Verdict::Passed => ("passed", "Gate passed", ""),
-            Verdict::Failed if is_trimmed => {
-                ("failed", "Gate failed", " These figures leave out the lowest and highest runs.")
+        let blindness = self.loss(&judgement, runs).or_else(|| self.missing_function(glob?));
+        let Outcome { mut status, name, start, mut advice } =
+            blindness.unwrap_or_else(|| self.measured(&judgement));
+        if status == UNSURE && self.unsure == Unsure::Pass {
+            status = 0;
+            advice += " --unsure pass lets this through.";
+        }
+        let relative = change(before, after);
+        let sentence = format!(
+            "{start}: {subject} went from {from} to {to} ({relative}). The limit is {percent}%, and {noise_text}.{advice}"
+        );
+        let facts = json!({
+            "function": glob.map(Glob::to_string),
+            "verdict": name,
+            "status": status,
+            "message": sentence,
+            "base": before.round() as i64,
+            "new": after.round() as i64,
+            "change_percent": of_base(after - before),
+            "noise_percent": of_base(noise),
+            "limit_percent": percent,
+        });
+        Finding { status, sentence, facts }
+    }
+
+    fn judge(&self, [base, new]: [&[Run]; 2]) -> Judgement {
+        judge(base, new, self.percent / 100.0, self.globs.len().max(1))
+    }
+
+    /// What the samples say, if they can be trusted.
+    fn measured(&self, judgement: &Judgement) -> Outcome {
+        let (name, start, fix) = match judgement.verdict {
+            Verdict::Passed => {
+                return Outcome { status: 0, name: "passed", start: "Gate passed", advice: String::new() };
             }
-            Verdict::Failed => ("failed", "Gate failed", ""),
+            Verdict::Failed => {
+                let advice = if judgement.is_trimmed {
+                    " These figures leave out the lowest and highest runs."
+                } else {
+                    ""
+                };
+                return Outcome {
+                    status: FAILED,
+                    name: "failed",
+                    start: "Gate failed",
+                    advice: advice.into(),
+                };
+            }
             Verdict::TooFewSamples => {
-                ("too_few_samples", "Too few samples to tell", " Record for longer, or raise --freq.")
+                ("too_few_samples", "Too few samples to tell", "Record for longer, or raise --freq.")
             }
             Verdict::TooNoisy => {
-                ("too_noisy", "Too much run-to-run noise to tell", " Add runs, or quieten the machine.")
+                ("too_noisy", "Too much run-to-run noise to tell", "Add runs, or quieten the machine.")
             }
         };
-        let relative = change(before, after);
-        Finding {
-            has_failed: verdict == Verdict::Failed,
-            sentence: format!(
-                "{start}: {subject} went from {from} to {to} ({relative}). The limit is {percent}%, and {noise_text}.{advice}"
-            ),
-            facts: json!({
-                "function": glob.map(Glob::to_string),
-                "verdict": name,
-                "base": before.round() as i64,
-                "new": after.round() as i64,
-                "change_percent": of_base(after - before),
-                "noise_percent": of_base(noise),
-                "limit_percent": percent,
-            }),
+        if judgement.is_above(self.percent / 100.0) {
+            return Outcome { status: UNSURE, name, start, advice: format!(" {fix}") };
         }
-    };
-    match globs {
-        [] => vec![finding(None, [&base.totals, &new.totals])],
-        _ => globs.iter().map(|glob| finding(Some(glob), [base.runs_in(glob), new.runs_in(glob)])).collect(),
+        let advice = format!(" So much noise could hide a rise. {fix}");
+        Outcome { status: 0, name, start: "Gate passed", advice }
+    }
+
+    /// `None` if few samples were lost, or if the gate fails even so.
+    fn loss(&self, judgement: &Judgement, [base, new]: [&[Run]; 2]) -> Option<Outcome> {
+        let shares = self.sides.map(Side::lost_share);
+        let lossy = ["base", "new side"].into_iter().zip(shares).filter(|(_, share)| *share > MAX_LOST);
+        let losses: Vec<_> = lossy
+            .map(|(side, share)| format!(" The {side} has lost {:.1}% of its samples.", 100.0 * share))
+            .collect();
+        if losses.is_empty() {
+            return None;
+        }
+        // What the new side has lost can only hide a rise, but what the base has lost looks like one.
+        let restore = |run: &Run| Run { value: run.value / (1.0 - shares[0]), ..*run };
+        let restored: Vec<_> = base.iter().map(restore).collect();
+        if judgement.verdict == Verdict::Failed && self.judge([&restored, new]).verdict == Verdict::Failed {
+            return None;
+        }
+        let advice = losses.concat() + " Record again, at a lower --freq.";
+        Some(Outcome { status: UNSURE, name: "lost_samples", start: "Too many lost samples to tell", advice })
+    }
+
+    fn missing_function(&self, glob: &Glob) -> Option<Outcome> {
+        (!self.sides[1].has_matched(glob)).then(|| Outcome {
+            status: UNSURE,
+            name: "only_in_base",
+            start: "Cannot tell",
+            advice: " The pattern matches only the base: was the function renamed or inlined?".into(),
+        })
     }
 }

@@ -4,23 +4,25 @@ mod gate;
 mod report;
 mod side;
 
+use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
+use gate::{Finding, Gate, Unsure};
 use side::Side;
 
+use super::convert::check_limits;
 use super::reading::{ReadArguments, Reader};
-use super::table::TableArguments;
+use super::table::{self, TableArguments, TableFormat};
 use super::usage::WrongUsage;
 use super::words;
 use crate::cli::output::{Outputs, StyleArguments, Target};
 use crate::cli::terminal::say;
 use crate::cli::{privileges, summary};
 use crate::formats::Format;
-use crate::profile::{Glob, Profile, align, matching_shares};
+use crate::profile::{Glob, Profile, align, matching_shares, printable};
 
-const GATE_FAILED: u8 = 3;
 const ROWS: usize = 25;
 /// If neither side has this share of its time in stacks that the other has, they are hardly comparable.
 const FEW_MATCHES: f64 = 0.5;
@@ -38,12 +40,16 @@ pub struct DiffArguments {
     /// Scale NEW to BASE's total, to compare shares and not amounts
     #[arg(long)]
     normalize: bool,
-    /// Exit with status 3 if the total rose by more than this, and by more than noise explains
+    /// Exit with status 3 if the total rose by more than this, and by more than noise explains; with 4 if
+    /// noise, lost samples or a missing function leave that open
     #[arg(long, value_name = "PERCENT", value_parser = gate::percentage, allow_negative_numbers = true)]
     fail_above: Option<f64>,
     /// Gate the time in and below these functions, not the total; repeatable
     #[arg(long, value_name = "PATTERN", value_parser = Glob::of_function, requires = "fail_above")]
     function: Vec<Glob>,
+    /// What the gate does when it cannot tell: exit with status 4, or with 0
+    #[arg(long, value_name = "ACTION", value_enum, default_value_t, requires = "fail_above")]
+    unsure: Unsure,
     /// Show this many rows; 0 is all. By default 25, and all in CSV and JSON
     #[arg(short = 'n', long, value_name = "N")]
     limit: Option<usize>,
@@ -89,16 +95,18 @@ pub fn run(arguments: &DiffArguments) -> Result<u8> {
             "A store is compared per second, so NEW is scaled to BASE's wall time in the table and any gate.",
         );
     }
-    let findings = arguments
-        .fail_above
-        .map_or(Vec::new(), |limit| gate::findings([&base, &new], &arguments.function, limit));
+    let findings = arguments.fail_above.map_or(Vec::new(), |percent| {
+        Gate { sides: [&base, &new], globs: &arguments.function, percent, unsure: arguments.unsure }
+            .findings()
+    });
     table.facts.insert("gates".into(), findings.iter().map(|finding| finding.facts.clone()).collect());
     report::add_rows(
         &mut table,
         [&base, &new],
         words::row_limit(arguments.limit, arguments.table.format, ROWS),
     );
-    if !arguments.output.iter().any(Target::is_stdout) {
+    let prints_table = !arguments.output.iter().any(Target::is_stdout);
+    if prints_table {
         table.print(arguments.table.format)?;
     }
     if matching.iter().all(|&share| share < FEW_MATCHES) {
@@ -107,7 +115,7 @@ pub fn run(arguments: &DiffArguments) -> Result<u8> {
             100.0 * matching[0]
         );
     }
-    findings.iter().for_each(|finding| say(&finding.sentence));
+    tell(&findings, prints_table && arguments.table.format == TableFormat::Table)?;
     if arguments.fail_above.is_some() && base.runs() + new.runs() == 2 {
         say("One run a side shows no run-to-run noise. To measure it, give folders of five runs or more.");
     }
@@ -115,10 +123,27 @@ pub fn run(arguments: &DiffArguments) -> Result<u8> {
         let notes = [base.description("base"), new.description("new")];
         let mut difference = Profile::difference(base.mean.clone(), new.mean.clone())?;
         difference.metadata.comments.splice(..0, notes);
-        let outputs = outputs.styled(arguments.style.style());
+        let style = arguments.style.style();
+        check_limits(&arguments.output, &difference, &style.fold)?;
+        let outputs = outputs.styled(style);
         summary::report_written(&outputs.write_comparison(&difference, [&base.mean, &new.mean]))?;
     }
-    Ok(if findings.iter().any(|finding| finding.has_failed) { GATE_FAILED } else { 0 })
+    Ok(gate::exit_status(&findings))
+}
+
+/// The verdict ends the report. Where stdout is for a program or goes to a file, stderr has it for the log.
+fn tell(findings: &[Finding], is_stdout_for_people: bool) -> Result<()> {
+    let place = |status: rustix::fs::Stat| (status.st_dev, status.st_ino);
+    let is_one_stream =
+        rustix::fs::fstat(io::stdout()).map(place) == rustix::fs::fstat(io::stderr()).map(place);
+    if is_stdout_for_people && !findings.is_empty() {
+        let lines = findings.iter().map(|finding| format!("{}\n", printable(&finding.sentence)));
+        table::print(format!("\n{}", lines.collect::<String>()))?;
+    }
+    if !is_stdout_for_people || !is_one_stream {
+        findings.iter().for_each(|finding| say(&finding.sentence));
+    }
+    Ok(())
 }
 
 fn mistake(arguments: &DiffArguments) -> Option<&'static str> {

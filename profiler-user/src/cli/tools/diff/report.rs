@@ -32,6 +32,7 @@ pub fn heading([base, new]: [&Side; 2], renamed: Option<(String, String)>, match
     for ((role, side), matching) in [("base", base), ("new", new)].into_iter().zip(matching) {
         let mut facts = words::facts(&side.mean);
         facts.insert("runs".into(), side.runs().into());
+        facts.insert("lost_percent".into(), rounded(100.0 * side.lost_share()).into());
         facts.insert("matching_percent".into(), rounded(100.0 * matching).into());
         table.facts.insert(role.into(), facts.into());
     }

@@ -19,6 +19,8 @@ pub struct Side {
     /// Each run's wall time.
     durations: Vec<i64>,
     pub has_store: bool,
+    /// The samples that all runs kept, before any filter.
+    samples: f64,
 }
 
 impl Side {
@@ -29,9 +31,10 @@ impl Side {
         let mut functions: Vec<_> = globs.iter().map(|glob| (glob.to_string(), Vec::new())).collect();
         let wants_counts =
             reader.arguments.sample_type.as_deref().is_some_and(|name| name.starts_with("samples"));
-        let mut runs_of_stores = HashMap::new();
-        reader.each(&sources, |source, Loaded { mut profile, is_difference, .. }| {
+        let (mut runs_of_stores, mut samples) = (HashMap::new(), 0.0);
+        reader.each(&sources, |source, Loaded { mut profile, is_difference, samples: kept, .. }| {
             ensure!(!is_difference, "{} is a difference already", source.name());
+            samples += kept;
             profile.weigh_by_time();
             let column = if wants_counts { 0 } else { profile.metadata.sample_types.len().saturating_sub(1) };
             let run = match store_of(&source.path).filter(|_| source.path != *path) {
@@ -54,11 +57,17 @@ impl Side {
         reader.select(&mut mean).with_context(|| format!("cannot use {name}"))?;
         mean.scale(1.0 / totals.len() as f64)?;
         mean.metadata.duration_ns /= totals.len() as i64;
-        Ok(Self { name, mean, totals, functions, durations, has_store: !runs_of_stores.is_empty() })
+        Ok(Self { name, mean, totals, functions, durations, samples, has_store: !runs_of_stores.is_empty() })
     }
 
     pub fn has_samples(&self) -> bool {
         self.totals.iter().any(|run| run.value != 0.0)
+    }
+
+    /// Of the samples that its runs should have had. 0 if the files do not say, as text does not.
+    pub fn lost_share(&self) -> f64 {
+        let lost = self.mean.metadata.noted_count("lost").unwrap_or(0) as f64;
+        if self.samples > 0.0 { lost / (lost + self.samples) } else { 0.0 }
     }
 
     pub fn runs(&self) -> usize {

@@ -21,11 +21,13 @@ pub struct Loaded {
     pub events: Events,
     /// Before any filter.
     pub is_difference: bool,
+    /// How many were taken, before any filter or `--scale`. 0 if the file does not say.
+    pub samples: f64,
 }
 
 impl Loaded {
     fn new(kind: InputKind, profile: Profile, events: Events) -> Self {
-        Self { kind, is_difference: profile.is_difference(), profile, events }
+        Self { kind, is_difference: profile.is_difference(), profile, events, samples: 0.0 }
     }
 }
 
@@ -94,6 +96,7 @@ impl Reader {
 
     fn shape(&self, source: &Source, mut loaded: Loaded) -> Result<Option<Loaded>> {
         let profile = &mut loaded.profile;
+        loaded.samples = profile.sample_count().unwrap_or(0) as f64 / self.options.scale;
         let (start, length) = (profile.metadata.start_ns, profile.metadata.duration_ns.max(1));
         if self.range != ALL_TIME && start == 0 {
             log::warn!(
