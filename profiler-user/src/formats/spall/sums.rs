@@ -13,7 +13,7 @@ use crate::profile::{
 };
 
 const MAX_THREADS: usize = 1 << 20;
-/// A recording has no more frames than this, so its timeline is always read.
+/// As many as the frames of all of a recording's stacks.
 pub const MAX_PATHS: usize = 1 << 25;
 /// Only if times are kept.
 const MAX_EDGES: usize = 1 << 26;

@@ -105,6 +105,17 @@ fn a_blocked_binary_goes_although_another_has_the_same_function() {
 }
 
 #[test]
+fn samples_stay_samples_when_their_root_is_blocked() {
+    let bytes = written(&[sampled(&[("a", "start;main")], &[(1, 1, 0), (2, 1, 0)])]);
+    let mut timeline = read(&bytes[..], true).unwrap();
+    let mut blocklist = Blocklist::default();
+    blocklist.add("start").unwrap();
+    blocklist.apply(&mut timeline.profile);
+    let profile = read(&written(&[timeline])[..], false).unwrap().profile;
+    assert_eq!((counts(&profile), profile.totals()), ([("a;main".into(), 2)].into(), vec![2, 2 * PERIOD]));
+}
+
+#[test]
 fn version_1_and_spans_left_open_are_read() {
     let mut bytes = stream_header(10_000.0).to_vec();
     bytes[8] = 1;

@@ -70,29 +70,39 @@ fn write_spans(
         location.lines.iter().map(move |line| (&*profile.functions[line.function as usize].name, binary))
     });
     let kept: HashSet<_> = frames.collect();
-    let is_kept = |name: &str, arguments: &str| {
-        let is_marked = arguments.starts_with(CPU_MARK) || arguments.starts_with(COUNT_MARK);
-        let binary = arguments.split_once(' ').filter(|_| is_marked).map_or(arguments, |(_, binary)| binary);
+    let titles = spans.titles.iter().map(|(name, arguments)| {
+        let (mark, binary) = split_mark(arguments);
         // The arguments of a program's own spans name no binary.
-        kept.contains(&(name, binary)) || !is_from_samples && kept.contains(&(name, ""))
-    };
-    let titles: Vec<_> = (spans.titles.iter())
-        .map(|(name, arguments)| is_kept(name, arguments).then(|| (printable(name), printable(arguments))))
-        .collect();
+        let is_kept = kept.contains(&(name, binary)) || !is_from_samples && kept.contains(&(name, ""));
+        (mark, is_kept.then(|| (printable(name), printable(binary))))
+    });
+    let titles: Vec<_> = titles.collect();
     let (samples, suffix) = (part.linked_samples(), if is_from_samples { SAMPLES_SUFFIX } else { "" });
     for (lane, link) in spans.lanes.iter().zip(0..) {
         let Some(sample) = samples.get(&link) else { continue };
         let id = claim(taken, lane.pid, lane.tid);
         let mut buffer = Buffer::new(lane.pid, id, 0);
         write_names(&mut buffer, names(&part.profile, sample), if id == lane.tid { "" } else { suffix });
-        let mut open = Vec::new();
+        // Whether each open span is written, how many are, and the outermost one's mark.
+        let (mut open, mut depth, mut mark) = (Vec::new(), 0, "");
         for edge in &lane.edges {
             match edge.title.map(|title| &titles[title as usize]) {
-                Some(title) => {
+                Some((own_mark, title)) => {
+                    if open.is_empty() {
+                        mark = own_mark;
+                    }
                     open.push(title.is_some());
-                    title.iter().for_each(|(name, arguments)| buffer.begin(edge.time_ns, name, arguments));
+                    if let Some((name, rest)) = title {
+                        // If the outermost span is blocked, the next one must say that these are samples.
+                        let mark = if depth == 0 { mark } else { own_mark };
+                        buffer.begin(edge.time_ns, name, &[mark, rest].concat());
+                        depth += 1;
+                    }
                 }
-                None if open.pop() == Some(true) => buffer.end(edge.time_ns),
+                None if open.pop() == Some(true) => {
+                    buffer.end(edge.time_ns);
+                    depth -= 1;
+                }
                 None => {}
             }
             if buffer.size() > BUFFER_BYTES {
@@ -102,6 +112,12 @@ fn write_spans(
         buffer.drain(|bytes| out.write_all(bytes))?;
     }
     Ok(())
+}
+
+/// The mark with its space, which may be empty, and the rest of a span's arguments.
+fn split_mark(arguments: &str) -> (&str, &str) {
+    let is_marked = arguments.starts_with(CPU_MARK) || arguments.starts_with(COUNT_MARK);
+    arguments.split_at(arguments.find(' ').filter(|_| is_marked).map_or(0, |at| at + 1))
 }
 
 struct Lane<'a> {
