@@ -37,9 +37,14 @@ impl Blocklist {
 
     /// Takes one pattern a line. A `#` at its start or after a space begins a comment.
     pub fn add_file(&mut self, path: &Path) -> Result<()> {
+        let (name, rules_before) = (printable(&path.to_string_lossy()).into_owned(), self.rules.len());
         read_text(path, MAX_FILE_MIB)
             .and_then(|text| self.add_lines(&text))
-            .map_err(|cause| anyhow!("blocklist file {}: {cause}", printable(&path.to_string_lossy())))
+            .map_err(|cause| anyhow!("blocklist file {name}: {cause}"))?;
+        if self.rules.len() == rules_before {
+            log::warn!("blocklist file {name} has no patterns");
+        }
+        Ok(())
     }
 
     fn add_lines(&mut self, text: &str) -> Result<()> {

@@ -32,7 +32,11 @@ impl Rule {
         let shown = printable(pattern);
         let (subject, name) = split_prefix(unquoted(without_separators(pattern)))?;
         let name = unquoted(name);
-        ensure!(pattern.trim().is_empty() || !name.is_empty(), "'{shown}' needs a name after the colon");
+        ensure!(!name.is_empty() || !pattern.contains(':'), "'{shown}' needs a name after the colon");
+        ensure!(
+            !name.contains(['\x1b', '\u{200b}']),
+            "'{shown}' has a colour code or a zero-width space, as pasted text may; type it again"
+        );
         ensure!(
             !has_stray_quote(name),
             "'{shown}' has a stray quote; give one pattern at a time, and write \\\" for a quote in a name"
@@ -85,8 +89,8 @@ pub fn pattern_on(line: &str) -> Option<&str> {
     let end = line.char_indices().map(|(at, _)| at).find(starts_comment).unwrap_or(line.len());
     let pattern = trim_unescaped(&line[..end], char::is_whitespace);
     let pattern = pattern.strip_prefix("- ").unwrap_or(pattern);
-    // A spreadsheet saves an empty row as its separators.
-    (!without_separators(pattern).is_empty()).then_some(pattern)
+    // A spreadsheet saves an empty row as its separators or quotes.
+    (!unquoted(without_separators(pattern)).is_empty()).then_some(pattern)
 }
 
 fn split_prefix(text: &str) -> Result<(Subject, &str)> {

@@ -131,7 +131,7 @@ fn a_line_blocks_what_was_meant() {
         "secret_fn,",
         "secret_fn # why",
         "“secret_fn”",
-        "secret_fn,,\n,,",
+        "secret_fn,,\n,,\n\"\"",
         "secret_fn // why",
     ] {
         assert_eq!(left_by(line), "vault;main web;main;f", "{line}");
@@ -148,6 +148,7 @@ fn a_line_that_is_unclear_is_refused_with_the_cause() {
         ("\"f\", \"g\"", "stray quote"),
         ("[\"f\"]", "stray quote"),
         ("'f", "stray quote"),
+        ("\x1b[1mf\x1b[0m", "colour code"),
         ("comm=vault", "lacks its colon"),
         ("process:vault", "no known prefix"),
         ("comm:/usr/bin/vault", "not its path"),
