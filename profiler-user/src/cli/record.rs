@@ -50,7 +50,7 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
     let facts = Facts::gather();
     doctor::check(&facts, &arguments.kernel)?;
     let mut signals = Signals::catch()?;
-    let (outputs, mut plan) = destinations(&arguments)?;
+    let (outputs, mut plan) = destinations(&arguments, shaper.shown_host())?;
     let outputs = outputs.styled(arguments.style.style());
     let checkpoint = outputs.checkpoint().map(Arc::new);
     if let Some((plan, checkpoint)) = plan.as_mut().zip(checkpoint.clone()) {
@@ -74,7 +74,7 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
     let start_checkpoints = |checkpoint| Checkpoints::start(checkpoint, recording.slicer(), shaper.clone());
     let mut checkpoints =
         checkpoint.clone().filter(|_| windows.is_none()).map(start_checkpoints).transpose()?;
-    summary::announce(scope, &recording, arguments.duration);
+    summary::announce(&shaper, &recording, arguments.duration);
     let mut command = None;
     if let Some(name) = &scope.command {
         let stdout_is_taken = arguments.output.iter().any(Target::is_stdout)
@@ -156,7 +156,7 @@ fn memory_limit(given: Option<u64>) -> u64 {
 }
 
 /// Refuses, before sampling starts, whatever could not be written, stored, served or sent.
-fn destinations(arguments: &RecordArguments) -> Result<(Outputs, Option<Plan>)> {
+fn destinations(arguments: &RecordArguments, host: Option<String>) -> Result<(Outputs, Option<Plan>)> {
     let (targets, stats, owner) = (&arguments.output, arguments.stats.as_deref(), privileges::sudo_caller());
     let collectors = arguments.collectors.prepare()?;
     if collectors.is_empty() && !arguments.service.wants_windows() {
@@ -167,7 +167,7 @@ fn destinations(arguments: &RecordArguments) -> Result<(Outputs, Option<Plan>)> 
         !outputs.needs_times(),
         "a timeline cannot be recorded together with --store, --listen or a collector, whose windows keep no times"
     );
-    let service = privileges::as_user(|| arguments.service.prepare(owner))?;
+    let service = privileges::as_user(|| arguments.service.prepare(owner, host))?;
     let exporter = arguments.collectors.start(collectors, arguments.service.store.as_deref())?.map(Arc::new);
     for collector in exporter.iter().flat_map(|exporter| exporter.counts()) {
         say(format!("Sending to {} at {}", collector.name, collector.url));
