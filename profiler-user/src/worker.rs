@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::sync::Mutex;
-use std::thread;
+use std::thread::{self, JoinHandle};
 
 use rustix::thread::{Pid, gettid};
 
@@ -39,6 +39,13 @@ pub fn dead() -> Vec<String> {
 
 pub fn is_dead(name: &str) -> bool {
     dead().iter().any(|dead| dead == name)
+}
+
+/// Joining a thread that was killed would panic.
+pub fn join(thread: JoinHandle<()>) {
+    if !thread.thread().name().is_some_and(is_dead) {
+        thread.join().ok();
+    }
 }
 
 #[cfg(test)]

@@ -101,7 +101,7 @@ pub struct RecordArguments {
     pub service: super::page::ServiceArguments,
     #[command(flatten)]
     pub collectors: super::collectors::CollectorArguments,
-    /// Keep resident memory plus BPF maps below this, such as 128M; by default, our cgroup's limit
+    /// Keep resident memory plus BPF maps below this, such as 128M; by default, our cgroup's limit or half the machine's memory
     #[arg(long, value_name = "SIZE", value_parser = values::memory_limit, help_heading = "Service")]
     #[arg(allow_hyphen_values = true)]
     pub memory_limit: Option<u64>,

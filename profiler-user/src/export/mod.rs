@@ -33,6 +33,7 @@ use self::queue::Queue;
 use crate::formats::Format;
 use crate::profile::Profile;
 use crate::sync::lock;
+use crate::worker;
 
 /// A spooled window's file name has room for this many.
 const MAX_COLLECTORS: usize = 8;
@@ -85,7 +86,7 @@ impl Exporter {
     fn stop(&self, limit: Duration) {
         self.orders.send_replace(Orders { deadline: Some(Instant::now() + limit) });
         let threads = std::mem::take(&mut *lock(&self.threads));
-        threads.into_iter().for_each(|thread| _ = thread.join());
+        threads.into_iter().for_each(worker::join);
     }
 }
 

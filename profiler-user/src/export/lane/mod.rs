@@ -22,6 +22,7 @@ use super::queue::{Queue, Ticket};
 use super::warnings::Warnings;
 use crate::clock::unix_ns;
 use crate::formats::read_pprof;
+use crate::worker;
 
 enum Outcome {
     Settled(Fate),
@@ -74,6 +75,7 @@ impl Lane {
             Some(())
         };
         let thread = std::thread::Builder::new().name(self.collector.name.clone()).spawn(move || {
+            let _watch = worker::watch();
             runtime.block_on(async {
                 tokio::select! { _ = time_is_up => (), _ = self.run() => () }
             });

@@ -11,16 +11,25 @@ use prost::Message;
 use super::messages;
 use crate::profile::{Function, Label, LabelValue, Location, Profile, Sample, ValueType};
 
-/// Beyond this many frames and locations, thorough compression would keep the user waiting.
-const FAST_COMPRESSION_ABOVE: usize = 500_000;
+/// Beyond this many bytes, thorough compression would keep the user waiting, and could pack a file so tightly that a
+/// reader takes it for a bomb.
+const FAST_COMPRESSION_ABOVE: usize = 2 << 20;
 
 pub(in crate::formats) fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
-    let frames: usize = profile.samples.iter().map(|sample| sample.stack.len()).sum();
-    let is_large = frames + 10 * profile.locations.len() > FAST_COMPRESSION_ABOVE;
+    let is_large = rough_encoded_bytes(profile) > FAST_COMPRESSION_ABOVE;
     let mut writer =
         PprofWriter::new(out, if is_large { Compression::fast() } else { Compression::default() });
     writer.append(profile)?;
     writer.finish()
+}
+
+fn rough_encoded_bytes(profile: &Profile) -> usize {
+    let labels = |sample: &Sample| profile.label_sets[sample.label_set as usize].len();
+    let samples = profile.samples.iter().map(|sample| 2 * sample.stack.len() + 7 * labels(sample));
+    let locations = profile.locations.iter().map(|location| 10 + 8 * location.lines.len());
+    let functions = profile.functions.iter().map(|it| it.name.len() + it.system_name.len());
+    let values = profile.label_sets.iter().flatten().map(|label| label.value.text().len());
+    samples.chain(locations).chain(functions).chain(values).sum()
 }
 
 /// Writes one file from several profiles, so that they need never be in memory together. Protobuf messages that

@@ -16,8 +16,8 @@ const MAX_FILES: usize = 1_000_000;
 const MAX_FOLDER_DEPTH: usize = 32;
 /// Of files that differ only in these, the one that keeps the most comes first.
 const ENDINGS: [&str; 8] = [".pb", ".pprof", ".prof", ".data", ".folded", ".collapsed", ".stacks", ".spall"];
-const NEVER_PROFILES: [&str; 8] =
-    [".old", ".index", ".svg", ".html", ".json", ".md", ".log", "profiler-store"];
+const NEVER_PROFILES: [&str; 9] =
+    [".old", ".checkpoint", ".index", ".svg", ".html", ".json", ".md", ".log", "profiler-store"];
 
 #[derive(Clone, Debug)]
 pub struct Source {
