@@ -10,35 +10,62 @@ use hyper::http::uri::Authority;
 
 use super::reply::Refusal;
 
-#[derive(Default)]
+const STRANGER: &str = "only root, the profiler's own user and the user who called sudo may read profiles here; \
+    connect as one of them, directly or with `ssh -L`, or start the profiler with --listen-token-file FILE \
+    and send that token";
+
+/// Who may read profiles.
+pub enum Audience {
+    /// Whoever sends this token.
+    Token(String),
+    /// The processes of these users, on this machine.
+    Users(Vec<u32>),
+    Anybody,
+}
+
 pub struct Access {
-    pub token: Option<String>,
+    pub audience: Audience,
     /// Names that the server goes by, besides `localhost` and its addresses.
     pub hosts: Vec<String>,
 }
 
 impl Access {
-    pub(super) fn check(&self, path: &str, headers: &HeaderMap) -> Result<(), Refusal> {
+    /// `peer_user` finds who owns the client's socket.
+    pub(super) fn check(
+        &self,
+        path: &str,
+        headers: &HeaderMap,
+        peer_user: impl FnOnce() -> Option<u32>,
+    ) -> Result<(), Refusal> {
         let header = |name: &str| headers.get(name).map(|value| value.to_str().unwrap_or("?"));
         // Another site may link to the page, but must not start recordings or queries.
         if path != "/" && matches!(header("sec-fetch-site"), Some("cross-site" | "same-site")) {
             return Err(Refusal::new(StatusCode::FORBIDDEN, "requests from other sites are refused"));
         }
-        match &self.token {
-            Some(token) => match header(AUTHORIZATION.as_str()).and_then(offered_token) {
+        if let Audience::Token(token) = &self.audience {
+            return match header(AUTHORIZATION.as_str()).and_then(offered_token) {
                 Some(offered) if is_same_secret(&offered, token.as_bytes()) => Ok(()),
                 _ => Err(Refusal::new(
                     StatusCode::UNAUTHORIZED,
                     "send the token as `Authorization: Bearer TOKEN`, or as the password of any user name",
                 )),
-            },
-            // A site whose name has been pointed at this address would count as the page's own origin.
-            None if header(HOST.as_str()).is_none_or(|host| self.is_our_host(host)) => Ok(()),
-            None => Err(Refusal::new(
+            };
+        }
+        // A site whose name has been pointed at this address would count as the page's own origin.
+        if header(HOST.as_str()).is_some_and(|host| !self.is_our_host(host)) {
+            return Err(Refusal::new(
                 StatusCode::FORBIDDEN,
                 "this server does not go by that name; use its address, or add the name with --listen-host",
-            )),
+            ));
         }
+        // Metrics hold no names, and whatever scrapes them runs as a user of its own.
+        if let Audience::Users(users) = &self.audience
+            && path != "/metrics"
+            && !peer_user().is_some_and(|user| users.contains(&user))
+        {
+            return Err(Refusal::new(StatusCode::FORBIDDEN, STRANGER));
+        }
+        Ok(())
     }
 
     fn is_our_host(&self, header: &str) -> bool {

@@ -4,6 +4,7 @@ mod access;
 mod api;
 mod connections;
 mod metrics;
+mod peer;
 mod reply;
 mod routes;
 mod server;
@@ -13,7 +14,7 @@ mod tests;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use access::Access;
+pub use access::{Access, Audience};
 pub use metrics::Metrics;
 pub use server::{Listener, Server};
 

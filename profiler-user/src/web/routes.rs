@@ -32,14 +32,19 @@ impl Routes {
         Self { api: Api::new(&site), site, captures: Arc::new(Semaphore::new(MAX_CAPTURES)) }
     }
 
-    pub async fn answer(&self, request: Request<Incoming>) -> Reply {
-        self.route(request).await.unwrap_or_else(Refusal::into_reply)
+    /// `peer_user` finds who owns the client's socket.
+    pub async fn answer(&self, request: Request<Incoming>, peer_user: impl FnOnce() -> Option<u32>) -> Reply {
+        self.route(request, peer_user).await.unwrap_or_else(Refusal::into_reply)
     }
 
-    async fn route(&self, request: Request<Incoming>) -> Result<Reply, Refusal> {
+    async fn route(
+        &self,
+        request: Request<Incoming>,
+        peer_user: impl FnOnce() -> Option<u32>,
+    ) -> Result<Reply, Refusal> {
         let path = request.uri().path();
         if path != "/healthz" {
-            self.site.access.check(path, request.headers())?;
+            self.site.access.check(path, request.headers(), peer_user)?;
         }
         if ![Method::GET, Method::HEAD].contains(request.method()) {
             return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD are served"));

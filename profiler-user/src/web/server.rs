@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::net::{self, SocketAddr};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -16,6 +16,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Site;
 use super::connections::{Connections, Place};
+use super::peer::SocketTable;
 use super::routes::Routes;
 
 /// Of a request's line and headers.
@@ -48,13 +49,14 @@ impl Listener {
     pub fn serve(self, site: Site) -> Result<Server> {
         let runtime =
             tokio::runtime::Builder::new_current_thread().thread_name("query").enable_all().build()?;
+        let sockets = SocketTable::that_shows(self.address()?);
         let socket = {
             let _inside = runtime.enter();
             TcpListener::from_std(self.0)?
         };
         let (stop, stopping) = watch::channel(());
         let thread = thread::Builder::new().name("web".into()).spawn(move || {
-            runtime.block_on(accept(socket, Arc::new(Routes::new(site)), stopping));
+            runtime.block_on(accept(socket, sockets, Arc::new(Routes::new(site)), stopping));
             runtime.shutdown_background();
         })?;
         Ok(Server { stop, thread: Some(thread) })
@@ -68,13 +70,20 @@ impl Drop for Server {
     }
 }
 
-async fn accept(socket: TcpListener, routes: Arc<Routes>, mut stopping: watch::Receiver<()>) {
+async fn accept(
+    socket: TcpListener,
+    sockets: SocketTable,
+    routes: Arc<Routes>,
+    mut stopping: watch::Receiver<()>,
+) {
     let mut connections = Connections::default();
     loop {
         tokio::select! {
             _ = stopping.changed() => break,
             accepted = socket.accept() => match accepted {
-                Ok((stream, _)) => connections.admit(|place| talk(stream, routes.clone(), place, stopping.clone())),
+                Ok((stream, _)) => {
+                    connections.admit(|place| talk(stream, sockets, routes.clone(), place, stopping.clone()));
+                }
                 // Out of descriptors, most likely.
                 Err(_) => sleep(Duration::from_millis(100)).await,
             },
@@ -84,11 +93,20 @@ async fn accept(socket: TcpListener, routes: Arc<Routes>, mut stopping: watch::R
     _ = timeout(GRACE, connections.closed()).await;
 }
 
-async fn talk(stream: TcpStream, routes: Arc<Routes>, place: Place, mut stopping: watch::Receiver<()>) {
+async fn talk(
+    stream: TcpStream,
+    sockets: SocketTable,
+    routes: Arc<Routes>,
+    place: Place,
+    mut stopping: watch::Receiver<()>,
+) {
     _ = stream.set_nodelay(true);
+    let (Ok(peer), Ok(ours)) = (stream.peer_addr(), stream.local_addr()) else { return };
+    let owner = OnceLock::new();
+    let peer_user = || *owner.get_or_init(|| sockets.owner(peer, ours));
     let answer = service_fn(|request| async {
         let _busy = place.busy();
-        Ok::<_, Infallible>(routes.answer(request).await)
+        Ok::<_, Infallible>(routes.answer(request, peer_user).await)
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIME).max_buf_size(MAX_HEAD_BYTES);

@@ -54,8 +54,13 @@ impl Running {
     }
 
     fn showing(sources: Vec<Source>, token: Option<&str>, health: Result<(), String>) -> Self {
+        let ourselves = Audience::Users(vec![rustix::process::geteuid().as_raw()]);
+        Self::open_to(token.map_or(ourselves, |token| Audience::Token(token.into())), sources, health)
+    }
+
+    fn open_to(audience: Audience, sources: Vec<Source>, health: Result<(), String>) -> Self {
         let listener = Listener::bind(([127, 0, 0, 1], 0).into()).unwrap();
-        let access = Access { token: token.map(Into::into), hosts: vec!["web-1".into()] };
+        let access = Access { audience, hosts: vec!["web-1".into()] };
         let site =
             Site { access, archive: Arc::new(Archive::new(sources)), recorder: Some(Arc::new(Fake(health))) };
         Self { address: listener.address().unwrap(), _server: listener.serve(site).unwrap() }
@@ -114,6 +119,17 @@ fn a_token_guards_all_but_health() {
         [401; 5]
     );
     assert_eq!(["/", "/metrics", "/healthz"].map(|path| server.get(path, LOCAL).0), [401, 401, 200]);
+}
+
+#[test]
+fn other_users_get_only_health_and_metrics() {
+    let another = Audience::Users(vec![rustix::process::geteuid().as_raw() + 1]);
+    let server = Running::open_to(another, Vec::new(), Ok(()));
+    assert_eq!(["/healthz", "/metrics"].map(|path| server.get(path, LOCAL).0), [200; 2]);
+    for path in ["/", "/api/overview", "/download", "/debug/pprof/profile", "/metrics/../download"] {
+        let (status, reason) = server.get(path, LOCAL);
+        assert!(status == 403 && str::from_utf8(&reason).unwrap().contains("--listen-token-file"), "{path}");
+    }
 }
 
 #[test]

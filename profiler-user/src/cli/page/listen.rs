@@ -10,19 +10,20 @@ use crate::cli::terminal::say;
 use crate::cli::tools::usage::WrongUsage;
 use crate::process::procfs::host_name;
 use crate::profile::read_text;
-use crate::web::{Access, Listener};
+use crate::web::{Access, Audience, Listener};
 
 const SERVER: &str = "Server";
 
 #[derive(Args)]
 pub struct ListenArguments {
-    /// Serve the page, /metrics and /healthz on PORT of loopback, or on HOST:PORT. Port 0 picks a free one
+    /// Serve the page, /metrics and /healthz on PORT of loopback, or on HOST:PORT. Port 0 picks a free one.
+    /// Without a token, only root, our own user and whoever called sudo get profiles
     #[arg(long, value_name = "ADDR", value_parser = Address::parse, help_heading = SERVER)]
     pub listen: Option<Address>,
     /// Ask for the token in this file, as a bearer token or as a browser's password
     #[arg(long, value_name = "FILE", help_heading = SERVER)]
     listen_token_file: Option<PathBuf>,
-    /// Serve an address other than loopback to anybody, with no token
+    /// Serve profiles to anybody who can reach the address, which on loopback is every user of this machine
     #[arg(long, help_heading = SERVER)]
     listen_without_token: bool,
     /// Without a token, also answer requests for this host name; repeatable
@@ -76,14 +77,25 @@ impl ListenArguments {
         );
         let listener = Listener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
         let hosts = [host_name(), wanted.host.clone()].into_iter().chain(self.listen_host.clone()).collect();
-        Ok((listener, Access { token, hosts }))
+        let audience = match token {
+            Some(token) => Audience::Token(token),
+            None if self.listen_without_token => Audience::Anybody,
+            None => Audience::Users(trusted_users()),
+        };
+        Ok((listener, Access { audience, hosts }))
     }
+}
+
+/// Root, our own user, and whoever called sudo, also to run us as a user other than root.
+fn trusted_users() -> Vec<u32> {
+    let sudo_caller = std::env::var("SUDO_UID").ok().and_then(|id| id.parse().ok());
+    [0, rustix::process::geteuid().as_raw()].into_iter().chain(sudo_caller).collect()
 }
 
 pub fn announce(listener: &Listener) -> Result<()> {
     let address = listener.address()?;
     say(format!("Listening on http://{address}"));
-    if address.ip().is_loopback() {
+    if address.ip().to_canonical().is_loopback() {
         let (port, host) = (address.port(), host_name());
         say(format!(
             "From another machine: ssh -L {port}:{address} {host}, then open http://localhost:{port}"
