@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
-use super::{CodeKind, Function, Label, Line, Location, Mapping, Metadata, Profile, Sample};
+use super::{CodeKind, Function, Label, Line, Location, Mapping, Metadata, Profile, Sample, Size};
 
 /// Of one stack.
 pub const MAX_DEPTH: usize = 65_536;
@@ -135,6 +135,12 @@ impl Builder {
 
     pub fn stacks(&self) -> usize {
         self.samples.len()
+    }
+
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> u64 {
+        let (stacks, frames) = (self.samples.len(), self.frames);
+        Size { stacks, frames, locations: self.locations.len(), label_sets: self.label_sets.len() }.bytes()
     }
 
     pub fn finish(self, metadata: Metadata) -> Profile {

@@ -103,6 +103,11 @@ impl Merger {
         self.builder.stacks()
     }
 
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> u64 {
+        self.builder.bytes()
+    }
+
     /// Its index, and how far its addresses move: one binary lies elsewhere in each process.
     fn mapping(&mut self, mapping: Mapping) -> (u32, u64) {
         let pages = mapping.limit.saturating_sub(mapping.start).div_ceil(PAGE_BYTES);

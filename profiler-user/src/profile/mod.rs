@@ -18,6 +18,7 @@ mod model;
 mod notes;
 mod printable;
 mod ranking;
+mod size;
 mod text;
 pub mod timeline;
 mod tree;
@@ -36,6 +37,7 @@ pub use model::{
 };
 pub use notes::CgroupLoad;
 pub use printable::printable;
+pub use size::Size;
 pub(crate) use text::read_text;
 pub use tree::{TreeNode, TreeView};
 pub(crate) use values::Rounding;

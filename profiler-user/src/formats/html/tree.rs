@@ -5,7 +5,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use crate::profile::{CodeKind, FrameTable, Profile, printable};
+use crate::profile::{CodeKind, FrameTable, Profile, Sample, printable};
 
 /// The letters are in indexes, and the page knows them.
 const ROOT: &str = "r";
@@ -126,10 +126,18 @@ impl CallTree {
 
     /// Returns the node in which each sample ends.
     pub fn add(&mut self, profile: &Profile) -> Vec<u32> {
+        self.add_up_to(usize::MAX, profile, &profile.samples)
+    }
+
+    /// Like [`Self::add`], but stops after the sample that takes the tree past `max_nodes`.
+    pub fn add_up_to(&mut self, max_nodes: usize, profile: &Profile, samples: &[Sample]) -> Vec<u32> {
         let table = FrameTable::new(profile);
         let mut symbols = vec![None; table.frames.len()];
         let mut processes = vec![None; profile.label_sets.len()];
-        let leaves = profile.samples.iter().map(|sample| {
+        let leaves = samples.iter().map_while(|sample| {
+            if self.nodes.len() > max_nodes {
+                return None;
+            }
             let weight = sample.values.last().map_or(0, |value| value.saturating_abs());
             let mut node = *processes[sample.label_set as usize].get_or_insert_with(|| {
                 profile.text_label(sample, "comm").map_or(0, |name| {
@@ -153,7 +161,7 @@ impl CallTree {
                 node = self.child(node, symbol, line);
                 self.vote(node, line, weight);
             }
-            node
+            Some(node)
         });
         leaves.collect()
     }
