@@ -31,7 +31,12 @@ pub fn unix_ns() -> i64 {
 
 /// When the machine booted, on the wall clock.
 pub fn boot_unix_ns() -> i64 {
-    unix_ns() - nanoseconds(clock_gettime(ClockId::Boottime))
+    unix_ns() - uptime_ns()
+}
+
+/// It includes the time that the machine was suspended.
+pub fn uptime_ns() -> i64 {
+    nanoseconds(clock_gettime(ClockId::Boottime))
 }
 
 /// 0 for a time before the machine booted.

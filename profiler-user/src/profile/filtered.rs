@@ -43,6 +43,11 @@ impl FilteredSum {
         self.sum.stacks()
     }
 
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> u64 {
+        self.sum.bytes()
+    }
+
     pub fn finish(self) -> Profile {
         let is_empty = self.stacks() == 0;
         let Some(waiting) = self.hosts.into_values().flatten().next().filter(|_| is_empty) else {

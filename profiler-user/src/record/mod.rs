@@ -36,6 +36,7 @@ pub use slice::{Slice, Slicer};
 pub use stats::{Blame, Stats, reason, share};
 
 use self::budget::Budget;
+pub use self::budget::release_freed_memory;
 use self::catalog::Catalog;
 use self::cgroups::Cgroups;
 use self::drain::{Drain, Queue};
