@@ -7,19 +7,25 @@ use std::sync::Mutex;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
+use super::budget::QueryBudget;
+use super::entry::Entry;
 use super::index::{Group, Key, Segment};
 use super::layout::ALL_TIME;
 use super::slots::Patience;
-use super::source::{Entry, Source, union};
+use super::source::{Source, union};
 use crate::clock::MILLISECOND_NS;
 use crate::formats::html::{Measure, SOURCE_LABEL};
 use crate::profile::printable;
 use crate::sync::lock;
 
 const MAX_WARNINGS: usize = 100;
+/// What a list of windows' times takes for each.
+pub(super) const TIME_BYTES: usize = size_of::<Range<i64>>();
 
 pub struct Archive {
     pub(super) sources: Vec<Source>,
+    /// Whoever runs queries side by side takes a turn of it for each.
+    pub budget: QueryBudget,
     /// What lies outside is not shown at all.
     range: Range<i64>,
     rule: Option<Rule>,
@@ -104,7 +110,17 @@ impl Part<'_> {
 
 impl Archive {
     pub fn new(sources: Vec<Source>) -> Self {
-        Self { sources, range: ALL_TIME, rule: None, warned: Mutex::default() }
+        Self {
+            sources,
+            budget: QueryBudget::default(),
+            range: ALL_TIME,
+            rule: None,
+            warned: Mutex::default(),
+        }
+    }
+
+    pub fn within(self, budget: QueryBudget) -> Self {
+        Self { budget, ..self }
     }
 
     /// Shows only the windows that overlap `range`, and the samples that `rule` allows.
@@ -160,8 +176,12 @@ impl Archive {
         self.rule.is_some() || !selection.filters.is_empty()
     }
 
-    /// The sources that the selection does not rule out, each with its windows near the range.
-    pub(super) fn listed(&self, selection: &Selection) -> Result<Vec<(usize, Vec<Entry>)>> {
+    /// Calls `visit` with each slot near the range, of the sources that the selection does not rule out.
+    pub(super) fn each_slot(
+        &self,
+        selection: &Selection,
+        mut visit: impl FnMut(usize, &[Entry]) -> Result<()>,
+    ) -> Result<()> {
         let on_source = selection.filters.iter().filter(|filter| filter.key == SOURCE_LABEL);
         let on_source = Selection {
             filters: on_source
@@ -172,8 +192,10 @@ impl Archive {
         let is_wanted = |&source: &usize| {
             self.source_label(source).is_none_or(|name| on_source.allows(&[(SOURCE_LABEL, name)]))
         };
-        let sources = (0..self.sources.len()).filter(is_wanted);
-        sources.map(|source| Ok((source, self.sources[source].entries(&selection.range)?))).collect()
+        for source in (0..self.sources.len()).filter(is_wanted) {
+            self.sources[source].each_slot(&selection.range, &self.budget, |slot| visit(source, slot))?;
+        }
+        Ok(())
     }
 
     pub(super) fn walk(
@@ -182,41 +204,47 @@ impl Archive {
         mut visit: impl FnMut(&Part) -> Result<()>,
     ) -> Result<Coverage> {
         let (mut coverage, mut times, mut measure) = (Coverage::default(), Vec::new(), None);
-        for (source, mut entries) in self.listed(selection)? {
-            entries.sort_by_key(|entry| entry.slot);
-            for slot in entries.chunk_by(|a, b| a.slot == b.slot) {
-                let taken = slot.iter().filter(|entry| self.takes(selection, entry));
-                let mut wanted: BTreeMap<_, _> = taken.map(|entry| (entry.key, entry)).collect();
-                if wanted.is_empty() {
+        let mut for_times = self.budget.reserve_nothing();
+        self.each_slot(selection, |source, slot| {
+            let taken = slot.iter().filter(|entry| self.takes(selection, entry));
+            let wanted: BTreeMap<_, _> = taken.map(|entry| (entry.key, entry)).collect();
+            if wanted.is_empty() {
+                return Ok(());
+            }
+            for_times.resize((times.len() + wanted.len()) * TIME_BYTES)?;
+            let mut counted = BTreeSet::new();
+            for packed in &self.sources[source].segments(slot, &selection.patience, &self.budget)? {
+                selection.patience.check()?;
+                if !packed.windows.iter().any(|window| wanted.contains_key(&window.key)) {
                     continue;
                 }
-                for segment in &self.sources[source].segments(slot, &selection.patience)? {
-                    selection.patience.check()?;
-                    let windows = segment.head.windows.iter().map(|window| {
-                        let Some(entry) = wanted.remove(&window.key) else { return false };
-                        match &window.damage {
-                            Some(why) => self.warn(format!("skipped {}: {why}", entry.name()), &mut coverage),
-                            None => times.push(window.key.start_ns..window.key.end_ns),
-                        }
-                        window.damage.is_none()
-                    });
-                    let windows: Vec<_> = windows.collect();
-                    let Some(theirs) = segment.head.measure.as_ref().filter(|_| windows.contains(&true))
-                    else {
-                        continue;
-                    };
-                    check_same(measure.get_or_insert_with(|| theirs.clone()), theirs)?;
-                    let sets = (0..segment.head.sets.len())
-                        .map(|set| self.allows(selection, source, segment.labels(set)));
-                    visit(&Part {
-                        segment,
-                        source: (source, self.source_label(source)),
-                        windows,
-                        sets: sets.collect(),
-                    })?;
-                }
+                let segment = &Segment::open(packed, &self.budget)?;
+                let windows = segment.head.windows.iter().map(|window| {
+                    let Some(entry) = wanted.get(&window.key) else { return false };
+                    match &window.damage {
+                        _ if window.is_continued => return true,
+                        _ if !counted.insert(window.key) => return false,
+                        Some(why) => self.warn(format!("skipped {}: {why}", entry.name()), &mut coverage),
+                        None => times.push(window.key.start_ns..window.key.end_ns),
+                    }
+                    window.damage.is_none()
+                });
+                let windows: Vec<_> = windows.collect();
+                let Some(theirs) = segment.head.measure.as_ref().filter(|_| windows.contains(&true)) else {
+                    continue;
+                };
+                check_same(measure.get_or_insert_with(|| theirs.clone()), theirs)?;
+                let sets = (0..segment.head.sets.len())
+                    .map(|set| self.allows(selection, source, segment.labels(set)));
+                visit(&Part {
+                    segment,
+                    source: (source, self.source_label(source)),
+                    windows,
+                    sets: sets.collect(),
+                })?;
             }
-        }
+            Ok(())
+        })?;
         let span = times.iter().cloned().reduce(union).unwrap_or_default();
         Ok(Coverage {
             measure: measure.unwrap_or_default(),

@@ -1,35 +1,52 @@
 //! Writes in a folder that another user may own: through its descriptor, and never through a link.
 
 use std::fs::File;
-use std::io::{self, Write};
-use std::os::fd::OwnedFd;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::fchown;
 use std::path::Path;
 
-use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags};
+use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
 const FOLDER: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+const EXISTING: OFlags = OFlags::NOFOLLOW.union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
 const TEMPORARY: [&str; 2] = [".profiler-store-", ".tmp"];
+
+pub(super) const MODE_BITS: u32 = 0o7777;
+const PRIVATE_FILE: u32 = 0o600;
+const PRIVATE_FOLDER: u32 = 0o700;
+pub(super) const SHARED_FILE: u32 = 0o640;
+const SHARED_FOLDER: u32 = 0o2750;
+/// The folders above a store are not its own, so they are made as `mkdir -p` makes them.
+const PARENT_FOLDER: u32 = 0o755;
 
 /// The user and group that new files are given to.
 pub type Owner = Option<(u32, u32)>;
 
 pub(super) struct Folder {
     descriptor: OwnedFd,
-    owner: Owner,
+    pub owner: Owner,
+    /// The group that may read what is made here. Without one, only the owner may.
+    pub shared_with: Option<u32>,
 }
 
 impl Folder {
     pub fn open(path: &Path, owner: Owner) -> io::Result<Self> {
         let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
-        Ok(Self { descriptor: fs::open(path, FOLDER, Mode::empty())?, owner })
+        Ok(Self { descriptor: fs::open(path, FOLDER, Mode::empty())?, owner, shared_with: None })
     }
 
     /// Makes it and its parents, if they are missing.
     pub fn create(path: &Path, owner: Owner) -> io::Result<Self> {
+        Self::create_with_mode(path, owner, PRIVATE_FOLDER)
+    }
+
+    fn create_with_mode(path: &Path, owner: Owner, mode: u32) -> io::Result<Self> {
         match (Self::open(path, owner), path.parent(), path.file_name()) {
             (Err(error), Some(parent), Some(name)) if error.kind() == io::ErrorKind::NotFound => {
-                Self::create(parent, owner)?.create_child(name)
+                let parent = Self::create_with_mode(parent, owner, PARENT_FOLDER)?;
+                parent.make_child(name.as_ref(), mode).map(|(child, _)| child)
             }
             (opened, ..) => opened,
         }
@@ -38,49 +55,88 @@ impl Folder {
     pub fn child(&self, name: impl AsRef<Path>) -> io::Result<Self> {
         let descriptor =
             fs::openat(&self.descriptor, name.as_ref(), FOLDER | OFlags::NOFOLLOW, Mode::empty())?;
-        Ok(Self { descriptor, owner: self.owner })
+        Ok(Self { descriptor, ..*self })
     }
 
-    pub fn create_child(&self, name: impl AsRef<Path>) -> io::Result<Self> {
-        match fs::mkdirat(&self.descriptor, name.as_ref(), Mode::from_raw_mode(0o755)) {
-            Err(Errno::EXIST) => self.child(name),
-            made => {
-                made.map_err(Into::into).and_then(|()| self.child(name)).inspect(|it| it.give(&it.descriptor))
-            }
+    pub fn create_child(&self, name: &str) -> io::Result<Self> {
+        // With the right mode from the start, an owner outside the group needs no chmod, which would clear setgid.
+        let mode = if self.shared_with.is_some() { SHARED_FOLDER & 0o777 } else { PRIVATE_FOLDER };
+        let (child, is_new) = self.make_child(name.as_ref(), mode)?;
+        if is_new {
+            _ = child.protect();
         }
+        Ok(child)
     }
 
-    /// From now on, new files go to whoever owns the folder.
-    pub fn for_its_owner(mut self) -> io::Result<Self> {
-        let status = fs::fstat(&self.descriptor)?;
-        self.owner = Some((status.st_uid, status.st_gid));
-        Ok(self)
+    /// Also says whether it had to be made.
+    fn make_child(&self, name: &Path, mode: u32) -> io::Result<(Self, bool)> {
+        match fs::mkdirat(&self.descriptor, name, Mode::from_raw_mode(mode)) {
+            Err(Errno::EXIST) => return Ok((self.child(name)?, false)),
+            made => made?,
+        }
+        let child = self.child(name)?;
+        child.hand_over();
+        Ok((child, true))
     }
 
     fn give(&self, file: &OwnedFd) {
         if let Some((user, group)) = self.owner {
             // Some file systems have no owners, and the window is still worth having.
-            _ = std::os::unix::fs::fchown(file, Some(user), Some(group));
+            _ = fchown(file, Some(user), Some(self.shared_with.unwrap_or(group)));
         }
+    }
+
+    /// Gives the folder itself to the owner of new files.
+    pub fn hand_over(&self) {
+        self.give(&self.descriptor);
+    }
+
+    pub fn status(&self) -> io::Result<Stat> {
+        Ok(fs::fstat(&self.descriptor)?)
+    }
+
+    /// Sets the folder's own mode.
+    pub fn protect(&self) -> io::Result<()> {
+        set_mode(&self.descriptor, self.shared_with, [PRIVATE_FOLDER, SHARED_FOLDER])
+    }
+
+    /// Sets the mode of a file that was there already, and had this status.
+    pub fn protect_file(&self, name: &str, status: &Stat) -> io::Result<()> {
+        let is_right = match self.shared_with {
+            Some(group) => status.st_mode & MODE_BITS == SHARED_FILE && status.st_gid == group,
+            None => status.st_mode & MODE_BITS == PRIVATE_FILE,
+        };
+        if is_right {
+            return Ok(());
+        }
+        let file = fs::openat(&self.descriptor, name, EXISTING, Mode::empty())?;
+        let (status, folder) = (fs::fstat(&file)?, self.status()?);
+        // Whoever owns the folder could link any file into it, or move one of root's there.
+        if status.st_nlink > 1 || !FileType::from_raw_mode(status.st_mode).is_file() {
+            return Ok(());
+        }
+        let may_share = folder.st_uid == 0 || status.st_uid == folder.st_uid;
+        set_mode(&file, self.shared_with.filter(|_| may_share), [PRIVATE_FILE, SHARED_FILE])
     }
 
     pub fn create_file(&self, name: &str) -> io::Result<File> {
         let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let file = fs::openat(&self.descriptor, name, flags, Mode::from_raw_mode(0o644))?;
+        let file = fs::openat(&self.descriptor, name, flags, Mode::from_raw_mode(PRIVATE_FILE))?;
         self.give(&file);
+        // Some file systems have no modes either.
+        _ = set_mode(&file, self.shared_with, [PRIVATE_FILE, SHARED_FILE]);
         Ok(file.into())
     }
 
     pub fn open_file(&self, name: &str) -> io::Result<File> {
-        let flags = OFlags::RDWR | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        Ok(fs::openat(&self.descriptor, name, flags, Mode::empty())?.into())
+        Ok(fs::openat(&self.descriptor, name, OFlags::RDWR | EXISTING, Mode::empty())?.into())
     }
 
     /// The file appears whole or not at all, even if the power fails.
-    pub fn write(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+    pub fn write(&self, name: &str, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
         let temporary = temporary_name();
         let mut file = self.create_file(&temporary)?;
-        file.write_all(bytes)
+        fill(&mut file)
             .and_then(|()| file.sync_data())
             .and_then(|()| Ok(fs::renameat(&self.descriptor, &temporary, &self.descriptor, name)?))
             .inspect_err(|_| _ = self.remove(&temporary))
@@ -90,14 +146,18 @@ impl Folder {
         fs::statat(&self.descriptor, name, AtFlags::SYMLINK_NOFOLLOW).is_ok()
     }
 
-    /// The regular files, with their sizes.
-    pub fn files(&self) -> io::Result<Vec<(String, u64)>> {
-        let file = |entry: fs::DirEntry| {
-            let status = fs::statat(&self.descriptor, entry.file_name(), AtFlags::SYMLINK_NOFOLLOW).ok()?;
-            let is_regular = FileType::from_raw_mode(status.st_mode) == FileType::RegularFile;
-            is_regular.then_some((entry.file_name().to_str().ok()?.to_owned(), status.st_size as u64))
-        };
-        Ok(Dir::read_from(&self.descriptor)?.map_while(Result::ok).filter_map(file).collect())
+    pub fn names(&self) -> io::Result<impl Iterator<Item = String> + use<>> {
+        let entries = Dir::read_from(&self.descriptor)?.map_while(Result::ok);
+        let names = entries.map(|entry| entry.file_name().to_string_lossy().into_owned());
+        Ok(names.filter(|name| name != "." && name != ".."))
+    }
+
+    /// The regular files. A folder that cannot be read has none.
+    pub fn files(&self) -> impl Iterator<Item = (String, Stat)> {
+        self.names().into_iter().flatten().filter_map(|name| {
+            let status = fs::statat(&self.descriptor, &name, AtFlags::SYMLINK_NOFOLLOW).ok()?;
+            FileType::from_raw_mode(status.st_mode).is_file().then_some((name, status))
+        })
     }
 
     pub fn remove(&self, name: &str) -> io::Result<()> {
@@ -107,6 +167,22 @@ impl Folder {
     pub fn remove_child_if_empty(&self, name: &str) {
         _ = fs::unlinkat(&self.descriptor, name, AtFlags::REMOVEDIR);
     }
+}
+
+/// The file stays private unless it can be given to the group, or another group could read it.
+fn set_mode(file: impl AsFd, shared_with: Option<u32>, [private, shared]: [u32; 2]) -> io::Result<()> {
+    let status = fs::fstat(&file)?;
+    let is_shared =
+        shared_with.is_some_and(|group| status.st_gid == group || fchown(&file, None, Some(group)).is_ok());
+    let mode = if is_shared { shared } else { private };
+    if status.st_mode & MODE_BITS != mode {
+        fs::fchmod(&file, Mode::from_raw_mode(mode))?;
+    }
+    Ok(())
+}
+
+pub(super) fn is_disk_full(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
 }
 
 pub(super) fn temporary_name() -> String {

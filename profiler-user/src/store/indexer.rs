@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::thread::{self, JoinHandle};
 
+use super::budget::QueryBudget;
 use super::slots::Patience;
 use super::source::Source;
 
@@ -16,14 +17,15 @@ pub(super) struct Indexer {
 
 impl Indexer {
     /// A slot that ends while the previous one is still in work is left to the store's readers.
-    pub fn enter(&mut self, store: &Path, slot: i64) {
+    pub fn enter(&mut self, store: &Path, slot: i64, budget: &QueryBudget) {
         let Some(left) = self.slot.replace(slot).filter(|&left| left != slot && self.job.is_none()) else {
             return;
         };
-        let (source, patience) = (Source::store(store, None), self.patience.clone());
+        let (source, patience, budget) = (Source::store(store, None), self.patience.clone(), budget.clone());
         let thread = thread::Builder::new().name("index".into()).spawn(move || {
             give_way();
-            _ = source.index(left, &patience).inspect_err(|error| log::debug!("no index: {error:#}"));
+            let indexed = budget.turn(&patience).and_then(|_turn| source.index(left, &patience, &budget));
+            _ = indexed.inspect_err(|error| log::debug!("no index: {error:#}"));
         });
         self.job = thread.ok().map(|thread| (left, thread));
     }

@@ -15,6 +15,8 @@ use crate::clock::MILLISECOND_NS;
 pub(super) const VERSION: u32 = 1;
 /// Holds the version. The writer keeps it locked.
 pub(super) const MARKER: &str = "profiler-store";
+/// Tells in which order the windows were written. Only the writer needs it.
+pub(super) const ORDER: &str = "profiler-store.order";
 
 pub(super) const HOUR_NS: i64 = 3_600_000 * MILLISECOND_NS;
 /// The windows that start in one slot share an index.
@@ -44,18 +46,32 @@ pub fn store_of(file: &Path) -> Option<&Path> {
 /// The windows that overlap `range`, oldest first. None is opened, and retention may remove one at any time.
 pub fn list(folder: &Path, range: Range<i64>) -> Result<Vec<Window>> {
     let mut windows = Vec::new();
-    for hour in hours(folder)?.into_iter().rev().filter(|&hour| hour < range.end) {
-        let found = windows_in(folder, hour)?;
+    for hour in list_by_hour(folder, range)? {
+        windows.extend(hour?);
+    }
+    Ok(windows)
+}
+
+/// The same, an hour at a time.
+pub(super) fn list_by_hour(
+    folder: &Path,
+    range: Range<i64>,
+) -> Result<impl Iterator<Item = Result<Vec<Window>>>> {
+    let mut hours = hours(folder)?;
+    hours.retain(|&hour| hour < range.end);
+    let mut first = hours.partition_point(|&hour| hour <= range.start);
+    while first > 0 {
+        first -= 1;
         // One writer's windows follow each other, so earlier hours end earlier still.
-        let is_last = found.first().is_some_and(|window| window.end_ns <= range.start);
-        let overlaps = |it: &Window| it.start_ns < range.end && it.end_ns.max(it.start_ns + 1) > range.start;
-        windows.extend(found.into_iter().rev().filter(overlaps));
-        if is_last {
+        if windows_in(folder, hours[first])?.first().is_some_and(|window| window.end_ns <= range.start) {
             break;
         }
     }
-    windows.reverse();
-    Ok(windows)
+    Ok(hours.into_iter().skip(first).map(move |hour| {
+        let mut windows = windows_in(folder, hour)?;
+        windows.retain(|it| it.start_ns < range.end && it.end_ns.max(it.start_ns + 1) > range.start);
+        Ok(windows)
+    }))
 }
 
 /// The starts of the hours that have a folder, oldest first.
@@ -120,7 +136,7 @@ pub(super) fn hour_name(time_ns: i64) -> String {
     spell(time_ns, "%Y-%m-%dT%H")
 }
 
-fn parse_hour(name: &str) -> Option<i64> {
+pub(super) fn parse_hour(name: &str) -> Option<i64> {
     parse_time(name).filter(|&hour| hour_name(hour) == name)
 }
 
@@ -144,6 +160,25 @@ pub(super) fn hour_sum_name(hour: i64) -> String {
     spell(hour, "%Y%m%dT%HZ.index")
 }
 
-pub(super) fn parse_index(name: &str) -> Option<i64> {
+fn parse_index(name: &str) -> Option<i64> {
     parse_time(name.strip_suffix("Z.index")?).filter(|&slot| index_name(slot) == name)
+}
+
+/// A file of the store's, in an hour's folder.
+pub(super) enum StoreFile {
+    Window(Range<i64>),
+    /// With the start of its slot.
+    Index(i64),
+    HourSum,
+}
+
+pub(super) fn parse_file(name: &str, hour: i64) -> Option<StoreFile> {
+    let (start, file) = if let Some(time) = parse_window(name) {
+        (time.start, StoreFile::Window(time))
+    } else if let Some(slot) = parse_index(name) {
+        (slot, StoreFile::Index(slot))
+    } else {
+        return (name == hour_sum_name(hour)).then_some(StoreFile::HourSum);
+    };
+    (floor(start, HOUR_NS) == hour).then_some(file)
 }

@@ -1,13 +1,19 @@
 //! Windows on disk: their layout and retention, their index, and queries over it.
 
 mod archive;
+mod budget;
 mod cache;
+mod entry;
 mod folder;
 mod hours;
 mod index;
 mod indexer;
+mod inventory;
 mod layout;
+mod order;
+mod privacy;
 mod query;
+mod recent;
 mod slots;
 mod source;
 #[cfg(test)]
@@ -15,9 +21,12 @@ pub(crate) mod tests;
 mod writer;
 
 pub use archive::{Archive, Filter, Selection};
+pub use budget::{QueryBudget, Reservation, is_over_budget};
+pub use entry::{Reader, open_regular};
 pub use indexer::give_way;
 pub use layout::{ALL_TIME, is_store, list, store_of};
 pub use query::Point;
+pub use recent::Recent;
 pub use slots::Patience;
-pub use source::{Files, Reader, Recent, Source, open_regular};
+pub use source::{Files, Source};
 pub use writer::{Counts, Retention, Store};

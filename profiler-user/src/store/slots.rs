@@ -7,13 +7,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
+use super::budget::{QueryBudget, is_over_budget};
 use super::cache::Blob;
-use super::folder::Folder;
-use super::index::{Builder, Segment};
+use super::entry::{Entry, open_regular};
+use super::index::{Builder, Packed};
 use super::layout::{HOUR_NS, SLOT_NS, floor, hour_name, index_name};
-use super::source::{Built, Content, Entry, Origin, Source, read_regular};
+use super::privacy;
+use super::source::{Built, Origin, Source};
 use crate::clock::{self, SECOND_NS};
 use crate::sync::lock;
 
@@ -49,12 +51,21 @@ impl Patience {
 
 impl Source {
     /// Segments that hold every one of a slot's `entries`. They may also hold windows that have gone.
-    pub(super) fn segments(&self, entries: &[Entry], patience: &Patience) -> Result<Vec<Segment>> {
+    pub(super) fn segments(
+        &self,
+        entries: &[Entry],
+        patience: &Patience,
+        budget: &QueryBudget,
+    ) -> Result<Vec<Packed>> {
         let Some(last) = entries.last() else { return Ok(Vec::new()) };
         let length = last.key.end_ns - last.key.start_ns;
         let is_over = clock::unix_ns() - LAG_NS > last.slot.saturating_add(SLOT_NS).saturating_add(length);
-        let is_stale = |segments: &[Segment]| self.has_repaired(entries, segments, patience);
-        let saved = || self.saved(last.slot).filter(|it| missing(entries, it).is_empty() && !is_stale(it));
+        // A repair may keep a window's size, so those that were damaged are tried each time.
+        let is_stale = |segments: &[Packed]| {
+            damaged(entries, segments).any(|entry| !patience.has_ended() && self.read(entry, budget).is_ok())
+        };
+        let saved =
+            || self.saved(last.slot, budget).filter(|it| missing(entries, it).is_empty() && !is_stale(it));
         if let Some(segments) = saved() {
             _ = self.built.try_lock().map(|mut built| built.remove(&last.slot));
             return Ok(segments);
@@ -65,59 +76,54 @@ impl Source {
             return Ok(segments);
         }
         let built = all_built.entry(last.slot).or_default();
-        if is_over && !built.is_whole {
+        if is_over && !built.is_whole || is_stale(&built.segments) {
             *built = Built::default();
         }
-        let mut segments = Vec::new();
-        for piece in &built.pieces {
-            segments.extend(Segment::read_all(piece.bytes()?).unwrap_or_default());
-        }
-        if is_stale(&segments) {
-            (*built, segments) = Default::default();
-        }
-        let wanted = missing(entries, &segments);
+        let wanted = missing(entries, &built.segments);
         if !wanted.is_empty() {
-            let (bytes, is_final) = self.build(&wanted, patience)?;
-            let is_saved =
-                is_over && is_final && wanted.len() == entries.len() && self.save(last.slot, &bytes);
-            let piece = Blob::new(bytes);
-            segments
-                .extend(Segment::read_all(piece.bytes()?).context("a profile is too large for the page")?);
+            let (segments, is_final) = self.build(&wanted, patience, budget)?;
+            if is_over && is_final && wanted.len() == entries.len() && self.save(last.slot, &segments) {
+                return Ok(segments);
+            }
             built.is_whole = is_over;
-            built.pieces.extend((!is_saved).then_some(piece));
+            built.segments.extend(segments);
         }
-        Ok(segments)
-    }
-
-    /// A repair may keep a window's size, so those that were damaged are tried each time.
-    fn has_repaired(&self, entries: &[Entry], segments: &[Segment], patience: &Patience) -> bool {
-        let damaged = segments.iter().flat_map(|it| &it.head.windows).filter(|it| it.damage.is_some());
-        let mut damaged = damaged.filter_map(|window| entries.iter().find(|entry| entry.key == window.key));
-        damaged.any(|entry| !patience.has_ended() && self.read(entry).is_ok())
+        Ok(built.segments.clone())
     }
 
     /// For the store's writer, which knows that the slot is over.
-    pub(super) fn index(&self, slot: i64, patience: &Patience) -> Result<()> {
-        let entries: Vec<_> = self.entries(&(slot..slot))?.into_iter().filter(|it| it.slot == slot).collect();
-        let wanted = missing(&entries, &self.saved(slot).unwrap_or_default());
-        if !wanted.is_empty()
-            && let (bytes, true) = self.build(&missing(&entries, &[]), patience)?
-        {
-            self.save(slot, &bytes);
-        }
+    pub(super) fn index(&self, slot: i64, patience: &Patience, budget: &QueryBudget) -> Result<()> {
+        self.each_slot(&(slot..slot), budget, |entries| {
+            if entries[0].slot == slot
+                && !missing(entries, &self.saved(slot, budget).unwrap_or_default()).is_empty()
+                && let (segments, true) = self.build(&missing(entries, &[]), patience, budget)?
+            {
+                self.save(slot, &segments);
+            }
+            Ok(())
+        })?;
         if floor(slot + SLOT_NS, HOUR_NS) > slot {
-            self.sum_hour(floor(slot, HOUR_NS));
+            self.sum_hour(floor(slot, HOUR_NS), budget);
         }
         Ok(())
     }
 
     /// Also says whether anybody would get the same: a window that only we cannot read is not damaged.
-    fn build(&self, entries: &[&Entry], patience: &Patience) -> Result<(Vec<u8>, bool)> {
-        let (mut builder, mut is_final) = (Builder::default(), true);
+    fn build(
+        &self,
+        entries: &[&Entry],
+        patience: &Patience,
+        budget: &QueryBudget,
+    ) -> Result<(Vec<Packed>, bool)> {
+        let (mut builder, mut is_final) = (Builder::within(budget.clone()), true);
+        let _for_builder = budget.reserve(Builder::working_bytes(budget))?;
         for entry in entries {
             patience.check()?;
-            match self.read(entry) {
-                Ok(window) => builder.add(entry.key, &window)?,
+            match self.read(entry, budget) {
+                Ok((window, _memory)) => builder.add(entry.key, &window)?,
+                Err(error) if is_over_budget(&error) => {
+                    return Err(error.context(format!("cannot read {}", entry.name())));
+                }
                 Err(error) => {
                     let kind = error.downcast_ref::<io::Error>().map(io::Error::kind);
                     is_final &= kind.is_none();
@@ -137,37 +143,38 @@ impl Source {
         }
     }
 
-    pub(super) fn saved(&self, slot: i64) -> Option<Vec<Segment>> {
-        self.saved_as(slot, &index_name(slot))
+    pub(super) fn saved(&self, slot: i64, budget: &QueryBudget) -> Option<Vec<Packed>> {
+        self.saved_as(slot, &index_name(slot), budget)
     }
 
-    pub(super) fn saved_as(&self, slot: i64, name: &str) -> Option<Vec<Segment>> {
-        let path = self.indexed_store()?.join(hour_name(slot)).join(name);
-        Segment::read_all(read_regular(&path, MAX_INDEX_BYTES).ok()?.into())
+    /// One that was built with more memory than we have counts as missing, and is built again in smaller segments.
+    pub(super) fn saved_as(&self, slot: i64, name: &str, budget: &QueryBudget) -> Option<Vec<Packed>> {
+        let file = open_regular(&self.indexed_store()?.join(hour_name(slot)).join(name)).ok()?;
+        let length = file.metadata().ok().map(|it| it.len()).filter(|&it| it <= MAX_INDEX_BYTES as u64)?;
+        let segments = Packed::find_all(Blob::Saved { file, length }, budget).ok()?;
+        segments.iter().all(|it| it.working_bytes() <= budget.part(2, usize::MAX)).then_some(segments)
     }
 
-    fn save(&self, slot: i64, bytes: &[u8]) -> bool {
-        self.save_as(slot, &index_name(slot), bytes)
+    fn save(&self, slot: i64, segments: &[Packed]) -> bool {
+        self.save_as(slot, &index_name(slot), segments)
     }
 
-    pub(super) fn save_as(&self, slot: i64, name: &str, bytes: &[u8]) -> bool {
-        let save =
-            |path| Folder::open(path, None)?.child(hour_name(slot))?.for_its_owner()?.write(name, bytes);
-        bytes.len() <= MAX_INDEX_BYTES && self.indexed_store().is_some_and(|path| save(path).is_ok())
-    }
-}
-
-impl Entry {
-    pub(super) fn name(&self) -> String {
-        match &self.content {
-            Content::File(path) => path.display().to_string(),
-            Content::Pprof(_) => "a window".into(),
-        }
+    pub(super) fn save_as(&self, slot: i64, name: &str, segments: &[Packed]) -> bool {
+        let save = |path| {
+            let folder = privacy::folder_for_index(path, slot)?;
+            folder.write(name, |file| segments.iter().try_for_each(|segment| segment.copy_to(file)))
+        };
+        segments.iter().map(Packed::packed_bytes).sum::<usize>() <= MAX_INDEX_BYTES
+            && self.indexed_store().is_some_and(|path| save(path).is_ok())
     }
 }
 
-fn missing<'a>(entries: &'a [Entry], segments: &[Segment]) -> Vec<&'a Entry> {
-    let known: BTreeSet<_> =
-        segments.iter().flat_map(|it| &it.head.windows).map(|window| window.key).collect();
+fn damaged<'a>(entries: &'a [Entry], segments: &[Packed]) -> impl Iterator<Item = &'a Entry> {
+    let damaged = segments.iter().flat_map(|it| &*it.windows).filter(|window| window.damage.is_some());
+    damaged.filter_map(|window| entries.iter().find(|entry| entry.key == window.key))
+}
+
+fn missing<'a>(entries: &'a [Entry], segments: &[Packed]) -> Vec<&'a Entry> {
+    let known: BTreeSet<_> = segments.iter().flat_map(|it| &*it.windows).map(|window| window.key).collect();
     entries.iter().filter(|entry| !known.contains(&entry.key)).collect()
 }

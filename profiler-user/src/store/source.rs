@@ -1,31 +1,25 @@
 //! Where windows come from: a store, memory, or files.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::fs::File;
-use std::io::{self, Read};
+use std::collections::BTreeMap;
+use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex};
 
-use anyhow::{Result, ensure};
-use bytes::Bytes;
-use rustix::fs::{Mode, OFlags};
+use anyhow::Result;
 
-use super::cache::Blob;
-use super::index::{Builder, Key};
-use super::layout::{self, HOUR_NS, SLOT_NS, floor};
-use crate::formats::{Format, MAX_PPROF_BYTES, read_pprof};
+use super::budget::{QueryBudget, Reservation};
+use super::entry::{Content, Entry, Reader, key_of, packed};
+use super::index::{Builder, Key, Packed};
+use super::layout::{self, HOUR_NS, SLOT_NS, Window, floor};
+use super::recent::Recent;
+use crate::clock;
 use crate::profile::{Profile, printable};
-use crate::sync::lock;
 
-/// What is kept of a recording that has no store.
-const RECENT_BYTES: u64 = 16 << 20;
-const RECENT_NS: i64 = HOUR_NS;
 const FILES_IN_A_SLOT: u64 = 60;
-
-/// Reads a file in some way of its own.
-pub type Reader = Arc<dyn Fn(&Path) -> Result<Profile> + Send + Sync>;
+/// What a listed window takes, with its path.
+const ENTRY_BYTES: usize = 256;
 
 pub struct Source {
     pub(super) name: String,
@@ -46,27 +40,10 @@ pub(super) enum Origin {
 
 #[derive(Default)]
 pub(super) struct Built {
-    pub pieces: Vec<Blob>,
+    pub segments: Vec<Packed>,
     /// Whether it was built once the slot was over, rather than window by window.
     pub is_whole: bool,
 }
-
-#[derive(Clone)]
-pub(super) struct Entry {
-    pub key: Key,
-    pub slot: i64,
-    pub content: Content,
-}
-
-#[derive(Clone)]
-pub(super) enum Content {
-    File(PathBuf),
-    Pprof(Bytes),
-}
-
-/// A recording's last windows, as pprof files in memory.
-#[derive(Clone, Default)]
-pub struct Recent(Arc<Mutex<VecDeque<Entry>>>);
 
 /// Makes a source of profiles that are not in a store.
 #[derive(Default)]
@@ -76,31 +53,11 @@ pub struct Files {
     built: BTreeMap<i64, Built>,
 }
 
-fn key_of(profile: &Profile, mark: u64) -> Key {
-    let start_ns = profile.metadata.start_ns.max(0);
-    Key { start_ns, end_ns: start_ns.saturating_add(profile.metadata.duration_ns.max(0)), mark }
-}
-
-fn packed(profile: &Profile) -> io::Result<Bytes> {
-    let mut bytes = Vec::new();
-    Format::Pprof.write(profile, &mut bytes).map(|()| bytes.into_boxed_slice().into())
-}
-
-impl Recent {
-    pub fn add(&self, window: &Profile) {
-        let Ok(bytes) = packed(window) else { return };
-        let (key, mut entries) = (key_of(window, bytes.len() as u64), lock(&self.0));
-        // If the clock has been set back, what now lies in the future goes.
-        entries.retain(|entry| (key.start_ns - RECENT_NS..key.start_ns).contains(&entry.key.start_ns));
-        let mut size = key.mark + entries.iter().map(|entry| entry.key.mark).sum::<u64>();
-        while let Some(oldest) = entries.pop_front_if(|_| size > RECENT_BYTES) {
-            size -= oldest.key.mark;
-        }
-        entries.push_back(Entry { key, slot: floor(key.start_ns, SLOT_NS), content: Content::Pprof(bytes) });
-    }
-}
-
 impl Files {
+    pub fn within(budget: QueryBudget) -> Self {
+        Self { builder: Builder::within(budget), ..Self::default() }
+    }
+
     /// Without a path at which it can be read again, it is kept in memory.
     pub fn add(&mut self, path: Option<&Path>, profile: &Profile) -> Result<()> {
         let number = self.entries.len() as u64;
@@ -117,8 +74,8 @@ impl Files {
     }
 
     fn end_slot(&mut self) -> Result<()> {
-        let pieces = vec![Blob::new(std::mem::take(&mut self.builder).finish()?)];
-        self.built.insert(self.built.len() as i64, Built { pieces, is_whole: true });
+        let segments = self.builder.finish()?;
+        self.built.insert(self.built.len() as i64, Built { segments, is_whole: true });
         Ok(())
     }
 
@@ -153,41 +110,56 @@ impl Source {
         Self::new("memory", Origin::Recent(recent), None)
     }
 
-    /// At least the whole of every slot that `range` touches, oldest first.
-    pub(super) fn entries(&self, range: &Range<i64>) -> Result<Vec<Entry>> {
+    /// Calls `visit` with the entries of each slot that `range` touches, and perhaps of others. Those of a store
+    /// come oldest first, and only an hour's are in memory at once.
+    pub(super) fn each_slot(
+        &self,
+        range: &Range<i64>,
+        budget: &QueryBudget,
+        mut visit: impl FnMut(&[Entry]) -> Result<()>,
+    ) -> Result<()> {
+        let mut visit_all = |mut entries: Vec<Entry>| {
+            let _memory = budget.reserve(entries.len() * ENTRY_BYTES)?;
+            entries.sort_by_key(|entry| entry.slot);
+            entries.chunk_by(|a, b| a.slot == b.slot).try_for_each(&mut visit)
+        };
         let path = match &self.origin {
             Origin::Store(path) => path,
-            Origin::Recent(recent) => return Ok(lock(&recent.0).iter().cloned().collect()),
-            Origin::Files(entries) => return Ok(entries.clone()),
+            Origin::Recent(recent) => return visit_all(recent.entries()),
+            Origin::Files(entries) => return visit_all(entries.clone()),
         };
         let slots = floor(range.start, SLOT_NS).saturating_sub(SLOT_NS)
             ..floor(range.end, SLOT_NS).saturating_add(SLOT_NS);
-        let entries = layout::list(path, slots)?.into_iter().filter_map(|window| {
-            let mark = match window.path.metadata() {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => return None,
-                status => status.map_or(0, |status| status.len()),
-            };
-            let key = Key { start_ns: window.start_ns, end_ns: window.end_ns, mark };
-            Some(Entry { key, slot: floor(key.start_ns, SLOT_NS), content: Content::File(window.path) })
-        });
-        Ok(entries.collect())
+        for windows in layout::list_by_hour(path, slots)? {
+            visit_all(windows?.into_iter().filter_map(entry_of).collect())?;
+        }
+        Ok(())
     }
 
     /// From the first window's start to the last one's end. Forgets the index of what retention has removed.
     pub(super) fn extent(&self) -> Result<Option<Range<i64>>> {
-        let times: Vec<_> = match &self.origin {
+        // Windows from while the clock was ahead must not draw the live view away from the present.
+        let horizon = clock::unix_ns().saturating_add(HOUR_NS);
+        let time = |entry: &Entry| entry.key.start_ns..entry.key.end_ns;
+        let mut times: Vec<_> = match &self.origin {
             Origin::Store(path) => {
                 let hours = layout::hours(path)?;
                 let filled = |&hour: &i64| match layout::windows_in(path, hour) {
                     Ok(windows) if windows.is_empty() => None,
                     listed => Some(listed),
                 };
-                let ends = [hours.iter().find_map(filled), hours.iter().rev().find_map(filled)];
+                let latest_first = hours.iter().rev();
+                let present = latest_first.clone().filter(|&&hour| hour < horizon - HOUR_NS).find_map(filled);
+                let ends = [hours.iter().find_map(filled), present, latest_first.clone().find_map(filled)];
                 let ends = ends.into_iter().flatten().collect::<Result<Vec<_>>>()?;
                 ends.iter().flatten().map(|window| window.start_ns..window.end_ns).collect()
             }
-            _ => self.entries(&layout::ALL_TIME)?.iter().map(|it| it.key.start_ns..it.key.end_ns).collect(),
+            Origin::Recent(recent) => recent.entries().iter().map(time).collect(),
+            Origin::Files(entries) => entries.iter().map(time).collect(),
         };
+        if !self.is_files() && times.iter().any(|time| time.start < horizon) {
+            times.retain(|time| time.start < horizon);
+        }
         let extent = times.into_iter().reduce(union);
         if let (Some(extent), Ok(mut built)) = (&extent, self.built.try_lock()) {
             built.retain(|&slot, _| self.is_files() || slot >= floor(extent.start, SLOT_NS));
@@ -199,32 +171,22 @@ impl Source {
         matches!(self.origin, Origin::Files(_))
     }
 
-    pub(super) fn read(&self, entry: &Entry) -> Result<Profile> {
-        match (&entry.content, &self.reader) {
-            (Content::Pprof(bytes), _) => read_pprof(bytes),
-            (Content::File(path), Some(reader)) => reader(path),
-            (Content::File(path), None) => read_pprof(&read_regular(path, MAX_PPROF_BYTES)?),
-        }
+    /// The reservation covers the profile.
+    pub(super) fn read(&self, entry: &Entry, budget: &QueryBudget) -> Result<(Profile, Reservation)> {
+        entry.read(self.reader.as_ref(), budget)
     }
+}
+
+/// `None` if retention has just removed it.
+fn entry_of(window: Window) -> Option<Entry> {
+    let mark = match window.path.metadata() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return None,
+        status => status.map_or(0, |status| status.len()),
+    };
+    let key = Key { start_ns: window.start_ns, end_ns: window.end_ns, mark };
+    Some(Entry { key, slot: floor(key.start_ns, SLOT_NS), content: Content::File(window.path) })
 }
 
 pub(super) fn union(a: Range<i64>, b: Range<i64>) -> Range<i64> {
     a.start.min(b.start)..a.end.max(b.end)
-}
-
-/// Never waits for a pipe.
-pub fn open_regular(path: &Path) -> Result<File> {
-    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let file = File::from(rustix::fs::open(path, flags, Mode::empty()).map_err(io::Error::from)?);
-    ensure!(file.metadata()?.is_file(), "it is not a regular file");
-    Ok(file)
-}
-
-pub(super) fn read_regular(path: &Path, limit: usize) -> Result<Vec<u8>> {
-    let file = open_regular(path)?;
-    let status = file.metadata()?;
-    ensure!(status.len() <= limit as u64, "it is over the limit of {} MiB", limit >> 20);
-    let mut bytes = Vec::with_capacity(status.len() as usize);
-    file.take(status.len()).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }

@@ -1,19 +1,29 @@
-//! Adds windows to a store, and removes the oldest.
+//! Adds windows to a store, and decides when the oldest must go.
 
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 use std::fs::{File, TryLockError};
 use std::io::{self, ErrorKind, Write};
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-use super::folder::{Folder, Owner, is_temporary, temporary_name};
+use super::budget::QueryBudget;
+use super::folder::{Folder, Owner, is_disk_full, is_temporary, temporary_name};
 use super::indexer::Indexer;
-use super::layout::{self, HOUR_NS, MARKER, SLOT_NS, VERSION, floor, hour_name};
-use crate::clock::{self, MILLISECOND_NS};
+use super::inventory::Inventory;
+use super::layout::{self, ALL_TIME, HOUR_NS, MARKER, SLOT_NS, VERSION, Window, floor, hour_name};
+use super::order::{Uptime, WriteOrder};
+use super::privacy;
+use crate::clock::{MILLISECOND_NS, SECOND_NS};
 use crate::formats::Format;
 use crate::profile::Profile;
+
+/// How often old windows make way for one write to a full disk. The second time allows for the file system's own
+/// blocks. More would wipe the store when something else takes all the room that is freed.
+const EVICTIONS_FOR_A_WRITE: usize = 2;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Retention {
@@ -27,63 +37,83 @@ pub struct Counts {
     /// In the store now, like `bytes`.
     pub windows: u64,
     pub bytes: u64,
-    /// By this process, like the two below.
+    /// Windows that wait in memory until the disk takes them.
+    pub held: u64,
+    /// By this process, like those below.
     pub written: u64,
+    /// Windows that had to give up their place in memory.
     pub failed: u64,
     pub expired: u64,
+    /// Old windows that were removed because the disk was full.
+    pub evicted: u64,
 }
 
 pub struct Store {
     path: PathBuf,
-    owner: Owner,
     root: Folder,
     _lock: File,
     retention: Retention,
-    hours: BTreeMap<i64, Usage>,
-    /// The name of the window that was written last.
-    newest: Option<String>,
+    inventory: Inventory,
+    order: WriteOrder,
+    /// Whether the windows that were there at the start have their place in the order.
+    has_ordered_found: bool,
+    /// Oldest first.
+    held: VecDeque<Encoded>,
     counts: Counts,
     indexer: Indexer,
+    budget: QueryBudget,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Usage {
-    windows: u64,
-    bytes: u64,
-}
-
-/// A window or an index.
-struct Kept {
-    /// An index is of use until the last window of its slot goes, and an hour's sum until its first does.
-    order: i64,
-    /// `None` for an index.
-    end_ns: Option<i64>,
-    name: String,
-    bytes: u64,
+struct Encoded {
+    time: Range<i64>,
+    bytes: Vec<u8>,
 }
 
 impl Store {
     /// Makes the folder if it is missing. `owner` is the user and group of whoever called sudo.
     pub fn open(path: &Path, retention: Retention, owner: Owner) -> Result<Self> {
         let open = || {
-            let root = Folder::create(path, owner)?;
-            layout::check_version(path)?;
-            let _lock = lock(&root)?;
-            let (hours, newest, counts, indexer) = Default::default();
-            let mut store =
-                Self { path: path.into(), owner, root, _lock, retention, hours, newest, counts, indexer };
-            for hour in layout::hours(path)? {
-                store.remove_temporaries(hour);
-                store.measure(hour);
-            }
-            let last_of = |&hour: &i64| layout::windows_in(path, hour).ok()?.pop();
-            if let Some(newest) = store.hours.keys().rev().find_map(last_of) {
-                store.newest = Some(layout::window_name(&(newest.start_ns..newest.end_ns)));
-                store.indexer.enter(path, floor(newest.start_ns, SLOT_NS));
-            }
+            let (root, _lock) = claim(path, owner)?;
+            let order = WriteOrder::load(&root);
+            let (inventory, has_ordered_found, held, counts, indexer, budget) = Default::default();
+            let path = path.to_owned();
+            let mut store = Self {
+                path,
+                root,
+                _lock,
+                retention,
+                inventory,
+                order,
+                has_ordered_found,
+                held,
+                counts,
+                indexer,
+                budget,
+            };
+            store.take_stock()?;
             anyhow::Ok(store)
         };
         open().with_context(|| format!("cannot use {} as a store", path.display()))
+    }
+
+    /// Bounds the memory for indexing, and for the windows that wait for the disk.
+    pub fn within(self, budget: QueryBudget) -> Self {
+        Self { budget, ..self }
+    }
+
+    fn take_stock(&mut self) -> Result<()> {
+        let hours = layout::hours(&self.path)?;
+        self.inventory = Inventory::default();
+        for &hour in &hours {
+            remove_temporaries(&self.root, hour);
+            self.inventory.measure(&self.root, &self.order, hour);
+        }
+        if let Some(latest) =
+            hours.iter().rev().find_map(|&hour| layout::windows_in(&self.path, hour).ok()?.pop())
+        {
+            self.indexer.enter(&self.path, floor(latest.start_ns, SLOT_NS), &self.budget);
+        }
+        Ok(())
     }
 
     pub fn path(&self) -> &Path {
@@ -91,111 +121,173 @@ impl Store {
     }
 
     pub fn counts(&self) -> Counts {
-        let sum = |part: fn(&Usage) -> u64| self.hours.values().map(part).sum();
-        Counts { windows: sum(|it| it.windows), bytes: sum(|it| it.bytes), ..self.counts }
+        let (windows, bytes, held) =
+            (self.inventory.windows(), self.inventory.bytes(), self.held.len() as u64);
+        Counts { windows, bytes, held, ..self.counts }
     }
 
-    /// A window that cannot be written is counted, and the next one is tried afresh.
+    /// A window that cannot be written waits in memory, and is tried again with the next.
     pub fn add(&mut self, window: &Profile) -> Result<()> {
+        self.add_at(window, Uptime::now())
+    }
+
+    pub(super) fn add_at(&mut self, window: &Profile, uptime: Uptime) -> Result<()> {
+        let start = window.metadata.start_ns.max(0);
+        let time = start..start.saturating_add(window.metadata.duration_ns.max(0));
         let mut bytes = Vec::new();
         Format::Pprof.write(window, &mut bytes)?;
+        bytes.shrink_to_fit();
+        self.follow_sharing();
+        self.put_in_order(&time, uptime);
         if let Some(slot) = self.indexer.take_finished() {
-            self.measure(floor(slot, HOUR_NS));
+            self.inventory.measure(&self.root, &self.order, floor(slot, HOUR_NS));
         }
-        // Room is made first, so that the cap holds at every moment if two windows fit.
-        let has_spared = self.expire(bytes.len() as u64);
-        let mut written = self.write(window, &bytes);
-        if written.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
-            // Somebody has removed the store.
-            if let Ok(fresh) = Self::open(&self.path, self.retention, self.owner) {
-                *self = Self { counts: self.counts, ..fresh };
-                written = self.write(window, &bytes);
-            }
-        }
-        if has_spared && written.is_ok() {
-            self.expire(0);
-        }
-        *if written.is_ok() { &mut self.counts.written } else { &mut self.counts.failed } += 1;
-        self.indexer.enter(&self.path, floor(window.metadata.start_ns, SLOT_NS));
-        written.with_context(|| format!("cannot write a window to {}", self.path.display()))
+        self.held.push_back(Encoded { time, bytes });
+        let outcome = self.write_held();
+        self.bound_held();
+        self.indexer.enter(&self.path, floor(start, SLOT_NS), &self.budget);
+        _ = self
+            .order
+            .save(&self.root)
+            .inspect_err(|error| log::debug!("the windows' order is not saved: {error}"));
+        outcome.with_context(|| format!("cannot write a window to {}", self.path.display()))
     }
 
-    fn write(&mut self, window: &Profile, bytes: &[u8]) -> io::Result<()> {
-        let start = window.metadata.start_ns.max(0);
-        let mut time = start..start.saturating_add(window.metadata.duration_ns.max(0));
-        let folder = self.root.create_child(hour_name(start))?;
+    /// The choice to share the store, or to stop that, needs no restart.
+    fn follow_sharing(&mut self) {
+        let chosen = privacy::chosen_group(&self.root);
+        if chosen != self.root.shared_with {
+            self.root.shared_with = chosen;
+            privacy::protect(&self.root, &self.path);
+        }
+    }
+
+    fn put_in_order(&mut self, time: &Range<i64>, uptime: Uptime) {
+        let mut found_until = None;
+        if !std::mem::replace(&mut self.has_ordered_found, true) {
+            if self.order.is_empty()
+                && let Some(last_write) = windows(&self.path, ALL_TIME).filter_map(modified_ns).max()
+            {
+                self.order.start_from(last_write.clamp(0, time.start));
+            }
+            let starts = windows(&self.path, time.start..i64::MAX).map(|window| window.start_ns);
+            found_until = starts.filter(|&start| start > time.start && !self.order.knows(start)).max();
+            self.inventory.forget_times();
+        }
+        if self.order.add(time, uptime, found_until) {
+            self.inventory.forget_times();
+        }
+    }
+
+    /// Returns how it went for the newest.
+    fn write_held(&mut self) -> io::Result<()> {
+        let mut outcome = Ok(());
+        for window in std::mem::take(&mut self.held) {
+            // Another error may have to do with one hour's folder alone.
+            if !outcome.as_ref().is_err_and(is_disk_full) {
+                outcome = self.make_room_and_write(&window);
+            }
+            match outcome {
+                Ok(()) => self.counts.written += 1,
+                Err(_) => self.held.push_back(window),
+            }
+        }
+        outcome
+    }
+
+    fn bound_held(&mut self) {
+        let mut bytes: usize = self.held.iter().map(|window| window.bytes.len()).sum();
+        while self.held.len() > 1 && bytes > self.budget.for_kept_windows() {
+            bytes -= self.held.pop_front().map_or(0, |oldest| oldest.bytes.len());
+            self.counts.failed += 1;
+        }
+    }
+
+    fn make_room_and_write(&mut self, window: &Encoded) -> io::Result<()> {
+        let needed = window.bytes.len() as u64;
+        // Room is made first, so that the cap holds at every moment if two windows fit.
+        self.expire(needed);
+        let mut written = self.write(window);
+        if written.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) && self.reopen().is_ok() {
+            written = self.write(window);
+        }
+        for _ in 0..EVICTIONS_FOR_A_WRITE {
+            if written.as_ref().is_err_and(is_disk_full) {
+                let smaller = self.inventory.bytes().saturating_sub(needed);
+                self.counts.evicted +=
+                    self.inventory.remove_oldest(&self.root, &self.order, |_, bytes| bytes > smaller);
+                written = self.write(window);
+            }
+        }
+        // The window before it had to stay until now.
+        written.map(|()| self.expire(0))
+    }
+
+    /// For when somebody has removed the store.
+    fn reopen(&mut self) -> Result<()> {
+        (self.root, self._lock) = claim(&self.path, self.root.owner)?;
+        self.take_stock()
+    }
+
+    fn write(&mut self, window: &Encoded) -> io::Result<()> {
+        let mut time = window.time.clone();
+        let folder = self.root.create_child(&hour_name(time.start))?;
         // The clock may have been set back.
         while folder.has(&layout::window_name(&time)) {
             time.end += MILLISECOND_NS;
         }
-        let name = layout::window_name(&time);
-        folder.write(&name, bytes)?;
-        self.newest = Some(name);
-        let usage = self.hours.entry(floor(start, HOUR_NS)).or_default();
-        *usage = Usage { windows: usage.windows + 1, bytes: usage.bytes + bytes.len() as u64 };
+        folder.write(&layout::window_name(&time), |file| file.write_all(&window.bytes))?;
+        let written_ms = self.order.written_ms(&time);
+        self.inventory.add_window(floor(time.start, HOUR_NS), window.bytes.len() as u64, written_ms);
         Ok(())
     }
 
-    /// Returns whether the newest window, which stays, was due as well.
-    fn expire(&mut self, room: u64) -> bool {
-        let mut has_spared = false;
-        let age_ns = self.retention.age.map(|age| i64::try_from(age.as_nanos()).unwrap_or(i64::MAX));
-        let limit = age_ns.map_or(i64::MIN, |age| clock::unix_ns().saturating_sub(age));
-        let is_over = |store: &Self| store.counts().bytes + room > store.retention.bytes;
-        for hour in self.hours.keys().copied().collect::<Vec<_>>() {
-            if hour > limit && !is_over(self) {
-                return has_spared;
-            }
-            let (files, folder) = (self.measure(hour), self.root.child(hour_name(hour)));
-            for file in files {
-                if file.end_ns.is_some_and(|end| end > limit) && !is_over(self) {
-                    return has_spared;
-                }
-                if self.newest.as_ref() == Some(&file.name) {
-                    has_spared = true;
-                } else if folder.as_ref().is_ok_and(|folder| folder.remove(&file.name).is_ok()) {
-                    let (usage, windows) =
-                        (self.hours.entry(hour).or_default(), file.end_ns.map_or(0, |_| 1));
-                    *usage = Usage { windows: usage.windows - windows, bytes: usage.bytes - file.bytes };
-                    self.counts.expired += windows;
-                }
-            }
-            self.root.remove_child_if_empty(&hour_name(hour));
-            self.hours.retain(|_, usage| usage.bytes > 0);
-        }
-        has_spared
+    /// Applies the retention, and leaves `room` below its size.
+    fn expire(&mut self, room: u64) {
+        let Retention { age, bytes: max_bytes } = self.retention;
+        let age_ms = age.and_then(|age| i64::try_from(age.as_millis()).ok());
+        let limit_ms = age_ms.map(|age| self.order.now_ms().saturating_sub(age));
+        let is_due =
+            |written_ms, bytes| limit_ms.is_some_and(|limit| written_ms <= limit) || bytes + room > max_bytes;
+        self.counts.expired += self.inventory.remove_oldest(&self.root, &self.order, is_due);
     }
+}
 
-    /// Takes stock of an hour, and returns its files in the order in which they go.
-    fn measure(&mut self, hour: i64) -> Vec<Kept> {
-        let files = self.root.child(hour_name(hour)).and_then(|folder| folder.files()).unwrap_or_default();
-        let ours = files.into_iter().filter_map(|(name, bytes)| {
-            let (order, end_ns) = match layout::parse_window(&name) {
-                Some(time) => (time.start, Some(time.end)),
-                None if name == layout::hour_sum_name(hour) => (hour, None),
-                None => (layout::parse_index(&name)?.saturating_add(SLOT_NS - 1), None),
-            };
-            (floor(order, HOUR_NS) == hour).then_some(Kept { order, end_ns, name, bytes })
-        });
-        let mut ours: Vec<_> = ours.collect();
-        ours.sort_unstable_by_key(|file| file.order);
-        let windows = ours.iter().filter(|file| file.end_ns.is_some()).count() as u64;
-        self.hours.insert(hour, Usage { windows, bytes: ours.iter().map(|file| file.bytes).sum() });
-        ours
-    }
+/// Those that can be listed.
+fn windows(store: &Path, range: Range<i64>) -> impl Iterator<Item = Window> {
+    layout::list_by_hour(store, range).into_iter().flatten().flat_map(Result::unwrap_or_default)
+}
 
-    /// Those that a killed writer left.
-    fn remove_temporaries(&self, hour: i64) {
-        let Ok(folder) = self.root.child(hour_name(hour)) else { return };
-        let files = folder.files().unwrap_or_default();
-        files.iter().filter(|(name, _)| is_temporary(name)).for_each(|(name, _)| _ = folder.remove(name));
-    }
+fn modified_ns(window: Window) -> Option<i64> {
+    let status = window.path.symlink_metadata().ok()?;
+    status.mtime().checked_mul(SECOND_NS as i64)?.checked_add(status.mtime_nsec())
+}
+
+/// Those that a killed writer left.
+fn remove_temporaries(root: &Folder, hour: i64) {
+    let Ok(folder) = root.child(hour_name(hour)) else { return };
+    folder
+        .names()
+        .into_iter()
+        .flatten()
+        .filter(|name| is_temporary(name))
+        .for_each(|name| _ = folder.remove(&name));
+}
+
+/// Makes the store if it is missing, locks it, and sets who may read it.
+fn claim(path: &Path, owner: Owner) -> Result<(Folder, File)> {
+    let mut root = Folder::create(path, owner)?;
+    root.shared_with = privacy::chosen_group(&root);
+    layout::check_version(path)?;
+    let marker = lock(&root)?;
+    privacy::protect(&root, path);
+    Ok((root, marker))
 }
 
 /// A full disk does not stop a restart: room may come.
 fn lock(root: &Folder) -> Result<File> {
     let unless_full = |outcome: io::Result<()>| match outcome {
-        Err(error) if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => Ok(()),
+        Err(error) if is_disk_full(&error) => Ok(()),
         outcome => outcome,
     };
     let probe = temporary_name();

@@ -1,6 +1,6 @@
 //! The page's queries. They take turns, on threads that give way to sampling.
 
-use std::io::Write;
+use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,11 +16,11 @@ use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use super::Site;
+use super::body::{Body, ProfileSum};
 use super::reply::{Parameters, Refusal, Reply, attachment, reply, set};
 use crate::clock::{self, MILLISECOND_NS};
 use crate::formats::Format;
 use crate::process::procfs::host_name;
-use crate::profile::FilteredSum;
 use crate::store::{ALL_TIME, Archive, Filter, Patience, Selection, give_way};
 
 const MAX_QUERIES: usize = 2;
@@ -99,6 +99,7 @@ impl Api {
             if query.is_recording {
                 give_way();
             }
+            let _memory_turn = query.archive.budget.turn(&query.selection.patience)?;
             work(&query)
         });
         match answer.await.context("the query failed")? {
@@ -173,8 +174,8 @@ impl Query {
         Ok(attachment(&format!("profile{}", format.endings()[0]), self.merged(format)?))
     }
 
-    fn merged(&self, format: Format) -> Result<Vec<u8>, Refusal> {
-        let (mut sum, mut file) = (FilteredSum::new(self.archive.is_filtered(&self.selection)), Vec::new());
+    fn merged(&self, format: Format) -> Result<Body, Refusal> {
+        let mut sum = ProfileSum::new(self.archive.is_filtered(&self.selection), &self.archive.budget);
         let outcome = self.archive.each_window(&self.selection, |window| {
             sum.add(window)?;
             ensure!(
@@ -190,8 +191,7 @@ impl Query {
             (Ok(()), 0) => return Err(Refusal::new(StatusCode::NOT_FOUND, "the selection has no samples")),
             (outcome, _) => outcome?,
         }
-        format.write(&sum.finish(), &mut file).context("cannot write the download")?;
-        Ok(file)
+        Ok(sum.into_body(format).context("cannot write the download")?)
     }
 
     fn required(&self, key: &str) -> Result<&str, Refusal> {
@@ -200,16 +200,23 @@ impl Query {
 
     fn json(&self, value: &impl Serialize) -> Result<Reply, Refusal> {
         let encode = || {
-            let text = serde_json::to_vec(value)?;
+            let mut body = Body::within(&self.archive.budget);
             if !self.takes_gzip {
-                return Ok(reply("application/json", text));
+                write_json(value, &mut body)?;
+                return Ok(reply("application/json", body));
             }
-            let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
-            gzip.write_all(&text)?;
+            let mut gzip = GzEncoder::new(body, Compression::fast());
+            write_json(value, &mut gzip)?;
             let mut reply = reply("application/json", gzip.finish()?);
             set(&mut reply, CONTENT_ENCODING, "gzip");
             anyhow::Ok(reply)
         };
         Ok(encode()?)
     }
+}
+
+fn write_json(value: &impl Serialize, out: impl Write) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(64 << 10, out);
+    serde_json::to_writer(&mut out, value)?;
+    out.flush()
 }

@@ -2,6 +2,7 @@
 
 mod access;
 mod api;
+mod body;
 mod connections;
 mod metrics;
 mod peer;
@@ -12,6 +13,7 @@ mod server;
 mod tests;
 
 use std::sync::Arc;
+use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
 pub use access::{Access, Audience};
@@ -21,13 +23,13 @@ pub use server::{Listener, Server};
 use crate::profile::Profile;
 use crate::store::Archive;
 
-/// A running recording, as the server sees it. Only `capture` may block.
+/// A running recording, as the server sees it. Nothing here may block.
 pub trait Recorder: Send + Sync {
     /// Anybody may read the reason.
     fn health(&self) -> Result<(), String>;
     fn metrics(&self, out: &mut Metrics);
-    /// The profile of the next `duration`.
-    fn capture(&self, duration: Duration) -> anyhow::Result<Profile>;
+    /// The slices of the next `duration`, as they come. There is none if the recording has ended.
+    fn capture(&self, duration: Duration) -> Receiver<Arc<Profile>>;
 }
 
 /// What a server offers, and to whom.

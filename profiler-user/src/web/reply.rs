@@ -8,6 +8,7 @@ use hyper::StatusCode;
 use hyper::header::{self, HeaderName, HeaderValue};
 
 use crate::profile::printable;
+use crate::store::is_over_budget;
 
 pub(super) type Reply = hyper::Response<Full<Bytes>>;
 
@@ -51,7 +52,12 @@ impl Refusal {
 
 impl From<anyhow::Error> for Refusal {
     fn from(error: anyhow::Error) -> Self {
-        Self::new(StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}"))
+        let status = if is_over_budget(&error) {
+            StatusCode::SERVICE_UNAVAILABLE
+        } else {
+            StatusCode::INTERNAL_SERVER_ERROR
+        };
+        Self::new(status, format!("{error:#}"))
     }
 }
 
@@ -69,7 +75,7 @@ pub(super) fn reply(content_type: &str, body: impl Into<Bytes>) -> Reply {
     reply
 }
 
-pub(super) fn attachment(file_name: &str, body: Vec<u8>) -> Reply {
+pub(super) fn attachment(file_name: &str, body: impl Into<Bytes>) -> Reply {
     let mut reply = reply("application/octet-stream", body);
     set(&mut reply, header::CONTENT_DISPOSITION, &format!("attachment; filename=\"{file_name}\""));
     reply

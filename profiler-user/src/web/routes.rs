@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use hyper::body::Incoming;
 use hyper::header::{ACCEPT_ENCODING, CONTENT_SECURITY_POLICY};
 use hyper::{Method, Request, StatusCode};
@@ -11,10 +11,13 @@ use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
 use super::api::Api;
+use super::body::{Body, ProfileSum};
 use super::reply::{Parameters, Refusal, Reply, TEXT, attachment, reply, set};
-use super::{Metrics, Site};
+use super::{Metrics, Recorder, Site};
 use crate::formats::Format;
 use crate::formats::html::Document;
+use crate::profile::Profile;
+use crate::store::QueryBudget;
 
 const MAX_CAPTURES: usize = 4;
 const MAX_CAPTURE_SECONDS: f64 = 600.0;
@@ -92,14 +95,25 @@ impl Routes {
                 format!("{MAX_CAPTURES} profiles are being taken already"),
             )
         })?;
+        let budget = self.site.archive.budget.clone();
         let capture = spawn_blocking(move || {
             // The turn lasts as long as the work, even if the client leaves.
-            let (_turn, mut file) = (turn, Vec::new());
-            Format::Pprof.write(&recorder.capture(Duration::from_secs_f64(seconds))?, &mut file)?;
-            anyhow::Ok(file)
+            let _turn = turn;
+            capture(&*recorder, Duration::from_secs_f64(seconds), &budget)
         });
         Ok(attachment("profile.pb.gz", capture.await.context("the recording failed")??))
     }
+}
+
+fn capture(recorder: &dyn Recorder, duration: Duration, budget: &QueryBudget) -> anyhow::Result<Body> {
+    let (mut sum, mut has_begun) = (ProfileSum::new(false, budget), false);
+    for slice in recorder.capture(duration) {
+        let _for_copy = budget.reserve(slice.bytes() as usize)?;
+        sum.add(Profile::clone(&slice))?;
+        has_begun = true;
+    }
+    ensure!(has_begun, "the recording has ended");
+    sum.into_body(Format::Pprof)
 }
 
 fn page() -> Reply {

@@ -8,8 +8,9 @@ use super::*;
 use crate::formats::read_pprof;
 use crate::profile::examples::recording;
 use crate::profile::{CgroupLoad, Sample};
+use crate::store::tests::budget::spread;
 use crate::store::tests::{SECOND, window};
-use crate::store::{Files, Source};
+use crate::store::{Files, QueryBudget, Source};
 
 struct Fake(Result<(), String>);
 
@@ -22,8 +23,14 @@ impl Recorder for Fake {
         out.counter("ticks_total", "Ticks.", &[], 7);
     }
 
-    fn capture(&self, duration: Duration) -> anyhow::Result<Profile> {
-        Ok(recording(&[("app", "main", duration.as_secs() as i64)]))
+    fn capture(&self, duration: Duration) -> mpsc::Receiver<Arc<Profile>> {
+        let (sender, slices) = mpsc::channel();
+        for second in 0..duration.as_secs() as i64 {
+            // After the first half minute, each second brings new stacks.
+            let slice = if second < 30 { recording(&[("app", "main", 1)]) } else { spread(second, 50) };
+            sender.send(slice.into()).unwrap();
+        }
+        slices
     }
 }
 
@@ -55,14 +62,17 @@ impl Running {
 
     fn showing(sources: Vec<Source>, token: Option<&str>, health: Result<(), String>) -> Self {
         let ourselves = Audience::Users(vec![rustix::process::geteuid().as_raw()]);
-        Self::open_to(token.map_or(ourselves, |token| Audience::Token(token.into())), sources, health)
+        Self::open_to(
+            token.map_or(ourselves, |token| Audience::Token(token.into())),
+            Archive::new(sources),
+            health,
+        )
     }
 
-    fn open_to(audience: Audience, sources: Vec<Source>, health: Result<(), String>) -> Self {
+    fn open_to(audience: Audience, archive: Archive, health: Result<(), String>) -> Self {
         let listener = Listener::bind(([127, 0, 0, 1], 0).into()).unwrap();
         let access = Access { audience, hosts: vec!["web-1".into()] };
-        let site =
-            Site { access, archive: Arc::new(Archive::new(sources)), recorder: Some(Arc::new(Fake(health))) };
+        let site = Site { access, archive: Arc::new(archive), recorder: Some(Arc::new(Fake(health))) };
         Self { address: listener.address().unwrap(), _server: listener.serve(site).unwrap() }
     }
 
@@ -124,7 +134,7 @@ fn a_token_guards_all_but_health() {
 #[test]
 fn other_users_get_only_health_and_metrics() {
     let another = Audience::Users(vec![rustix::process::geteuid().as_raw() + 1]);
-    let server = Running::open_to(another, Vec::new(), Ok(()));
+    let server = Running::open_to(another, Archive::new(Vec::new()), Ok(()));
     assert_eq!(["/healthz", "/metrics"].map(|path| server.get(path, LOCAL).0), [200; 2]);
     for path in ["/", "/api/overview", "/download", "/debug/pprof/profile", "/metrics/../download"] {
         let (status, reason) = server.get(path, LOCAL);
@@ -187,4 +197,13 @@ fn a_download_past_the_limit_is_a_bad_request() {
     let sample = |number| Sample { stack: stack(number), label_set: 0, values: vec![1, 1] };
     large.samples = (0..=MAX_DOWNLOAD_STACKS as u32).map(sample).collect();
     assert_eq!(Running::with_windows(vec![large], || ()).get("/download", LOCAL).0, 400);
+}
+
+#[test]
+fn a_capture_that_outgrows_the_budget_fails_alone() {
+    let archive = Archive::new(Vec::new()).within(QueryBudget::new(Some(1 << 20)));
+    let server = Running::open_to(Audience::Anybody, archive, Ok(()));
+    let (status, reason) = server.get("/debug/pprof/profile?seconds=600", LOCAL);
+    assert!(status == 503 && str::from_utf8(&reason).unwrap().contains("memory limit"), "{status}");
+    assert_eq!(server.get("/debug/pprof/profile?seconds=40", LOCAL).0, 200);
 }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
+use super::memory;
 use crate::cli::tools::reading::{self, Loaded, ReadArguments, Reader};
 use crate::formats::html::SOURCE_LABEL;
 use crate::profile::{Label, Profile};
-use crate::store::{self, Archive, Files, Source};
+use crate::store::{self, Archive, Files, QueryBudget, Source};
 
 /// More files than this came from a wildcard, and are one source.
 const MAX_NAMED_FILES: usize = 16;
@@ -21,7 +22,7 @@ pub struct Inputs {
 
 impl Inputs {
     pub fn open(paths: &[PathBuf], arguments: &ReadArguments) -> Result<Self> {
-        let range = arguments.range()?;
+        let (range, budget) = (arguments.range()?, memory::budget_of_reader());
         // The archive chooses by time, since a store is indexed a slot at a time, and by source, which is its own label.
         let mut reading = ReadArguments { since: None, until: None, ..arguments.clone() };
         reading.conditions.retain(|(key, _)| key != SOURCE_LABEL);
@@ -45,14 +46,21 @@ impl Inputs {
             } else {
                 others[files[0].argument].display().to_string()
             };
-            sources.extend(read_files(files, &name, &reader, stores.is_empty() && found.len() == 1)?);
+            sources.extend(read_files(
+                files,
+                &name,
+                &reader,
+                stores.is_empty() && found.len() == 1,
+                &budget,
+            )?);
         }
         let (is_filtered, arguments) = (!arguments.conditions.is_empty(), arguments.clone());
         let passes = move |labels: &[(&str, &str)]| {
             let labels = labels.iter().map(|&(key, value)| Label::text(key, value));
             arguments.passes(&labels.collect::<Vec<_>>())
         };
-        let archive = Archive::new(sources).limited(range, is_filtered.then(|| Box::new(passes) as _));
+        let archive =
+            Archive::new(sources).within(budget).limited(range, is_filtered.then(|| Box::new(passes) as _));
         // A store that cannot be read is refused now.
         archive.extent()?;
         Ok(Self { archive, reader, has_stores: !stores.is_empty() })
@@ -107,8 +115,9 @@ fn read_files(
     name: &str,
     reader: &Arc<Reader>,
     is_alone: bool,
+    budget: &QueryBudget,
 ) -> Result<Vec<Source>> {
-    let (mut files, mut sides) = (Files::default(), None);
+    let (mut files, mut sides) = (Files::within(budget.clone()), None);
     reader.each(found, |file, loaded| {
         let profile = shaped(reader, loaded).with_context(|| format!("cannot use {}", file.name()))?;
         if profile.is_difference() {
@@ -122,7 +131,7 @@ fn read_files(
         return Ok(vec![files.into_source(name, shaping(reader))?]);
     };
     let sources = sides.iter().zip(["base", "new"]).map(|(side, name)| {
-        let mut files = Files::default();
+        let mut files = Files::within(budget.clone());
         files.add(None, side).and_then(|()| files.into_source(name, shaping(reader)))
     });
     sources.collect()

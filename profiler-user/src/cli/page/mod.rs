@@ -3,6 +3,7 @@
 mod history;
 mod inputs;
 mod listen;
+mod memory;
 mod serve;
 mod service;
 
@@ -21,19 +22,8 @@ pub enum Command {
 }
 
 pub fn run(command: Command) -> Result<u8> {
-    keep_freed_memory();
     privileges::as_user(|| match command {
         Command::Serve(arguments) => serve::run(&arguments),
         Command::History(arguments) => history::run(&arguments),
     })
-}
-
-/// A query frees its buffers after each index. glibc would hand them to the kernel each time, which costs a quarter
-/// of the query. A recording does not do this, since it must stay small.
-fn keep_freed_memory() {
-    #[cfg(target_env = "gnu")]
-    for (setting, bytes) in [(libc::M_MMAP_THRESHOLD, 4 << 20), (libc::M_TRIM_THRESHOLD, 32 << 20)] {
-        // SAFETY: has no preconditions.
-        unsafe { libc::mallopt(setting, bytes) };
-    }
 }

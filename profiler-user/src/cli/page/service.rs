@@ -1,6 +1,7 @@
 //! What a recording does with its windows on this host: `--store` and `--listen`.
 
 use std::path::PathBuf;
+use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::listen::{ListenArguments, announce};
+use super::memory;
 use crate::cli::terminal::say;
 use crate::cli::values;
 use crate::profile::Profile;
@@ -19,7 +21,7 @@ const STORE: &str = "Store";
 
 #[derive(Args)]
 pub struct ServiceArguments {
-    /// Keep each window as a pprof file below this folder
+    /// Keep each window as a pprof file below this folder, which only its owner may read
     #[arg(long, value_name = "DIR", help_heading = STORE)]
     store: Option<PathBuf>,
     /// Remove windows that are older than this: 12h, 7d
@@ -73,12 +75,16 @@ impl ServiceArguments {
 }
 
 impl PreparedService {
-    pub fn start(self, recorder: Arc<dyn Recorder>) -> Result<Service> {
+    pub fn start(mut self, recorder: Arc<dyn Recorder>, memory_limit: Option<u64>) -> Result<Service> {
+        let budget = memory::budget_in_recording(memory_limit);
+        self.store = self.store.map(|store| store.within(budget.clone()));
         let counts = Arc::new(Mutex::new(self.store.as_ref().map(Store::counts)));
         let recorder: Arc<dyn Recorder> = Arc::new(WithStore { recorder, counts: counts.clone() });
-        let recent = (self.store.is_none() && self.listener.is_some()).then(Recent::default);
+        let recent =
+            (self.store.is_none() && self.listener.is_some()).then(|| Recent::within(budget.clone()));
         let stored = self.store.iter().map(|store| Source::store(store.path(), None));
-        let archive = Arc::new(Archive::new(stored.chain(recent.clone().map(Source::recent)).collect()));
+        let sources = stored.chain(recent.clone().map(Source::recent)).collect();
+        let archive = Arc::new(Archive::new(sources).within(budget));
         let site = |access| Site { access, archive, recorder: Some(recorder) };
         let server = self.listener.map(|(listener, access)| listener.serve(site(access))).transpose()?;
         Ok(Service { store: self.store, recent, counts, is_failing: false, _server: server })
@@ -86,28 +92,35 @@ impl PreparedService {
 }
 
 impl Service {
-    /// Waits for the disk. A failure is counted, and reported once until a window is written again.
+    /// Waits for the disk. A failure is reported once, until a window is written again.
     pub fn add(&mut self, window: &Profile) {
         self.recent.iter().for_each(|recent| recent.add(window));
         let Some(store) = &mut self.store else { return };
-        let outcome = store.add(window);
+        let (before, outcome, after) = (store.counts(), store.add(window), store.counts());
+        if before.evicted == 0 && after.evicted > 0 {
+            log::warn!(
+                "the disk of {} is full; its oldest windows make room for new ones",
+                store.path().display()
+            );
+        }
         match (std::mem::replace(&mut self.is_failing, outcome.is_err()), outcome) {
-            (false, Err(error)) => log::warn!("{error:#}; windows are lost until that changes"),
-            (true, Ok(())) => {
-                say(format!("The store works again; {} lost so far.", windows(store.counts().failed)))
-            }
+            (false, Err(error)) => log::warn!("{error:#}; windows wait in memory until that changes"),
+            (true, Ok(())) => say(format!("The store works again; {} lost so far.", windows(after.failed))),
             _ => {}
         }
-        *lock(&self.counts) = Some(store.counts());
+        if before.failed == 0 && after.failed > 0 {
+            log::warn!("no more windows can wait in memory for the store; the oldest of them are lost");
+        }
+        *lock(&self.counts) = Some(after);
     }
 
     /// Stops the server, and says what the store got.
     pub fn finish(self) {
         let Some(store) = &self.store else { return };
-        let Counts { written, failed, .. } = store.counts();
+        let Counts { written, failed, held, .. } = store.counts();
         say(format!("Stored {} in {}", windows(written), store.path().display()));
-        if failed > 0 {
-            log::warn!("{} could not be stored", windows(failed));
+        if failed + held > 0 {
+            log::warn!("{} could not be stored", windows(failed + held));
         }
     }
 }
@@ -135,9 +148,11 @@ impl Recorder for WithStore {
             );
         }
         out.counter("profiler_store_expired_total", "Windows that retention removed.", &[], counts.expired);
+        out.counter("profiler_store_evicted_total", "Windows removed for a full disk.", &[], counts.evicted);
+        out.gauge("profiler_store_held_windows", "Windows that wait for the disk.", &[], counts.held);
     }
 
-    fn capture(&self, duration: Duration) -> Result<Profile> {
+    fn capture(&self, duration: Duration) -> Receiver<Arc<Profile>> {
         self.recorder.capture(duration)
     }
 }

@@ -4,21 +4,27 @@ use std::mem::take;
 
 use anyhow::{Result, ensure};
 
-use super::{Head, Key, MAGIC, PREFIX_BYTES, SECTIONS, Segment, Summary, put};
+use super::{Head, Key, MAGIC, MAX_SECTION_BYTES, PREFIX_BYTES, Packed, SECTIONS, Segment, Summary, put};
 use crate::formats::html::{CallTree, LabelTable, Measure, counts_samples, shown_notes};
-use crate::profile::{Profile, printable};
+use crate::profile::{Profile, Sample, printable};
+use crate::store::budget::QueryBudget;
+use crate::store::cache::Blob;
 
-/// A segment ends with the window that passes one of these, which bounds the memory for building it.
+/// A segment ends when it passes one of these, which bounds the memory for building it and for reading it.
+/// A budget lowers each, so that a segment takes a part of it.
 const FULL_ROWS: usize = 400_000;
 const FULL_NODES: usize = 400_000;
 const FULL_LABEL_SETS: usize = 20_000;
 const FULL_TEXT_BYTES: usize = 8 << 20;
 const MAX_SUMMED_NODES: usize = 1_200_000;
+/// What building takes for a node, with its share of rows and names.
+const NODE_BYTES: usize = 128;
 
 #[derive(Default)]
 pub struct Builder {
-    finished: Vec<u8>,
+    finished: Vec<Packed>,
     open: Open,
+    budget: QueryBudget,
 }
 
 #[derive(Default)]
@@ -35,49 +41,104 @@ struct Open {
 }
 
 /// One segment with the stacks and sums of all, and no rows.
-pub fn sum_up(segments: &[Segment], key: Key) -> Result<Vec<u8>> {
-    let (mut open, mut bytes) = (Open::default(), Vec::new());
-    for segment in segments {
-        segment.with_symbols(|symbols| open.add_sums(segment, symbols))?;
+pub fn sum_up(segments: &[Packed], key: Key, budget: &QueryBudget) -> Result<Vec<Packed>> {
+    let (mut open, max_nodes) = (Open::default(), budget.part(3 * NODE_BYTES, MAX_SUMMED_NODES));
+    let _memory = budget.reserve(max_nodes * NODE_BYTES)?;
+    for packed in segments {
+        let segment = Segment::without_windows(packed, budget)?;
+        segment.with_symbols(|symbols| open.add_sums(&segment, symbols, max_nodes))?;
+        ensure!(open.tree.text_bytes() <= budget.part(32, MAX_SECTION_BYTES), "too many names to sum");
     }
     open.head.windows.push(Summary { key, ..Summary::default() });
-    open.write(&mut bytes).map(|()| bytes)
+    open.pack(budget)
+}
+
+fn full_nodes(budget: &QueryBudget) -> usize {
+    budget.part(4 * NODE_BYTES, FULL_NODES)
 }
 
 impl Builder {
+    pub fn within(budget: QueryBudget) -> Self {
+        Self { budget, ..Self::default() }
+    }
+
+    /// What a builder takes beside the window in hand.
+    pub fn working_bytes(budget: &QueryBudget) -> usize {
+        full_nodes(budget) * NODE_BYTES
+    }
+
     pub fn add(&mut self, key: Key, window: &Profile) -> Result<()> {
         let measure = Measure::of(&window.metadata);
-        if self.open.is_full() || self.open.head.measure.as_ref().is_some_and(|ours| *ours != measure) {
-            take(&mut self.open).write(&mut self.finished)?;
+        let (mut summary, mut rest) = (summary_of(key, window), &window.samples[..]);
+        loop {
+            if self.is_full() || self.open.head.measure.as_ref().is_some_and(|ours| *ours != measure) {
+                self.end_segment()?;
+            }
+            self.open.head.measure = Some(measure.clone());
+            rest = self.open.add(summary, window, rest, full_nodes(&self.budget));
+            if rest.is_empty() {
+                return Ok(());
+            }
+            summary = Summary { key, is_continued: true, ..Summary::default() };
         }
-        self.open.head.measure = Some(measure);
-        self.open.add(key, window);
-        Ok(())
     }
 
     pub fn add_damaged(&mut self, key: Key, why: String) {
         self.open.head.windows.push(Summary { key, damage: Some(why), ..Summary::default() });
     }
 
-    pub fn finish(mut self) -> Result<Vec<u8>> {
-        self.open.write(&mut self.finished)?;
-        self.finished.shrink_to_fit();
-        Ok(self.finished)
+    /// Returns the segments so far, and starts afresh.
+    pub fn finish(&mut self) -> Result<Vec<Packed>> {
+        self.end_segment().map(|()| take(&mut self.finished))
+    }
+
+    fn is_full(&self) -> bool {
+        let Self { open, budget, .. } = self;
+        open.rows.len() > budget.part(512, FULL_ROWS)
+            || open.tree.nodes.len() > full_nodes(budget)
+            || open.tree.text_bytes() > budget.part(48, FULL_TEXT_BYTES)
+            || open.labels.sets.len() > budget.part(16 << 10, FULL_LABEL_SETS)
+            || open.group_ends.len() > budget.part(1024, FULL_ROWS)
+    }
+
+    fn end_segment(&mut self) -> Result<()> {
+        self.finished.extend(take(&mut self.open).pack(&self.budget)?);
+        Ok(())
+    }
+}
+
+fn summary_of(key: Key, window: &Profile) -> Summary {
+    let metadata = &window.metadata;
+    let noted = |key| metadata.noted_count(key).unwrap_or(0);
+    let throttled = metadata.cgroup_loads().filter(|load| load.throttled_ns > 0);
+    Summary {
+        key,
+        start_ns: metadata.start_ns,
+        duration_ns: metadata.duration_ns,
+        host: printable(metadata.notes("host").next().unwrap_or_default()).into(),
+        period: metadata.period,
+        lost: noted("lost"),
+        late_ticks: noted("late_ticks"),
+        stalled_ns: noted("stalled_ns"),
+        throttled: throttled.map(|load| (printable(&load.path).into(), load.throttled_ns)).collect(),
+        ..Summary::default()
     }
 }
 
 impl Open {
-    fn is_full(&self) -> bool {
-        self.rows.len() > FULL_ROWS
-            || self.tree.nodes.len() > FULL_NODES
-            || self.tree.text_bytes() > FULL_TEXT_BYTES
-            || self.labels.sets.len() > FULL_LABEL_SETS
-    }
-
-    fn add(&mut self, key: Key, window: &Profile) {
+    /// Adds some of a window's samples, and returns those for which the tree had no room.
+    fn add<'a>(
+        &mut self,
+        summary: Summary,
+        window: &Profile,
+        samples: &'a [Sample],
+        max_nodes: usize,
+    ) -> &'a [Sample] {
         let (metadata, sets) = (&window.metadata, self.labels.add(window, None));
         let counts = counts_samples(metadata);
-        let samples = window.samples.iter().zip(self.tree.add(window)).map(|(sample, node)| {
+        let leaves = self.tree.add_up_to(max_nodes, window, samples);
+        let (samples, rest) = samples.split_at(leaves.len());
+        let samples = samples.iter().zip(leaves).map(|(sample, node)| {
             let [count, value] = [sample.values.first().filter(|_| counts), sample.values.last()];
             (sets[sample.label_set as usize], node, *count.unwrap_or(&0), *value.unwrap_or(&0))
         });
@@ -94,27 +155,14 @@ impl Open {
                 put(&mut self.groups, number);
             }
         }
-        let noted = |key| metadata.noted_count(key).unwrap_or(0);
-        let throttled = metadata.cgroup_loads().filter(|load| load.throttled_ns > 0);
         self.head.notes = shown_notes(metadata);
-        self.head.windows.push(Summary {
-            key,
-            damage: None,
-            start_ns: metadata.start_ns,
-            duration_ns: metadata.duration_ns,
-            host: printable(metadata.notes("host").next().unwrap_or_default()).into(),
-            period: metadata.period,
-            lost: noted("lost"),
-            late_ticks: noted("late_ticks"),
-            stalled_ns: noted("stalled_ns"),
-            throttled: throttled.map(|load| (printable(&load.path).into(), load.throttled_ns)).collect(),
-            groups: self.group_ends.len() - earlier_groups,
-        });
+        self.head.windows.push(Summary { groups: self.group_ends.len() - earlier_groups, ..summary });
+        rest
     }
 
-    fn add_sums(&mut self, segment: &Segment, symbols: &[(&str, &str)]) -> Result<()> {
+    fn add_sums(&mut self, segment: &Segment, symbols: &[(&str, &str)], max_nodes: usize) -> Result<()> {
         let stacks = segment.stacks(symbols.len())?;
-        ensure!(self.tree.nodes.len() + stacks.parent.len() <= MAX_SUMMED_NODES, "too many stacks to sum");
+        ensure!(self.tree.nodes.len() + stacks.parent.len() <= max_nodes, "too many stacks to sum");
         let own = segment.sums(&stacks, |_| true)?;
         let mut totals = own.clone();
         for node in (1..own.len()).rev() {
@@ -139,7 +187,11 @@ impl Open {
         Ok(())
     }
 
-    fn write(mut self, out: &mut Vec<u8>) -> Result<()> {
+    fn pack(self, budget: &QueryBudget) -> Result<Vec<Packed>> {
+        Packed::find_all(Blob::new(self.encode()?, budget)?, budget)
+    }
+
+    fn encode(mut self) -> Result<Vec<u8>> {
         let (nodes, places) = preorder(&self.tree);
         let (mut rows, mut start, mut own) = (Vec::new(), 0, vec![0i64; places.len()]);
         self.summed.iter().zip(&places).for_each(|(&value, &place)| own[place as usize] = value);
@@ -164,21 +216,17 @@ impl Open {
 
         let sections: [_; SECTIONS] =
             [serde_json::to_vec(&self.head)?, self.groups, symbols.into(), nodes, rows, sums];
-        let start = out.len();
-        out.extend(MAGIC);
-        out.resize(start + PREFIX_BYTES, 0);
-        for (section, place) in sections.iter().zip((start + MAGIC.len() + 4..).step_by(4)) {
-            ensure!(
-                section.len() <= super::segment::MAX_SECTION_BYTES,
-                "a profile is too large for the page"
-            );
+        let mut out = MAGIC.to_vec();
+        out.resize(PREFIX_BYTES, 0);
+        for (section, place) in sections.iter().zip((MAGIC.len() + 4..).step_by(4)) {
+            ensure!(section.len() <= MAX_SECTION_BYTES, "a profile is too large for the page");
             let packed = zstd::bulk::compress(section, 1)?;
             out[place..place + 4].copy_from_slice(&(packed.len() as u32).to_le_bytes());
             out.extend(packed);
         }
-        let (checksum, rest) = out[start + MAGIC.len()..].split_at_mut(4);
+        let (checksum, rest) = out[MAGIC.len()..].split_at_mut(4);
         checksum.copy_from_slice(&crc32fast::hash(rest).to_le_bytes());
-        Ok(())
+        Ok(out)
     }
 }
 

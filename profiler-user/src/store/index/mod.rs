@@ -4,20 +4,25 @@
 //! each stack once for the segment, and each sample as two numbers.
 
 mod build;
+mod packed;
 mod segment;
 
 use anyhow::{Context, Result};
 pub(super) use build::{Builder, sum_up};
+pub(super) use packed::Packed;
 pub(super) use segment::{Group, Segment, Stacks};
 use serde::{Deserialize, Serialize};
 
 use crate::formats::html::Measure;
 
 /// Changes with the format. An index that starts otherwise is built again.
-const MAGIC: &[u8; 8] = b"PROFIDX2";
+const MAGIC: &[u8; 8] = b"PROFIDX3";
+/// Version 2 differs only in that no window goes on in the next segment.
+const READABLE_MAGICS: [&[u8; 8]; 2] = [MAGIC, b"PROFIDX2"];
 /// The magic, a CRC-32 of the rest of the segment, and the length of each section.
 const PREFIX_BYTES: usize = MAGIC.len() + 4 + 4 * SECTIONS;
 const SECTIONS: usize = 6;
+const MAX_SECTION_BYTES: usize = 256 << 20;
 
 /// Each is compressed with zstd. All but the head and the symbols are varints.
 #[derive(Clone, Copy)]
@@ -61,6 +66,9 @@ pub(super) struct Summary {
     pub key: Key,
     /// Why it could not be read.
     pub damage: Option<String>,
+    /// Whether it only adds samples to a window that filled the previous segment.
+    #[serde(default)]
+    pub is_continued: bool,
     /// Exact, unlike the key's.
     pub start_ns: i64,
     pub duration_ns: i64,

@@ -1,16 +1,15 @@
 //! Reads segments. Every number is checked, since whoever owns the store may have written it.
 
 use anyhow::Result;
-use bytes::{Buf, Bytes};
 
-use super::{Head, MAGIC, Numbers, PREFIX_BYTES, SECTIONS, Section, Summary, sound};
-
-pub(super) const MAX_SECTION_BYTES: usize = 256 << 20;
+use super::{Head, MAX_SECTION_BYTES, Numbers, Packed, Section, Summary, sound};
+use crate::store::budget::{QueryBudget, Reservation};
 
 pub struct Segment {
     pub head: Head,
-    pub checksum: u32,
-    sections: [Bytes; SECTIONS],
+    pub packed: Packed,
+    /// It covers what a query unpacks and computes while it has the segment.
+    _memory: Reservation,
 }
 
 /// A window's samples that have one label set.
@@ -31,40 +30,18 @@ pub struct Stacks {
 }
 
 impl Segment {
-    /// `None` if the bytes are damaged, or of another version.
-    pub fn read_all(mut bytes: Bytes) -> Option<Vec<Self>> {
-        let mut segments = Vec::new();
-        while !bytes.is_empty() {
-            let mut prefix = bytes.get(..PREFIX_BYTES)?.strip_prefix(MAGIC)?;
-            let checksum = prefix.get_u32_le();
-            let lengths = [(); SECTIONS].map(|()| prefix.get_u32_le() as usize);
-            let checked = bytes.get(MAGIC.len() + 4..PREFIX_BYTES + lengths.iter().sum::<usize>())?;
-            (crc32fast::hash(checked) == checksum).then_some(())?;
-            bytes.advance(PREFIX_BYTES);
-            let mut segment =
-                Self { head: Head::default(), checksum, sections: lengths.map(|it| bytes.split_to(it)) };
-            segment.head = serde_json::from_slice(&segment.unpack(Section::Head).ok()?).ok()?;
-            let Head { pairs, sets, .. } = &segment.head;
-            sets.iter().flatten().all(|&pair| (pair as usize) < pairs.len()).then_some(())?;
-            segments.push(segment);
-        }
-        Some(segments)
+    pub fn open(packed: &Packed, budget: &QueryBudget) -> Result<Self> {
+        let mut segment = Self::without_windows(packed, budget)?;
+        segment.head = sound(serde_json::from_slice(&packed.unpack(Section::Head)?).ok())?;
+        let Head { pairs, sets, .. } = &segment.head;
+        sound(sets.iter().flatten().all(|&pair| (pair as usize) < pairs.len()).then_some(()))?;
+        Ok(segment)
     }
 
     /// Its stacks and their sums, whatever is asked for.
-    pub fn without_windows(&self) -> Self {
-        Self { head: Head::default(), checksum: self.checksum, sections: self.sections.clone() }
-    }
-
-    pub fn packed_bytes(&self) -> usize {
-        self.sections.iter().map(Bytes::len).sum()
-    }
-
-    fn unpack(&self, section: Section) -> Result<Vec<u8>> {
-        let packed = &self.sections[section as usize];
-        let size = zstd::zstd_safe::get_frame_content_size(packed).ok().flatten();
-        let size = sound(size.filter(|&size| size <= MAX_SECTION_BYTES as u64))?;
-        sound(zstd::bulk::decompress(packed, size as usize).ok())
+    pub fn without_windows(packed: &Packed, budget: &QueryBudget) -> Result<Self> {
+        let _memory = budget.reserve(packed.working_bytes())?;
+        Ok(Self { head: Head::default(), packed: packed.clone(), _memory })
     }
 
     pub fn label(&self, set: usize, key: &str) -> Option<&str> {
@@ -80,7 +57,7 @@ impl Segment {
 
     /// By window.
     pub fn groups(&self) -> Result<Vec<Group>> {
-        let section = self.unpack(Section::Groups)?;
+        let section = self.packed.unpack(Section::Groups)?;
         let mut numbers = Numbers(section.iter());
         let windows = self.head.windows.iter().enumerate();
         let windows =
@@ -95,7 +72,7 @@ impl Segment {
 
     /// Calls `look` with each symbol's key and file.
     pub fn with_symbols<T>(&self, look: impl FnOnce(&[(&str, &str)]) -> Result<T>) -> Result<T> {
-        let text = sound(String::from_utf8(self.unpack(Section::Symbols)?).ok())?;
+        let text = sound(String::from_utf8(self.packed.unpack(Section::Symbols)?).ok())?;
         let mut start = 0;
         let symbols = memchr::memchr_iter(b'\n', text.as_bytes()).map(|end| {
             let line = &text[std::mem::replace(&mut start, end + 1)..end];
@@ -107,7 +84,7 @@ impl Segment {
     }
 
     pub fn stacks(&self, symbols: usize) -> Result<Stacks> {
-        let section = self.unpack(Section::Nodes)?;
+        let section = self.packed.unpack(Section::Nodes)?;
         let (mut numbers, mut path) = (Numbers(section.iter()), vec![0]);
         let [parent, symbol, line] = [(); 3].map(|()| {
             let mut column = Vec::with_capacity(1 + section.len() / 3);
@@ -132,7 +109,7 @@ impl Segment {
     pub fn sums(&self, stacks: &Stacks, wanted: impl Fn(&Group) -> bool) -> Result<Vec<i64>> {
         let mut sums = vec![0i64; stacks.parent.len()];
         if self.groups()?.iter().all(&wanted) {
-            let section = self.unpack(Section::Sums)?;
+            let section = self.packed.unpack(Section::Sums)?;
             let mut numbers = Numbers(section.iter());
             sound(sums.iter_mut().try_for_each(|sum| numbers.next().map(|value| *sum = value)))?;
         } else {
@@ -148,7 +125,7 @@ impl Segment {
         wanted: impl Fn(&Group) -> bool,
         mut row: impl FnMut(usize, usize, i64),
     ) -> Result<()> {
-        let (section, nodes) = (self.unpack(Section::Rows)?, stacks.parent.len());
+        let (section, nodes) = (self.packed.unpack(Section::Rows)?, stacks.parent.len());
         let mut numbers = Numbers(section.iter());
         sound(self.groups()?.iter().try_for_each(|group| {
             let (is_wanted, mut node) = (wanted(group), 0);

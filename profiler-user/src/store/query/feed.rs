@@ -1,30 +1,29 @@
-//! Hands segments to the thread that adds them, and whole hours as their sums.
+//! Hands segments to whatever adds them, and whole hours as their sums.
 
-use std::sync::mpsc::SyncSender;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use foldhash::quality::RandomState;
 
 use super::addend::Addend;
-use crate::store::archive::Part;
-use crate::store::index::{Group, Segment};
+use crate::store::archive::{Archive, Part};
+use crate::store::index::{Group, Packed, Segment};
 use crate::store::layout::{HOUR_NS, floor};
-use crate::store::source::Source;
 
 const MAX_HELD: usize = 24;
 
 pub(super) struct Feed<'a> {
-    pub sources: &'a [Source],
+    pub archive: &'a Archive,
     pub hasher: RandomState,
-    pub sender: SyncSender<Addend>,
+    pub add: &'a mut dyn FnMut(Addend) -> Result<()>,
     /// The source and the hour of the segments that are held, all of whose samples are wanted.
     pub hour: (usize, i64),
-    pub held: Vec<Segment>,
+    pub held: Vec<Packed>,
 }
 
 impl Feed<'_> {
     pub fn take(&mut self, part: &Part, is_whole: bool) -> Result<()> {
-        let Some(first) = part.segment.head.windows.first().filter(|_| is_whole) else {
+        // With little memory, an hour's sum seldom fits, and the held segments would be opened beside this one.
+        let may_wait = is_whole && !self.archive.budget.is_tight();
+        let Some(first) = part.segment.head.windows.first().filter(|_| may_wait) else {
             return self.send(part.segment, |group| part.takes(group));
         };
         let hour = (part.source.0, floor(first.key.start_ns, HOUR_NS));
@@ -32,17 +31,21 @@ impl Feed<'_> {
             self.end_hour()?;
         }
         self.hour = hour;
-        self.held.push(part.segment.without_windows());
+        self.held.push(part.segment.packed.clone());
         Ok(())
     }
 
     pub fn end_hour(&mut self) -> Result<()> {
-        let ((source, hour), held) = (self.hour, std::mem::take(&mut self.held));
-        let segments = self.sources.get(source).map(|source| source.condensed(hour, held));
-        segments.iter().flatten().try_for_each(|segment| self.send(segment, |_| true))
+        let ((source, hour), held, budget) =
+            (self.hour, std::mem::take(&mut self.held), &self.archive.budget);
+        let segments = self.archive.sources.get(source).map(|source| source.condensed(hour, held, budget));
+        for packed in segments.iter().flatten() {
+            self.send(&Segment::without_windows(packed, budget)?, |_| true)?;
+        }
+        Ok(())
     }
 
-    fn send(&self, segment: &Segment, wanted: impl Fn(&Group) -> bool) -> Result<()> {
-        self.sender.send(Addend::new(segment, wanted, &self.hasher)?).ok().context("cannot add an index")
+    fn send(&mut self, segment: &Segment, wanted: impl Fn(&Group) -> bool) -> Result<()> {
+        (self.add)(Addend::new(segment, wanted, &self.hasher)?)
     }
 }

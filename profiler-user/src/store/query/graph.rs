@@ -3,14 +3,15 @@
 use std::sync::mpsc::sync_channel;
 use std::thread;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::Serialize;
 
-use super::addend::add;
+use super::addend::{Addend, add};
 use super::feed::Feed;
-use super::sums::{Sums, threshold};
+use super::sums::{SYMBOL_BYTES, Sums, threshold};
 use crate::formats::html::Columns;
 use crate::store::archive::{Archive, Coverage, Selection};
+use crate::store::budget::Reservation;
 
 /// Past this many, the lightest nodes are left out, and counted in their parents.
 const MAX_NODES: usize = 110_000;
@@ -18,6 +19,8 @@ const MAX_NODES: usize = 110_000;
 const SLACK: usize = 8;
 /// Functions that are listed although none of their nodes is left.
 const MAX_OTHER_FUNCTIONS: usize = 10_000;
+/// What a node takes in the answer.
+const SHOWN_NODE_BYTES: usize = 28;
 
 #[derive(Serialize)]
 pub struct Graph {
@@ -34,6 +37,8 @@ pub struct Graph {
     /// For each symbol, with nothing left out.
     pub function_own: Vec<i64>,
     pub function_total: Vec<i64>,
+    #[serde(skip)]
+    _memory: Reservation,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize)]
@@ -50,22 +55,17 @@ impl Archive {
     }
 
     pub(super) fn graph_within(&self, selection: &Selection, max_nodes: usize) -> Result<Graph> {
-        let mut sums = Sums::new();
+        let mut sums = Sums::new(max_nodes * SLACK, &self.budget);
         let hasher = sums.hasher.clone();
         let (mut samples, mut notes, mut trouble) = (0, Vec::new(), Trouble::default());
-        // Reading a segment and adding it take about as long, so each has a thread.
-        let coverage = thread::scope(|scope| {
-            let (sender, addends) = sync_channel(2);
-            let sums = &mut sums;
-            thread::Builder::new().spawn_scoped(scope, move || {
-                for addend in addends {
-                    sums.add(addend);
-                    if sums.nodes.len() > max_nodes * SLACK {
-                        sums.cut(max_nodes * SLACK / 2);
-                    }
-                }
-            })?;
-            let mut feed = Feed { sources: &self.sources, hasher, sender, hour: (0, 0), held: Vec::new() };
+        let mut read = |add_segment: &mut dyn FnMut(Addend) -> Result<()>| {
+            let mut feed = Feed {
+                archive: self,
+                hasher: hasher.clone(),
+                add: add_segment,
+                hour: (0, 0),
+                held: Vec::new(),
+            };
             let coverage = self.walk(selection, |part| {
                 let groups = part.segment.groups()?;
                 groups
@@ -77,16 +77,47 @@ impl Archive {
                 feed.take(part, groups.iter().all(|group| part.takes(group)))
             })?;
             feed.end_hour().map(|()| coverage)
-        })?;
+        };
+        let coverage = if self.budget.is_tight() {
+            // Missing indexes are built first, while the sums take no memory.
+            self.walk(selection, |_| Ok(()))?;
+            read(&mut |addend| sums.add(addend))?
+        } else {
+            // Reading a segment and adding it take about as long, so each has a thread.
+            thread::scope(|scope| {
+                let (sender, addends) = sync_channel(if self.budget.is_limited() { 0 } else { 2 });
+                let add_all = || addends.into_iter().try_for_each(|addend| sums.add(addend));
+                let adder = thread::Builder::new().spawn_scoped(scope, add_all)?;
+                let coverage =
+                    read(&mut move |addend| sender.send(addend).ok().context("cannot add an index"));
+                adder.join().ok().context("cannot add an index")?.and(coverage)
+            })?
+        };
         sums.cut(max_nodes);
         sums.functions.resize(sums.tree.symbols.len(), [0; 2]);
         let totals: Vec<_> = sums.functions.iter().map(|[_, total]| total.unsigned_abs()).collect();
         let least = threshold(&totals, MAX_OTHER_FUNCTIONS);
-        let (tree, symbols) = sums.tree.columns(|symbol| totals[symbol] > least);
+        let mut is_shown: Vec<_> = totals.iter().map(|&total| total > least).collect();
+        sums.tree.nodes.iter().for_each(|node| is_shown[node.symbol as usize] = true);
+        let shown = sums.tree.symbols.iter().zip(&is_shown).filter(|(_, is_shown)| **is_shown);
+        let symbol_bytes: usize = shown.map(|((key, file), _)| SYMBOL_BYTES + key.len() + file.len()).sum();
+        let _memory = self.budget.reserve(sums.nodes.len() * SHOWN_NODE_BYTES + symbol_bytes)?;
+        let (tree, symbols) = sums.tree.columns(|symbol| is_shown[symbol]);
         let [own, hidden] = [0, 1].map(|at| sums.nodes.iter().map(|node| node[at]).collect());
         let [function_own, function_total] =
             [0, 1].map(|at| symbols.iter().map(|&symbol| sums.functions[symbol][at]).collect());
-        Ok(Graph { coverage, samples, notes, trouble, tree, own, hidden, function_own, function_total })
+        Ok(Graph {
+            coverage,
+            samples,
+            notes,
+            trouble,
+            tree,
+            own,
+            hidden,
+            function_own,
+            function_total,
+            _memory,
+        })
     }
 }
 

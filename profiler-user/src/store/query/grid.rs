@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 
-use crate::store::archive::{Archive, Selection, joined};
+use crate::store::archive::{Archive, Selection, TIME_BYTES, joined};
 use crate::store::index::Key;
 
 pub(super) const COLUMNS: usize = 720;
@@ -24,9 +24,17 @@ impl Grid {
         let step_ns = (end as f64 - start as f64).max(1.0) / COLUMNS as f64;
         let covered = vec![Vec::new(); archive.sources.len()];
         let mut grid = Self { start_ns: start, step_ns, covered, edges_ns: Vec::new() };
-        for (source, entries) in archive.listed(selection)? {
+        let (mut all_times, mut count) = (vec![Vec::new(); archive.sources.len()], 0);
+        let mut memory = archive.budget.reserve_nothing();
+        archive.each_slot(selection, |source, entries| {
+            count += entries.len();
+            memory.resize(count * TIME_BYTES)?;
             let taken = entries.iter().filter(|entry| archive.takes(selection, entry));
-            let times: Vec<_> = taken.map(|entry| entry.key.start_ns..entry.key.end_ns).collect();
+            all_times[source].extend(taken.map(|entry| entry.key.start_ns..entry.key.end_ns));
+            Ok(())
+        })?;
+        for (source, mut times) in all_times.into_iter().enumerate() {
+            times.sort_unstable_by_key(|time| (time.start, time.end));
             if times.len() <= COLUMNS && grid.edges_ns.is_empty() {
                 grid.edges_ns = times.iter().flat_map(|time| [time.start, time.end]).collect();
                 grid.edges_ns.dedup();

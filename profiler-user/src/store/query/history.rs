@@ -8,6 +8,9 @@ use crate::formats::html::Symbol;
 use crate::store::archive::{Archive, Coverage, Part, Selection};
 use crate::store::index::Summary;
 
+/// With its host's name.
+const POINT_BYTES: usize = size_of::<Point>() + 48;
+
 #[derive(Debug, PartialEq)]
 pub struct Point {
     pub start_ns: i64,
@@ -33,9 +36,14 @@ impl Archive {
         selection: &Selection,
         matches: impl Fn(Symbol) -> bool,
     ) -> Result<(Vec<Point>, Coverage)> {
-        let mut points = Vec::new();
+        let (mut points, mut memory) = (Vec::<Point>::new(), self.budget.reserve_nothing());
         let coverage = self.walk(selection, |part| {
+            memory.resize((points.len() + part.windows.len()) * POINT_BYTES)?;
             values(part, &matches, |window, [own, total]| {
+                if let Some(last) = points.last_mut().filter(|_| window.is_continued) {
+                    (last.own, last.total) = (last.own.wrapping_add(own), last.total.wrapping_add(total));
+                    return;
+                }
                 let Summary { start_ns, duration_ns, .. } = *window;
                 points.push(Point { start_ns, duration_ns, host: window.host.clone(), own, total });
             })

@@ -4,43 +4,64 @@ use anyhow::Result;
 use foldhash::HashMap;
 
 use crate::store::archive::{Archive, Selection};
+use crate::store::budget::{QueryBudget, Reservation};
 
 const SHOWN_VALUES: usize = 1000;
-const MAX_VALUES: usize = 200_000;
+const MAX_BYTES: usize = 32 << 20;
+/// What a total takes beside its name's text, also while they are sorted.
+const TOTAL_BYTES: usize = 128;
 
 impl Archive {
     /// The heaviest first, each with its total.
     pub fn label_values(&self, selection: &Selection, key: &str) -> Result<Vec<(String, i64)>> {
-        let mut totals = HashMap::<String, i64>::default();
+        let mut totals = Totals::within(&self.budget);
         self.walk(selection, |part| {
             let mut sets = vec![0i64; part.sets.len()];
             for group in part.segment.groups()?.iter().filter(|group| part.takes(group)) {
                 sets[group.set] = sets[group.set].saturating_add(group.value);
             }
             let values = (0..sets.len()).map(|set| part.label(set, key).unwrap_or_default());
-            add_bounded(&mut totals, values.zip(sets));
-            Ok(())
+            totals.add(values.zip(sets))
         })?;
-        Ok(heaviest(totals, SHOWN_VALUES))
+        Ok(totals.take_heaviest(SHOWN_VALUES))
     }
 }
 
-/// When there are too many, the lighter half is forgotten.
-pub(super) fn add_bounded<'a>(totals: &mut HashMap<String, i64>, more: impl Iterator<Item = (&'a str, i64)>) {
-    for (name, value) in more.filter(|&(_, value)| value != 0) {
-        match totals.get_mut(name) {
-            Some(total) => *total = total.saturating_add(value),
-            None => _ = totals.insert(name.into(), value),
+/// Sums by name. When there are too many, the lighter half is forgotten.
+pub(super) struct Totals {
+    by_name: HashMap<String, i64>,
+    bytes: usize,
+    max_bytes: usize,
+    memory: Reservation,
+}
+
+impl Totals {
+    pub fn within(budget: &QueryBudget) -> Self {
+        let (max_bytes, memory) = (budget.part(4, MAX_BYTES), budget.reserve_nothing());
+        Self { by_name: HashMap::default(), bytes: 0, max_bytes, memory }
+    }
+
+    pub fn add<'a>(&mut self, more: impl Iterator<Item = (&'a str, i64)>) -> Result<()> {
+        for (name, value) in more.filter(|&(_, value)| value != 0) {
+            match self.by_name.get_mut(name) {
+                Some(total) => *total = total.saturating_add(value),
+                None => {
+                    self.by_name.insert(name.into(), value);
+                    self.bytes += TOTAL_BYTES + name.len();
+                }
+            }
         }
+        while self.bytes > self.max_bytes {
+            self.by_name = self.take_heaviest(self.by_name.len() / 2).into_iter().collect();
+            self.bytes = self.by_name.keys().map(|name| TOTAL_BYTES + name.len()).sum();
+        }
+        Ok(self.memory.resize(self.bytes)?)
     }
-    if totals.len() > MAX_VALUES {
-        *totals = heaviest(std::mem::take(totals), MAX_VALUES / 2).into_iter().collect();
-    }
-}
 
-pub(super) fn heaviest(totals: HashMap<String, i64>, count: usize) -> Vec<(String, i64)> {
-    let mut totals: Vec<_> = totals.into_iter().collect();
-    totals.sort_unstable_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
-    totals.truncate(count);
-    totals
+    pub fn take_heaviest(&mut self, count: usize) -> Vec<(String, i64)> {
+        let mut totals: Vec<_> = std::mem::take(&mut self.by_name).into_iter().collect();
+        totals.sort_unstable_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
+        totals.truncate(count);
+        totals
+    }
 }

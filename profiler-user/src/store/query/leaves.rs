@@ -1,10 +1,9 @@
 //! The timeline stacked by function, which shows a change that leaves the sum as it was.
 
 use anyhow::Result;
-use foldhash::HashMap;
 
 use super::grid::Grid;
-use super::labels::{add_bounded, heaviest};
+use super::labels::Totals;
 use super::timeline::{SHOWN_SERIES, Series};
 use crate::formats::html::Symbol;
 use crate::store::archive::{Archive, Part, Selection};
@@ -15,7 +14,7 @@ pub(super) const BY_FUNCTION: &str = "(function)";
 impl Archive {
     /// The functions with most self time, each with its key as the value, and then all others as one.
     pub(super) fn leaf_series(&self, selection: &Selection, grid: &Grid) -> Result<(Vec<Series>, Series)> {
-        let mut totals = HashMap::default();
+        let mut totals = Totals::within(&self.budget);
         self.walk(selection, |part| {
             part.segment.with_symbols(|symbols| {
                 let mut own = vec![0i64; symbols.len()];
@@ -23,11 +22,10 @@ impl Archive {
                     own[symbol] = own[symbol].wrapping_add(value)
                 })?;
                 let own = symbols.iter().map(|(key, _)| *key).zip(own);
-                add_bounded(&mut totals, own.filter(|(key, _)| Symbol::of_key(key).is_function()));
-                Ok(())
+                totals.add(own.filter(|(key, _)| Symbol::of_key(key).is_function()))
             })
         })?;
-        let shown = heaviest(totals, SHOWN_SERIES);
+        let shown = totals.take_heaviest(SHOWN_SERIES);
         let mut series: Vec<_> = shown.iter().map(|(key, _)| Series::new(BY_FUNCTION, key)).collect();
         let mut rest = Series::new("", "");
         self.walk(selection, |part| {

@@ -3,15 +3,20 @@
 
 use std::hash::BuildHasher;
 
+use anyhow::Result;
 use foldhash::HashMap;
 use foldhash::quality::RandomState;
 
 use super::addend::{Addend, add};
 use crate::formats::html::CallTree;
+use crate::store::budget::{QueryBudget, Reservation};
 
 /// Past either, the nodes of new functions are left out.
 const MAX_SYMBOLS: usize = 400_000;
 const MAX_TEXT_BYTES: usize = 48 << 20;
+/// What each takes in all of the tables, and while the tree is cut. A symbol takes its text as well.
+const NODE_BYTES: usize = 128;
+pub(super) const SYMBOL_BYTES: usize = 192;
 
 pub(super) struct Sums {
     pub tree: CallTree,
@@ -24,6 +29,12 @@ pub(super) struct Sums {
     known_nodes: HashMap<u64, u32>,
     /// By the hash of a key and a file.
     known_symbols: HashMap<u64, Ours>,
+    /// Past this many nodes, the tree is cut to half.
+    usual_nodes: usize,
+    /// What the budget allows. With this many nodes the tree takes only heavy ones, until it is cut.
+    max_nodes: usize,
+    most_nodes: usize,
+    memory: Reservation,
 }
 
 #[derive(Clone, Copy)]
@@ -58,13 +69,31 @@ impl Pending {
 }
 
 impl Sums {
-    pub fn new() -> Self {
+    pub fn new(usual_nodes: usize, budget: &QueryBudget) -> Self {
         let (tree, functions, hasher, known_nodes, known_symbols) = Default::default();
-        Self { tree, nodes: vec![[0; 2]], functions, hasher, known_nodes, known_symbols }
+        let (max_nodes, memory) = (budget.part(3 * NODE_BYTES, usize::MAX), budget.reserve_nothing());
+        let nodes = vec![[0; 2]];
+        Self {
+            tree,
+            nodes,
+            functions,
+            hasher,
+            known_nodes,
+            known_symbols,
+            usual_nodes,
+            max_nodes,
+            most_nodes: 1,
+            memory,
+        }
     }
 
     /// It must have been made with [`Self::hasher`].
-    pub fn add(&mut self, addend: Addend) {
+    pub fn add(&mut self, addend: Addend) -> Result<()> {
+        if self.nodes.len() > self.usual_nodes {
+            self.cut(self.usual_nodes / 2);
+        }
+        // All the addend's nodes may be new.
+        self.cut(self.max_nodes.saturating_sub(addend.stacks.parent.len()).max(self.max_nodes / 4));
         let ours = addend.symbols().zip(&addend.functions).map(|(symbol, &values)| {
             let (values, ours) = (values?, self.symbol(symbol)?);
             self.functions[ours.symbol as usize].iter_mut().zip(values).for_each(|(sum, it)| add(sum, it));
@@ -72,6 +101,10 @@ impl Sums {
         });
         let ours = ours.collect();
         self.add_nodes(&Pending { ours, addend });
+        let symbol_bytes = self.tree.symbols.len() * SYMBOL_BYTES + self.tree.text_bytes();
+        // A cut frees none of the memory that the nodes had.
+        self.most_nodes = self.most_nodes.max(self.nodes.len());
+        Ok(self.memory.resize(self.most_nodes * NODE_BYTES + symbol_bytes)?)
     }
 
     fn symbol(&mut self, (key, file): (&str, &str)) -> Option<Ours> {
@@ -97,7 +130,8 @@ impl Sums {
         places[0] = Some(Place::At(0));
         for (term, known) in terms.iter().zip(known) {
             let node = term.node as usize;
-            let place = known.map_or_else(|| self.place(pending, node, &mut places), Place::At);
+            let may_grow = term.weight > 0 || self.nodes.len() < self.max_nodes;
+            let place = known.map_or_else(|| self.place(pending, node, may_grow, &mut places), Place::At);
             places[node] = Some(place);
             match place {
                 Place::HiddenIn(caller) => add(&mut self.nodes[caller as usize][1], term.own),
@@ -114,8 +148,15 @@ impl Sums {
         }
     }
 
-    /// Finds or adds the node, and those of its callers that have no place yet.
-    fn place(&mut self, pending: &Pending, mut node: usize, places: &mut [Option<Place>]) -> Place {
+    /// Finds or adds the node, and those of its callers that have no place yet. Unless the tree may grow, it
+    /// hides those in the last caller that has a place.
+    fn place(
+        &mut self,
+        pending: &Pending,
+        mut node: usize,
+        may_grow: bool,
+        places: &mut [Option<Place>],
+    ) -> Place {
         let mut unplaced = Vec::new();
         let mut place = loop {
             match places[node] {
@@ -126,7 +167,7 @@ impl Sums {
         };
         for node in unplaced.into_iter().rev() {
             place = match (place, pending.ours(node)) {
-                (Place::At(parent), Some(ours)) => {
+                (Place::At(parent), Some(ours)) if may_grow => {
                     Place::At(self.tree.child(parent, ours.symbol, pending.line(node)))
                 }
                 (Place::At(caller) | Place::HiddenIn(caller), _) => Place::HiddenIn(caller),

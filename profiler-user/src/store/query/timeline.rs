@@ -17,6 +17,8 @@ use crate::store::index::{Key, Summary};
 pub(super) const SHOWN_SERIES: usize = 8;
 /// Past this many, the lighter half joins the rest.
 const MAX_SERIES: usize = 4096;
+/// Its rates, its names and its place in a map.
+const SERIES_BYTES: usize = COLUMNS * size_of::<f32>() + 512;
 const MAX_KEYS: usize = 200;
 /// Without a choice, samples are stacked by the first of these that they have.
 const USUAL_KEYS: [&str; 3] = ["container_name", "container_id", "comm"];
@@ -83,8 +85,11 @@ impl Archive {
         let (mut series, mut rest) = (HashMap::<String, Series>::default(), Series::new("", ""));
         let (mut missed, mut marks, mut keys) =
             (vec![0.0; COLUMNS], BTreeMap::<_, Mark>::new(), BTreeSet::new());
+        let max_series = self.budget.part(4 * SERIES_BYTES, MAX_SERIES);
+        let mut memory = self.budget.reserve_nothing();
         let coverage = self.walk(selection, |part| {
             let (head, source) = (&part.segment.head, part.source.0);
+            memory.resize(max_series.min(series.len() + head.sets.len()) * SERIES_BYTES)?;
             let mut names = vec![None; head.sets.len()];
             for group in part.segment.groups()?.iter().filter(|group| part.takes(group)) {
                 let (name, key, value) = names[group.set].get_or_insert_with(|| {
@@ -92,9 +97,9 @@ impl Archive {
                     let (key, value) = found.unwrap_or((wanted[wanted.len() - 1], ""));
                     (format!("{key}\t{value}"), key, value)
                 });
-                if !series.contains_key(name) && series.len() >= MAX_SERIES {
+                if !series.contains_key(name) && series.len() >= max_series {
                     let heavy =
-                        rest.absorb(series.drain().map(|(_, series)| series).collect(), MAX_SERIES / 2);
+                        rest.absorb(series.drain().map(|(_, series)| series).collect(), max_series / 2);
                     series.extend(heavy.into_iter().map(|it| (format!("{}\t{}", it.key, it.value), it)));
                 }
                 let series = match series.get_mut(name) {

@@ -7,6 +7,7 @@ use anyhow::Result;
 use crate::formats::html::{LabelTable, SOURCE_LABEL};
 use crate::profile::{Label, Profile};
 use crate::store::archive::{Archive, Coverage, Selection};
+use crate::store::budget::is_over_budget;
 
 impl Archive {
     /// Each has only the samples that the selection takes.
@@ -15,11 +16,12 @@ impl Archive {
         selection: &Selection,
         mut visit: impl FnMut(Profile) -> Result<()>,
     ) -> Result<()> {
-        for (source, entries) in self.listed(selection)? {
+        self.each_slot(selection, |source, entries| {
             for entry in entries.iter().filter(|entry| self.takes(selection, entry)) {
                 selection.patience.check()?;
-                let mut window = match self.sources[source].read(entry) {
-                    Ok(window) => window,
+                let (mut window, _memory) = match self.sources[source].read(entry, &self.budget) {
+                    Ok(read) => read,
+                    Err(error) if is_over_budget(&error) => return Err(error),
                     Err(error)
                         if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::NotFound) =>
                     {
@@ -51,7 +53,7 @@ impl Archive {
                 }
                 visit(window)?;
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }
