@@ -12,15 +12,14 @@ use crate::cli::shape::{Shaped, Shaper};
 use crate::profile::Profile;
 
 pub enum Order {
-    Capture(Duration, Sender<Profile>),
+    Capture(Duration, Sender<Arc<Profile>>),
     Stop,
 }
 
-/// A profile that a client waits for. The server limits how many there are.
+/// A client that gets each slice for a while. The server sums them, and limits how many clients there are.
 struct Capture {
     until: Instant,
-    sum: Sum,
-    reply: Sender<Profile>,
+    reply: Sender<Arc<Profile>>,
 }
 
 pub struct Cutter {
@@ -54,12 +53,8 @@ impl Cutter {
             let is_stopping = || self.status.is_stopping.load(Ordering::Relaxed);
             let Some(slice) = self.status.slicer.cut(&self.shaper.blocklist, is_stopping) else { return };
             self.add(self.shaper.shape(slice.profile, slice.stats));
-            self.end_captures(|capture| capture.until <= now);
-            self.captures.extend(asked.map(|(time, reply)| Capture {
-                until: now + time,
-                sum: Sum::default(),
-                reply,
-            }));
+            self.captures.retain(|capture| capture.until > now);
+            self.captures.extend(asked.map(|(time, reply)| Capture { until: now + time, reply }));
             if window_end <= now {
                 self.end_window();
                 // After a stall, the windows that were missed are not made up for.
@@ -72,15 +67,12 @@ impl Cutter {
 
     fn add(&mut self, slice: Shaped) {
         self.status.add(&slice.stats);
-        self.captures.iter_mut().for_each(|capture| capture.sum.add(slice.clone()));
+        if !self.captures.is_empty() {
+            let profile = Arc::new(slice.profile.clone());
+            self.captures.retain(|capture| capture.reply.send(profile.clone()).is_ok());
+        }
         self.whole.add(if self.keeps_whole { slice.clone() } else { slice.without_samples() });
         self.window.add(slice);
-    }
-
-    fn end_captures(&mut self, is_over: impl Fn(&Capture) -> bool) {
-        for capture in self.captures.extract_if(.., |capture| is_over(capture)) {
-            capture.reply.send(capture.sum.finish().profile).ok();
-        }
     }
 
     fn end_window(&mut self) {
@@ -93,7 +85,7 @@ impl Cutter {
 
     pub fn finish(mut self, last: Shaped, sending_limit: Duration) -> Shaped {
         self.add(last);
-        self.end_captures(|_| true);
+        self.captures.clear();
         self.end_window();
         self.status.exporter.iter().for_each(|exporter| exporter.finish(sending_limit));
         self.service.finish();

@@ -45,7 +45,7 @@ impl Windows {
     pub fn start(plan: Plan, recording: &Recording, shaper: Arc<Shaper>) -> Result<Self> {
         let (sender, orders) = channel();
         let status = Arc::new(Status::new(recording.slicer(), sender, plan.interval, plan.exporter));
-        let service = plan.service.start(status.clone())?;
+        let service = plan.service.start(status.clone(), status.slicer.memory_limit())?;
         let mut cutter = Cutter::new(status.clone(), service, shaper, plan.keeps_whole);
         let (is_running, running) = oneshot::channel();
         let thread = thread::Builder::new().name("windows".into()).spawn(move || {

@@ -1,11 +1,9 @@
 //! What the server can tell about a running recording.
 
 use std::sync::atomic::AtomicBool;
-use std::sync::mpsc::{Sender, channel};
+use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
-
-use anyhow::{Context, Result};
 
 use super::cutter::Order;
 use crate::cli::collectors;
@@ -129,9 +127,9 @@ impl Recorder for Status {
         self.exporter.iter().for_each(|exporter| collectors::write_metrics(exporter, out));
     }
 
-    fn capture(&self, duration: Duration) -> Result<Profile> {
-        let (reply, answer) = channel();
+    fn capture(&self, duration: Duration) -> Receiver<Arc<Profile>> {
+        let (reply, slices) = channel();
         self.orders.send(Order::Capture(duration, reply)).ok();
-        answer.recv().ok().context("the recording has ended")
+        slices
     }
 }
