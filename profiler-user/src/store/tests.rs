@@ -1,3 +1,6 @@
+pub mod budget;
+mod clock;
+
 use std::fs;
 use std::path::Path;
 use std::time::Duration;
@@ -17,6 +20,13 @@ pub fn window(second: i64, samples: &[(&str, &str, i64)]) -> Profile {
     let mut profile = recording(samples);
     (profile.metadata.start_ns, profile.metadata.duration_ns) = (NOON + second * SECOND, 10 * SECOND);
     profile
+}
+
+/// Opens a store whether or not the last writer's lock has gone. Another test's child may hold that between its
+/// fork and its exec.
+fn reopen(path: &Path, retention: Retention) -> Store {
+    _ = fs::remove_file(path.join("profiler-store"));
+    Store::open(path, retention, None).unwrap()
 }
 
 fn add(store: &mut Store, seconds: &[i64]) {
@@ -62,10 +72,8 @@ fn the_oldest_windows_go_at_the_cap_and_other_files_stay() {
     let [foreign, stale] =
         ["mine.pb.gz", ".profiler-store-1.tmp"].map(|it| folder.path().join("2024-02-29T11").join(it));
     [&foreign, &stale].iter().for_each(|path| fs::write(path, [0; 9999]).unwrap());
-    // Another test's child may hold the lock between its fork and its exec.
-    fs::remove_file(folder.path().join("profiler-store")).unwrap();
 
-    let mut store = Store::open(folder.path(), Retention { age: None, bytes }, None).unwrap();
+    let mut store = reopen(folder.path(), Retention { age: None, bytes });
     add(&mut store, &[0, 10, 20]);
     assert_eq!(starts(folder.path(), ALL_TIME), [0, 10, 20]);
     let Counts { windows, written, failed, expired, .. } = store.counts();
@@ -79,13 +87,17 @@ fn old_windows_go_and_the_newest_always_stays() {
     let by_age = Retention { age: Some(Duration::from_secs(1000)), ..ROOMY };
     for (retention, kept) in [(by_age, &[now - 500, now][..]), (Retention { age: None, bytes: 1 }, &[now])] {
         let folder = tempfile::tempdir().unwrap();
-        add(&mut Store::open(folder.path(), retention, None).unwrap(), &[0, now - 1100, now - 500, now]);
+        let mut store = Store::open(folder.path(), retention, None).unwrap();
+        for second in [0, now - 1100, now - 500, now] {
+            let uptime = order::Uptime { boot_id: "1".into(), ms: second * 1000 };
+            store.add_at(&window(second, &[("app", "main;f", 3)]), uptime).unwrap();
+        }
         assert_eq!(starts(folder.path(), ALL_TIME), kept);
     }
 }
 
 #[test]
-fn a_failed_write_is_counted_and_a_removed_store_comes_back() {
+fn a_failed_write_is_made_up_for_and_a_removed_store_comes_back() {
     let (folder, elsewhere) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     let mut store = Store::open(folder.path(), ROOMY, None).unwrap();
     std::os::unix::fs::symlink(&elsewhere, folder.path().join("2024-02-29T12")).unwrap();
@@ -93,8 +105,8 @@ fn a_failed_write_is_counted_and_a_removed_store_comes_back() {
     assert_eq!(fs::read_dir(&elsewhere).unwrap().count(), 0);
     fs::remove_dir_all(&folder).unwrap();
     add(&mut store, &[10]);
-    assert_eq!((store.counts().failed, store.counts().written), (1, 1));
-    assert_eq!(starts(folder.path(), ALL_TIME), [10]);
+    assert_eq!((store.counts().failed, store.counts().written), (0, 2));
+    assert_eq!(starts(folder.path(), ALL_TIME), [0, 10]);
 }
 
 #[test]
@@ -105,9 +117,7 @@ fn the_newest_window_stays_until_another_is_written() {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("2024-02-29T12"), "in the way").unwrap();
         add(&mut Store::open(folder.path(), ROOMY, None).unwrap(), &[-30, -20]);
-        // Another test's child may hold the lock between its fork and its exec.
-        fs::remove_file(folder.path().join("profiler-store")).unwrap();
-        let mut store = Store::open(folder.path(), retention, None).unwrap();
+        let mut store = reopen(folder.path(), retention);
         for (kept, next) in [(-20, -10), (-10, -50), (-50, 3600)] {
             assert!(store.add(&window(0, &[])).is_err());
             assert_eq!(starts(folder.path(), ALL_TIME), [kept]);

@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use crate::formats::html::Symbol;
 use crate::profile::examples::{PERIOD, any_profile, counts};
 use crate::profile::{CgroupLoad, Profile};
-use crate::store::index::Segment;
+use crate::store::index::{Packed, Segment};
 use crate::store::tests::{NOON, ROOMY, SECOND, window};
 use crate::store::*;
 use crate::testing::seeded;
@@ -214,8 +214,13 @@ fn a_store_that_takes_no_index_is_read_all_the_same() {
 fn memory_holds_an_hour_and_shows_each_new_window() {
     let recent = Recent::default();
     let archive = Archive::new(vec![Source::recent(recent.clone())]);
-    for (second, kept) in [(0, 1), (10, 2), (3000, 3), (3605, 3), (5, 1)] {
-        recent.add(&window(second, &[("app", "f", 1)]));
+    // The clock is set back for the third window, and far ahead for the fourth.
+    for (second, length, kept) in
+        [(0, 10, 1), (10, 3000, 2), (5, 10, 3), (900_000, 10, 4), (3030, 575, 4), (3605, 10, 4)]
+    {
+        let mut window = window(second, &[("app", "f", 1)]);
+        window.metadata.duration_ns = length * SECOND;
+        recent.add(&window);
         assert_eq!(history(&archive, "f").len(), kept);
     }
 }
@@ -253,14 +258,18 @@ proptest! {
     fn a_forged_index_never_panics(changes in prop::collection::vec((any::<usize>(), any::<u8>()), 1..4)) {
         let mut builder = index::Builder::default();
         builder.add(Default::default(), &window(0, &[("app", "main;f;g", 1), ("db", "main;h", 2)])).unwrap();
-        let mut bytes = builder.finish().unwrap();
+        let mut bytes = Vec::new();
+        builder.finish().unwrap()[0].copy_to(&mut bytes).unwrap();
         // Sections this short are stored as they are.
         let length = bytes.len();
         changes.into_iter().for_each(|(at, byte)| bytes[length - 1 - at % 60] = byte % 8);
         let checksum = crc32fast::hash(&bytes[12..]);
         bytes[8..12].copy_from_slice(&checksum.to_le_bytes());
-        let segment = &Segment::read_all(bytes.into()).unwrap()[0];
-        if let Ok(stacks) = segment.stacks(7) {
+        let budget = &QueryBudget::default();
+        if let Ok(packed) = Packed::find_all(cache::Blob::new(bytes, budget).unwrap(), budget)
+            && let segment = Segment::open(&packed[0], budget).unwrap()
+            && let Ok(stacks) = segment.stacks(7)
+        {
             _ = segment.rows(&stacks, |_| true, |_, node, _| assert!(stacks.symbol[node] < 7));
             _ = segment.sums(&stacks, |_| true);
         }
