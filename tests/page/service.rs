@@ -1,23 +1,9 @@
 //! `--store` and `--listen` on a running recording, and `history` on what it leaves.
 
-use profiler_tests::{Background, Workspace};
+use profiler_tests::Workspace;
 use serde_json::Value;
 
-/// Returns once it samples. Its address is then in the file `url`.
-fn listening(workspace: &Workspace, flags: &str) -> Background {
-    let announce =
-        "while read -r line; do [[ $line != Listening* ]] || echo ${line##* } >url; echo \"$line\"; done";
-    workspace.start_profiler(&format!("exec $RECORD --listen 0 {flags} 2> >({announce} >&2)"))
-}
-
-/// The status and the body.
-fn get(workspace: &Workspace, path: &str, flags: &str) -> (u16, String) {
-    let said = workspace
-        .succeed(&format!("curl -s --noproxy '*' -w '%{{http_code}}' {flags} \"$(<url){path}\""))
-        .stdout;
-    let (body, status) = said.split_at(said.len() - 3);
-    (status.parse().unwrap(), body.into())
-}
+use crate::server::{get, listening};
 
 fn sum_of(metrics: &str, name: &str) -> f64 {
     let lines = metrics.lines().filter(|line| line.starts_with(name));
@@ -36,7 +22,7 @@ fn a_token_guards_metrics_and_profiles_which_pprof_reads() {
     workspace.succeed("printf '\\xef\\xbb\\xbfsesame\\r\\n' >token");
     let busy = workspace.start_workload("echo; exec ./app 600");
     let flags = format!("--listen-token-file token --store store --interval 200ms --pid {}", busy.pid());
-    let profiler = listening(&workspace, &flags);
+    let profiler = listening(&workspace, "", &flags);
     assert!(workspace.read("url").starts_with("http://127.0.0.1:"));
     assert_eq!(get(&workspace, "/healthz", ""), (200, "ok\n".into()));
     for path in ["/", "/metrics", "/api/graph", "/download", "/debug/pprof/profile?seconds=1"] {
@@ -72,7 +58,7 @@ fn a_token_guards_metrics_and_profiles_which_pprof_reads() {
 fn without_a_store_the_server_keeps_windows_in_memory() {
     let workspace = Workspace::with_chain();
     let busy = workspace.start_workload("echo; exec ./app 600");
-    let profiler = listening(&workspace, &format!("--interval 100ms --pid {}", busy.pid()));
+    let profiler = listening(&workspace, "", &format!("--interval 100ms --pid {}", busy.pid()));
     assert_eq!(get(&workspace, "/debug/pprof/profile?seconds=0.5", "-o taken.pb.gz").0, 200);
     assert!(get(&workspace, "/download?format=folded", "").1.contains("main;outer;middle;leaf"));
     assert_eq!(get(&workspace, "/", "-H 'Host: localhost:9'").0, 200);

@@ -62,3 +62,23 @@ fn other_commands_and_help_are_left_alone() {
         assert_eq!(completed(words, &[("PROFILER_OUTPUT", "x.svg")], "nonsense").unwrap().words.len(), 2);
     }
 }
+
+#[test]
+fn the_released_settings_file_is_read_whole() {
+    let file = include_str!("../../../../tests/fixtures/settings-1.toml");
+    let Completed { words, warnings } = completed("", &[], file).unwrap();
+    let flags: Vec<_> = words[1..].iter().map(|word| &word.to_str().unwrap()[2..]).collect();
+    let flags: Vec<_> = flags.into_iter().filter(|flag| !flag.starts_with("config=")).collect();
+    let expected = "blocklist=map<a, b>::at|blocklist=lib:libvault*|blocklist=comm:vault|comm=fixture-*|\
+        drop-label=pid|duration=0.5|freq=49|interval=200ms|inverted|keep-dispatch-frames|label=rack=7|\
+        label=region=west|listen=7777|listen-host=web-1|memory-limit=256M|min-width=0.25|\
+        otlp=http://127.0.0.1:4317|otlp-header=x-tenant=a, b|otlp-protocol=grpc|output=out.folded|\
+        output=svg:flame|parca=http://127.0.0.1:7070|pyroscope=http://127.0.0.1:4040|\
+        pyroscope-header=X-Scope-OrgID=team|retain=7d|retain-size=1GiB|spool=spool|spool-size=1000000|\
+        stats=stats.json|store=store|title=A \"quoted\" title|verbose";
+    assert_eq!((flags.join("|"), warnings), (expected.into(), vec![]));
+    let arguments = Arguments::try_parse_from(words).unwrap().record;
+    assert_eq!((arguments.kernel.freq, arguments.memory_limit), (49, Some(256 << 20)));
+    arguments.collectors.check_usage().unwrap();
+    arguments.shaping.blocklist().unwrap();
+}
