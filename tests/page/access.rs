@@ -25,7 +25,7 @@ fn a_recording_shows_profiles_only_to_root_and_to_sudos_caller() {
     assert_eq!(get_as(&workspace, NOBODY, "/healthz", ""), (200, "ok\n".into()));
     let (status, metrics) = get_as(&workspace, NOBODY, "/metrics", "");
     assert!(status == 200 && metrics.contains("profiler_ticks_total"), "{metrics}");
-    assert!(!["\"app\"", "leaf", "middle"].iter().any(|name| metrics.contains(name)), "{metrics}");
+    assert!(!["\"app\"", "outer", "middle"].iter().any(|name| metrics.contains(name)), "{metrics}");
     profiler.interrupt(&workspace);
 }
 
