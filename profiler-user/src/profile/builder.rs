@@ -140,7 +140,10 @@ impl Builder {
     /// About how much memory it takes.
     pub fn bytes(&self) -> u64 {
         let (stacks, frames) = (self.samples.len(), self.frames);
-        Size { stacks, frames, locations: self.locations.len(), label_sets: self.label_sets.len() }.bytes()
+        let size =
+            Size { stacks, frames, locations: self.locations.len(), label_sets: self.label_sets.len() };
+        // The names may be far longer than is typical.
+        size.bytes().max(self.text_bytes as u64)
     }
 
     pub fn finish(self, metadata: Metadata) -> Profile {
