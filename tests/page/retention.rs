@@ -78,12 +78,12 @@ fn with_nothing_to_remove_windows_wait_in_memory_for_room() {
 
 #[test]
 fn after_the_clock_was_set_back_the_windows_from_before_go_first() {
-    let workspace = Workspace::empty();
-    plant(&workspace, "ahead", "tomorrow", 40);
+    let workspace = Workspace::with_chain();
+    plant(&workspace, "ahead", "tomorrow", 100);
     let (before, _) = windows(&workspace, "ahead");
     let size = workspace.succeed("cat ahead/*/* | wc -c").stdout;
     let record =
-        format!("$PROFILER --store ahead --retain-size {} --interval 200ms -- sleep 0.5", size.trim());
+        format!("$PROFILER --store ahead --retain-size {} --interval 200ms -- ./app 0.5", size.trim());
     let written: usize = (0..2).map(|_| stored(&workspace.succeed(&record).stderr)).sum();
     let (left, new) = windows(&workspace, "ahead");
     assert_eq!(new, written);

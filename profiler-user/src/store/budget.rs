@@ -86,11 +86,16 @@ impl QueryBudget {
         Ok(Turn(self.clone()))
     }
 
+    /// For work that mostly waits, and so needs a turn only when a query has the memory that it wants.
+    pub fn turn_if_short_of(&self, bytes: usize, patience: &Patience) -> Result<Option<Turn>> {
+        self.reserve(bytes).is_err().then(|| self.turn(patience)).transpose()
+    }
+
     pub(super) fn exceeded(&self) -> io::Error {
         let mebibytes = self.part(1, usize::MAX).div_ceil(1 << 20);
         let message = format!(
-            "that needs more memory than the {mebibytes} MiB that the memory limit leaves for a query; \
-             ask for less time, or raise the limit"
+            "that does not fit in the {mebibytes} MiB that the memory limit leaves for queries; \
+             ask for less time, try again when other requests are done, or raise the limit"
         );
         io::Error::new(ErrorKind::OutOfMemory, message)
     }

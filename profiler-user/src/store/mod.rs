@@ -3,6 +3,7 @@
 mod archive;
 mod budget;
 mod cache;
+mod claim;
 mod entry;
 mod folder;
 mod hours;

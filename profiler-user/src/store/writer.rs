@@ -1,20 +1,21 @@
 //! Adds windows to a store, and decides when the oldest must go.
 
 use std::collections::VecDeque;
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
 use super::budget::QueryBudget;
-use super::folder::{Folder, Owner, is_disk_full, is_temporary, temporary_name};
+use super::claim::claim;
+use super::folder::{Folder, Owner, is_disk_full, is_temporary};
 use super::indexer::Indexer;
 use super::inventory::Inventory;
-use super::layout::{self, ALL_TIME, HOUR_NS, MARKER, SLOT_NS, VERSION, Window, floor, hour_name};
+use super::layout::{self, ALL_TIME, HOUR_NS, SLOT_NS, Window, floor, hour_name};
 use super::order::{Uptime, WriteOrder};
 use super::privacy;
 use crate::clock::{MILLISECOND_NS, SECOND_NS};
@@ -272,35 +273,4 @@ fn remove_temporaries(root: &Folder, hour: i64) {
         .flatten()
         .filter(|name| is_temporary(name))
         .for_each(|name| _ = folder.remove(&name));
-}
-
-/// Makes the store if it is missing, locks it, and sets who may read it.
-fn claim(path: &Path, owner: Owner) -> Result<(Folder, File)> {
-    let mut root = Folder::create(path, owner)?;
-    root.shared_with = privacy::chosen_group(&root);
-    layout::check_version(path)?;
-    let marker = lock(&root)?;
-    privacy::protect(&root, path);
-    Ok((root, marker))
-}
-
-/// A full disk does not stop a restart: room may come.
-fn lock(root: &Folder) -> Result<File> {
-    let unless_full = |outcome: io::Result<()>| match outcome {
-        Err(error) if is_disk_full(&error) => Ok(()),
-        outcome => outcome,
-    };
-    let probe = temporary_name();
-    unless_full(root.create_file(&probe).and_then(|_| root.remove(&probe)))?;
-    let (mut marker, is_new) = match root.create_file(MARKER) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => (root.open_file(MARKER)?, false),
-        created => (created?, true),
-    };
-    if let Err(TryLockError::WouldBlock) = marker.try_lock() {
-        bail!("another profiler is writing to it");
-    }
-    if is_new {
-        unless_full(marker.write_all(format!("{VERSION}\n").as_bytes()))?;
-    }
-    Ok(marker)
 }

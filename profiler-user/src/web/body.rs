@@ -64,16 +64,20 @@ impl ProfileSum {
         self.sum.stacks()
     }
 
+    pub fn bytes(&self) -> usize {
+        self.sum.bytes() as usize
+    }
+
     pub fn add(&mut self, profile: Profile) -> Result<()> {
         // All of its stacks may be new.
-        self.memory.resize((self.sum.bytes() + profile.bytes()) as usize)?;
+        self.memory.resize(self.bytes() + profile.bytes() as usize)?;
         self.sum.add(profile)?;
-        Ok(self.memory.resize(self.sum.bytes() as usize)?)
+        Ok(self.memory.resize(self.bytes())?)
     }
 
     pub fn into_body(mut self, format: Format) -> Result<Body> {
         // A writer makes tables of its own, which take about as much as the profile's.
-        self.memory.resize(2 * self.sum.bytes() as usize)?;
+        self.memory.resize(2 * self.bytes())?;
         format.write(&self.sum.finish(), &mut self.body)?;
         Ok(self.body)
     }

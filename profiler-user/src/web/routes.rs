@@ -17,12 +17,14 @@ use super::{Metrics, Recorder, Site};
 use crate::formats::Format;
 use crate::formats::html::Document;
 use crate::profile::Profile;
-use crate::store::QueryBudget;
+use crate::store::{Patience, QueryBudget};
 
 const MAX_CAPTURES: usize = 4;
 const MAX_CAPTURE_SECONDS: f64 = 600.0;
 /// As in Go's own server.
 const USUAL_CAPTURE_SECONDS: f64 = 30.0;
+/// How long a capture waits for the memory that a query has.
+const CAPTURE_WAIT: Duration = Duration::from_secs(60);
 
 pub(super) struct Routes {
     api: Api,
@@ -107,12 +109,15 @@ impl Routes {
 
 fn capture(recorder: &dyn Recorder, duration: Duration, budget: &QueryBudget) -> anyhow::Result<Body> {
     let (mut sum, mut has_begun) = (ProfileSum::new(false, budget), false);
+    let wait_for = |bytes| budget.turn_if_short_of(bytes, &Patience::lasting(CAPTURE_WAIT));
     for slice in recorder.capture(duration) {
+        let _turn = wait_for(2 * slice.bytes() as usize)?;
         let _for_copy = budget.reserve(slice.bytes() as usize)?;
         sum.add(Profile::clone(&slice))?;
         has_begun = true;
     }
     ensure!(has_begun, "the recording has ended");
+    let _turn = wait_for(2 * sum.bytes())?;
     sum.into_body(Format::Pprof)
 }
 

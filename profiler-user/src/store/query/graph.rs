@@ -19,6 +19,8 @@ const MAX_NODES: usize = 110_000;
 const SLACK: usize = 8;
 /// Functions that are listed although none of their nodes is left.
 const MAX_OTHER_FUNCTIONS: usize = 10_000;
+/// The budget that it takes for one more segment to wait between the two threads.
+const QUEUED_SEGMENT_BYTES: usize = 256 << 20;
 /// What a node takes in the answer.
 const SHOWN_NODE_BYTES: usize = 28;
 
@@ -85,7 +87,7 @@ impl Archive {
         } else {
             // Reading a segment and adding it take about as long, so each has a thread.
             thread::scope(|scope| {
-                let (sender, addends) = sync_channel(if self.budget.is_limited() { 0 } else { 2 });
+                let (sender, addends) = sync_channel(self.budget.part(QUEUED_SEGMENT_BYTES, 2));
                 let add_all = || addends.into_iter().try_for_each(|addend| sums.add(addend));
                 let adder = thread::Builder::new().spawn_scoped(scope, add_all)?;
                 let coverage =
