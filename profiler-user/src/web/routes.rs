@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use hyper::body::Incoming;
 use hyper::header::{ACCEPT_ENCODING, CONTENT_SECURITY_POLICY};
 use hyper::{Method, Request, StatusCode};
@@ -11,15 +11,20 @@ use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
 use super::api::Api;
+use super::body::{Body, ProfileSum};
 use super::reply::{Parameters, Refusal, Reply, TEXT, attachment, reply, set};
-use super::{Metrics, Site};
+use super::{Metrics, Recorder, Site};
 use crate::formats::Format;
 use crate::formats::html::Document;
+use crate::profile::Profile;
+use crate::store::{Patience, QueryBudget};
 
 const MAX_CAPTURES: usize = 4;
 const MAX_CAPTURE_SECONDS: f64 = 600.0;
 /// As in Go's own server.
 const USUAL_CAPTURE_SECONDS: f64 = 30.0;
+/// How long a capture waits for the memory that a query has.
+const CAPTURE_WAIT: Duration = Duration::from_secs(60);
 
 pub(super) struct Routes {
     api: Api,
@@ -32,14 +37,19 @@ impl Routes {
         Self { api: Api::new(&site), site, captures: Arc::new(Semaphore::new(MAX_CAPTURES)) }
     }
 
-    pub async fn answer(&self, request: Request<Incoming>) -> Reply {
-        self.route(request).await.unwrap_or_else(Refusal::into_reply)
+    /// `peer_user` finds who owns the client's socket.
+    pub async fn answer(&self, request: Request<Incoming>, peer_user: impl FnOnce() -> Option<u32>) -> Reply {
+        self.route(request, peer_user).await.unwrap_or_else(Refusal::into_reply)
     }
 
-    async fn route(&self, request: Request<Incoming>) -> Result<Reply, Refusal> {
+    async fn route(
+        &self,
+        request: Request<Incoming>,
+        peer_user: impl FnOnce() -> Option<u32>,
+    ) -> Result<Reply, Refusal> {
         let path = request.uri().path();
         if path != "/healthz" {
-            self.site.access.check(path, request.headers())?;
+            self.site.access.check(path, request.headers(), peer_user)?;
         }
         if ![Method::GET, Method::HEAD].contains(request.method()) {
             return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD are served"));
@@ -87,14 +97,28 @@ impl Routes {
                 format!("{MAX_CAPTURES} profiles are being taken already"),
             )
         })?;
+        let budget = self.site.archive.budget.clone();
         let capture = spawn_blocking(move || {
             // The turn lasts as long as the work, even if the client leaves.
-            let (_turn, mut file) = (turn, Vec::new());
-            Format::Pprof.write(&recorder.capture(Duration::from_secs_f64(seconds))?, &mut file)?;
-            anyhow::Ok(file)
+            let _turn = turn;
+            capture(&*recorder, Duration::from_secs_f64(seconds), &budget)
         });
         Ok(attachment("profile.pb.gz", capture.await.context("the recording failed")??))
     }
+}
+
+fn capture(recorder: &dyn Recorder, duration: Duration, budget: &QueryBudget) -> anyhow::Result<Body> {
+    let (mut sum, mut has_begun) = (ProfileSum::new(false, budget), false);
+    let wait_for = |bytes| budget.turn_if_short_of(bytes, &Patience::lasting(CAPTURE_WAIT));
+    for slice in recorder.capture(duration) {
+        let _turn = wait_for(2 * slice.bytes() as usize)?;
+        let _for_copy = budget.reserve(slice.bytes() as usize)?;
+        sum.add(Profile::clone(&slice))?;
+        has_begun = true;
+    }
+    ensure!(has_begun, "the recording has ended");
+    let _turn = wait_for(2 * sum.bytes())?;
+    sum.into_body(Format::Pprof)
 }
 
 fn page() -> Reply {

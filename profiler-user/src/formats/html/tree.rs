@@ -124,12 +124,7 @@ impl CallTree {
         }
     }
 
-    /// Returns the node in which each sample ends.
-    pub fn add(&mut self, profile: &Profile) -> Vec<u32> {
-        self.add_up_to(usize::MAX, profile, &profile.samples)
-    }
-
-    /// Like [`Self::add`], but stops after the sample that takes the tree past `max_nodes`.
+    /// Returns the node in which each sample ends. It stops after the sample that takes the tree past `max_nodes`.
     pub fn add_up_to(&mut self, max_nodes: usize, profile: &Profile, samples: &[Sample]) -> Vec<u32> {
         let table = FrameTable::new(profile);
         let mut symbols = vec![None; table.frames.len()];
