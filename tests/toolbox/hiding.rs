@@ -60,7 +60,9 @@ fn files_with(workspace: &Workspace, text: &str) -> Vec<String> {
 #[track_caller]
 fn expect_hidden(workspace: &Workspace, said: &str) {
     assert_eq!(files_with(workspace, MARK), [""; 0]);
-    assert!(!said.contains(MARK), "{said}");
+    // A warning about a pattern must say which one it means.
+    let mut lines = said.lines().filter(|line| !line.starts_with("warning: blocklist pattern '"));
+    assert!(!lines.any(|line| line.contains(MARK)), "{said}");
     let stacks = workspace.stacks_where("out/a.pb.gz", "");
     ["app .. main outer middle leaf", "other .. main outer leaf", "linked", "[blocked]"]
         .into_iter()
