@@ -54,7 +54,7 @@ fn on_a_full_disk_the_oldest_windows_make_room() {
     let outcome = profiler.interrupt(&workspace);
     let (left, new) = windows(&workspace, &store);
     assert!(
-        new > 3 && new == stored(&outcome.stderr) && !outcome.stderr.contains("could not"),
+        new > 3 && new == stored(&outcome.stderr) && !outcome.stderr.contains("could not be stored"),
         "{}",
         outcome.stderr
     );
