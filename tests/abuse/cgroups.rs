@@ -13,7 +13,8 @@ fn short_lived_cgroups_leave_a_service_no_larger() {
         let script = format!("./jobs '{}' {jobs}; {used}", cgroup.folder.display());
         workspace.succeed(&script).stdout.trim().parse().unwrap()
     };
-    let (warm, later) = (kibibytes_after(5000), kibibytes_after(10_000));
+    // The first jobs fill the caches.
+    let (warm, later) = (kibibytes_after(9000), kibibytes_after(9000));
     // Each job's labels take over a kibibyte.
     assert!(later < warm + 8000, "from {warm} to {later} KiB");
     let outcome = profiler.interrupt(&workspace).expect_accounted();
@@ -25,17 +26,18 @@ fn short_lived_cgroups_leave_a_service_no_larger() {
 fn a_container_that_is_named_late_loses_no_tick_and_a_bystander_gains_none() {
     let (workspace, cgroup) = (Workspace::with_chain(), Cgroup::create());
     let [first, late, bystander] = ["a", "b", "c"].map(|digit| digit.repeat(64));
+    let web = format!("web{}", std::process::id());
     let name = |id: &str, name: &str| {
         format!(
             "mkdir -p docker/containers/{id}; echo '{{\"Name\": \"/{name}\"}}' > docker/containers/{id}/config.v2.json"
         )
     };
-    workspace.succeed(&format!("{}; mkdir '{}/{first}'", name(&first, "web"), cgroup.folder.display()));
+    workspace.succeed(&format!("{}; mkdir '{}/{first}'", name(&first, &web), cgroup.folder.display()));
     let docker = "mount -t tmpfs none /var/lib; ln -s $PWD/docker /var/lib/docker";
     let profiler = workspace
-        .start_profiler(&format!("exec unshare --mount sh -ec \"{docker}; exec $RECORD --container web\""));
+        .start_profiler(&format!("exec unshare --mount sh -ec \"{docker}; exec $RECORD --container {web}\""));
     // Each has all of its ticks before it has a name.
-    for (id, program, called) in [(&late, "app", "web"), (&bystander, "bystander", "other")] {
+    for (id, program, called) in [(&late, "app", &*web), (&bystander, "bystander", "other")] {
         let run = format!("({}; cp app ./run-{program}; exec ./run-{program} 0.3)", cgroup.enter(id));
         workspace.succeed(&format!("{run}; {}", name(id, called)));
     }

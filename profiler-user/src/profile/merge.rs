@@ -63,11 +63,14 @@ impl Merger {
         Ok(without_time(profile))
     }
 
-    /// Empties the sum of all but its time and notes. Adding the result undoes that.
+    /// Empties the sum of its samples and its notes on cgroups. Adding the result undoes that.
     pub fn take_samples(&mut self) -> Result<Profile> {
+        let cgroups = std::mem::take(&mut self.cgroups);
         let sum = std::mem::take(self).finish();
         self.add(Profile { metadata: sum.metadata.clone(), ..Profile::default() })?;
-        Ok(without_time(sum))
+        let mut samples = without_time(sum);
+        cgroups.values().for_each(|load| samples.metadata.add_cgroup_load(load));
+        Ok(samples)
     }
 
     /// Returns for each sample whether it was left out.

@@ -15,7 +15,7 @@ use crate::symbols::is_unnamed;
 /// Keeps a sum well within what a reader takes, however much memory there is.
 const MAX_BYTES: u64 = 640 << 20;
 /// A sum that has a spill keeps no more than this in memory, so that a service stays small.
-const UNSPILLED_BYTES: u64 = 8 << 20;
+const UNSPILLED_BYTES: u64 = 4 << 20;
 const TRUNCATED: &str = "[truncated]";
 
 pub struct Sum {
