@@ -4,6 +4,7 @@ mod arch;
 mod bench;
 mod bpf;
 mod command;
+mod debug_kernel;
 mod folders;
 mod guest;
 mod lint;
@@ -46,6 +47,8 @@ enum Task {
     },
     /// Run the end-to-end tests, or one command, in QEMU guests.
     Guest(GuestArgs),
+    /// Run the guests' tests and a long churn on a kernel with lockdep and the lockup detectors.
+    DebugKernel(debug_kernel::DebugKernelArgs),
     /// Run the tests: unit, then on this kernel, then in the x86-64 guests.
     Test,
     /// Build the profiler and its tests for arm64.
@@ -94,6 +97,7 @@ fn run(task: Task) -> Result<ExitCode> {
         Task::Python => python::write()?,
         Task::Host { filters } => suite::on_host(&filters)?,
         Task::Guest(args) => return in_guests(args),
+        Task::DebugKernel(args) => debug_kernel::check(&args)?,
         Task::Test => suite::all(Duration::from_secs(GUEST_TIMEOUT_SECONDS))?,
         Task::CrossBuild => suite::cross_build()?,
         Task::Lint => lint::all()?,

@@ -110,9 +110,13 @@ fn workloads() -> PathBuf {
     folders::target().join("test-workloads")
 }
 
+pub fn build_profiler(arch: Arch) -> Result<()> {
+    arch.cargo("build").args(["--release", "--package", "profiler-user"]).run()
+}
+
 /// Builds the profiler and the named test targets, and returns the tests' executables.
 fn build(arch: Arch, targets: &[&str]) -> Result<Vec<PathBuf>> {
-    arch.cargo("build").args(["--release", "--package", "profiler-user"]).run()?;
+    build_profiler(arch)?;
     fs::create_dir_all(workloads())?;
     if arch == Arch::Arm64 {
         // It would take a minute under emulation.

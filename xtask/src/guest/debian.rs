@@ -64,6 +64,11 @@ impl Archive {
         Ok(archive)
     }
 
+    /// The packages whose names start so.
+    pub fn names(&self, start: &str) -> Result<Vec<String>> {
+        Ok(self.apt("apt-cache").args(["pkgnames", start]).read()?.lines().map(Into::into).collect())
+    }
+
     /// What a package depends on directly.
     pub fn dependencies(&self, package: &str) -> Result<Vec<String>> {
         let listed = self.apt("apt-cache").args(["-q=0", "depends", package]).read()?;

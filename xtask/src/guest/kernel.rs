@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use clap::ValueEnum;
 
 use super::debian::{self, BOOKWORM};
+use super::debug;
 use crate::arch::Arch;
 use crate::command::{Run, path_with_sbin};
 
@@ -25,6 +26,8 @@ pub enum Series {
     /// With pages of 16 KiB.
     #[value(name = "arm64-6.12")]
     Arm6_12,
+    /// Debian's newest source, built with lockdep and the lockup detectors.
+    Debug,
 }
 
 impl Series {
@@ -38,15 +41,16 @@ impl Series {
         self.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
     }
 
-    /// The package that depends on the newest kernel of the series, and its suites.
-    fn source(self) -> (&'static str, &'static [&'static str]) {
-        match self {
+    /// The package that depends on the newest kernel of the series, and its suites. `None` if we build it.
+    fn package(self) -> Option<(&'static str, &'static [&'static str])> {
+        Some(match self {
             Self::Linux5_10 => ("linux-image-cloud-amd64", &["bullseye"]),
             Self::Linux6_1 => ("linux-image-cloud-amd64", BOOKWORM),
             Self::Linux6_12 => ("linux-image-6.12-cloud-amd64", BOOKWORM),
             Self::Arm6_1 => ("linux-image-cloud-arm64", BOOKWORM),
             Self::Arm6_12 => ("linux-image-6.12-arm64-16k", BOOKWORM),
-        }
+            Self::Debug => return None,
+        })
     }
 }
 
@@ -60,13 +64,11 @@ pub struct Kernel {
 
 impl Kernel {
     pub fn fetch(series: Series) -> Result<Self> {
-        let ((meta, suites), arch) = (series.source(), series.arch());
-        let folder = debian::cached(&format!("linux-{}", series.name()), arch, suites, |archive, into| {
-            let image = archive.dependencies(meta)?.into_iter().find(|name| name.starts_with("linux-image-"));
-            archive.unpack(&[&image.with_context(|| format!("{meta} names no kernel"))?], into)?;
-            Command::new("depmod").env("PATH", path_with_sbin()).arg("-b").arg(into).arg(release(into)?).run()
-        })?;
-        Ok(Self { arch, release: release(&folder)?, folder })
+        let folder = match series.package() {
+            Some((meta, suites)) => unpack(series, meta, suites)?,
+            None => debug::build()?,
+        };
+        Ok(Self { arch: series.arch(), release: release(&folder)?, folder })
     }
 
     pub fn image(&self) -> PathBuf {
@@ -94,6 +96,14 @@ impl Kernel {
         }
         Ok(files)
     }
+}
+
+fn unpack(series: Series, meta: &str, suites: &[&str]) -> Result<PathBuf> {
+    debian::cached(&format!("linux-{}", series.name()), series.arch(), suites, |archive, into| {
+        let image = archive.dependencies(meta)?.into_iter().find(|name| name.starts_with("linux-image-"));
+        archive.unpack(&[&image.with_context(|| format!("{meta} names no kernel"))?], into)?;
+        Command::new("depmod").env("PATH", path_with_sbin()).arg("-b").arg(into).arg(release(into)?).run()
+    })
 }
 
 fn release(folder: &Path) -> Result<String> {

@@ -2,6 +2,7 @@
 
 mod console;
 mod debian;
+mod debug;
 mod emulator;
 mod initramfs;
 mod kernel;
@@ -32,10 +33,28 @@ pub struct Job {
 /// Prints the job's output and returns its exit status. A fault of the guest itself is an error.
 pub fn run(series: Series, job: &Job) -> Result<u8> {
     let kernel = Kernel::fetch(series)?;
+    let (ended, console) = boot(&kernel, job)?;
+    match ended {
+        None => Err(anyhow!("timed out after {} s", job.timeout.as_secs())),
+        Some(status) if !status.success() => Err(anyhow!("QEMU failed ({status})")),
+        Some(_) => console::job_status(&console),
+    }
+    .inspect_err(|_| eprintln!("== The guest's console\n{console}"))
+    .with_context(|| format!("Linux {}", kernel.release))
+}
+
+/// For a job that provokes the kernel: the lines for which [`run`] would fail.
+pub fn faults(series: Series, job: &Job) -> Result<Vec<String>> {
+    let (_, console) = boot(&Kernel::fetch(series)?, job)?;
+    Ok(console::faults(&console).map(Into::into).collect())
+}
+
+/// Returns how QEMU ended, unless it timed out, and what the console showed.
+fn boot(kernel: &Kernel, job: &Job) -> Result<(Option<ExitStatus>, String)> {
     eprintln!("== Linux {}", kernel.release);
     let scratch = tempfile::Builder::new().prefix("profiler-guest-").tempdir()?;
-    initramfs::write(scratch.path(), &kernel, job)?;
-    let mut qemu = emulator::command(scratch.path(), &kernel)?;
+    initramfs::write(scratch.path(), kernel, job)?;
+    let mut qemu = emulator::command(scratch.path(), kernel)?;
     let _share = Share::start(scratch.path())?;
 
     let mut qemu = qemu.start()?;
@@ -45,14 +64,7 @@ pub fn run(series: Series, job: &Job) -> Result<u8> {
     relay.join().map_err(|_| anyhow!("lost the guest's output"))??;
 
     let console = fs::read(scratch.path().join("console")).unwrap_or_default();
-    let console = String::from_utf8_lossy(&console);
-    match ended {
-        None => Err(anyhow!("timed out after {} s", job.timeout.as_secs())),
-        Some(status) if !status.success() => Err(anyhow!("QEMU failed ({status})")),
-        Some(_) => console::job_status(&console),
-    }
-    .inspect_err(|_| eprintln!("== The guest's console\n{console}"))
-    .with_context(|| format!("Linux {}", kernel.release))
+    Ok((ended, String::from_utf8_lossy(&console).into()))
 }
 
 /// `None` if the child had to be killed.
