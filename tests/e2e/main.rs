@@ -9,6 +9,7 @@ mod names;
 mod output;
 mod python;
 mod refusals;
+mod sandbox;
 mod scopes;
 mod unwinding;
 mod windows;

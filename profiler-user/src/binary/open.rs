@@ -3,12 +3,18 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use rustix::fs::{self, FileType, Mode, OFlags, ResolveFlags};
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
+use rustix::io::Errno;
 
 const LOOK: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+/// The kernel's own limit for one path.
+const MAX_LINKS: usize = 40;
+/// Each folder on the way holds a descriptor until the path is resolved.
+const MAX_DEPTH: usize = 256;
 
 /// A process's root folder. It stays usable after the process has ended.
 #[derive(Clone, Debug)]
@@ -37,14 +43,64 @@ impl Root {
         fs::fstat(&*self.0).map(place).is_ok_and(|theirs| fs::stat("/").map(place) == Ok(theirs))
     }
 
+    /// Resolves a path as the process would. `openat2` can do that too, but seccomp filters often refuse it,
+    /// and systemd's always does under `DynamicUser=` or `RestrictSUIDSGID=`.
+    ///
+    /// The kernel is given one name at a time, and never `..` or a link to follow. So nothing leads out of the
+    /// root, even if the tree changes meanwhile.
     fn look(&self, path: &Path) -> io::Result<OwnedFd> {
-        // The kernel asks for another try when a rename or mount races with `..`.
-        const TRIES: usize = 4;
-        let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
-        let mut tries = (0..TRIES).map(|_| fs::openat2(&*self.0, path, LOOK, Mode::empty(), resolve));
-        let again = rustix::io::Errno::AGAIN;
-        Ok(tries.find(|result| result.as_ref().err() != Some(&again)).unwrap_or(Err(again))?)
+        let mut remaining = names_backwards(path.as_os_str().as_bytes())?;
+        let mut entered: Vec<OwnedFd> = Vec::new();
+        let mut links = 0;
+        while let Some(name) = remaining.pop() {
+            if name.is_empty() || name == b"." {
+                continue;
+            }
+            if name == b".." {
+                entered.pop();
+                continue;
+            }
+            let folder = entered.last().unwrap_or(&self.0);
+            match fs::readlinkat(folder, &name, Vec::new()) {
+                Ok(_) if links == MAX_LINKS => return Err(Errno::LOOP.into()),
+                Ok(_) if is_planted_link(folder, &name)? => return Err(Errno::ACCESS.into()),
+                Ok(target) => {
+                    links += 1;
+                    if target.as_bytes().starts_with(b"/") {
+                        entered.clear();
+                    }
+                    remaining.extend(names_backwards(target.as_bytes())?);
+                }
+                Err(Errno::INVAL) if entered.len() == MAX_DEPTH => return Err(Errno::NAMETOOLONG.into()),
+                // It exists, and is not a link.
+                Err(Errno::INVAL) => {
+                    let kind = if remaining.is_empty() { OFlags::empty() } else { OFlags::DIRECTORY };
+                    entered.push(fs::openat(folder, &name, LOOK | OFlags::NOFOLLOW | kind, Mode::empty())?);
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+        entered.pop().map_or_else(|| self.0.try_clone(), Ok)
     }
+}
+
+/// The parts of a path, with the first one last.
+fn names_backwards(path: &[u8]) -> io::Result<Vec<Vec<u8>>> {
+    if path.len() >= libc::PATH_MAX as usize {
+        return Err(Errno::NAMETOOLONG.into());
+    }
+    Ok(path.rsplit(|&byte| byte == b'/').map(Vec::from).collect())
+}
+
+/// Whether another user has left this link in a shared folder such as `/tmp`. The kernel would not follow it
+/// for us either, under `fs.protected_symlinks`.
+fn is_planted_link(folder: &OwnedFd, name: &[u8]) -> io::Result<bool> {
+    let folder_stat = fs::fstat(folder)?;
+    if !Mode::from_raw_mode(folder_stat.st_mode).contains(Mode::SVTX | Mode::WOTH) {
+        return Ok(false);
+    }
+    let owner = fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?.st_uid;
+    Ok(owner != folder_stat.st_uid && owner != rustix::process::geteuid().as_raw())
 }
 
 /// Follows links, so the path must be our own, the user's, or one of the kernel's in `/proc`.
@@ -83,5 +139,40 @@ mod tests {
         assert_eq!(root.open("/absolute").unwrap_err().kind(), io::ErrorKind::NotFound);
         assert_eq!(root.open("/fifo").unwrap_err().to_string(), "not a regular file");
         assert!(!root.is_ours() && Root::at("/").unwrap().is_ours());
+    }
+
+    #[test]
+    fn a_path_leads_where_the_kernel_says_that_it_does() {
+        let top = tempfile::tempdir().unwrap();
+        std::fs::create_dir_all(top.path().join("a/a/b")).unwrap();
+        for folder in ["", "a", "a/a"].map(|folder| top.path().join(folder)) {
+            std::fs::write(folder.join("file"), "").unwrap();
+            let links =
+                [("up", "../.."), ("top", "/a"), ("next", "a/top/"), ("loop", "loop"), ("f", "../file")];
+            links.iter().for_each(|(name, target)| symlink(target, folder.join(name)).unwrap());
+        }
+        let names = ["a", "a", "a", "b", "file", "up", "top", "next", "loop", "f", "..", ".", ""];
+        let (root, mut random) = (Root::at(top.path()).unwrap(), fastrand::Rng::with_seed(1));
+        let inode = |found: OwnedFd| fs::fstat(found).unwrap().st_ino;
+        for _ in 0..3000 {
+            let path: String =
+                (0..random.usize(1..6)).flat_map(|_| ["/", random.choice(names).unwrap()]).collect();
+            // The kernel asks for another try when any rename or mount races with `..`.
+            let ask = || fs::openat2(&*root.0, &path, LOOK, Mode::empty(), fs::ResolveFlags::IN_ROOT);
+            let expected = std::iter::repeat_with(ask).find(|it| !matches!(it, Err(Errno::AGAIN))).unwrap();
+            let found = root.look(path.as_ref()).map_err(|error| Errno::from_io_error(&error).unwrap());
+            assert_eq!(found.map(inode), expected.map(inode), "{path}");
+        }
+    }
+
+    #[test]
+    fn a_path_that_is_too_deep_or_too_long_is_refused() {
+        let top = tempfile::tempdir().unwrap();
+        std::fs::create_dir_all(top.path().join("a/".repeat(MAX_DEPTH + 1))).unwrap();
+        let root = Root::at(top.path()).unwrap();
+        root.folder("a/".repeat(MAX_DEPTH)).unwrap();
+        for path in ["a/".repeat(MAX_DEPTH + 1), "./".repeat(2048)] {
+            assert_eq!(root.folder(path).unwrap_err().raw_os_error(), Some(libc::ENAMETOOLONG));
+        }
     }
 }
