@@ -104,6 +104,26 @@ fn a_rate_above_the_cap_is_refused() {
     workspace.succeed("$PROFILER -F 250 -d 0.1");
 }
 
+/// The kernel lowers the cap by itself when another tool's interrupts are slow. At 1, it throttles every tick.
+#[test]
+fn throttling_under_a_cap_that_falls_meanwhile_stops_neither_the_kernel_nor_the_ticks() {
+    for hertz in [99, 4999] {
+        let workspace = in_guest(Workspace::with_chain());
+        let profiler =
+            workspace.start_profiler(&format!("exec $PROFILER -F {hertz} -o out.folded --stats stats.json"));
+        let cap = Setting::change("/proc/sys/kernel/perf_event_max_sample_rate", "1");
+        // Long enough for the period to be changed while the event is throttled.
+        workspace.succeed("cp app throttled; ./throttled 2.5");
+        drop(cap);
+        workspace.succeed("cp app freed; ./freed 0.5");
+        let stacks = profiler.interrupt(&workspace).expect_accounted().stacks;
+        stacks.expect_some(&format!("throttled {CHAIN}"));
+        stacks.expect_some("freed");
+        // A kernel has at most 1,000 scheduler ticks a second, and each lets one sample through.
+        assert!(stacks.count("throttled") < 3000, "nothing was throttled:\n{stacks}");
+    }
+}
+
 #[test]
 fn a_reused_pid_does_not_inherit_the_scope() {
     let workspace = in_guest(Workspace::with_chain());

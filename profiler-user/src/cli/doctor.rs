@@ -18,6 +18,7 @@ pub fn run(arguments: &DoctorArguments) -> u8 {
             Ok(cpus) => Topic::Loading.fine(format!("accepted, with a clock event on each of {cpus} CPUs")),
             Err(error) => doctor::explain(&facts, &error),
         });
+        findings.push(doctor::try_naming());
     }
     let mut report = String::new();
     for Finding { topic, verdict, text, fix } in &findings {

@@ -16,6 +16,7 @@ const BUFFER_BYTES: usize = 128 << 10;
 const HEAD: usize = 128;
 const TAIL: usize = 129;
 
+// Never add PERF_EVENT_IOC_REFRESH. On a clock event it deadlocks the kernels that docs/kernel.md lists.
 const ENABLE: libc::Ioctl = 0x2400;
 const DISABLE: libc::Ioctl = 0x2401;
 const SET_PERIOD: libc::Ioctl = 0x4008_2404;

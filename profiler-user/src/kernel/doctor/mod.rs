@@ -1,10 +1,12 @@
 //! What this kernel and these privileges allow, and the fix for each thing that is missing.
 
 mod facts;
+mod naming;
 mod release;
 
 pub use self::facts::Facts;
-use self::release::Release;
+pub use self::naming::try_naming;
+use self::release::{Release, deadlocks_on_throttling};
 use super::btf::BTF_PATH;
 use rustix::thread::CapabilitySet as Caps;
 
@@ -40,6 +42,7 @@ pub enum Topic {
     KernelNames,
     Rate,
     Loading,
+    ProgramNames,
 }
 
 impl Topic {
@@ -54,6 +57,7 @@ impl Topic {
             Self::KernelNames => "kernel names",
             Self::Rate => "rate",
             Self::Loading => "BPF programs",
+            Self::ProgramNames => "program names",
         }
     }
 
@@ -125,6 +129,10 @@ fn kernel(facts: &Facts) -> Finding {
         Some(release) if release.can_deadlock() => Topic::Kernel.broken(
             format!("Linux {name} can deadlock when BPF reads a user stack (CONFIG_HARDENED_USERCOPY)"),
             format!("upgrade to Linux 6.1.37, 6.3.11, 6.4 or later; {OVERRIDE}"),
+        ),
+        _ if deadlocks_on_throttling(name, &facts.build) => Topic::Kernel.broken(
+            format!("Linux {name} deadlocks when it throttles a CPU-clock event"),
+            format!("upgrade to Linux 6.16-rc3 or later; {OVERRIDE}"),
         ),
         _ => Topic::Kernel.fine(format!("Linux {name}")),
     }

@@ -26,3 +26,11 @@ impl Release {
         self < Self(6, 1, 37) || (Self(6, 2, 0)..Self(6, 3, 11)).contains(&self)
     }
 }
+
+/// From the merge window of 6.16 until "perf: Fix the throttle error of some clock events" in its third release
+/// candidate, throttling a CPU-clock event cancelled the timer from inside its own interrupt. No rate is safe
+/// there, since the kernel may lower its cap at any time, and an idle CPU reaches any cap in the end.
+pub fn deadlocks_on_throttling(release: &str, build: &str) -> bool {
+    let is_early = |text: &str| ["rc0", "rc1", "rc2"].iter().any(|candidate| text.contains(candidate));
+    Release::of(release, build) == Some(Release(6, 16, 0)) && (is_early(release) || is_early(build))
+}

@@ -62,6 +62,28 @@ fn each_fault_is_one_finding_with_its_fix() {
 }
 
 #[test]
+fn no_rate_is_accepted_where_throttling_deadlocks() {
+    for (release, build, is_safe) in [
+        ("6.16.0-rc1", "#1 SMP", false),
+        ("6.16.0-0.rc0.250529g90b83efa6701.4.fc43.x86_64", "#1 SMP", false),
+        ("6.16.0-061600rc2-generic", "#202506152135 SMP", false),
+        ("6.16-amd64", "#1 SMP PREEMPT_DYNAMIC Debian 6.16~rc2-1~exp1 (2025-06-16)", false),
+        ("6.16-amd64", "#1 SMP PREEMPT_DYNAMIC Debian 6.16~rc7-1~exp1 (2025-07-21)", true),
+        ("6.15.0-rc1", "#1 SMP", true),
+        ("6.16.0-rc3", "#1 SMP", true),
+        ("6.16.0", "#1 SMP", true),
+        ("6.16.4-rc1", "#1 SMP", true),
+        ("6.17.1-300.fc43.x86_64", "#1 SMP", true),
+    ] {
+        let facts = Facts { release: release.into(), build: build.into(), ..healthy() };
+        for frequency in [1, 99, 1000] {
+            let is_accepted = examine(&facts, frequency).iter().all(|it| it.verdict == Verdict::Fine);
+            assert_eq!(is_accepted, is_safe, "{release} {build} at {frequency} Hz");
+        }
+    }
+}
+
+#[test]
 fn a_refusal_is_traced_to_what_denied_it() {
     let denied = anyhow::Error::new(std::io::Error::from_raw_os_error(libc::EACCES)).context("cannot open");
     let capable = Facts { capabilities: Caps::BPF | Caps::PERFMON, ..healthy() };
