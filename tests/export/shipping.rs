@@ -89,7 +89,9 @@ fn the_units_capabilities_and_system_calls_suffice_for_another_users_stacks() {
 
     let filters =
         settings(UNIT, "SystemCallFilter=").map(|it| system_calls(&workspace, &it.replace('~', "")));
-    let [allowed, denied] = <[_; 2]>::try_from(filters.collect::<Vec<_>>()).unwrap();
+    let [allowed, mut denied] = <[_; 2]>::try_from(filters.collect::<Vec<_>>()).unwrap();
+    // DynamicUser= and RestrictNamespaces= bring filters of their own.
+    denied.extend(["openat2", "setns", "unshare"].map(String::from));
     let summary = workspace.read("calls");
     let used = summary.split_whitespace().filter(|word| !word.starts_with('-'));
     let mut used: Vec<_> =
@@ -97,6 +99,14 @@ fn the_units_capabilities_and_system_calls_suffice_for_another_users_stacks() {
     assert!(used.contains(&"bpf".into()), "{summary}");
     used.retain(|call| !allowed.contains(call) || denied.contains(call));
     assert_eq!(used, [""; 0], "the unit forbids these");
+}
+
+/// An event limit, which PERF_EVENT_IOC_REFRESH sets, deadlocks some of Linux 6.16 and 6.17.
+#[test]
+fn only_perf_requests_that_have_been_checked_against_the_kernel_are_made() {
+    let script = "strace -f -e trace=ioctl -o calls $RECORD -- sh -c 'until grep -q IOC_PERIOD calls; do sleep 0.1; done'
+        grep -o 'PERF_EVENT_IOC_[A-Z_]*' calls | cut -c 16- | sort -u | xargs";
+    assert_eq!(Workspace::empty().succeed(script).stdout, "DISABLE ENABLE PERIOD SET_BPF\n");
 }
 
 /// The static binary, alone in a read-only root, with the DaemonSet's mounts, settings and capabilities.
