@@ -52,6 +52,7 @@ pub fn check(args: &DebugKernelArgs) -> Result<()> {
 
 /// Silence proves nothing unless a fault would have been heard.
 fn expect_provoked_reports() -> Result<()> {
+    println!("Provoking a fault in the kernel, which also kills the guest's shell.");
     let faults = guest::faults(Series::Debug, &job(PROVOKE.into(), Duration::ZERO))?;
     for expected in PROVOKED {
         let is_reported = faults.iter().any(|fault| fault.contains(expected));
