@@ -76,7 +76,7 @@ fn remove(folder: &Path) {
     fs::remove_dir(folder).ok();
 }
 
-fn mounts(kinds: &str) -> Vec<PathBuf> {
+pub(crate) fn mounts(kinds: &str) -> Vec<PathBuf> {
     let listed = Command::new("findmnt").args(["-lno", "TARGET", "-t", kinds]).output().unwrap();
     String::from_utf8(listed.stdout).unwrap().lines().map(PathBuf::from).collect()
 }

@@ -2,12 +2,14 @@
 
 mod background;
 mod container;
+mod memory;
 mod outcome;
 pub mod python;
 mod workspace;
 
 pub use background::Background;
 pub use container::{Cgroup, Container};
+pub use memory::MemoryCgroup;
 pub use outcome::{Outcome, Stacks};
 pub use workspace::Workspace;
 
