@@ -1,13 +1,15 @@
 //! Finding the separate debug file of a binary. A file is used only if it provably belongs to it.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs::File;
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use super::{Binary, Debuginfod, Layout, MappedFile, Root, hex, open_regular};
+use super::{Binary, Debuginfod, ForeignFile, Handle, Layout, MappedFile, broker, hex, open_regular};
 
 const SYSTEM_FOLDER: &str = "/usr/lib/debug";
 /// Of the files that lie loose in one of the user's folders.
@@ -20,6 +22,10 @@ pub struct DebugFile {
     pub trusted: bool,
 }
 
+/// No debug file was found, but a place where one may be did not answer.
+#[derive(Debug)]
+pub struct Unanswered;
+
 pub struct DebugFinder {
     folders: Vec<PathBuf>,
     loose_files: OnceLock<HashMap<String, PathBuf>>,
@@ -31,14 +37,22 @@ impl DebugFinder {
         Self { folders, loose_files: OnceLock::new(), debuginfod }
     }
 
-    pub fn find(&self, binary: &Binary) -> Option<DebugFile> {
+    pub fn find(&self, binary: &Binary) -> Result<Option<DebugFile>, Unanswered> {
+        let has_timed_out = Cell::new(false);
+        let load_below = |root: &Handle, path: &Path| {
+            let loaded = DebugFile::load_below(root, path);
+            has_timed_out.set(has_timed_out.get() || loaded.as_ref().is_err_and(broker::is_timeout));
+            loaded.ok()?
+        };
         let build_id = hex(&binary.layout.build_id);
         let in_its_root = || {
-            let root = binary.root.as_ref()?;
-            let file = root.open(Path::new(SYSTEM_FOLDER).join(build_id_path(&build_id)?)).ok()?;
-            DebugFile::load(file, false).filter(|found| found.has_id(&build_id))
+            let path = Path::new(SYSTEM_FOLDER).join(build_id_path(&build_id)?);
+            load_below(binary.root.as_ref()?, &path).filter(|found| found.has_id(&build_id))
         };
-        self.by_build_id(&build_id).or_else(in_its_root).or_else(|| self.by_link(binary))
+        match self.by_build_id(&build_id).or_else(in_its_root).or_else(|| self.by_link(binary, &load_below)) {
+            None if has_timed_out.get() => Err(Unanswered),
+            found => Ok(found),
+        }
     }
 
     /// Looks in the user's folders, this host's, and what debuginfod has fetched.
@@ -53,18 +67,23 @@ impl DebugFinder {
             .find(|found| found.has_id(build_id))
     }
 
-    fn by_link(&self, binary: &Binary) -> Option<DebugFile> {
+    fn by_link(
+        &self,
+        binary: &Binary,
+        load_below: &dyn Fn(&Handle, &Path) -> Option<DebugFile>,
+    ) -> Option<DebugFile> {
         let link = binary.layout.section(".gnu_debuglink")?;
         let (name, checksum) = binary.file.read(|bytes| parse_link(link.place.bytes(bytes)))??;
         let folder = Path::new(&binary.path).parent()?;
         let below = |top: &Path| top.join(folder.strip_prefix("/").unwrap_or(folder)).join(&name);
         let beside = [folder.join(&name), folder.join(".debug").join(&name), below(Path::new(SYSTEM_FOLDER))];
         // A path from `/proc` starts at our root, even if the process has changed its own.
-        let roots = [binary.root.clone(), Root::at("/").ok()];
+        let is_elsewhere = !binary.root.as_ref().is_some_and(Handle::is_our_root);
+        let roots = [binary.root.clone(), is_elsewhere.then(|| Handle::at("/").ok()).flatten()];
         let in_roots = roots.iter().flatten().flat_map(|root| {
             beside.iter().filter_map(move |path| {
-                let mut found = DebugFile::load(root.open(path).ok()?, false)?;
-                found.trusted = found.file.owner() == 0 && root.is_ours();
+                let mut found = load_below(root, path)?;
+                found.trusted = found.file.is_roots() && root.is_our_root();
                 Some(found)
             })
         });
@@ -100,7 +119,14 @@ impl DebugFinder {
 
 impl DebugFile {
     pub(super) fn load(file: File, trusted: bool) -> Option<Self> {
-        let file = MappedFile::new(file).ok()?;
+        Self::parse(MappedFile::new(file).ok()?, trusted)
+    }
+
+    fn load_below(root: &Handle, path: &Path) -> io::Result<Option<Self>> {
+        Ok(ForeignFile::open(root.below(path)?)?.map()?.and_then(|file| Self::parse(file, false)))
+    }
+
+    fn parse(file: MappedFile, trusted: bool) -> Option<Self> {
         let layout = file.read(Layout::parse)?.ok()?;
         Some(Self { file, layout, trusted })
     }

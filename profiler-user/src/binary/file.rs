@@ -3,17 +3,20 @@
 use std::fs::{File, Metadata};
 use std::io;
 use std::ops::Range;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use memmap2::{Mmap, UncheckedAdvice};
+use rustix::fs::{AtFlags, Statx, StatxFlags, StatxTimestamp, makedev, statx};
+use serde::{Deserialize, Serialize};
 
 use super::guard::{Failure, guarded};
 
 /// Changes when a file's content does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Stamp {
     pub device: u64,
     pub inode: u64,
@@ -30,10 +33,34 @@ impl Stamp {
             modified_ns: metadata.mtime().wrapping_mul(1_000_000_000).wrapping_add(metadata.mtime_nsec()),
         }
     }
+
+    pub(super) fn of_status(status: &Statx) -> Self {
+        Self {
+            device: makedev(status.stx_dev_major, status.stx_dev_minor),
+            inode: status.stx_ino,
+            size: status.stx_size,
+            modified_ns: nanoseconds(status.stx_mtime),
+        }
+    }
+
+    pub(super) fn of_open(file: &File) -> io::Result<Self> {
+        Ok(Self::of_status(&cached_status(file)?))
+    }
+}
+
+/// Asks no server. A plain `fstat` may, even for a local file: an overlay also looks at the one that it hides.
+pub(super) fn cached_status(file: impl AsFd) -> io::Result<Statx> {
+    Ok(statx(file, "", AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC, StatxFlags::BASIC_STATS)?)
+}
+
+pub(super) fn nanoseconds(time: StatxTimestamp) -> i64 {
+    time.tv_sec.wrapping_mul(1_000_000_000).wrapping_add(time.tv_nsec.into())
 }
 
 pub struct MappedFile {
-    file: File,
+    file: Arc<File>,
+    /// The stamp and the owner are then the original's.
+    is_copy: bool,
     bytes: Mmap,
     stamp: Stamp,
     owner: u32,
@@ -42,11 +69,19 @@ pub struct MappedFile {
 
 impl MappedFile {
     pub fn new(file: File) -> io::Result<Self> {
-        let metadata = file.metadata()?;
+        let status = cached_status(&file)?;
+        Self::map(file.into(), Stamp::of_status(&status), status.stx_uid)
+    }
+
+    pub(super) fn of_copy(copy: Arc<File>, stamp: Stamp, owner: u32) -> io::Result<Self> {
+        Ok(Self { is_copy: true, ..Self::map(copy, stamp, owner)? })
+    }
+
+    fn map(file: Arc<File>, stamp: Stamp, owner: u32) -> io::Result<Self> {
         // SAFETY: the bytes are reachable only through `read`, which survives a truncation and discards
         // whatever was computed from a file that changed.
-        let bytes = unsafe { Mmap::map(&file) }?;
-        Ok(Self { file, bytes, stamp: Stamp::of(&metadata), owner: metadata.uid(), faulted: false.into() })
+        let bytes = unsafe { Mmap::map(&*file) }?;
+        Ok(Self { file, is_copy: false, bytes, stamp, owner, faulted: false.into() })
     }
 
     /// `None` if the file is no longer what it was when it was opened, or if `work` panicked.
@@ -60,7 +95,7 @@ impl MappedFile {
 
     pub fn is_intact(&self) -> bool {
         !self.faulted.load(Ordering::Relaxed)
-            && self.file.metadata().is_ok_and(|now| Stamp::of(&now) == self.stamp)
+            && (self.is_copy || Stamp::of_open(&self.file).is_ok_and(|now| now == self.stamp))
     }
 
     /// They are in the page cache still, but no longer count as ours.
@@ -95,6 +130,15 @@ impl MappedFile {
 
     pub fn owner(&self) -> u32 {
         self.owner
+    }
+
+    pub fn is_copy(&self) -> bool {
+        self.is_copy
+    }
+
+    /// Whether it belongs to root. A remote server may claim any owner.
+    pub fn is_roots(&self) -> bool {
+        self.owner == 0 && !self.is_copy
     }
 
     /// A path that opens this very file, even if it was deleted.

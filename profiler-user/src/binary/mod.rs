@@ -1,12 +1,17 @@
 //! Executable files, which any user or container may have written: opening and reading them safely, and
 //! finding their debug files.
 
+pub mod broker;
+pub mod copies;
 mod debug;
 mod debuginfod;
 mod elf;
 mod file;
+mod foreign;
 pub mod go;
 mod guard;
+mod handle;
+mod locality;
 mod open;
 mod patience;
 mod vdso;
@@ -14,9 +19,12 @@ mod vdso;
 use anyhow::{Context, Result};
 pub use debug::{DebugFile, DebugFinder};
 pub use debuginfod::Debuginfod;
-pub use elf::{Layout, Segment};
+pub use elf::{Layout, Section, Segment};
 pub use file::{MappedFile, Stamp};
-pub use open::{Root, open_regular};
+pub use foreign::ForeignFile;
+pub use handle::{Handle, read_in_proc};
+pub use locality::magic;
+pub use open::open_regular;
 pub use patience::Patience;
 pub use vdso::{VDSO_PATH, vdso};
 
@@ -30,7 +38,7 @@ pub struct Binary {
     pub layout: Layout,
     pub go: Option<GoTable>,
     /// The root folder of its first user.
-    pub root: Option<Root>,
+    pub root: Option<Handle>,
 }
 
 /// Equal for files whose code, names and label are the same.
@@ -51,7 +59,7 @@ pub enum Identity {
 }
 
 impl Binary {
-    pub fn new(path: String, file: MappedFile, root: Option<Root>) -> Result<Self> {
+    pub fn new(path: String, file: MappedFile, root: Option<Handle>) -> Result<Self> {
         let (layout, go) = file
             .read(|bytes| Layout::parse(bytes).map(|layout| (layout, GoTable::find(bytes))))
             .context("it changed while it was read")??;

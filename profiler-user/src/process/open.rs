@@ -1,13 +1,13 @@
 //! Opening the very file that a process mapped, even if its path now leads elsewhere or nowhere.
 
 use std::fs::File;
+use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 
 use super::mapping::without_deleted_mark;
 use super::{FileName, Mapping, procfs};
-use crate::binary::{Root, Stamp, open_regular};
+use crate::binary::{ForeignFile, Handle, broker, magic};
 use crate::clock;
 
 /// The tasks through whose eyes a mapping's path is read.
@@ -20,94 +20,101 @@ pub struct Viewpoint {
 }
 
 pub struct Opened {
-    pub file: File,
-    pub root: Option<Root>,
+    pub file: ForeignFile,
+    pub root: Option<Handle>,
     /// The file is on an overlay, so the kernel may know it by another inode number.
     pub is_layered: bool,
 }
 
 impl Viewpoint {
-    pub fn root(self) -> Option<Root> {
+    pub fn root(self) -> Option<Handle> {
         self.roots().next()
     }
 
-    fn roots(self) -> impl Iterator<Item = Root> {
-        let tasks = [self.tid, self.pid, self.parent, std::process::id()];
-        tasks.into_iter().filter_map(|task| Root::of_task(task).ok())
+    fn roots(self) -> impl Iterator<Item = Handle> {
+        let others = [self.parent, std::process::id()].map(|pid| (pid, pid));
+        let tasks = self.own_tasks().map(move |tid| (self.pid, tid)).chain(others);
+        tasks.filter_map(|(pid, tid)| Handle::in_proc(pid, tid, "root").ok())
+    }
+
+    fn own_tasks(self) -> impl Iterator<Item = u32> {
+        [self.tid].into_iter().chain((self.pid != self.tid).then_some(self.pid))
+    }
+
+    /// All of the process's mappings. A task that has ended shows none, even if it is the leader.
+    pub fn mappings(self) -> Vec<(Mapping, bool)> {
+        let mut listings = self.own_tasks().map(|tid| procfs::mappings(self.pid, tid));
+        listings.find(|listing| !listing.is_empty()).unwrap_or_default()
     }
 
     pub fn open(self, mapping: &Mapping) -> Option<Opened> {
         let name = mapping.file()?;
         // The root first, as the process may end at any moment.
         let root = self.root();
-        let through_proc = |entry: String| {
-            let open = |task| {
-                let link = format!("/proc/{task}/{entry}");
-                let has_its_path = || {
-                    std::fs::read_link(&link).is_ok_and(|path| {
-                        without_deleted_mark(path.as_os_str().as_bytes())
-                            .ends_with(name.path.as_os_str().as_bytes())
-                    })
-                };
-                open_regular(&link)
-                    .ok()
-                    .filter(|file| is_same_inode(file, name) || is_layered(file) && has_its_path())
-            };
-            open(self.tid).or_else(|| open(self.pid))
+        let has_its_path = |file: &ForeignFile| {
+            file.handle().path().is_ok_and(|path| {
+                without_deleted_mark(path.as_os_str().as_bytes()).ends_with(name.path.as_os_str().as_bytes())
+            })
+        };
+        let is_it = |file: &ForeignFile| is_same_inode(file, name) || is_layered(file) && has_its_path(file);
+        let through_proc = |entry: &str| {
+            let links = self.own_tasks().filter_map(|tid| Handle::in_proc(self.pid, tid, entry).ok());
+            first_that(links, is_it)
         };
         let mapped_at = |mapping: &Mapping| {
-            through_proc(format!("map_files/{:x}-{:x}", mapping.addresses.start, mapping.addresses.end))
+            through_proc(&format!("map_files/{:x}-{:x}", mapping.addresses.start, mapping.addresses.end))
         };
         let by_path = || {
-            let mut files =
-                root.clone().into_iter().chain(self.roots()).filter_map(|root| root.open(&name.path).ok());
-            files.find(|file| is_same_inode(file, name) && is_unchanged(file, name))
+            let roots = root.clone().into_iter().chain(self.roots());
+            let found = roots.filter_map(|root| root.below(&name.path).ok());
+            first_that(found, |file| is_same_inode(file, name) && is_unchanged(file, name))
         };
         let under_other_bounds = || {
             let same_file = |other: &Mapping| other.file().is_some_and(|other| other.inode == name.inode);
-            procfs::mappings(self.tid)
+            self.mappings()
                 .iter()
                 .filter(|(other, _)| same_file(other))
                 .find_map(|(other, _)| mapped_at(other))
         };
         let file = mapped_at(mapping)
             .or_else(by_path)
-            .or_else(|| through_proc("exe".into()))
+            .or_else(|| through_proc("exe"))
             .or_else(under_other_bounds)?;
+        let file = file.ok()?;
         Some(Opened { is_layered: is_layered(&file), file, root })
     }
 }
 
-fn file_system(file: &File) -> libc::c_long {
-    rustix::fs::fstatfs(file).map_or(0, |stat| stat.f_type as _)
+/// A file that hangs ends the search with its error, since other ways to it would only hang too.
+fn first_that(
+    handles: impl Iterator<Item = Handle>,
+    is_it: impl Fn(&ForeignFile) -> bool,
+) -> Option<io::Result<ForeignFile>> {
+    handles.map(ForeignFile::open).find(|opened| opened.as_ref().map_or_else(broker::is_timeout, &is_it))
 }
 
 /// A file that an overlay has copied up keeps its old inode number, while older kernels report the new one.
-fn is_layered(file: &File) -> bool {
-    file_system(file) == libc::OVERLAYFS_SUPER_MAGIC
+fn is_layered(file: &ForeignFile) -> bool {
+    file.facts.file_system == magic::OVERLAY
 }
 
-fn is_same_inode(file: &File, name: &FileName) -> bool {
-    file.metadata().is_ok_and(|metadata| {
-        (metadata.dev(), metadata.ino()) == (name.device, name.inode)
-            // These report a device for each layer or subvolume, and an overlay puts the layer in the
-            // inode number's high bits.
-            || matches!(file_system(file), libc::OVERLAYFS_SUPER_MAGIC | libc::BTRFS_SUPER_MAGIC | BCACHEFS_MAGIC)
-                && metadata.ino() as u32 == name.inode as u32
-    })
+fn is_same_inode(file: &ForeignFile, name: &FileName) -> bool {
+    let stamp = file.facts.stamp;
+    (stamp.device, stamp.inode) == (name.device, name.inode)
+        // These report a device for each layer or subvolume, and an overlay puts the layer in the inode
+        // number's high bits.
+        || matches!(file.facts.file_system, magic::OVERLAY | magic::BTRFS | magic::BCACHEFS)
+            && stamp.inode as u32 == name.inode as u32
 }
-
-const BCACHEFS_MAGIC: libc::c_long = 0xca45_1a4e;
 
 /// An inode's number is reused as soon as it is free, and its content can be overwritten in place.
-fn is_unchanged(file: &File, name: &FileName) -> bool {
-    let is_older = file.metadata().is_ok_and(|metadata| {
-        // Renaming moves only the change time, and a copy from elsewhere may be dated in the future.
-        let changed_ns =
-            metadata.ctime().saturating_mul(clock::SECOND_NS as i64).saturating_add(metadata.ctime_nsec());
-        clock::to_monotonic(Stamp::of(&metadata).modified_ns.min(changed_ns)) <= name.seen_ns
-    });
-    is_older && (name.generation == 0 || generation(file).is_none_or(|now| now == name.generation as u32))
+fn is_unchanged(file: &ForeignFile, name: &FileName) -> bool {
+    // Renaming moves only the change time, and a copy from elsewhere may be dated in the future.
+    let is_older =
+        clock::to_monotonic(file.facts.stamp.modified_ns.min(file.facts.changed_ns)) <= name.seen_ns;
+    is_older
+        && (name.generation == 0
+            || file.local().and_then(generation).is_none_or(|now| now == name.generation as u32))
 }
 
 pub fn generation(file: &File) -> Option<u32> {
@@ -120,6 +127,7 @@ pub fn generation(file: &File) -> Option<u32> {
 #[cfg(test)]
 mod tests {
     use std::fs;
+    use std::os::unix::fs::MetadataExt;
     use std::time::{Duration, SystemTime};
 
     use super::*;

@@ -1,10 +1,14 @@
 //! Reading `/proc`. A process can end at any moment, so every answer is optional.
+//!
+//! A process that hangs may hold the locks that its `maps` and `stat` take, so those are read by the broker.
+//! `status`, `comm` and `schedstat` take none.
 
 use std::fs;
 
 use rustix::process::{Pid, test_kill_process};
 
 use super::{Mapping, Source};
+use crate::binary::read_in_proc;
 use crate::clock;
 
 /// A zombie counts.
@@ -33,8 +37,8 @@ fn numbered_entries(folder: &str) -> Vec<u32> {
 
 /// All of a task's mappings in order, each with whether it is executable. Ask by a live thread's id:
 /// a leader that has ended shows none.
-pub fn mappings(tid: u32) -> Vec<(Mapping, bool)> {
-    let text = fs::read(format!("/proc/{tid}/maps")).unwrap_or_default();
+pub fn mappings(pid: u32, tid: u32) -> Vec<(Mapping, bool)> {
+    let text = read_in_proc(pid, tid, "maps").unwrap_or_default();
     let now_ns = clock::monotonic_ns();
     text.split(|&byte| byte == b'\n').filter_map(|line| parse_mapping(line, now_ns)).collect()
 }
@@ -50,39 +54,38 @@ fn parse_mapping(line: &[u8], seen_ns: u64) -> Option<(Mapping, bool)> {
     Some((Mapping { addresses: hex(start)?..hex(end)?, offset, source }, permissions.contains('x')))
 }
 
-pub struct Stat {
-    pub comm: Vec<u8>,
-    pub parent: u32,
-    /// Since the Unix epoch.
-    pub started_ns: i64,
+/// Since the Unix epoch.
+pub fn started_ns(pid: u32) -> Option<i64> {
+    let text = read_in_proc(pid, pid, "stat").ok()?;
+    // The name may hold anything, brackets included.
+    let after_name = str::from_utf8(&text[memchr::memrchr(b')', &text)? + 1..]).ok()?;
+    let ticks: i64 = after_name.split_ascii_whitespace().nth(19)?.parse().ok()?;
+    Some(clock::boot_unix_ns() + ticks * (clock::SECOND_NS / rustix::param::clock_ticks_per_second()) as i64)
 }
 
-pub fn stat(pid: u32) -> Option<Stat> {
-    let text = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    // The name may hold anything, brackets included.
-    let (open, close) = (memchr::memchr(b'(', &text)?, memchr::memrchr(b')', &text)?);
-    let fields: Vec<_> = str::from_utf8(&text[close + 1..]).ok()?.split_ascii_whitespace().collect();
-    let tick_ns = (clock::SECOND_NS / rustix::param::clock_ticks_per_second()) as i64;
-    Some(Stat {
-        comm: text.get(open + 1..close)?.into(),
-        parent: fields.get(1)?.parse().ok()?,
-        started_ns: clock::boot_unix_ns() + fields.get(19)?.parse::<i64>().ok()? * tick_ns,
-    })
+pub fn comm(pid: u32) -> Option<Vec<u8>> {
+    Some(fs::read(format!("/proc/{pid}/comm")).ok()?.strip_suffix(b"\n")?.into())
+}
+
+pub fn parent(pid: u32) -> Option<u32> {
+    status_numbers(pid, "PPid")?.first().copied()
 }
 
 /// The numbers on one line of a task's `status`, such as `Tgid` or `Uid`.
 pub fn status_numbers(tid: u32, key: &str) -> Option<Vec<u32>> {
+    status_line(tid, key)?.split_ascii_whitespace().map(|number| number.parse().ok()).collect()
+}
+
+fn status_line(tid: u32, key: &str) -> Option<String> {
     let text = fs::read(format!("/proc/{tid}/status")).ok()?;
     let text = String::from_utf8_lossy(&text);
-    let numbers = text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'))?;
-    numbers.split_ascii_whitespace().map(|number| number.parse().ok()).collect()
+    text.lines().find_map(|line| Some(line.strip_prefix(key)?.strip_prefix(':')?.trim().into()))
 }
 
 /// How long a process's live threads have been ready to run without a CPU.
 pub fn run_queue_wait_ns(pid: u32) -> u64 {
     let wait_of = |tid: u32| {
-        let stat = fs::read(format!("/proc/{pid}/task/{tid}/stat")).ok()?;
-        let has_ended = matches!(stat.get(memchr::memrchr(b')', &stat)? + 2)?, b'Z' | b'X');
+        let has_ended = status_line(tid, "State")?.starts_with(['Z', 'X']);
         let text =
             fs::read_to_string(format!("/proc/{pid}/task/{tid}/schedstat")).ok().filter(|_| !has_ended)?;
         text.split(' ').nth(1)?.parse::<u64>().ok()
@@ -111,11 +114,12 @@ mod tests {
     #[test]
     fn our_own_process_is_described() {
         let pid = std::process::id();
-        assert_eq!(stat(pid).unwrap().parent, std::os::unix::process::parent_id());
+        assert_eq!(parent(pid), Some(std::os::unix::process::parent_id()));
+        assert!(started_ns(pid).unwrap() <= clock::unix_ns() && !comm(pid).unwrap().ends_with(b"\n"));
         assert_eq!(status_numbers(pid, "Tgid"), Some(vec![pid]));
         let here = exists as *const () as u64;
         assert!(
-            mappings(pid)
+            mappings(pid, pid)
                 .iter()
                 .any(|(mapping, executable)| *executable && mapping.addresses.contains(&here))
         );

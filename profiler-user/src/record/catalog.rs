@@ -1,4 +1,5 @@
 //! The binaries in use: their numbers, their unwind tables here and in the kernel, and when they are closed.
+//! Each is a local file or a copy, so nothing here waits for a server.
 
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
@@ -8,7 +9,7 @@ use profiler_common::unwind::{PAGE_BYTES, PageSpan, Row, Rule, Site, find_rule};
 
 use super::lexicon::{Lexicon, Origin};
 use super::name::Request;
-use crate::binary::{Binary, Identity, hex};
+use crate::binary::{Binary, Identity, broker, copies, hex};
 use crate::clock::{self, SECOND_NS};
 use crate::kernel::{KernelRuntimes, KernelTables};
 use crate::process::{FileName, procfs};
@@ -72,6 +73,7 @@ impl Catalog {
         namer: Sender<Request>,
         lexicon: Arc<Mutex<Lexicon>>,
     ) -> Self {
+        broker::limit_waiting();
         let (numbers, open, inodes, pages, warnings) = Default::default();
         Self {
             kernel,
@@ -102,8 +104,11 @@ impl Catalog {
     /// Like [`Self::add`], for a file that [`Self::by_inode`] may find from now on.
     pub fn add_plain(&mut self, binary: Binary) -> Option<u32> {
         let number = self.add(binary)?;
-        let stamp = self.tables(number)?.binary.file.stamp();
-        self.inodes.insert((stamp.device, stamp.inode), number);
+        let file = &self.tables(number)?.binary.file;
+        // A copy cannot tell whether its original has changed.
+        if !file.is_copy() {
+            self.inodes.insert((file.stamp().device, file.stamp().inode), number);
+        }
         Some(number)
     }
 
@@ -307,6 +312,7 @@ impl Catalog {
             }
             is_needed
         });
+        copies::sweep();
         self.inodes.retain(|_, number| self.open.contains_key(number));
         let mut unused = Vec::new();
         let mut kept = Vec::new();

@@ -1,6 +1,6 @@
 //! The processes that run generated code, and the ticks that wait for its names.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Once};
 
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
@@ -8,9 +8,11 @@ use indexmap::IndexSet;
 use profiler_common::record::Header;
 use profiler_common::unwind::Stop;
 
+use super::budget::Budget;
 use super::journal::{Moment, moment};
 use super::tally::{self, Owner, Place, Tally};
-use crate::clock;
+use crate::binary::broker;
+use crate::clock::{self, SECOND_NS};
 use crate::process::{Mapping, Viewpoint, procfs};
 use crate::symbols::{JitName, JitOwner, JitSymbols};
 use crate::sync::lock;
@@ -19,6 +21,10 @@ use crate::sync::lock;
 const MAX_PROCESSES: usize = 1024;
 /// Past this, waiting ticks are counted with the names that there are.
 const MAX_WAITING_BYTES: usize = 64 << 20;
+/// Of all processes' names together, unless the memory limit allows less.
+const MAX_NAME_BYTES: usize = 1 << 30;
+/// Files that took longer than this to read are left alone for ten times as long, since all ticks wait meanwhile.
+const SLOW_NS: u64 = SECOND_NS / 10;
 
 /// A stack with generated code in it.
 #[derive(PartialEq, Eq, Hash)]
@@ -41,13 +47,16 @@ pub struct JitProcesses {
     processes: HashMap<u64, JitProcess>,
     tally: Arc<Mutex<Tally>>,
     waiting_bytes: usize,
+    /// The memory that is left for names.
+    room: usize,
 }
 
 struct JitProcess {
     pid: u32,
-    /// `None` if it ended before it could be looked at.
+    /// `None` if it ended before it could be looked at, or while its root does not answer.
     symbols: Option<JitSymbols>,
     hint: Option<&'static str>,
+    /// A tick after this has the files read again.
     refreshed_ns: u64,
     gone_ns: Option<u64>,
     drafts: IndexSet<Draft, RandomState>,
@@ -57,8 +66,8 @@ struct JitProcess {
 }
 
 impl JitProcesses {
-    pub fn new(tally: Arc<Mutex<Tally>>) -> Self {
-        Self { processes: HashMap::default(), tally, waiting_bytes: 0 }
+    pub fn new(tally: Arc<Mutex<Tally>>, budget: &Budget) -> Self {
+        Self { processes: HashMap::default(), tally, waiting_bytes: 0, room: budget.part(4, MAX_NAME_BYTES) }
     }
 
     /// Reads the process's files. Must come before [`Self::add_tick`] for each tick.
@@ -68,7 +77,7 @@ impl JitProcesses {
         }
         let process = self.processes.entry(header.image).or_insert_with(|| JitProcess {
             pid: header.pid,
-            symbols: owner(view).map(JitSymbols::new),
+            symbols: None,
             hint: hint(&tally::text(&header.exe)),
             refreshed_ns: 0,
             gone_ns: None,
@@ -76,14 +85,22 @@ impl JitProcesses {
             waiting: Vec::new(),
             waiting_bytes: 0,
         });
-        let Some(symbols) = process.symbols.as_mut().filter(|_| process.refreshed_ns < header.time_ns) else {
+        if process.refreshed_ns >= header.time_ns {
             return;
-        };
-        if let Some(opened) = dump.filter(|_| !symbols.has_dump()).and_then(|dump| view.open(dump)) {
-            symbols.use_dump(opened.file);
         }
-        process.refreshed_ns = clock::monotonic_ns();
-        symbols.refresh(false);
+        let began_ns = clock::monotonic_ns();
+        if process.symbols.is_none() {
+            process.symbols = owner(view).map(JitSymbols::new);
+        }
+        if let Some(symbols) = &mut process.symbols {
+            if let Some(opened) = dump.filter(|_| !symbols.has_dump()).and_then(|dump| view.open(dump)) {
+                symbols.use_dump(opened.file);
+            }
+            refresh(symbols, false, &mut self.room);
+        }
+        let taken_ns = clock::monotonic_ns() - began_ns;
+        process.refreshed_ns =
+            began_ns + if taken_ns > SLOW_NS { 10 * taken_ns.min(SECOND_NS / 2) } else { 0 };
     }
 
     /// Counts the tick now if all of its names are settled, and else once they are.
@@ -124,7 +141,7 @@ impl JitProcesses {
     /// A slice cannot wait for names that may come only when a process ends.
     pub fn cut(&mut self) {
         for process in self.processes.values_mut().filter(|process| !process.waiting.is_empty()) {
-            self.waiting_bytes -= process.settle(&self.tally, true);
+            self.waiting_bytes -= process.settle(&self.tally, true, &mut self.room);
         }
     }
 
@@ -134,16 +151,17 @@ impl JitProcesses {
 
     fn settle(&mut self, is_over: impl Fn(&JitProcess) -> bool, read_again: bool) {
         for (_, mut process) in self.processes.extract_if(|_, process| is_over(process)) {
-            self.waiting_bytes -= process.settle(&self.tally, read_again);
+            self.waiting_bytes -= process.settle(&self.tally, read_again, &mut self.room);
+            self.room += process.symbols.map_or(0, |symbols| symbols.bytes());
         }
     }
 }
 
 impl JitProcess {
     /// Counts the waiting ticks, and returns the bytes that this frees.
-    fn settle(&mut self, tally: &Mutex<Tally>, read_again: bool) -> usize {
+    fn settle(&mut self, tally: &Mutex<Tally>, read_again: bool, room: &mut usize) -> usize {
         if let Some(symbols) = self.symbols.as_mut().filter(|_| read_again) {
-            symbols.refresh(!procfs::exists(self.pid));
+            refresh(symbols, !procfs::exists(self.pid), room);
         }
         let mut tally = lock(tally);
         let lacks_source = self.symbols.as_ref().is_some_and(|symbols| !symbols.has_source());
@@ -173,10 +191,11 @@ impl Draft {
             Frame::Placed(_) => true,
             Frame::Generated(address) => symbols.name(address, time_ns) != JitName::Unlisted,
         };
-        symbols.is_current(time_ns) && self.frames.iter().all(is_listed)
+        symbols.was_read_after(time_ns) && symbols.is_current(time_ns) && self.frames.iter().all(is_listed)
     }
 
     fn count(&self, symbols: Option<&JitSymbols>, moment: Moment, tally: &mut Tally) {
+        let symbols = symbols.filter(|symbols| symbols.was_read_after(moment.time_ns));
         let name = |address| match symbols?.name(address, moment.time_ns) {
             JitName::Known(name) => Some(name.into()),
             JitName::InDoubt | JitName::Unlisted => None,
@@ -190,12 +209,26 @@ impl Draft {
     }
 }
 
+fn refresh(symbols: &mut JitSymbols, is_last: bool, room: &mut usize) {
+    let max_bytes = *room + symbols.bytes();
+    symbols.limit_memory(max_bytes);
+    symbols.refresh(is_last);
+    *room = max_bytes.saturating_sub(symbols.bytes());
+    if symbols.has_given_up() {
+        static WARNING: Once = Once::new();
+        WARNING.call_once(|| log::warn!("a perf map or jitdump is too large, so its code gets no names"));
+    }
+}
+
 fn owner(view: Viewpoint) -> Option<JitOwner> {
     Some(JitOwner {
         pid: *procfs::status_numbers(view.pid, "NStgid")?.last()?,
         user_ids: procfs::status_numbers(view.pid, "Uid")?,
-        started_ns: procfs::stat(view.pid)?.started_ns,
-        tmp: view.root().and_then(|root| root.folder("/tmp").ok()),
+        started_ns: procfs::started_ns(view.pid)?,
+        tmp: match view.root()?.below("/tmp") {
+            Err(error) if broker::is_timeout(&error) => return None,
+            tmp => tmp.ok(),
+        },
     })
 }
 

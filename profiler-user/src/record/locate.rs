@@ -2,18 +2,15 @@
 //! found out here is passed on to the kernel, so that it can do the next such stack alone.
 
 use std::cell::Cell;
-use std::time::Duration;
 
 use profiler_common::record::{Header, Region, VDSO_KEY};
 use profiler_common::runtime::Host;
 use profiler_common::unwind::{Binding, Rule, Site, Stop};
 
 use super::catalog::Catalog;
-use crate::binary::{self, Binary, MappedFile, Patience, Stamp};
+use crate::binary::{self, Binary, Stamp};
 use crate::process::{Mapping, Process, Source, Viewpoint, moved_code_offset, next_file, procfs};
 use crate::unwind::{AddressSpace, StackCopy};
-
-const OPEN_LIMIT: Duration = Duration::from_secs(5);
 
 /// What a mapping was found to hold.
 pub type Memo = Cell<Option<Code>>;
@@ -26,14 +23,9 @@ pub struct Code {
     file: Option<(Stamp, bool)>,
 }
 
-pub fn patience() -> Patience {
-    Patience::new(OPEN_LIMIT)
-}
-
 /// One process at the time of one tick.
 pub struct Locator<'a> {
     catalog: &'a mut Catalog,
-    patience: &'a mut Patience,
     process: &'a mut Process<Memo>,
     view: Viewpoint,
     time_ns: u64,
@@ -49,7 +41,6 @@ impl<'a> Locator<'a> {
     /// Appends the rest of the stack to `frames`.
     pub fn unwind(
         catalog: &'a mut Catalog,
-        patience: &'a mut Patience,
         process: &'a mut Process<Memo>,
         header: &Header,
         copy: &StackCopy,
@@ -60,7 +51,6 @@ impl<'a> Locator<'a> {
         let region = copy.handover.region;
         let mut locator = Self {
             catalog,
-            patience,
             process,
             view,
             time_ns: header.time_ns,
@@ -127,7 +117,7 @@ impl<'a> Locator<'a> {
             return self.process.seed(own.into_iter());
         }
         if !self.process.is_complete {
-            let parents = executable(&procfs::mappings(self.view.parent));
+            let parents = executable(&procfs::mappings(self.view.parent, self.view.parent));
             if parents.iter().any(|mapping| test(mapping) && lines_up(mapping, &self.region.0)) {
                 self.process.seed_from_parent(parents.into_iter());
             }
@@ -135,12 +125,7 @@ impl<'a> Locator<'a> {
     }
 
     fn listing(&mut self) -> &[(Mapping, bool)] {
-        let Viewpoint { tid, pid, .. } = self.view;
-        self.listing.get_or_insert_with(|| {
-            Some(procfs::mappings(tid))
-                .filter(|listing| !listing.is_empty())
-                .unwrap_or_else(|| procfs::mappings(pid))
-        })
+        self.listing.get_or_insert_with(|| self.view.mappings())
     }
 
     fn code_at(&mut self, address: u64) -> Option<Code> {
@@ -192,19 +177,15 @@ impl<'a> Locator<'a> {
     }
 
     /// `Some(None)` for a file that is no binary.
-    fn open(&mut self, mapping: &Mapping) -> Option<Option<(Binary, (Stamp, bool))>> {
-        let (view, mapping, name) = (self.view, mapping.clone(), mapping.file()?.clone());
-        self.patience.run(name.device, move || {
-            let opened = view.open(&mapping)?;
-            let binary = MappedFile::new(opened.file)
-                .map_err(Into::into)
-                .and_then(|file| Binary::new(name.path.to_string_lossy().into(), file, opened.root))
-                .inspect_err(|error| log::debug!("{}: {error:#}", name.path.display()));
-            Some(binary.ok().map(|binary| {
-                let stamp = binary.file.stamp();
-                (binary, (stamp, opened.is_layered))
-            }))
-        })?
+    fn open(&self, mapping: &Mapping) -> Option<Option<(Binary, (Stamp, bool))>> {
+        let (opened, path) = (self.view.open(mapping)?, mapping.file()?.path.to_string_lossy());
+        let Some(file) = opened.file.map().inspect_err(|error| log::debug!("{path}: {error}")).ok()? else {
+            return Some(None);
+        };
+        let stamp = file.stamp();
+        let binary = Binary::new(path.to_string(), file, opened.root);
+        let binary = binary.inspect_err(|error| log::debug!("{path}: {error:#}"));
+        Some(binary.ok().map(|binary| (binary, (stamp, opened.is_layered))))
     }
 
     fn moved_or_generated(&mut self, mapping: &Mapping, address: u64) -> Code {

@@ -8,6 +8,7 @@ use blazesym::helper::ElfResolver;
 use blazesym::symbolize::{CodeInfo, FindSymOpts, Symbolize};
 use foldhash::HashMap;
 
+use super::memory::{Affords, Held, Need, dwarf_bytes, symbol_bytes};
 use super::table::{Found, SymbolTable};
 use super::vetting::is_safe_to_parse;
 use crate::binary::{Layout, MappedFile};
@@ -27,6 +28,7 @@ pub struct SourceFrame {
 pub struct FileSymbols {
     tables: Vec<SymbolTable>,
     dwarf: Option<Dwarf>,
+    held: Held,
     /// By symbol: a function has many addresses, and C++ names are slow to parse.
     demangled: RefCell<HashMap<String, Function>>,
 }
@@ -38,20 +40,35 @@ struct Dwarf {
 }
 
 impl FileSymbols {
-    pub fn load(file: &MappedFile, layout: &Layout, trusted: bool, affords: &dyn Fn(u64) -> bool) -> Self {
+    pub fn load(file: &MappedFile, layout: &Layout, trusted: bool, affords: Affords) -> Self {
+        let mut held = Held::default();
+        let mut take = |bytes| {
+            let is_granted = affords(Need::Symbols(bytes));
+            held.symbols += if is_granted { bytes } else { 0 };
+            is_granted
+        };
         // Each part on its own, so that a damaged one spoils no other.
         let tables = [
-            file.read(SymbolTable::parse),
-            file.read(|bytes| SymbolTable::mini_debug_info(layout, bytes)).flatten(),
+            take(symbol_bytes(layout)).then(|| file.read(SymbolTable::parse)).flatten(),
+            file.read(|bytes| SymbolTable::mini_debug_info(layout, bytes, take)).flatten(),
         ];
-        let dwarf = file.read(|bytes| {
-            let sections = layout.sections.iter().filter(|section| section.name.starts_with(".debug_"));
-            let size: u64 = sections.map(|section| section.unpacked_size(bytes)).sum();
-            (size > 0 && affords(size) && is_safe_to_parse(layout, bytes, trusted))
-                .then(|| open_dwarf(file))?
-        });
-        let dwarf = dwarf.flatten();
-        Self { tables: tables.into_iter().flatten().collect(), dwarf, demangled: RefCell::default() }
+        let needed = file.read(|bytes| dwarf_bytes(layout, bytes, affords)).unwrap_or(0);
+        let mut dwarf = None;
+        if needed > 0 && affords(Need::Dwarf(needed)) {
+            dwarf = file
+                .read(|bytes| is_safe_to_parse(layout, bytes, trusted).then(|| open_dwarf(file))?)
+                .flatten();
+        }
+        held.dwarf = if dwarf.is_some() { needed } else { 0 };
+        Self { tables: tables.into_iter().flatten().collect(), dwarf, held, demangled: RefCell::default() }
+    }
+
+    pub fn held(&self) -> Held {
+        self.held
+    }
+
+    pub fn drop_dwarf(&mut self) {
+        (self.dwarf, self.held.dwarf) = (None, 0);
     }
 
     /// Like [`MappedFile::release_pages`], for the DWARF parser's own mapping.

@@ -14,7 +14,7 @@ pub fn listed_names(binary: &Binary, finder: &DebugFinder, addresses: &[u64]) ->
             addresses.iter().map(name).collect()
         })
     };
-    let debug = binary.layout.section(".symtab").is_none().then(|| finder.find(binary)).flatten();
+    let debug = binary.layout.section(".symtab").is_none().then(|| finder.find(binary).ok()?).flatten();
     in_file(debug.as_ref().map_or(&binary.file, |debug| &debug.file))
         .unwrap_or_else(|| vec![None; addresses.len()])
 }

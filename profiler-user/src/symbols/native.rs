@@ -4,8 +4,9 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 
 use super::file::{FileSymbols, SourceFrame};
+use super::memory::{Affords, Held};
 use super::plt::{self, Slots, Target};
-use crate::binary::{DebugFile, DebugFinder, VDSO_PATH, hex};
+use crate::binary::{DebugFile, DebugFinder, Handle, VDSO_PATH, hex};
 use crate::profile::Function;
 use crate::profile::demangle;
 use crate::unwind::Tables;
@@ -18,13 +19,11 @@ pub enum Naming {
     Unnamed(u64),
 }
 
-/// Whether DWARF may take this many bytes of memory.
-type Affords = Box<dyn Fn(u64) -> bool + Send>;
-
 pub struct NativeSymbols {
     tables: Arc<Tables>,
     trusted: bool,
-    affords: Affords,
+    /// A place where its debug file may be did not answer.
+    is_search_unanswered: bool,
     /// Read only if Go's table or the debug file leaves an address unnamed.
     own: OnceCell<FileSymbols>,
     debug: Option<(DebugFile, FileSymbols)>,
@@ -33,23 +32,43 @@ pub struct NativeSymbols {
 
 impl NativeSymbols {
     pub fn load(tables: Arc<Tables>, finder: &DebugFinder) -> Self {
-        Self::load_within(tables, finder, Box::new(|_| true))
+        Self::load_within(tables, finder, &mut |_| true)
     }
 
     pub fn load_within(tables: Arc<Tables>, finder: &DebugFinder, affords: Affords) -> Self {
         let binary = &tables.binary;
-        let trusted = binary.file.owner() == 0 && binary.root.as_ref().is_some_and(|root| root.is_ours());
+        let trusted = binary.file.is_roots() && binary.root.as_ref().is_some_and(Handle::is_our_root);
         let has_dwarf = binary.layout.section(".debug_info").is_some();
         let wants_more =
             binary.go.is_none() && (!has_dwarf || binary.layout.section(".gnu_debuglink").is_some());
-        let debug = wants_more.then(|| finder.find(binary)).flatten().map(|debug| {
-            let symbols = FileSymbols::load(&debug.file, &debug.layout, debug.trusted, &affords);
+        let found = if wants_more { finder.find(binary) } else { Ok(None) };
+        let is_search_unanswered = found.is_err();
+        let debug = found.ok().flatten().map(|debug| {
+            let symbols = FileSymbols::load(&debug.file, &debug.layout, debug.trusted, affords);
             (debug, symbols)
         });
         if let (true, None, Some(client)) = (wants_more, &debug, &finder.debuginfod) {
             client.request(&hex(&binary.layout.build_id));
         }
-        Self { tables, trusted, affords, own: OnceCell::new(), debug, slots: OnceCell::new() }
+        Self { tables, trusted, is_search_unanswered, own: OnceCell::new(), debug, slots: OnceCell::new() }
+    }
+
+    pub fn is_search_unanswered(&self) -> bool {
+        self.is_search_unanswered
+    }
+
+    pub fn held(&self) -> Held {
+        let files = self.own.get().into_iter().chain(self.debug.as_ref().map(|(_, symbols)| symbols));
+        files.map(FileSymbols::held).fold(Held::default(), |sum, held| Held {
+            symbols: sum.symbols + held.symbols,
+            dwarf: sum.dwarf + held.dwarf,
+        })
+    }
+
+    /// Later names come from the symbol tables alone.
+    pub fn drop_dwarf(&mut self) {
+        let files = self.own.get_mut().into_iter().chain(self.debug.as_mut().map(|(_, symbols)| symbols));
+        files.for_each(FileSymbols::drop_dwarf);
     }
 
     /// Most of what was read of the files is never read again.
@@ -62,13 +81,17 @@ impl NativeSymbols {
         }
     }
 
-    fn own(&self) -> &FileSymbols {
+    fn own(&self, affords: Affords) -> &FileSymbols {
         let binary = &self.tables.binary;
-        self.own.get_or_init(|| FileSymbols::load(&binary.file, &binary.layout, self.trusted, &self.affords))
+        self.own.get_or_init(|| FileSymbols::load(&binary.file, &binary.layout, self.trusted, affords))
+    }
+
+    pub fn name_all(&self, addresses: &[u64]) -> Vec<Naming> {
+        self.name_within(addresses, &mut |_| true)
     }
 
     /// One for each of the binary's own addresses. A file that has changed since it ran gives no names.
-    pub fn name_all(&self, addresses: &[u64]) -> Vec<Naming> {
+    pub fn name_within(&self, addresses: &[u64], affords: Affords) -> Vec<Naming> {
         let file = &self.tables.binary.file;
         // Only a label needs it, and it is in the binary even when the label is in a debug file.
         let start = |address| Some(file.read(|bytes| self.tables.described_function(bytes, address))??.start);
@@ -81,7 +104,7 @@ impl NativeSymbols {
             .unwrap_or_else(|| vec![Vec::new(); addresses.len()]);
         let own = file.read(|bytes| {
             let missing = addresses.iter().zip(&found).filter(|(_, frames)| frames.is_empty());
-            missing.map(|(&address, _)| self.name_from_binary(bytes, address)).collect::<Vec<_>>()
+            missing.map(|(&address, _)| self.name_from_binary(bytes, address, affords)).collect::<Vec<_>>()
         });
         let mut own = own.into_iter().flatten();
         let namings = found.drain(..).zip(addresses).map(|(frames, &address)| {
@@ -94,17 +117,19 @@ impl NativeSymbols {
         namings.collect()
     }
 
-    fn name_from_binary(&self, bytes: &[u8], address: u64) -> Naming {
-        let mut frames = self.go_frames(bytes, address);
-        if frames.is_empty() {
-            let start = |address| Some(self.tables.described_function(bytes, address)?.start);
-            frames = self.own().frames(bytes, address, start);
+    fn name_from_binary(&self, bytes: &[u8], address: u64, affords: Affords) -> Naming {
+        let frames = self.go_frames(bytes, address);
+        if !frames.is_empty() {
+            return Naming::Named(frames);
         }
+        let own = self.own(affords);
+        let frames =
+            own.frames(bytes, address, |address| Some(self.tables.described_function(bytes, address)?.start));
         if !frames.is_empty() {
             return Naming::Named(frames);
         }
         let start = self.tables.function_start(bytes, address).unwrap_or(address);
-        match self.stub_name(bytes, address).or_else(|| self.vdso_name(bytes, start)) {
+        match self.stub_name(own, bytes, address).or_else(|| self.vdso_name(own, bytes, start)) {
             Some(name) => Naming::Named(vec![SourceFrame {
                 function: demangle::function(&name, String::new()),
                 line: 0,
@@ -123,25 +148,23 @@ impl NativeSymbols {
             .collect()
     }
 
-    fn stub_name(&self, bytes: &[u8], address: u64) -> Option<String> {
+    fn stub_name(&self, own: &FileSymbols, bytes: &[u8], address: u64) -> Option<String> {
         let slot = plt::slot_of_stub(&self.tables.binary.layout, bytes, address)?;
         match self.slots.get_or_init(|| Slots::parse(bytes)).as_ref()?.target(slot)? {
             Target::Import(name) => Some(format!("{name}@plt")),
             Target::ChosenBy(chooser) => {
-                let name = self.own().symbol(bytes, *chooser).filter(|found| found.start == *chooser)?.name;
+                let name = own.symbol(bytes, *chooser).filter(|found| found.start == *chooser)?.name;
                 Some(format!("{}@plt", name.split('@').next()?))
             }
         }
     }
 
     /// The vDSO has only its exports' names, and some of those just jump to the code that does the work.
-    fn vdso_name(&self, bytes: &[u8], start: u64) -> Option<String> {
+    fn vdso_name(&self, own: &FileSymbols, bytes: &[u8], start: u64) -> Option<String> {
         let binary = Some(&self.tables.binary).filter(|binary| binary.path == VDSO_PATH)?;
-        let mut exports = self
-            .own()
-            .starts()
-            .filter(|&export| plt::forwarded_to(&binary.layout, bytes, export) == Some(start));
+        let mut exports =
+            own.starts().filter(|&export| plt::forwarded_to(&binary.layout, bytes, export) == Some(start));
         let export = exports.next().filter(|&first| exports.all(|other| other == first))?;
-        Some(self.own().symbol(bytes, export)?.name.into())
+        Some(own.symbol(bytes, export)?.name.into())
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::file::FileSymbols;
+use super::memory::{Need, SHARE_OF_LIMIT};
 use crate::binary::{DebugFinder, Layout};
 use crate::profile::{CodeKind, Line, Location, Mapping, Profile};
 
@@ -19,6 +20,16 @@ pub fn unnamed_build_ids(profile: &Profile) -> BTreeSet<String> {
 
 /// Names the frames of the given builds again, and returns how many had no name before.
 pub fn add_names(profile: &mut Profile, finder: &DebugFinder, build_ids: &BTreeSet<String>) -> usize {
+    add_names_within(profile, finder, build_ids, None)
+}
+
+/// Like [`add_names`], with no more than the symbols' share of a memory limit for any file.
+pub fn add_names_within(
+    profile: &mut Profile,
+    finder: &DebugFinder,
+    build_ids: &BTreeSet<String>,
+    memory_limit: Option<u64>,
+) -> usize {
     let mut by_build: BTreeMap<&String, Vec<usize>> = BTreeMap::new();
     for (index, location) in profile.locations.iter().enumerate() {
         if let Some(id) = build_id(profile, location).and_then(|id| build_ids.get(id)) {
@@ -28,7 +39,14 @@ pub fn add_names(profile: &mut Profile, finder: &DebugFinder, build_ids: &BTreeS
     let mut newly_named = 0;
     for (id, indices) in by_build {
         let Some(debug) = finder.by_build_id(&id.to_ascii_lowercase()) else { continue };
-        let symbols = FileSymbols::load(&debug.file, &debug.layout, debug.trusted, &|_| true);
+        let mut room = memory_limit.map_or(u64::MAX, |limit| limit / SHARE_OF_LIMIT);
+        let mut affords = |need| match need {
+            Need::WouldFit(bytes) => bytes <= room,
+            Need::Symbols(bytes) | Need::Dwarf(bytes) => {
+                room.checked_sub(bytes).inspect(|&left| room = left).is_some()
+            }
+        };
+        let symbols = FileSymbols::load(&debug.file, &debug.layout, debug.trusted, &mut affords);
         let found = debug.file.read(|bytes| {
             let frames = indices.iter().map(|&index| {
                 let location = &profile.locations[index];

@@ -47,12 +47,23 @@ impl SymbolTable {
         Self { symbols, unpacked: None }
     }
 
-    /// MiniDebugInfo: an xz-packed ELF file with the symbols that stripping removed.
-    pub fn mini_debug_info(layout: &Layout, file: &[u8]) -> Option<Self> {
+    /// MiniDebugInfo: an xz-packed ELF file with the symbols that stripping removed. Its size is known only once
+    /// it is unpacked, so `affords` is asked for memory along the way.
+    pub fn mini_debug_info(
+        layout: &Layout,
+        file: &[u8],
+        mut affords: impl FnMut(u64) -> bool,
+    ) -> Option<Self> {
+        const STEP_BYTES: u64 = 1 << 20;
         let packed = layout.section(".gnu_debugdata")?.place.bytes(file);
         let reader = lzma_rust2::XzReader::new_mem_limit(packed, false, (MAX_MINI_DEBUG_BYTES >> 10) as u32);
-        let mut unpacked = Vec::new();
-        reader.take(MAX_MINI_DEBUG_BYTES).read_to_end(&mut unpacked).ok()?;
+        let (mut reader, mut unpacked) = (reader.take(MAX_MINI_DEBUG_BYTES), Vec::new());
+        while let added @ 1.. = (&mut reader).take(STEP_BYTES).read_to_end(&mut unpacked).ok()? {
+            // The table of its symbols may be as large again.
+            if !affords(2 * added as u64) {
+                return None;
+            }
+        }
         Some(Self { symbols: Self::parse(&unpacked).symbols, unpacked: Some(unpacked) })
     }
 

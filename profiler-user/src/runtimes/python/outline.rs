@@ -3,31 +3,22 @@
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::Arc;
-use std::time::Duration;
 
 use foldhash::HashMap;
 
-use crate::binary::{Patience, Root, Stamp};
+use crate::binary::{ForeignFile, Handle, Stamp};
 
 const MAX_SOURCE_BYTES: u64 = 4 << 20;
 const MAX_KEPT_NAMES: usize = 1 << 15;
 const MAX_NAME_BYTES: usize = 512;
-const READ_LIMIT: Duration = Duration::from_secs(1);
 
 /// The nested definitions of one file, by their first line, which is that of the first decorator.
 type Outline = HashMap<u32, String>;
 
+#[derive(Default)]
 pub struct Outlines {
-    patience: Patience,
     files: HashMap<Stamp, Outline>,
     kept_names: usize,
-}
-
-impl Default for Outlines {
-    fn default() -> Self {
-        Self { patience: Patience::new(READ_LIMIT), files: HashMap::default(), kept_names: 0 }
-    }
 }
 
 impl Outlines {
@@ -36,13 +27,12 @@ impl Outlines {
         if !path.ends_with(".py") || name.starts_with('<') {
             return None;
         }
-        let path = path.to_owned();
-        let (file, stamp) = self.patience.run(0, move || open(pid, path.as_ref()))??;
+        let file = open(pid, path.as_ref())?;
+        let stamp = file.facts.stamp;
         if !self.files.contains_key(&stamp) {
-            let outline = self.patience.run(0, move || {
-                let mut source = Vec::new();
-                (&*file).take(MAX_SOURCE_BYTES).read_to_end(&mut source).ok().map(|_| outline(&source))
-            })??;
+            let mut source = Vec::new();
+            file.reader(0).take(MAX_SOURCE_BYTES).read_to_end(&mut source).ok()?;
+            let outline = outline(&source);
             if self.kept_names > MAX_KEPT_NAMES {
                 (self.files, self.kept_names) = Default::default();
             }
@@ -54,12 +44,11 @@ impl Outlines {
 }
 
 /// The path is the process's to choose, so the file must be its owner's or everyone's to read.
-fn open(pid: u32, path: &Path) -> Option<(Arc<std::fs::File>, Stamp)> {
-    let base = if path.is_absolute() { "root" } else { "cwd" };
-    let file = Root::at(format!("/proc/{pid}/{base}")).ok()?.open(path).ok()?;
-    let metadata = file.metadata().ok()?;
-    let is_owner = || std::fs::metadata(format!("/proc/{pid}")).is_ok_and(|it| it.uid() == metadata.uid());
-    (metadata.mode() & 0o004 != 0 || is_owner()).then(|| (file.into(), Stamp::of(&metadata)))
+fn open(pid: u32, path: &Path) -> Option<ForeignFile> {
+    let base = Handle::in_proc(pid, pid, if path.is_absolute() { "root" } else { "cwd" }).ok()?;
+    let file = base.below_for(pid, path).and_then(ForeignFile::open).ok()?;
+    let is_owner = || std::fs::metadata(format!("/proc/{pid}")).is_ok_and(|it| it.uid() == file.facts.owner);
+    (file.facts.mode & 0o004 != 0 || is_owner()).then_some(file)
 }
 
 fn outline(source: &[u8]) -> Outline {

@@ -1,12 +1,12 @@
 //! jitdump: timed binary records, in a file that the runtime maps so that profilers notice it.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::io;
 
 use bytes::Buf;
 
 use super::Arrival;
 use super::history::{History, JitName, MAX_NAME_BYTES};
+use crate::binary::ForeignFile;
 
 const MAGIC: u32 = 0x4a69_5444;
 const HEADER_BYTES: usize = 40;
@@ -19,7 +19,7 @@ const MAX_RECORDS: u64 = 1 << 24;
 
 pub struct Dump {
     pub history: History,
-    file: File,
+    file: ForeignFile,
     /// 0 until the header is read.
     read_to: u64,
     records: u64,
@@ -28,7 +28,7 @@ pub struct Dump {
 }
 
 impl Dump {
-    pub fn new(file: File) -> Self {
+    pub fn new(file: ForeignFile) -> Self {
         Self { history: History::default(), file, read_to: 0, records: 0, has_our_clock: false, latest_ns: 0 }
     }
 
@@ -36,19 +36,31 @@ impl Dump {
         self.read_to > 0 && (!self.has_our_clock || self.latest_ns > time_ns)
     }
 
-    pub fn read(&mut self, checked_ns: u64) {
-        let Ok(size) = self.file.metadata().map(|metadata| metadata.len()) else { return };
-        let arrival = Arrival::of(&self.file, checked_ns);
-        if self.read_to > 0 || self.read_header().is_some() {
-            while !self.history.is_full() && self.read_record(size, arrival).is_some() {}
+    pub fn read(&mut self, checked_ns: u64) -> io::Result<()> {
+        let stamp = self.file.stamp_now()?;
+        if stamp.size <= self.read_to {
+            return Ok(());
         }
+        let arrival = Arrival::of(stamp, checked_ns);
+        let mut buffer = [0; 64 + MAX_NAME_BYTES];
+        while !self.history.is_full() {
+            let filled = self.file.read_at(&mut buffer, self.read_to)?;
+            let taken = match self.read_to {
+                0 => self.take_header(&buffer[..filled]),
+                _ => self.take_record(&buffer[..filled], stamp.size, arrival),
+            };
+            if taken.is_none() {
+                break;
+            }
+        }
+        self.file.forget_chunk();
+        Ok(())
     }
 
-    fn read_header(&mut self) -> Option<()> {
-        let mut header = [0; HEADER_BYTES];
-        self.file.read_exact_at(&mut header, 0).ok()?;
-        let [magic, _version, length, ..] = bytemuck::pod_read_unaligned::<[u32; 10]>(&header);
-        let [.., flags] = bytemuck::pod_read_unaligned::<[u64; 5]>(&header);
+    fn take_header(&mut self, start: &[u8]) -> Option<()> {
+        let header = start.first_chunk::<HEADER_BYTES>()?;
+        let [magic, _version, length, ..] = bytemuck::pod_read_unaligned::<[u32; 10]>(header);
+        let [.., flags] = bytemuck::pod_read_unaligned::<[u64; 5]>(header);
         if magic != MAGIC || (length as usize) < HEADER_BYTES {
             return None;
         }
@@ -57,10 +69,7 @@ impl Dump {
     }
 
     /// `None` at a record that is not whole yet.
-    fn read_record(&mut self, file_size: u64, arrival: Arrival) -> Option<()> {
-        let mut buffer = [0; 64 + MAX_NAME_BYTES];
-        let filled = self.file.read_at(&mut buffer, self.read_to).ok()?;
-        let mut prefix = &buffer[..filled];
+    fn take_record(&mut self, mut prefix: &[u8], file_size: u64, arrival: Arrival) -> Option<()> {
         let (kind, length) = (prefix.try_get_u32_le().ok()?, u64::from(prefix.try_get_u32_le().ok()?));
         let time_ns = prefix.try_get_u64_le().ok()?;
         if length < PREFIX_BYTES || self.read_to + length > file_size {

@@ -9,7 +9,7 @@ const BUCKET_SHIFTS: [u32; 3] = [10, 18, 26];
 const MAX_BUCKETS: u64 = 256;
 pub const MAX_NAME_BYTES: usize = 1024;
 /// Of names and index together. Past it nothing is named, since a later entry could have been missed.
-const MAX_BYTES: usize = 256 << 20;
+pub const MAX_BYTES: usize = 256 << 20;
 /// Of entries that are tried for one address.
 const MAX_LOOK_BACK: usize = 1 << 14;
 
@@ -21,8 +21,8 @@ pub enum JitName<'a> {
     Unlisted,
 }
 
-#[derive(Default)]
 pub struct History {
+    pub max_bytes: usize,
     entries: Vec<Entry>,
     names: String,
     /// The entries that touch each stretch of addresses, oldest first.
@@ -37,9 +37,20 @@ struct Entry {
     written_ns: Range<u64>,
 }
 
+impl Default for History {
+    fn default() -> Self {
+        let (entries, names, buckets) = Default::default();
+        Self { max_bytes: MAX_BYTES, entries, names, buckets, bytes: 0 }
+    }
+}
+
 impl History {
     pub fn is_full(&self) -> bool {
-        self.bytes > MAX_BYTES
+        self.bytes == usize::MAX
+    }
+
+    pub fn bytes(&self) -> usize {
+        if self.is_full() { 0 } else { self.bytes }
     }
 
     /// Stops naming for good, when the rest of a file cannot be read.
@@ -54,7 +65,7 @@ impl History {
         let name = String::from_utf8_lossy(&name[..name.len().min(MAX_NAME_BYTES)]);
         let bytes = size_of::<Entry>() + name.len() + 48 * (buckets.end - buckets.start) as usize;
         self.bytes = self.bytes.saturating_add(bytes);
-        if self.is_full() {
+        if self.bytes > self.max_bytes {
             return self.give_up();
         }
         buckets.for_each(|bucket| {

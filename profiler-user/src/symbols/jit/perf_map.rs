@@ -1,11 +1,10 @@
 //! `/tmp/perf-PID.map`: lines of `START SIZE name`, in hexadecimal, with no times.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
-use std::os::unix::fs::FileExt;
+use std::io::{self, BufRead, BufReader, Read};
 
 use super::Arrival;
 use super::history::{History, MAX_NAME_BYTES};
+use crate::binary::ForeignFile;
 
 /// Over the process's life, however often it writes the file anew.
 const MAX_BYTES_READ: u64 = 1 << 30;
@@ -23,24 +22,25 @@ pub struct PerfMap {
 
 impl PerfMap {
     /// A line without its end waits for the next call, unless this is the last.
-    pub fn read(&mut self, mut file: &File, checked_ns: u64, is_last: bool) {
-        let Ok(size) = file.metadata().map(|metadata| metadata.len()) else { return };
+    pub fn read(&mut self, file: &ForeignFile, checked_ns: u64, is_last: bool) -> io::Result<()> {
+        let size = file.facts.stamp.size;
         let mut there_now = vec![0; self.last_line.1.len()];
-        if file.read_exact_at(&mut there_now, self.last_line.0).is_err() || there_now != self.last_line.1 {
+        let filled = if there_now.is_empty() { 0 } else { file.read_at(&mut there_now, self.last_line.0)? };
+        if there_now[..filled] != self.last_line.1 {
             (self.read_to, self.last_line) = Default::default();
         }
-        if size <= self.read_to || file.seek(SeekFrom::Start(self.read_to)).is_err() {
-            return;
+        if size <= self.read_to || self.history.is_full() {
+            return Ok(());
         }
-        self.bytes_read = self.bytes_read.saturating_add(size - self.read_to);
-        if self.bytes_read > MAX_BYTES_READ {
-            return self.history.give_up();
+        if self.bytes_read.saturating_add(size - self.read_to) > MAX_BYTES_READ {
+            self.history.give_up();
+            return Ok(());
         }
-        let arrival = Arrival::of(file, checked_ns);
-        let is_at_rest = file.metadata().is_ok_and(|metadata| metadata.len() == size);
-        let mut reader = BufReader::new(file.take(size - self.read_to));
+        let stamp = file.stamp_now()?;
+        let (arrival, is_at_rest) = (Arrival::of(stamp, checked_ns), stamp.size == size);
+        let mut reader = BufReader::new(file.reader(self.read_to).take(size - self.read_to));
         while !self.history.is_full()
-            && let Some((line, length)) = next_line(&mut reader, is_last)
+            && let Some((line, length)) = next_line(&mut reader, is_last)?
         {
             let is_newest = is_at_rest && self.read_to + length == size;
             let after_ns = if is_newest { arrival.last_write_after_ns } else { arrival.after_ns };
@@ -49,18 +49,21 @@ impl PerfMap {
             }
             self.last_line = (self.read_to, line);
             self.read_to += length;
+            self.bytes_read += length;
         }
+        self.bytes_read += size - self.read_to;
+        Ok(())
     }
 }
 
 /// The start of the line, and its whole length.
-fn next_line(reader: &mut impl BufRead, end_is_optional: bool) -> Option<(Vec<u8>, u64)> {
+fn next_line(reader: &mut impl BufRead, end_is_optional: bool) -> io::Result<Option<(Vec<u8>, u64)>> {
     const KEPT: usize = MAX_NAME_BYTES + 64;
     let (mut line, mut length) = (Vec::new(), 0);
     loop {
-        let buffer = reader.fill_buf().ok()?;
+        let buffer = reader.fill_buf()?;
         if buffer.is_empty() {
-            return (end_is_optional && length > 0).then_some((line, length));
+            return Ok((end_is_optional && length > 0).then_some((line, length)));
         }
         let end = memchr::memchr(b'\n', buffer);
         let taken = end.map_or(buffer.len(), |at| at + 1);
@@ -68,7 +71,7 @@ fn next_line(reader: &mut impl BufRead, end_is_optional: bool) -> Option<(Vec<u8
         length += taken as u64;
         reader.consume(taken);
         if end.is_some() || length >= MAX_LINE_BYTES {
-            return Some((line, length));
+            return Ok(Some((line, length)));
         }
     }
 }

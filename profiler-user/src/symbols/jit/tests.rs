@@ -1,4 +1,4 @@
-use std::fs;
+use std::fs::{self, File};
 use std::io::Write;
 use std::time::{Duration, SystemTime};
 
@@ -14,7 +14,7 @@ const MAP: &str = "1000 100 first thing\n2000 80 second\n";
 fn process() -> (TempDir, JitSymbols) {
     let folder = tempfile::tempdir().unwrap();
     let owner = JitOwner {
-        tmp: Root::at(&folder).ok(),
+        tmp: Handle::at(&folder).ok(),
         pid: 7,
         user_ids: vec![rustix::process::geteuid().as_raw()],
         started_ns: clock::unix_ns(),
@@ -106,12 +106,27 @@ fn a_dump_gives_exact_times_and_follows_moves() {
     let (_folder, mut symbols) = process();
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(&example_dump()).unwrap();
-    symbols.use_dump(file);
+    symbols.use_dump(ForeignFile::of(file));
     symbols.refresh(false);
     let names =
         [(0x1000, 29), (0x1000, 30), (0x5010, 25)].map(|(address, time_ns)| symbols.name(address, time_ns));
     assert_eq!(names, ["first", "second", "first"].map(JitName::Known));
     assert!(symbols.is_current(29) && !symbols.is_current(31));
+}
+
+#[test]
+fn a_map_past_its_memory_limit_names_nothing_and_holds_nothing() {
+    let (folder, mut symbols) = process();
+    symbols.limit_memory(1000);
+    append(&folder, MAP.as_bytes());
+    symbols.refresh(false);
+    assert!(symbols.bytes() > 0 && !symbols.has_given_up());
+    append(&folder, MAP.repeat(10).as_bytes());
+    symbols.refresh(false);
+    assert_eq!(
+        (now(&symbols, 0x1000), symbols.bytes(), symbols.has_given_up()),
+        (JitName::Unlisted, 0, true)
+    );
 }
 
 proptest! {
@@ -125,7 +140,7 @@ proptest! {
         let (whole, mut file) = (example_dump(), tempfile::tempfile().unwrap());
         file.write_all(&damage.apply(&whole, 0..whole.len())).unwrap();
         expect_calm(|| {
-            symbols.use_dump(file);
+            symbols.use_dump(ForeignFile::of(file));
             symbols.refresh(true);
             [0, 0x1000, u64::MAX].into_iter().for_each(|address| _ = now(&symbols, address));
         });

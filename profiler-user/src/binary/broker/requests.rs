@@ -1,0 +1,129 @@
+//! What the broker can be asked. Any call in here may hang.
+
+use std::ffi::OsString;
+use std::fs::{File, Permissions};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::PermissionsExt;
+use std::thread;
+use std::time::Duration;
+
+use rustix::fs::{self, Mode, OFlags, Statx};
+use serde::{Deserialize, Serialize};
+
+use super::wire;
+use crate::binary::file::{Stamp, cached_status, nanoseconds};
+use crate::binary::locality::{file_system, is_local};
+use crate::binary::open::{Root, reopen_regular};
+
+/// A handle is a descriptor that was opened with `O_PATH`.
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    Ping,
+    /// Gives a handle. If the handle of a folder comes with it, that is the path's root.
+    Look(OsString),
+    /// Opens the regular file behind a handle, and gives it only if it is local.
+    Open,
+    /// Copies from the file behind a handle to an open file.
+    Copy {
+        from: u64,
+        most_bytes: u64,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Facts {
+    pub stamp: Stamp,
+    pub changed_ns: i64,
+    pub owner: u32,
+    pub mode: u32,
+    /// Its magic number; 0 until the file has been opened.
+    pub file_system: u32,
+}
+
+/// The error is an `errno`.
+pub type Reply = Result<Facts, i32>;
+
+/// The mode that a copy gets at its end, which can be seen even if nobody waited for the reply.
+const WHOLE: u32 = 0o400;
+
+pub fn is_whole_copy(copy: &File) -> bool {
+    copy.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o777 == WHOLE)
+}
+
+impl Request {
+    /// What it may take on a healthy file system, beyond the time for any answer.
+    pub fn extra_time(&self) -> Duration {
+        const BYTES_A_MILLISECOND: u64 = 100_000;
+        const MOST: Duration = Duration::from_secs(2);
+        match self {
+            Self::Copy { most_bytes, .. } => {
+                MOST.min(Duration::from_millis(most_bytes / BYTES_A_MILLISECOND))
+            }
+            _ => Duration::ZERO,
+        }
+    }
+}
+
+impl Facts {
+    fn new(status: &Statx, file_system: u32) -> Self {
+        Self {
+            stamp: Stamp::of_status(status),
+            changed_ns: nanoseconds(status.stx_ctime),
+            owner: status.stx_uid,
+            mode: status.stx_mode.into(),
+            file_system,
+        }
+    }
+}
+
+pub fn worker() -> thread::Builder {
+    thread::Builder::new().name("profiler-open".into())
+}
+
+/// Carries a request out, and sends the reply.
+pub fn serve(request: &Request, files: &[OwnedFd], reply_to: &OwnedFd) {
+    let files: Vec<_> = files.iter().map(OwnedFd::as_fd).collect();
+    let (reply, file): (Reply, _) = match answer(request, &files, is_local) {
+        Ok((facts, file)) => (Ok(facts), file),
+        Err(error) => (Err(error.raw_os_error().unwrap_or(libc::EINVAL)), None),
+    };
+    wire::send(reply_to, &reply, file.as_ref().map(OwnedFd::as_fd).as_slice()).ok();
+}
+
+/// An open file that does not pass `may_give` is closed before this returns, since closing can hang too.
+pub fn answer(
+    request: &Request,
+    files: &[BorrowedFd],
+    may_give: fn(&File) -> bool,
+) -> io::Result<(Facts, Option<OwnedFd>)> {
+    let found = |handle: OwnedFd| Ok((Facts::new(&cached_status(&handle)?, 0), Some(handle)));
+    match (request, files) {
+        (Request::Ping, []) => Ok(Default::default()),
+        (Request::Look(path), []) => found(fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?),
+        (Request::Look(path), [root]) => {
+            let root = Root::at(format!("/proc/self/fd/{}", root.as_raw_fd()))?;
+            found(root.folder(path)?.descriptor()?)
+        }
+        (Request::Open, [handle]) => {
+            let file = reopen_regular(&handle.try_clone_to_owned()?)?;
+            let facts = Facts::new(&cached_status(&file)?, file_system(&file));
+            Ok((facts, may_give(&file).then(|| file.into())))
+        }
+        (&Request::Copy { from, most_bytes }, [handle, copy]) => {
+            let source = reopen_regular(&handle.try_clone_to_owned()?)?;
+            copy_part(source, from, most_bytes, copy.try_clone_to_owned()?.into()).map(|facts| (facts, None))
+        }
+        _ => Err(io::ErrorKind::InvalidInput.into()),
+    }
+}
+
+fn copy_part(mut source: File, from: u64, most_bytes: u64, mut copy: File) -> io::Result<Facts> {
+    let before = Facts::new(&cached_status(&source)?, 0);
+    source.seek(SeekFrom::Start(from))?;
+    let copied = io::copy(&mut (&source).take(most_bytes), &mut copy)?;
+    if copied == before.stamp.size && Stamp::of(&source.metadata()?) == before.stamp {
+        copy.set_permissions(Permissions::from_mode(WHOLE))?;
+    }
+    Ok(before)
+}

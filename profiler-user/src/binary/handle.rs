@@ -1,0 +1,141 @@
+//! The folders and files of other processes, found by the broker. A call that would hang times out.
+
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustix::fs::{FileType, MemfdFlags, Mode, OFlags, memfd_create, openat};
+
+use super::Stamp;
+use super::broker::{self, Facts, Request, Suspect};
+use super::file::cached_status;
+use super::locality::our_root;
+
+/// A file or folder that was found but not opened. It stays usable after its process has ended, and keeps its
+/// file system mounted.
+#[derive(Clone, Debug)]
+pub struct Handle {
+    descriptor: Arc<OwnedFd>,
+    device: u64,
+    inode: u64,
+}
+
+impl Handle {
+    /// Follows links, so the path must be our own.
+    pub fn at(path: impl AsRef<Path>) -> io::Result<Self> {
+        Self::find(Suspect::new("own path", path.as_ref()), None, path.as_ref())
+    }
+
+    /// An entry in `/proc` of a process's thread, or what it links to.
+    pub fn in_proc(pid: u32, tid: u32, entry: &str) -> io::Result<Self> {
+        Self::find(Suspect::process(pid), None, format!("/proc/{tid}/{entry}").as_ref())
+    }
+
+    /// With this folder as the path's root, which no link leads out of.
+    pub fn below(&self, path: impl AsRef<Path>) -> io::Result<Self> {
+        let path = path.as_ref();
+        Self::find(Suspect::new((self.device, self.inode, path.parent()), path), Some(self), path)
+    }
+
+    /// Like [`Self::below`], for a process that asks for many paths: while one hangs, no other is tried for it.
+    pub fn below_for(&self, pid: u32, path: &Path) -> io::Result<Self> {
+        Self::find(Suspect::new((self.device, self.inode), pid), Some(self), path)
+    }
+
+    /// Like [`Self::below`], for a file's name that is looked up many times a second.
+    pub fn entry(&self, name: &str) -> io::Result<Self> {
+        if self.is_on_our_root() {
+            // It follows no link, so it asks no other file system.
+            let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+            let descriptor = openat(&*self.descriptor, name, flags, Mode::empty())?;
+            let status = cached_status(&descriptor)?;
+            if FileType::from_raw_mode(status.stx_mode.into()) == FileType::RegularFile {
+                let Stamp { device, inode, .. } = Stamp::of_status(&status);
+                return Ok(Self { descriptor: descriptor.into(), device, inode });
+            }
+        }
+        self.below(name)
+    }
+
+    /// That file system counts as local, so the broker's round trip can be saved.
+    fn is_on_our_root(&self) -> bool {
+        our_root().is_some_and(|root| root.device == self.device)
+    }
+
+    fn find(suspect: Suspect, root: Option<&Self>, path: &Path) -> io::Result<Self> {
+        let root = root.map(|root| root.descriptor.as_fd());
+        let (facts, found) = broker::ask(suspect, Request::Look(path.into()), root.as_slice())?;
+        let descriptor = found.ok_or(rustix::io::Errno::MFILE)?.into();
+        Ok(Self { descriptor, device: facts.stamp.device, inode: facts.stamp.inode })
+    }
+
+    pub fn is_our_root(&self) -> bool {
+        our_root().is_some_and(|ours| (ours.device, ours.inode) == (self.device, self.inode))
+    }
+
+    /// As the kernel remembers it, which takes no lookup.
+    pub fn path(&self) -> io::Result<PathBuf> {
+        std::fs::read_link(format!("/proc/self/fd/{}", self.descriptor.as_raw_fd()))
+    }
+
+    /// The file itself comes only if it is local.
+    pub(super) fn open(&self) -> io::Result<(Facts, Option<File>)> {
+        let handle = [self.descriptor.as_fd()];
+        let (facts, local) = match self.is_on_our_root() {
+            true => broker::answer_here(&Request::Open, &handle)?,
+            false => broker::ask(self.suspect(), Request::Open, &handle)?,
+        };
+        Ok((facts, local.map(File::from)))
+    }
+
+    pub(super) fn suspect(&self) -> Suspect {
+        Suspect::file(self.device, self.inode)
+    }
+
+    /// Returns the stamp of what was copied.
+    pub(super) fn copy_to(&self, copy: &File, most_bytes: u64) -> io::Result<Stamp> {
+        self.copy_part(self.suspect(), 0, most_bytes, copy)
+    }
+
+    fn copy_part(&self, suspect: Suspect, from: u64, most_bytes: u64, copy: &File) -> io::Result<Stamp> {
+        let files = [self.descriptor.as_fd(), copy.as_fd()];
+        Ok(broker::ask(suspect, Request::Copy { from, most_bytes }, &files)?.0.stamp)
+    }
+
+    pub(super) fn read(&self, from: u64, most_bytes: u64) -> io::Result<Vec<u8>> {
+        self.fetch(self.suspect(), from, most_bytes)
+    }
+
+    fn fetch(&self, suspect: Suspect, from: u64, most_bytes: u64) -> io::Result<Vec<u8>> {
+        let mut copy = File::from(memfd_create("chunk", MemfdFlags::CLOEXEC)?);
+        self.copy_part(suspect, from, most_bytes, &copy)?;
+        let mut bytes = Vec::new();
+        copy.rewind()?;
+        copy.read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+}
+
+/// For the entries in `/proc` that take one of the process's locks.
+pub fn read_in_proc(pid: u32, tid: u32, entry: &str) -> io::Result<Vec<u8>> {
+    /// The `maps` of a process with a hundred thousand mappings fit.
+    const MAX_BYTES: u64 = 32 << 20;
+    Handle::in_proc(pid, tid, entry)?.fetch(Suspect::process(pid), 0, MAX_BYTES)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn our_root_is_known_however_it_is_reached() {
+        let pid = std::process::id();
+        assert!(
+            Handle::at("/").unwrap().is_our_root()
+                && Handle::in_proc(pid, pid, "root").unwrap().is_our_root()
+        );
+        assert!(!Handle::at("/proc").unwrap().is_our_root());
+    }
+}
