@@ -1,5 +1,7 @@
 //! Loads and files that are out to break a profiler. Those that could harm a machine are in `machine`.
 
+mod dwarf;
+mod hung;
 mod memory;
 mod time;
 

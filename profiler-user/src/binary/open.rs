@@ -19,22 +19,13 @@ impl Root {
         Ok(Self(fs::open(path.as_ref(), LOOK | OFlags::DIRECTORY, Mode::empty())?.into()))
     }
 
-    pub fn of_task(tid: u32) -> io::Result<Self> {
-        Self::at(format!("/proc/{tid}/root"))
+    pub(super) fn descriptor(&self) -> io::Result<OwnedFd> {
+        self.0.try_clone()
     }
 
-    pub fn open(&self, path: impl AsRef<Path>) -> io::Result<File> {
-        reopen_regular(&self.look(path.as_ref())?)
-    }
-
-    /// A folder below this one, as a root of its own. It keeps its file system mounted.
+    /// What a path below this folder leads to, which may be a root of its own. It keeps its file system mounted.
     pub fn folder(&self, path: impl AsRef<Path>) -> io::Result<Self> {
         self.look(path.as_ref()).map(|folder| Self(folder.into()))
-    }
-
-    pub fn is_ours(&self) -> bool {
-        let place = |stat: fs::Stat| (stat.st_dev, stat.st_ino);
-        fs::fstat(&*self.0).map(place).is_ok_and(|theirs| fs::stat("/").map(place) == Ok(theirs))
     }
 
     fn look(&self, path: &Path) -> io::Result<OwnedFd> {
@@ -52,7 +43,7 @@ pub fn open_regular(path: impl AsRef<Path>) -> io::Result<File> {
     reopen_regular(&fs::open(path.as_ref(), LOOK, Mode::empty())?)
 }
 
-fn reopen_regular(found: &OwnedFd) -> io::Result<File> {
+pub(super) fn reopen_regular(found: &OwnedFd) -> io::Result<File> {
     if FileType::from_raw_mode(fs::fstat(found)?.st_mode) != FileType::RegularFile {
         return Err(io::Error::other("not a regular file"));
     }
@@ -79,9 +70,9 @@ mod tests {
         fs::mknodat(fs::CWD, inside.join("fifo"), FileType::Fifo, Mode::RWXU, 0).unwrap();
 
         let root = Root::at(&inside).unwrap();
-        assert_eq!(io::read_to_string(root.open("/up").unwrap()).unwrap(), "inside");
-        assert_eq!(root.open("/absolute").unwrap_err().kind(), io::ErrorKind::NotFound);
-        assert_eq!(root.open("/fifo").unwrap_err().to_string(), "not a regular file");
-        assert!(!root.is_ours() && Root::at("/").unwrap().is_ours());
+        let open = |path: &str| reopen_regular(&root.look(path.as_ref())?);
+        assert_eq!(io::read_to_string(open("/up").unwrap()).unwrap(), "inside");
+        assert_eq!(open("/absolute").unwrap_err().kind(), io::ErrorKind::NotFound);
+        assert_eq!(open("/fifo").unwrap_err().to_string(), "not a regular file");
     }
 }

@@ -47,6 +47,8 @@ pub fn main() -> ExitCode {
         Ok(arguments) => arguments,
         Err(error) => return refuse(&error),
     };
+    // Before logging or anything else has started a thread. Without the process, threads do its work.
+    let _broker = arguments.command.is_none().then(crate::binary::broker::start_process);
     terminal::start_logging(arguments.verbose);
     completed.warnings.iter().for_each(|warning| log::warn!("{warning}"));
     if arguments.command.is_none()

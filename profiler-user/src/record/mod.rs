@@ -21,6 +21,7 @@ mod resolve;
 mod scope;
 mod slice;
 mod stats;
+mod symbol_cache;
 mod tally;
 mod throttling;
 
@@ -50,7 +51,7 @@ use crate::binary::DebugFinder;
 use crate::kernel::{self, Clocks, Loaded, TickTotals};
 use crate::process::Hierarchy;
 use crate::profile::Blocklist;
-use crate::symbols::{KernelSymbols, add_names};
+use crate::symbols::{KernelSymbols, add_names_within};
 use crate::sync::lock;
 
 /// How long the end waits for threads that show no progress, as on a file system that hangs.
@@ -223,7 +224,7 @@ impl Stopped {
         tally.is_last = true;
         let mut slice = self.slicer.close(tally, self.end, blocklist);
         if !fetched.is_empty() {
-            add_names(&mut slice.profile, finder, fetched);
+            add_names_within(&mut slice.profile, finder, fetched, self.slicer.memory_limit());
         }
         slice.stats.run_queue_wait_ns = self.run_queue_wait_ns;
         slice.stats.add_unnamed(&slice.profile, blocklist);

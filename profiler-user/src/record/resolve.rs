@@ -14,12 +14,11 @@ use super::drain::Message;
 use super::interpreted::Codes;
 use super::jit::{Draft, Frame, JitProcesses};
 use super::journal::moment;
-use super::locate::{self, Locator, Memo};
+use super::locate::{Locator, Memo};
 use super::slice::{Boundary, Cut};
 use super::tally::{self, Owner, Place, Tally};
 use super::throttling::Throttling;
 use super::{OWN_THREADS, Options};
-use crate::binary::Patience;
 use crate::clock::SECOND_NS;
 use crate::kernel::{Batch, Event, Tick};
 use crate::process::{Change, Processes, Viewpoint};
@@ -43,7 +42,6 @@ struct Sent {
 
 pub struct Resolver {
     catalog: Catalog,
-    patience: Patience,
     processes: Processes<Memo>,
     jit: JitProcesses,
     codes: Codes,
@@ -80,12 +78,11 @@ impl Resolver {
             cgroups,
             throttling,
             options,
+            jit: JitProcesses::new(tally.clone(), &budget),
             budget,
             short_sweeps: 0,
             cut: None,
-            patience: locate::patience(),
             processes: Processes::default(),
-            jit: JitProcesses::new(tally.clone()),
             codes: Codes::default(),
             kernel_symbols,
             tally,
@@ -247,15 +244,7 @@ impl Resolver {
         if let Some(copy) = &copy {
             let mut unused = Vec::new();
             let pointers = interpreted.as_mut().map_or(&mut unused, |stack| &mut stack.stack_pointers);
-            stop = Locator::unwind(
-                &mut self.catalog,
-                &mut self.patience,
-                process,
-                &header,
-                copy,
-                &mut user,
-                pointers,
-            );
+            stop = Locator::unwind(&mut self.catalog, process, &header, copy, &mut user, pointers);
         }
         if stop == Stop::NoRule && user.last().is_some_and(|&site| self.catalog.is_missing(site)) {
             stop = Stop::NoFile;

@@ -92,7 +92,7 @@ fn mark_descendants(marks: &Marks, roots: &[u32]) {
     for _ in 0..MAX_PASSES {
         let mut children: HashMap<u32, Vec<u32>> = HashMap::new();
         for pid in procfs::all_pids() {
-            children.entry(procfs::stat(pid).map_or(0, |stat| stat.parent)).or_default().push(pid);
+            children.entry(procfs::parent(pid).unwrap_or(0)).or_default().push(pid);
         }
         let (mut parents, mut found_any) = (roots.to_vec(), false);
         while let Some(parent) = parents.pop() {
@@ -118,7 +118,7 @@ impl ActiveScope {
         let (marks, patterns, cgroups) = self.choice.as_ref()?;
         let has_wanted_name = |pid| {
             let mut comm = Comm::default();
-            let name = procfs::stat(pid).map(|stat| stat.comm).unwrap_or_default();
+            let name = procfs::comm(pid).unwrap_or_default();
             comm[..15].iter_mut().zip(name).for_each(|(kept, byte)| *kept = byte);
             patterns.iter().any(|pattern| pattern.matches(&comm))
         };

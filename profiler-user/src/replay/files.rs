@@ -15,7 +15,7 @@ use indexmap::IndexMap;
 use profiler_common::unwind::{PageSpan, Row, Rule, Site, find_rule};
 
 use super::{is_from_here, is_same_build, perfs_copy};
-use crate::binary::{self, Binary, DebugFinder, MappedFile, Root, VDSO_PATH, open_regular};
+use crate::binary::{self, Binary, DebugFinder, Handle, MappedFile, VDSO_PATH, open_regular};
 use crate::formats::perf_data::{Facts, FileIdentity, Map};
 use crate::process::generation;
 use crate::unwind::Tables;
@@ -27,7 +27,7 @@ const MAX_CACHED_ROWS: usize = 1 << 22;
 
 pub struct Files<'a> {
     pub finder: &'a DebugFinder,
-    root: Option<Root>,
+    root: Option<Handle>,
     /// By path and identity, the offsets that were mapped. A site's number is an index into it.
     known: IndexMap<(Vec<u8>, FileIdentity), Range<u64>, RandomState>,
     open: HashMap<u32, Option<Arc<Tables>>>,
@@ -38,7 +38,7 @@ pub struct Files<'a> {
 impl<'a> Files<'a> {
     pub fn new(finder: &'a DebugFinder) -> Self {
         let (known, open, pages) = Default::default();
-        Self { finder, root: Root::at("/").ok(), known, open, pages, cached_rows: 0 }
+        Self { finder, root: Handle::at("/").ok(), known, open, pages, cached_rows: 0 }
     }
 
     /// The site of its first address.

@@ -10,7 +10,7 @@ use indexmap::IndexSet;
 use super::files::Files;
 use super::is_from_here;
 use super::stack::Place;
-use crate::binary::{Root, file_name, hex};
+use crate::binary::{Handle, file_name, hex};
 use crate::formats::perf_data::Facts;
 use crate::profile::{CodeKind, Function, Line, Location, Mapping, Profile, printable};
 use crate::symbols::{JitName, JitOwner, JitSymbols, Naming, NativeSymbols, add_names, placeholder};
@@ -132,7 +132,7 @@ impl Tables {
     }
 
     fn name_generated(&mut self, facts: &Facts, pid: u32, addresses: &[(usize, u64)]) {
-        let tmp = Root::at("/tmp").ok().filter(|_| is_from_here(facts));
+        let tmp = Handle::at("/tmp").ok().filter(|_| is_from_here(facts));
         let user_ids = vec![rustix::process::getuid().as_raw()];
         let mut symbols = JitSymbols::new(JitOwner { tmp, pid, user_ids, started_ns: 0 });
         symbols.refresh(true);

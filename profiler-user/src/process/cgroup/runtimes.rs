@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::identity::{container_id, is_id};
 use super::{Identity, below};
-use crate::binary::Root;
+use crate::binary::{ForeignFile, Handle};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const MAX_ENTRIES: usize = 4096;
@@ -26,8 +26,8 @@ impl Identity {
     fn as_seen_from(path: &str, roots: &[&Path]) -> Self {
         let mut identity = Self::of_path(path);
         for (index, &place) in roots.iter().enumerate() {
-            let Ok(root) = Root::at(place) else { continue };
-            if path != "/" && identity.container_name.is_none() && (index == 0 || !root.is_ours()) {
+            let Ok(root) = Handle::at(place) else { continue };
+            if path != "/" && identity.container_name.is_none() && (index == 0 || !root.is_our_root()) {
                 Files { place, root }.complete(path, &mut identity);
             }
         }
@@ -45,7 +45,7 @@ impl Identity {
 
 struct Files<'a> {
     place: &'a Path,
-    root: Root,
+    root: Handle,
 }
 
 impl Files<'_> {
@@ -167,7 +167,8 @@ impl Files<'_> {
     }
 
     fn read(&self, path: impl AsRef<Path>) -> Option<String> {
-        std::io::read_to_string(self.root.open(path).ok()?.take(MAX_FILE_BYTES)).ok()
+        let file = self.root.below(path).and_then(ForeignFile::open).ok()?;
+        std::io::read_to_string(file.reader(0).take(MAX_FILE_BYTES)).ok()
     }
 
     fn json(&self, path: impl AsRef<Path>) -> Option<Value> {
