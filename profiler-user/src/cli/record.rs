@@ -181,7 +181,11 @@ async fn end_command(child: &mut Child, child_end: &ProcessEnd, end: End) -> Res
             kill_process(Pid::from_child(child), signal).ok();
         }
     }
-    let status = child::status_of(child.wait()?);
+    // Even SIGKILL does not end a process that waits for a file system that hangs.
+    let status = match timeout(GRACE / 5, child_end.wait()).await {
+        Ok(()) => child::status_of(child.wait()?),
+        Err(_) => 128 + Signal::KILL.as_raw() as u8,
+    };
     Ok(if end == End::Duration { 0 } else { status })
 }
 
