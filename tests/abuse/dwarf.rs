@@ -31,7 +31,8 @@ fn all_binaries_share_one_quarter() {
         objcopy --add-section .debug_macro=filler app; objcopy --compress-debug-sections app; rm filler
         for number in 1 2 3 4; do cp app app$number; done",
     );
-    let script = "for number in 1 2 3 4; do ./app$number 0.15 & done; wait";
+    // The shell runs first, so that libc's debug file, if it is installed, has taken the room.
+    let script = "for _ in {1..30000}; do :; done; for number in 1 2 3 4; do ./app$number 0.15 & done; wait";
     let stacks = workspace.succeed(&format!("$RECORD --memory-limit 128M -- bash -c '{script}'")).stacks;
     let apps = [1, 2, 3, 4].map(|number| stacks.matching(&format!("app{number}")));
     apps.iter().for_each(|app| app.expect_whole(CHAIN));

@@ -28,6 +28,8 @@ pub struct SymbolCache {
 
 struct Entry {
     symbols: NativeSymbols,
+    /// Its DWARF gives way to that of other binaries. Otherwise libc, which comes first, could take all the room.
+    is_system_library: bool,
     used: Instant,
     released: Option<Instant>,
 }
@@ -49,9 +51,11 @@ impl SymbolCache {
         // It is out of the cache meanwhile, so that others can be evicted for it.
         let entry = self.entries.remove(&binary);
         let mut granted = entry.as_ref().map_or(0, |entry| entry.symbols.held().total());
-        let mut affords = |need| self.grant(need, &mut granted);
+        let is_system_library = ["/lib", "/usr/lib"].iter().any(|top| tables.binary.path.starts_with(top));
+        let mut affords = |need| self.grant(need, is_system_library, &mut granted);
         let mut entry = entry.unwrap_or_else(|| Entry {
             symbols: NativeSymbols::load_within(tables.clone(), finder, &mut affords),
+            is_system_library,
             used: Instant::now(),
             released: None,
         });
@@ -74,15 +78,23 @@ impl SymbolCache {
     }
 
     /// `granted` is what the binary that asks has already.
-    fn grant(&mut self, need: Need, granted: &mut u64) -> bool {
+    fn grant(&mut self, need: Need, is_system_library: bool, granted: &mut u64) -> bool {
         let (Need::Symbols(bytes) | Need::Dwarf(bytes) | Need::WouldFit(bytes)) = need;
         let wanted = granted.saturating_add(bytes);
         if !self.fits(wanted) && wanted <= self.share {
             self.evict_idle();
         }
+        let yielding = if is_system_library { 0 } else { self.system_dwarf() };
+        let could_fit = (self.held() - yielding).saturating_add(wanted) <= self.share;
         let is_granted = match need {
-            Need::WouldFit(_) => return self.fits(wanted) && self.budget.has_room_for(bytes),
-            Need::Dwarf(_) => self.fits(wanted) && self.budget.has_room_for(bytes),
+            Need::WouldFit(_) => return could_fit && self.budget.has_room_for(bytes),
+            Need::Dwarf(_) => {
+                while could_fit
+                    && !self.fits(wanted)
+                    && self.drop_largest_dwarf(|entry| entry.is_system_library)
+                {}
+                could_fit && self.budget.has_room_for(bytes)
+            }
             Need::Symbols(_) => self.grant_symbols(bytes, wanted),
         };
         if is_granted {
@@ -105,7 +117,7 @@ impl SymbolCache {
                 });
                 return false;
             }
-            if !self.drop_largest_dwarf() {
+            if !self.drop_largest_dwarf(|_| true) {
                 self.evict_least_recent();
             }
         }
@@ -121,6 +133,11 @@ impl SymbolCache {
         self.entries.values().map(|entry| entry.symbols.held().total()).sum()
     }
 
+    fn system_dwarf(&self) -> u64 {
+        let libraries = self.entries.values().filter(|entry| entry.is_system_library);
+        libraries.map(|entry| entry.symbols.held().dwarf).sum()
+    }
+
     fn fits(&self, bytes: u64) -> bool {
         self.held().saturating_add(bytes) <= self.share
     }
@@ -131,7 +148,7 @@ impl SymbolCache {
         self.evict_idle();
         let is_still_short =
             self.shed.replace(Instant::now()).is_some_and(|shed| shed.elapsed() < STILL_SHORT);
-        if is_still_short && !self.drop_largest_dwarf() && !self.fits(0) {
+        if is_still_short && !self.drop_largest_dwarf(|_| true) && !self.fits(0) {
             self.evict_least_recent();
         }
     }
@@ -149,9 +166,10 @@ impl SymbolCache {
     }
 
     /// The binary stays in the cache, so its DWARF is not loaded again. Returns whether any had some.
-    fn drop_largest_dwarf(&mut self) -> bool {
+    fn drop_largest_dwarf(&mut self, may_go: fn(&Entry) -> bool) -> bool {
         let dwarf = |entry: &&mut Entry| entry.symbols.held().dwarf;
-        let Some(largest) = self.entries.values_mut().filter(|entry| dwarf(entry) > 0).max_by_key(dwarf)
+        let Some(largest) =
+            self.entries.values_mut().filter(|entry| may_go(entry) && dwarf(entry) > 0).max_by_key(dwarf)
         else {
             return false;
         };
