@@ -1,7 +1,9 @@
 //! Loads and files that are out to break a profiler. Those that could harm a machine are in `machine`.
 
 mod cgroups;
+mod dwarf;
 mod endings;
+mod hung;
 mod memory;
 mod time;
 

@@ -23,6 +23,7 @@ mod scope;
 mod slice;
 mod snapshot;
 mod stats;
+mod symbol_cache;
 mod tally;
 mod throttling;
 
@@ -53,7 +54,7 @@ use crate::binary::DebugFinder;
 use crate::kernel::{self, Clocks, Loaded, TickTotals};
 use crate::process::Hierarchy;
 use crate::profile::Blocklist;
-use crate::symbols::{KernelSymbols, add_names};
+use crate::symbols::{KernelSymbols, add_names_within};
 use crate::sync::lock;
 use crate::worker;
 
@@ -224,7 +225,7 @@ impl Stopped {
         self.slicer.budget.end_sampling();
         let mut slice = self.slicer.close(tally, self.end, blocklist);
         if !fetched.is_empty() {
-            add_names(&mut slice.profile, finder, fetched);
+            add_names_within(&mut slice.profile, finder, fetched, self.slicer.memory_limit());
         }
         slice.stats.run_queue_wait_ns = self.run_queue_wait_ns;
         slice.stats.add_unnamed(&slice.profile, blocklist);

@@ -14,12 +14,11 @@ use super::held::{HeldTicks, Unwound};
 use super::interpreted::Codes;
 use super::jit::{Draft, Frame, JitProcesses};
 use super::journal::moment;
-use super::locate::{self, Locator, Memo};
+use super::locate::{Locator, Memo};
 use super::slice::{Boundary, Cut, CutRequest};
 use super::tally::{self, Owner, Place, Tally};
 use super::throttling::Throttling;
 use super::{OWN_THREADS, Options};
-use crate::binary::Patience;
 use crate::clock::SECOND_NS;
 use crate::kernel::{Batch, Event, Tick};
 use crate::process::{Change, Processes, Viewpoint};
@@ -45,7 +44,6 @@ struct Sent {
 
 pub struct Resolver {
     catalog: Catalog,
-    patience: Patience,
     processes: Processes<Memo>,
     jit: JitProcesses,
     codes: Codes,
@@ -82,11 +80,10 @@ impl Resolver {
             throttling,
             options,
             held: HeldTicks::new(budget.part(16, MAX_HELD_BYTES)),
+            jit: JitProcesses::new(tally.clone(), &budget),
             budget,
             cut: None,
-            patience: locate::patience(),
             processes: Processes::default(),
-            jit: JitProcesses::new(tally.clone()),
             codes: Codes::default(),
             kernel_symbols,
             tally,
@@ -294,15 +291,7 @@ impl Resolver {
         if let Some(copy) = &copy {
             let mut unused = Vec::new();
             let pointers = interpreted.as_mut().map_or(&mut unused, |stack| &mut stack.stack_pointers);
-            stop = Locator::unwind(
-                &mut self.catalog,
-                &mut self.patience,
-                process,
-                &header,
-                copy,
-                &mut user,
-                pointers,
-            );
+            stop = Locator::unwind(&mut self.catalog, process, &header, copy, &mut user, pointers);
         }
         if stop == Stop::NoRule && user.last().is_some_and(|&site| self.catalog.is_missing(site)) {
             stop = Stop::NoFile;

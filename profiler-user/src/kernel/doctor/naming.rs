@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::{Finding, Topic};
-use crate::binary::{Binary, DebugFinder, MappedFile, Root};
+use crate::binary::{Binary, DebugFinder, ForeignFile, Handle};
 use crate::process::{Mapping, Viewpoint, procfs};
 use crate::symbols::{Naming, NativeSymbols};
 use crate::unwind::Tables;
@@ -45,14 +45,15 @@ fn open_own_binary() -> Result<Binary> {
     let pid = std::process::id();
     let binary = open_program(pid)?;
     // Programs that have ended, debug files and perf maps can be reached only by a path in a process's root.
-    let by_path = Root::of_task(pid).and_then(|root| root.open("/proc/version"));
+    let by_path =
+        Handle::in_proc(pid, pid, "root").and_then(|root| ForeignFile::open(root.below("/proc/version")?));
     by_path.context("cannot open a file by its path in a process's root")?;
     Ok(binary)
 }
 
 /// The first mapping of code from a file, which is usually the program's own.
 fn code_of(pid: u32) -> Result<Mapping> {
-    let mut mappings = procfs::mappings(pid).into_iter();
+    let mut mappings = procfs::mappings(pid, pid).into_iter();
     let code = mappings.find(|(mapping, is_executable)| *is_executable && mapping.file().is_some());
     code.map(|(mapping, _)| mapping).with_context(|| format!("cannot read /proc/{pid}/maps"))
 }
@@ -62,7 +63,7 @@ fn open_program(pid: u32) -> Result<Binary> {
     let path = mapping.file().context("the mapping has no file")?.path.to_string_lossy();
     let opened = Viewpoint { tid: pid, pid, parent: 0 }.open(&mapping);
     let opened = opened.with_context(|| format!("cannot open {path}, which process {pid} runs"))?;
-    let file = MappedFile::new(opened.file).with_context(|| format!("cannot map {path}"))?;
+    let file = opened.file.map().ok().flatten().with_context(|| format!("cannot map {path}"))?;
     Binary::new(path.to_string(), file, opened.root).with_context(|| format!("cannot read {path}"))
 }
 
