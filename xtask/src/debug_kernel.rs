@@ -18,9 +18,13 @@ const SPARE_TIME: Duration = Duration::from_secs(900);
 /// The kernel's own crash test takes a spinlock and returns to user space with it.
 const PROVOKE: &str = "modprobe lkdtm && mount -t debugfs none /sys/kernel/debug &&
                        echo SPINLOCKUP > /sys/kernel/debug/provoke-crash/DIRECT";
-/// What lockdep, the sleep-in-atomic check and the guest's last step must then say.
-const PROVOKED: [&str; 3] =
-    ["lock held when returning to user space", "sleeping function", "lockdep was off"];
+/// What lockdep, the sleep-in-atomic check and the guest's last step must then say, each in one of these ways. The
+/// second depends on whether the shell is preempted before its next system call.
+const PROVOKED: [&[&str]; 3] = [
+    &["lock held when returning to user space"],
+    &["sleeping function", "scheduling while atomic"],
+    &["lockdep was off"],
+];
 
 #[derive(Args)]
 pub struct DebugKernelArgs {
@@ -55,7 +59,7 @@ fn expect_provoked_reports() -> Result<()> {
     println!("Provoking a fault in the kernel, which also kills the guest's shell.");
     let faults = guest::faults(Series::Debug, &job(PROVOKE.into(), Duration::ZERO))?;
     for expected in PROVOKED {
-        let is_reported = faults.iter().any(|fault| fault.contains(expected));
+        let is_reported = faults.iter().any(|fault| expected.iter().any(|words| fault.contains(words)));
         ensure!(is_reported, "a deliberate fault did not bring the report {expected:?}, but {faults:#?}");
     }
     println!("A deliberate fault was reported.");
