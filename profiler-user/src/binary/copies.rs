@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Once};
 use std::time::{Duration, Instant};
@@ -75,7 +76,7 @@ fn make_room(bytes: u64) -> io::Result<(File, bool)> {
     };
     if copies.len() < MAX_COPIES {
         if total_with_it(false) <= MAX_BYTES_ON_DISK
-            && let Some(file) = file_on_disk(bytes)
+            && let Some(file) = file_on_disk(FOLDER, bytes)
         {
             return Ok((file, false));
         }
@@ -90,9 +91,9 @@ fn make_room(bytes: u64) -> io::Result<(File, bool)> {
     Err(io::ErrorKind::StorageFull.into())
 }
 
-/// No copy takes more than half of what is free.
-fn file_on_disk(bytes: u64) -> Option<File> {
-    let file = tempfile::tempfile_in(FOLDER).ok()?;
+/// A file without a name, if the folder is on a local disk and `bytes` are at most half of what is free there.
+pub fn file_on_disk(folder: impl AsRef<Path>, bytes: u64) -> Option<File> {
+    let file = tempfile::tempfile_in(folder).ok()?;
     let is_on_disk = is_local(&file) && !matches!(file_system(&file), magic::TMPFS | magic::RAMFS);
     let space = fstatvfs(&file).ok()?;
     (is_on_disk && bytes <= space.f_bavail.saturating_mul(space.f_frsize) / 2).then_some(file)

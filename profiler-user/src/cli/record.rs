@@ -54,6 +54,7 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
     let outputs = outputs.styled(arguments.style.style());
     let checkpoint = outputs.checkpoint().map(Arc::new);
     if let Some((plan, checkpoint)) = plan.as_mut().zip(checkpoint.clone()) {
+        let checkpoint = arguments.service.store.is_none().then_some(checkpoint);
         let (scratch_folders, profile_copies) = (outputs.scratch_folders(), outputs.profile_copies());
         plan.whole = Some(WholePlan { checkpoint, scratch_folders, profile_copies });
     }

@@ -37,14 +37,15 @@ pub fn write(text: &str) {
     CHANGED.notify_all();
 }
 
-/// Waits until all is written, or until one write has taken longer than `patience`.
+/// Waits until all is written, but no longer than `patience`.
 pub fn flush(patience: Duration) {
-    let (called, mut queue) = (Instant::now(), lock(&QUEUE));
-    while !queue.text.is_empty() || queue.writing_since.is_some() {
-        let since = queue.writing_since.map_or(called, |since| since.min(called));
-        let Some(left) = patience.checked_sub(since.elapsed()) else { return };
-        queue = CHANGED.wait_timeout(queue, left).unwrap_or_else(PoisonError::into_inner).0;
-    }
+    let is_pending = |queue: &mut Queue| !queue.text.is_empty() || queue.writing_since.is_some();
+    drop(CHANGED.wait_timeout_while(lock(&QUEUE), patience, is_pending));
+}
+
+/// Whether one write has been going on for longer than this.
+pub fn is_stuck_for(time: Duration) -> bool {
+    lock(&QUEUE).writing_since.is_some_and(|since| since.elapsed() > time)
 }
 
 fn write_queued() {

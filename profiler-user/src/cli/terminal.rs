@@ -9,6 +9,9 @@ use log::{Level, LevelFilter, Log, Metadata, Record};
 use crate::profile::printable;
 use crate::sync::lock;
 
+/// How long the main thread waits for a reader that has been keeping up.
+const PATIENCE: Duration = Duration::from_millis(200);
+
 /// Whether the cursor is on a progress line.
 static HAS_PROGRESS: Mutex<bool> = Mutex::new(false);
 
@@ -21,8 +24,8 @@ fn write(text: &str, is_progress: bool) {
     }
     drop(has_progress);
     // Only this thread prints results and starts commands, whose output should follow what it has said.
-    if std::thread::current().name() == Some("main") {
-        super::stderr::flush(Duration::from_millis(250));
+    if std::thread::current().name() == Some("main") && !super::stderr::is_stuck_for(PATIENCE) {
+        super::stderr::flush(PATIENCE);
     }
 }
 

@@ -137,6 +137,10 @@ impl Builder {
         self.samples.len()
     }
 
+    pub fn label_sets(&self) -> usize {
+        self.label_sets.len()
+    }
+
     /// About how much memory it takes.
     pub fn bytes(&self) -> u64 {
         let (stacks, frames) = (self.samples.len(), self.frames);

@@ -134,6 +134,10 @@ impl Merger {
         self.builder.stacks()
     }
 
+    pub fn label_sets(&self) -> usize {
+        self.builder.label_sets()
+    }
+
     /// About how much memory it takes.
     pub fn bytes(&self) -> u64 {
         self.builder.bytes()

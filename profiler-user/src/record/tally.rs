@@ -49,6 +49,9 @@ pub struct Owner {
     pub is_kernel: bool,
 }
 
+/// A process's own name, and its executable's.
+type ProcessName = (Comm, Option<Arc<str>>);
+
 #[derive(PartialEq, Eq, Hash)]
 pub struct Stack {
     pub owner: u32,
@@ -80,7 +83,7 @@ pub struct Tally {
     pub ticks: u64,
     frames: usize,
     /// The processes that have had a stack for which there was no room.
-    overflowed: BTreeSet<Comm>,
+    overflowed: BTreeSet<ProcessName>,
 }
 
 impl Tally {
@@ -145,7 +148,8 @@ impl Tally {
     }
 
     fn stack(&mut self, owner: Owner, stop: Stop, places: Option<Box<[u32]>>) -> usize {
-        let comm = owner.comm;
+        // The blocklist needs the executable to know a name that Linux has cut.
+        let process = (owner.comm, owner.exe.clone());
         let found = places.and_then(|places| {
             if self.is_full() {
                 self.stacks.get_index_of(&Stack {
@@ -158,17 +162,17 @@ impl Tally {
                 Some(self.insert(Stack { owner, stop, places }))
             }
         });
-        found.unwrap_or_else(|| self.overflow(comm))
+        found.unwrap_or_else(|| self.overflow(process))
     }
 
-    fn overflow(&mut self, comm: Comm) -> usize {
+    fn overflow(&mut self, process: ProcessName) -> usize {
         // Names can be endless too.
         const MAX_NAMES: usize = 1024;
         if self.overflowed.len() < MAX_NAMES {
-            self.overflowed.insert(comm);
+            self.overflowed.insert(process.clone());
         }
-        let comm = if self.overflowed.contains(&comm) { comm } else { Comm::default() };
-        let owner = index_in(&mut self.owners, Owner { comm, ..Owner::default() });
+        let (comm, exe) = if self.overflowed.contains(&process) { process } else { Default::default() };
+        let owner = index_in(&mut self.owners, Owner { comm, exe, ..Owner::default() });
         self.insert(Stack { owner, stop: Stop::ProfileFull, places: [].into() })
     }
 
@@ -212,7 +216,7 @@ mod tests {
         let add = |tally: &mut Tally, offset| {
             let place = tally.place(Place::Native(Site::in_binary(1, offset)), &mut Vec::new());
             tally.add_tick(
-                Owner::default(),
+                Owner { exe: Some("app".into()), ..Owner::default() },
                 Stop::Entry,
                 place.map(|place| [place].into()),
                 Moment::default(),
@@ -224,5 +228,6 @@ mod tests {
         let stacks: Vec<_> = tally.stacks.iter().map(|(stack, count)| (stack.stop, count.ticks)).collect();
         assert_eq!(stacks, [(Stop::Entry, 2), (Stop::ProfileFull, 3)]);
         assert_eq!(tally.places.len(), 1);
+        assert!(tally.owners.iter().all(|owner| owner.exe.as_deref() == Some("app")));
     }
 }

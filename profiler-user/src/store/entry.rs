@@ -48,7 +48,7 @@ impl Entry {
         let profile = match (&self.content, reader) {
             (Content::Pprof(bytes), _) => read_pprof(bytes)?,
             (Content::File(path), Some(reader)) => reader(path)?,
-            (Content::File(path), None) => read_pprof(&read_regular(path, MAX_PPROF_BYTES)?)?,
+            (Content::File(path), None) => read_pprof(&read_regular(path, budget.part(1, MAX_PPROF_BYTES))?)?,
         };
         // The estimate takes names to be of a usual length, and the message shows if they are longer.
         memory.resize((profile.bytes() as usize).max(2 * message_bytes))?;

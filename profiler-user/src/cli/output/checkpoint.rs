@@ -57,6 +57,14 @@ impl Checkpoint {
         state.wait = (2 * state.wait).min(LONGEST_WAIT);
         state.due = Instant::now() + state.wait;
         drop(state);
+        let began = Instant::now();
+        self.write(fill);
+        // However large it gets, at least half of the time is left for other work.
+        let mut state = lock(&self.state);
+        state.due = state.due.max(Instant::now() + began.elapsed());
+    }
+
+    fn write(&self, fill: &dyn Fn(Append) -> io::Result<()>) {
         let mut first_failure = None;
         for path in &self.paths {
             let write = |entry| regular::replace(&entry, false, &|file| write_parts(file, fill), self.owner);

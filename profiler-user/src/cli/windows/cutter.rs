@@ -21,7 +21,8 @@ pub enum Order {
 
 /// What is needed to keep the sum of all windows for an output.
 pub struct WholePlan {
-    pub checkpoint: Arc<Checkpoint>,
+    /// `None` if a store keeps the windows anyway.
+    pub checkpoint: Option<Arc<Checkpoint>>,
     /// For the stacks that wait on disk until the end.
     pub scratch_folders: Vec<PathBuf>,
     /// How many copies of the sum are made while it is written.
@@ -59,7 +60,7 @@ impl Cutter {
     ) -> Self {
         let spill = whole_plan.as_ref().map(|plan| Spill::new(plan.scratch_folders.clone()));
         let (window, whole) =
-            (sum_within(4, &status, &shaper, None), sum_within(32, &status, &shaper, spill));
+            (sum_within(4, &status, &shaper, None), sum_within(16, &status, &shaper, spill));
         Self {
             status,
             service,
@@ -74,9 +75,11 @@ impl Cutter {
 
     pub fn run(&mut self, orders: &Receiver<Order>) {
         let interval = self.status.interval;
+        let status = self.status.clone();
+        let is_stopping = || status.is_stopping.load(Ordering::Relaxed);
         let mut window_end = Instant::now() + interval;
         loop {
-            let checkpoint_due = self.whole_plan.as_ref().map(|plan| plan.checkpoint.due());
+            let checkpoint_due = self.checkpoint().map(Checkpoint::due);
             let ends = self.captures.iter().map(|capture| capture.until).chain(checkpoint_due);
             let next_cut = ends.fold(window_end, Instant::min);
             let asked = match orders.recv_timeout(next_cut.saturating_duration_since(Instant::now())) {
@@ -85,7 +88,6 @@ impl Cutter {
                 Ok(Order::Stop) | Err(RecvTimeoutError::Disconnected) => return,
             };
             let now = Instant::now();
-            let is_stopping = || self.status.is_stopping.load(Ordering::Relaxed);
             let Some(slice) = self.status.slicer.cut(&self.shaper.blocklist, is_stopping) else { return };
             self.add(self.shaper.shape(slice.profile, slice.stats));
             self.captures.retain(|capture| capture.until > now);
@@ -98,10 +100,14 @@ impl Cutter {
                     .filter(|&end| end > now + interval / 2)
                     .unwrap_or(now + interval);
             }
-            if let Some(plan) = self.whole_plan.as_ref().filter(|plan| plan.checkpoint.due() <= now) {
-                plan.checkpoint.save(&|append| self.whole.copy(append));
+            if let Some(checkpoint) = self.checkpoint().filter(|checkpoint| checkpoint.due() <= now) {
+                checkpoint.save(&|append| self.whole.copy(is_stopping, append));
             }
         }
+    }
+
+    fn checkpoint(&self) -> Option<&Checkpoint> {
+        self.whole_plan.as_ref()?.checkpoint.as_deref()
     }
 
     /// Once, after the first window, since a service may never print its summary.
@@ -123,6 +129,7 @@ impl Cutter {
     }
 
     fn end_window(&mut self) {
+        self.status.add_truncated(self.window.truncated_ticks);
         let next = sum_within(4, &self.status, &self.shaper, None);
         let window = Arc::new(std::mem::replace(&mut self.window, next).finish().profile);
         // In this order, a window in the store is never missing from the spool after a kill.

@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
+use crate::binary::copies::file_on_disk;
 use crate::formats::{Format, read_pprof};
 use crate::profile::Profile;
 
@@ -21,7 +22,7 @@ pub struct Spill {
 }
 
 impl Spill {
-    /// Uses the first folder that works.
+    /// Uses the first folder that is on a disk. One in memory would count toward the memory limit.
     pub fn new(folders: Vec<PathBuf>) -> Self {
         Self { folders, file: None, ends: Vec::new(), has_room: true }
     }
@@ -35,7 +36,7 @@ impl Spill {
         self.has_room = false;
         let start = self.ends.last().copied().unwrap_or(0);
         if self.file.is_none() {
-            self.file = self.folders.iter().find_map(|folder| tempfile::tempfile_in(folder).ok());
+            self.file = self.folders.iter().find_map(|folder| file_on_disk(folder, 0));
         }
         let mut bytes = Vec::new();
         Format::Pprof.write(profile, &mut bytes)?;

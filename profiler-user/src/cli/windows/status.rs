@@ -5,6 +5,8 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use profiler_common::unwind::Stop;
+
 use super::cutter::Order;
 use crate::cli::collectors;
 use crate::clock::SECOND_NS;
@@ -55,6 +57,13 @@ impl Status {
         hints.into_iter().for_each(|hint| log::warn!("generated code has no names: {hint}"));
         if is_first_loss {
             log::warn!("{} samples were lost; /metrics and each window count further losses", slice.lost());
+        }
+    }
+
+    /// For ticks that were whole in their slices, but whose stacks did not fit in their window.
+    pub fn add_truncated(&self, ticks: u64) {
+        if ticks > 0 {
+            *lock(&self.progress).stats.stops.entry(Stop::ProfileFull).or_default() += ticks;
         }
     }
 

@@ -14,8 +14,9 @@ use crate::symbols::is_unnamed;
 
 /// Keeps a sum well within what a reader takes, however much memory there is.
 const MAX_BYTES: u64 = 640 << 20;
-/// A sum that has a spill keeps no more than this in memory, so that a service stays small.
-const UNSPILLED_BYTES: u64 = 4 << 20;
+/// A sum that has a spill keeps no more sets of labels than this in memory. So many come only from processes and
+/// cgroups that come and go, whose samples will not recur, and a service should not grow with those.
+const UNSPILLED_LABEL_SETS: usize = 3000;
 const TRUNCATED: &str = "[truncated]";
 
 pub struct Sum {
@@ -27,13 +28,15 @@ pub struct Sum {
     spill: Option<Spill>,
     shaper: Arc<Shaper>,
     stats: Stats,
+    /// The ticks whose stacks it has had to drop.
+    pub truncated_ticks: u64,
     unmatched: Option<Vec<String>>,
 }
 
 impl Sum {
     pub fn new(max_bytes: u64, spill: Option<Spill>, shaper: Arc<Shaper>) -> Self {
         let (first, merger, stats, unmatched) = Default::default();
-        Self { first, merger, max_bytes, spill, shaper, stats, unmatched }
+        Self { first, merger, max_bytes, spill, shaper, stats, truncated_ticks: 0, unmatched }
     }
 
     pub fn add(&mut self, slice: Shaped) {
@@ -57,9 +60,10 @@ impl Sum {
     fn merge(&mut self, profile: Profile) -> anyhow::Result<()> {
         let merger = self.merger.get_or_insert_default();
         let max_bytes = self.max_bytes.min(MAX_BYTES);
+        let is_too_large = merger.bytes() + profile.bytes() > max_bytes;
         if let Some(spill) = self.spill.as_mut().filter(|spill| spill.has_room())
             && merger.stacks() > 0
-            && merger.bytes() + profile.bytes() > max_bytes.min(UNSPILLED_BYTES)
+            && (is_too_large || merger.label_sets() > UNSPILLED_LABEL_SETS)
         {
             let samples = merger.take_samples()?;
             if let Err(cause) = spill.add(&samples) {
@@ -79,16 +83,20 @@ impl Sum {
             log::warn!("near the memory limit: new stacks are counted under their process's name alone")
         });
         let newly_truncated = count_as_truncated(&rest, &mut self.stats);
+        self.truncated_ticks += newly_truncated;
         rest.metadata.add_note("truncated", newly_truncated);
         drop_stacks(&mut rest, &self.shaper.labels);
         merger.add(rest)
     }
 
     /// The sum so far, in parts.
-    pub fn copy(&self, append: Append) -> io::Result<()> {
+    pub fn copy(&self, is_stopping: impl Fn() -> bool, append: Append) -> io::Result<()> {
         self.first.iter().try_for_each(&mut *append)?;
         self.merger.iter().try_for_each(|merger| append(&merger.clone().finish()))?;
         self.spill.iter().flat_map(Spill::profiles).try_for_each(|profile| {
+            if is_stopping() {
+                return Err(io::ErrorKind::Interrupted.into());
+            }
             let mut profile = profile?;
             profile.metadata.comments.clear();
             append(&profile)

@@ -20,7 +20,7 @@ use super::{dtrace, folded, perf_data, perf_script, pprof, spall};
 use crate::profile::Profile;
 
 /// Of one window's file in a store or a spool, which is read whole.
-pub const MAX_PPROF_BYTES: usize = 128 << 20;
+pub const MAX_PPROF_BYTES: usize = super::pprof::MAX_MESSAGE_BYTES;
 const HEAD_BYTES: usize = 512;
 /// A text's format is chosen by this many lines, or by those in this many bytes.
 const PREVIEW_LINES: usize = 300;
