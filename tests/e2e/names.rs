@@ -61,7 +61,8 @@ fn an_unnamed_function_is_one_box_and_can_be_named_later() {
     assert!(outcome.stats["blame"][0]["binary"].as_str().unwrap().ends_with("/app"));
     outcome.expect_said("profiler symbolize");
 
-    let as_nobody = "cp $PROFILER .; rm app; setpriv --reuid 65534 ./profiler symbolize saved.pb.gz --debug-dir loose -o -";
+    let as_nobody = "cp $PROFILER .; rm app; chown 65534 saved.pb.gz
+        setpriv --reuid 65534 ./profiler symbolize saved.pb.gz --debug-dir loose -o -";
     let named = Stacks::parse(&workspace.succeed(as_nobody).stdout);
     named.expect_whole(&with_inlining());
     named.expect_none("app+0x*");
