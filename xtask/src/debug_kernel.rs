@@ -18,9 +18,8 @@ const SPARE_TIME: Duration = Duration::from_secs(900);
 /// The kernel's own crash test takes a spinlock and returns to user space with it.
 const PROVOKE: &str = "modprobe lkdtm && mount -t debugfs none /sys/kernel/debug &&
                        echo SPINLOCKUP > /sys/kernel/debug/provoke-crash/DIRECT";
-/// What lockdep, the sleep-in-atomic check and the guest's last step must then say.
-const PROVOKED: [&str; 3] =
-    ["lock held when returning to user space", "sleeping function", "lockdep was off"];
+/// What lockdep and the guest's last step must then say. The other reports depend on what the task does next.
+const PROVOKED: [&str; 2] = ["lock held when returning to user space", "lockdep was off"];
 
 #[derive(Args)]
 pub struct DebugKernelArgs {
