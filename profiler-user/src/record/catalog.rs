@@ -9,6 +9,7 @@ use profiler_common::unwind::{PAGE_BYTES, PageSpan, Row, Rule, Site, find_rule};
 
 use super::lexicon::{Lexicon, Origin};
 use super::name::Request;
+use super::saved_mappings::SavedMappings;
 use crate::binary::{Binary, Identity, broker, copies, hex};
 use crate::clock::{self, SECOND_NS};
 use crate::kernel::{KernelRuntimes, KernelTables};
@@ -34,6 +35,7 @@ const MAX_CACHED_ROWS: usize = 1 << 18;
 pub struct Catalog {
     pub kernel: KernelTables,
     pub runtimes: KernelRuntimes,
+    pub saved_mappings: SavedMappings,
     namer: Sender<Request>,
     lexicon: Arc<Mutex<Lexicon>>,
     /// Outlives closing, so that a binary that comes back has the same sites.
@@ -78,6 +80,7 @@ impl Catalog {
         Self {
             kernel,
             runtimes,
+            saved_mappings: SavedMappings::default(),
             namer,
             lexicon,
             numbers,

@@ -102,7 +102,7 @@ impl Cgroups {
     fn identify(&mut self, id: u64, now_ns: u64) {
         let Some(known) = self.current.get_mut(&id) else { return };
         let (path, age_ns) = (known.cgroup.path.clone(), now_ns.saturating_sub(known.announced_ns));
-        // On a host where cgroups come and go, those that are long gone must not crowd out the others.
+        // Those that are long gone must not crowd out the others.
         let is_long_gone = age_ns > SECOND_NS && self.hierarchy.has_removed(&path);
         let is_last_look = age_ns >= SEARCH_NS || is_long_gone || self.unnamed.len() >= MAX_SEARCHES;
         // A rootless runtime keeps its files in a home folder, which may be on a network.
@@ -138,7 +138,14 @@ impl Cgroups {
 
     fn look_again(&mut self, now_ns: u64) {
         let due: Vec<_> = self.unnamed.extract_if(.., |&mut (_, due_ns)| due_ns <= now_ns).collect();
-        due.into_iter().for_each(|(id, _)| self.identify(id, now_ns));
+        for (id, _) in due {
+            // Where cgroups come and go, looking for those that are gone would take all of this thread's time.
+            let is_over =
+                |known: &Known| known.is_chosen.is_some() && self.hierarchy.has_removed(&known.cgroup.path);
+            if !self.current.get(&id).is_some_and(is_over) {
+                self.identify(id, now_ns);
+            }
+        }
     }
 
     fn begin_generation(&mut self, now_ns: u64) {

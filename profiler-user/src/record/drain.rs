@@ -10,6 +10,7 @@ use anyhow::Result;
 use profiler_common::record::{Count, CountKey};
 use rustix::event::{EventfdFlags, eventfd};
 
+use super::saved_mappings::SavedMappings;
 use super::slice::{Boundary, CutRequest};
 use super::spawn;
 use crate::kernel::{Batch, Clocks, Counts, Sampler};
@@ -44,12 +45,16 @@ pub struct Queue {
     sender: Sender<(Message, usize)>,
     pub bytes: Arc<AtomicUsize>,
     max_bytes: usize,
+    saved_mappings: SavedMappings,
 }
 
 /// The messages end when every [`Queue`] is gone.
-pub fn queue(max_bytes: usize) -> (Queue, impl Iterator<Item = Message> + Send) {
+pub fn queue(
+    max_bytes: usize,
+    saved_mappings: SavedMappings,
+) -> (Queue, impl Iterator<Item = Message> + Send) {
     let (sender, receiver) = channel::<(Message, usize)>();
-    let queue = Queue { sender, bytes: Arc::default(), max_bytes };
+    let queue = Queue { sender, bytes: Arc::default(), max_bytes, saved_mappings };
     let queued = queue.bytes.clone();
     let messages = receiver.into_iter().map(move |(message, bytes)| {
         queued.fetch_sub(bytes, Ordering::Relaxed);
@@ -144,6 +149,7 @@ fn read_until_stopped(sampler: &mut Sampler, queue: &Queue, bell: &Bell) {
             if batch.is_lively() {
                 lively_until = Instant::now() + LIVELY_FOR;
             }
+            queue.saved_mappings.read_ahead(&batch.ticks);
             queue.send(Message::Batch(batch));
         }
         sampler.follow_cpus();

@@ -29,8 +29,9 @@ pub struct Locator<'a> {
     process: &'a mut Process<Memo>,
     view: Viewpoint,
     time_ns: u64,
-    /// The process's, until the kernel has been told where its runtime is.
-    image: Option<u64>,
+    image: u64,
+    /// Whether the kernel has been told where the process's runtime is.
+    has_set_host: bool,
     /// Where the kernel stopped, and how its addresses are bound if that is known.
     region: (Region, Option<Binding>),
     /// All of the process's mappings, read from `/proc` at most once.
@@ -54,7 +55,8 @@ impl<'a> Locator<'a> {
             process,
             view,
             time_ns: header.time_ns,
-            image: Some(header.image),
+            image: header.image,
+            has_set_host: false,
             region: (region, None),
             listing: None,
         };
@@ -125,7 +127,10 @@ impl<'a> Locator<'a> {
     }
 
     fn listing(&mut self) -> &[(Mapping, bool)] {
-        self.listing.get_or_insert_with(|| self.view.mappings())
+        self.listing.get_or_insert_with(|| {
+            let listing = self.view.mappings();
+            if listing.is_empty() { self.catalog.saved_mappings.of(self.image) } else { listing }
+        })
     }
 
     fn code_at(&mut self, address: u64) -> Option<Code> {
@@ -223,7 +228,8 @@ impl<'a> Locator<'a> {
 impl AddressSpace for Locator<'_> {
     fn site(&mut self, address: u64) -> Result<Site, Stop> {
         let site = self.find_site(address)?;
-        if let Some(image) = self.image.take_if(|_| site.runtime() != 0) {
+        if site.runtime() != 0 && !std::mem::replace(&mut self.has_set_host, true) {
+            let image = self.image;
             self.catalog.runtimes.set_host(image, Host::new(image, Binding::new(address, site), site));
         }
         Ok(site)

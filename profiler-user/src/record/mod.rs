@@ -19,6 +19,7 @@ mod lexicon;
 mod locate;
 mod name;
 mod resolve;
+mod saved_mappings;
 mod scope;
 mod slice;
 mod snapshot;
@@ -153,7 +154,8 @@ impl Recording {
         let budget = Arc::new(Budget::new(options.memory_limit, map_bytes));
         let namer = name::start(finder, lexicon.clone(), budget.clone(), working.clone())?;
         let catalog = Catalog::new(tables, runtimes, namer, lexicon.clone());
-        let (queue, messages) = drain::queue(budget.part(16, drain::MAX_QUEUED_BYTES));
+        let max_queued_bytes = budget.part(16, drain::MAX_QUEUED_BYTES);
+        let (queue, messages) = drain::queue(max_queued_bytes, catalog.saved_mappings.clone());
         let (shared, own_budget) = (tally.clone(), budget.clone());
         spawn("profiler-stacks", !options.is_of_own_process, move || {
             let _working = working;

@@ -13,6 +13,7 @@ mod wire;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use self::process::BrokerProcess;
@@ -35,6 +36,7 @@ enum Place {
 
 static PLACE: Mutex<Place> = Mutex::new(Place::Caller);
 static SUSPECTS: Mutex<Suspects> = Mutex::new(Suspects::NONE);
+static SLOW_REQUESTS: AtomicUsize = AtomicUsize::new(0);
 
 /// Forks the broker, which ends when the result is dropped. No other thread may be running yet.
 pub fn start_process() -> io::Result<impl Drop> {
@@ -80,12 +82,28 @@ pub fn ask(suspect: Suspect, request: Request, files: &[BorrowedFd]) -> io::Resu
     }
     let limit = lock(&SUSPECTS).time_limit(suspect).ok_or(io::ErrorKind::TimedOut)? + request.extra_time();
     let pending = submit(request, files)?;
-    if !wire::is_ready(&pending, limit) && !was_only_starved(&pending) {
+    if !is_answered(&pending, limit) {
         lock(&SUSPECTS).add(suspect, pending);
         return Err(io::ErrorKind::TimedOut.into());
     }
     let (reply, mut files): (Reply, _) = wire::receive(&pending)?;
     Ok((reply.map_err(io::Error::from_raw_os_error)?, files.pop()))
+}
+
+fn is_answered(pending: &OwnedFd, limit: Duration) -> bool {
+    const SLOW: Duration = Duration::from_millis(5);
+    if wire::is_ready(pending, SLOW) {
+        return true;
+    }
+    SLOW_REQUESTS.fetch_add(1, Ordering::Relaxed);
+    let is_answered = wire::is_ready(pending, limit) || was_only_starved(pending);
+    SLOW_REQUESTS.fetch_sub(1, Ordering::Relaxed);
+    is_answered
+}
+
+/// Whether some request has gone unanswered for longer than a local disk takes.
+pub fn keeps_a_caller_waiting() -> bool {
+    SLOW_REQUESTS.load(Ordering::Relaxed) > 0
 }
 
 /// On a busy machine, it may be the CPU that the broker lacks. Then a request that touches no file is as late.

@@ -167,6 +167,11 @@ impl Files<'_> {
     }
 
     fn read(&self, path: impl AsRef<Path>) -> Option<String> {
+        // Most of these files are missing on any one machine. In our own system folders, one call tells that.
+        let is_in_system = ["/etc", "/run", "/var"].iter().any(|folder| path.as_ref().starts_with(folder));
+        if self.place == Path::new("/") && is_in_system && !path.as_ref().exists() {
+            return None;
+        }
         let file = self.root.below(path).and_then(ForeignFile::open).ok()?;
         std::io::read_to_string(file.reader(0).take(MAX_FILE_BYTES)).ok()
     }
