@@ -91,6 +91,9 @@ fn a_success_needs_the_protocols_answer() {
         };
         assert_eq!(kind(cut.judge(framing)), "retry");
     }
+    let page = judge(OtlpHttp, 200, &[("content-type", "text/html")], b"<html>");
+    let words = "its answer is a web page, and not the protocol's; check the URL and the credentials";
+    assert_eq!(page, Verdict::Blocked(words.into()));
     assert_eq!(kind(judge(OtlpHttp, 200, &[], b"\x0a\x00")), "accepted");
     // A warning of this length starts like a page.
     assert_eq!(kind(judge(OtlpHttp, 200, &[], &[b"\n<\x12\x3a", &[b'w'; 0x3a][..]].concat())), "accepted");
