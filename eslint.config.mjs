@@ -22,5 +22,5 @@ export default [
       ],
     },
   },
-  { files: ["profiler-user/src/formats/html/**/*.js", "**/*.mjs"], languageOptions: { sourceType: "module" } },
+  { files: ["profiler-user/profiles/src/formats/html/**/*.js", "**/*.mjs"], languageOptions: { sourceType: "module" } },
 ];

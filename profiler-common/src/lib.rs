@@ -7,6 +7,7 @@
 #[cfg(test)]
 extern crate std;
 
+pub mod address;
 pub mod clock;
 pub mod hash;
 pub mod maple;

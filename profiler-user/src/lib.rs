@@ -13,57 +13,6 @@
 #![warn(missing_docs)]
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports, reason = "the binary is their only user"))]
 
-#[cfg(not(all(
-    target_os = "linux",
-    target_endian = "little",
-    any(target_arch = "x86_64", target_arch = "aarch64")
-)))]
-compile_error!("profiler runs only on Linux, on x86-64 and arm64");
-
-// A module imports only those above it.
-#[cfg(test)]
-mod testing;
-
-mod arch;
-
-mod clock;
-
-mod sync;
-
-#[cfg(feature = "sampling")]
-mod worker;
-
-mod profile;
-
-mod formats;
-
-mod binary;
-
-mod unwind;
-
-mod symbols;
-
-mod process;
-
-mod runtimes;
-
-mod replay;
-
-#[cfg(feature = "sampling")]
-mod kernel;
-
-#[cfg(feature = "sampling")]
-mod record;
-
-#[cfg(feature = "cli")]
-mod store;
-
-#[cfg(feature = "cli")]
-mod export;
-
-#[cfg(feature = "cli")]
-mod web;
-
 mod api;
 
 #[cfg(feature = "cli")]
@@ -77,7 +26,7 @@ pub use api::{
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use cli::main as run_command_line;
-pub use formats::{FlameGraphOptions, FoldOptions};
+pub use profiler_profiles::formats::{FlameGraphOptions, FoldOptions};
 
 #[cfg(all(doctest, feature = "sampling"))]
 #[doc = include_str!("../../docs/library.md")]

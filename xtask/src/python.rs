@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use crate::command::{Run, at_root};
 use crate::folders;
 
-const TABLE: &str = "profiler-user/src/runtimes/python/layouts.rs";
+const TABLE: &str = "profiler-user/code/src/runtimes/python/layouts.rs";
 const VERSIONS: [&str; 5] = ["3.10", "3.11", "3.12", "3.13", "3.14"];
 
 const HEAD: &str = "//! Generated from CPython's headers by `cargo xtask python`.

@@ -44,7 +44,9 @@ pub fn cross_build() -> Result<()> {
 }
 
 fn unit() -> Result<()> {
-    cargo().args(["test", "--locked", "-p", "profiler-common", "-p", "profiler-user", "-p", "xtask"]).run()
+    cargo()
+        .args(["test", "--locked", "--workspace", "--exclude=profiler-ebpf", "--exclude=profiler-tests"])
+        .run()
 }
 
 pub fn on_host(filters: &[String]) -> Result<()> {

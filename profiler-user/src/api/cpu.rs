@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use profiler_capture::record::{OWN_THREADS, Options, Scope};
+use profiler_profiles::formats::Format;
+use profiler_profiles::{Blocklist, Sample};
+
 use super::Error;
 use super::sampling::Sampling;
-use crate::formats::Format;
-use crate::profile::{Blocklist, Sample};
-use crate::record::{OWN_THREADS, Options, Scope};
 
 /// Takes CPU profiles of the calling process, with whole stacks, kernel frames and names.
 ///

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
-use crate::profile::printable;
+use profiler_profiles::printable;
 
 /// Why a call failed. It prints as one line, with the fix where there is one.
 #[derive(Debug)]

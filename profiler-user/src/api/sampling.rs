@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use profiler_capture::kernel::doctor::{Facts, Finding, Topic, Verdict, examine, explain};
+use profiler_capture::record::{Options, Recording, Scope};
+use profiler_code::binary::DebugFinder;
+use profiler_profiles::timeline::{Events, Timeline};
+use profiler_profiles::{Blocklist, printable};
 use rustix::thread::{CapabilitySet, capabilities};
 
 use super::{Error, Privilege};
-use crate::binary::DebugFinder;
-use crate::kernel::doctor::{Facts, Finding, Topic, Verdict, examine, explain};
-use crate::profile::timeline::{Events, Timeline};
-use crate::profile::{Blocklist, printable};
-use crate::record::{Options, Recording, Scope};
 
 pub struct Sampling {
     recording: Option<Recording>,

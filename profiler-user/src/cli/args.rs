@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::{Args, Parser, Subcommand};
+use profiler_code::binary::{DebugFinder, Debuginfod};
+use profiler_profiles::{Blocklist, Glob};
 
 use super::output::Target;
 use super::values;
-use crate::binary::{DebugFinder, Debuginfod};
-use crate::profile::{Blocklist, Glob};
 
 /// Shows where this machine's CPU time goes, from the kernel up to the application.
 ///

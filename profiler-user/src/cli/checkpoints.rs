@@ -6,10 +6,11 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, TryRecvError, channel}
 use std::thread;
 use std::time::{Duration, Instant};
 
+use profiler_capture::record::Slicer;
+use profiler_support::worker;
+
 use super::output::{Append, Checkpoint};
 use super::shape::Shaper;
-use crate::record::Slicer;
-use crate::worker;
 
 const THREAD: &str = "checkpoints";
 

@@ -10,9 +10,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, Command};
+use profiler_profiles::read_text;
 use toml::{Table, Value};
-
-use crate::profile::read_text;
 
 const PREFIX: &str = "PROFILER_";
 const MAX_FILE_MIB: u64 = 1;

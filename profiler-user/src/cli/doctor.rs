@@ -3,12 +3,12 @@
 use std::io::Write;
 
 use anyhow::{Result, anyhow};
+use profiler_capture::kernel::doctor::{self, Facts, Finding, Topic, Verdict};
+use profiler_capture::kernel::{self, Plan};
+use profiler_profiles::{Glob, printable};
 
 use super::FAILED;
 use super::args::DoctorArguments;
-use crate::kernel::doctor::{self, Facts, Finding, Topic, Verdict};
-use crate::kernel::{self, Plan};
-use crate::profile::{Glob, printable};
 
 pub fn run(arguments: &DoctorArguments) -> u8 {
     let facts = Facts::gather();

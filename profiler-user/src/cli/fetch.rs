@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use profiler_code::binary::Debuginfod;
+
 use super::watch::Signals;
-use crate::binary::Debuginfod;
 
 /// Returns the build ids whose debug files were fetched.
 pub async fn wait(client: &Debuginfod, signals: &mut Signals, limit: Option<Duration>) -> BTreeSet<String> {

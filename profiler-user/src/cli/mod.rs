@@ -53,7 +53,7 @@ pub fn main() -> ExitCode {
     };
     // Before logging or anything else has started a thread. Without the process, threads do its work.
     let opens_others_files = matches!(arguments.command, None | Some(Command::Doctor(_)));
-    let _broker = opens_others_files.then(crate::binary::broker::start_process);
+    let _broker = opens_others_files.then(profiler_code::binary::broker::start_process);
     terminal::start_logging(arguments.verbose);
     completed.warnings.iter().for_each(|warning| log::warn!("{warning}"));
     if arguments.command.is_none()

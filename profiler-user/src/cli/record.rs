@@ -7,6 +7,13 @@ use std::sync::mpsc::RecvTimeoutError;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use profiler_capture::kernel::doctor::{Facts, explain};
+use profiler_capture::process::{CgroupChoice, Hierarchy};
+use profiler_capture::record::{Options, Recording, Scope, Slice, Stopped};
+use profiler_code::binary::DebugFinder;
+use profiler_profiles::timeline::{Events, Timeline};
+use profiler_profiles::{Blocklist, Profile};
+use profiler_support::worker;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::time::timeout;
 
@@ -18,13 +25,6 @@ use super::terminal::{self, say};
 use super::watch::{self, End, ProcessEnd, Signals};
 use super::windows::{Plan, WholePlan, Windows};
 use super::{child, doctor, fetch, privileges, summary, values};
-use crate::binary::DebugFinder;
-use crate::kernel::doctor::{Facts, explain};
-use crate::process::{CgroupChoice, Hierarchy};
-use crate::profile::timeline::{Events, Timeline};
-use crate::profile::{Blocklist, Profile};
-use crate::record::{Options, Recording, Scope, Slice, Stopped};
-use crate::worker;
 
 /// How long the end of a recording waits for debuginfod.
 const FETCH_LIMIT: Duration = Duration::from_secs(10);

@@ -1,8 +1,8 @@
 //! What the user's flags do to a recording's profile, or to each of its slices.
 
-use crate::process::procfs::host_name;
-use crate::profile::{BLOCKED, Blocklist, Profile};
-use crate::record::{Scope, Stats};
+use profiler_capture::process::procfs::host_name;
+use profiler_capture::record::{Scope, Stats};
+use profiler_profiles::{BLOCKED, Blocklist, Profile};
 
 #[derive(Default)]
 pub struct Shaper {

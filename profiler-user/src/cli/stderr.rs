@@ -5,7 +5,7 @@ use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::sync::lock;
+use profiler_support::sync::lock;
 
 /// Past this, messages are counted and left out.
 const MAX_QUEUED_BYTES: usize = 1 << 20;

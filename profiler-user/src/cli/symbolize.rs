@@ -4,6 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
+use profiler_code::binary::{DebugFinder, Debuginfod};
+use profiler_code::symbols::{add_names, unnamed_build_ids};
+use profiler_profiles::formats::FoldOptions;
 
 use super::output::{Outputs, Target};
 use super::summary::{self, count};
@@ -12,9 +15,6 @@ use super::tools::convert::{OUTPUT_HELP, check_limits};
 use super::tools::reading::{ReadArguments, Reader};
 use super::watch::Signals;
 use super::{fetch, privileges};
-use crate::binary::{DebugFinder, Debuginfod};
-use crate::formats::FoldOptions;
-use crate::symbols::{add_names, unnamed_build_ids};
 
 #[derive(Args)]
 pub struct SymbolizeArguments {

@@ -5,9 +5,8 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
-
-use crate::profile::printable;
-use crate::sync::lock;
+use profiler_profiles::printable;
+use profiler_support::sync::lock;
 
 /// How long the main thread waits for a reader that has been keeping up.
 const PATIENCE: Duration = Duration::from_millis(200);

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-
-use crate::profile::Blocklist;
+use profiler_profiles::Blocklist;
 
 pub fn frequency(text: &str) -> Result<u32> {
     text.parse()

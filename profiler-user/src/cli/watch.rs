@@ -5,6 +5,8 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
+use profiler_capture::record::Recording;
+use profiler_support::worker;
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -13,8 +15,6 @@ use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use super::summary::{count, seconds};
 use super::terminal;
-use crate::record::Recording;
-use crate::worker;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
 

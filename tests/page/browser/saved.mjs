@@ -155,7 +155,7 @@ await test("long names lose their least telling parts first", async () => {
     "libsomething.so.6+0x1234": "libsomething.so.6+0x1234",
     "tcp_sendmsg.constprop.0": "tcp_sendmsg.constprop.0",
   };
-  const source = readFileSync(new URL("../../../profiler-user/src/formats/html/page/names.js", import.meta.url), "utf8");
+  const source = readFileSync(new URL("../../../profiler-user/profiles/src/formats/html/page/names.js", import.meta.url), "utf8");
   const { shortName } = await import(`data:text/javascript,${encodeURIComponent(source)}`);
   assert.deepEqual(Object.keys(names).map((name) => shortName(name, 12)), Object.values(names));
 });

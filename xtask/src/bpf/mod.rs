@@ -37,7 +37,7 @@ impl Stamp {
 }
 
 fn object_path(arch: Arch) -> String {
-    format!("profiler-user/bpf/profiler-{}.o", arch.machine())
+    format!("profiler-user/capture/bpf/profiler-{}.o", arch.machine())
 }
 
 pub fn write() -> Result<()> {

@@ -4,14 +4,16 @@ use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::path::Path;
 
-use super::Profile;
-use crate::api::Error;
-use crate::binary::DebugFinder;
-use crate::formats::{
+use profiler_capture::replay;
+use profiler_code::binary::DebugFinder;
+use profiler_profiles as inner;
+use profiler_profiles::formats::{
     self, FlameGraphOptions, FoldOptions, Input, InputKind, ReadOptions, Style, read_pprof, spall,
 };
-use crate::profile::timeline::Timeline;
-use crate::{profile as inner, replay};
+use profiler_profiles::timeline::Timeline;
+
+use super::Profile;
+use crate::api::Error;
 
 /// A format to write.
 #[derive(Clone, Debug, PartialEq)]

@@ -9,10 +9,10 @@ use std::time::{Duration, SystemTime};
 
 pub use files::Format;
 pub(super) use files::{check_style, write};
+use profiler_profiles::{self as inner, Merger};
 pub use sample::{Frame, NumericLabel, Sample, StacktraceKey};
 
 use super::Error;
-use crate::profile::{self as inner, Merger};
 
 /// Stacks with one value each, and no two with the same [`StacktraceKey`].
 ///

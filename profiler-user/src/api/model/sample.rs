@@ -3,8 +3,9 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
+use profiler_profiles::{self as inner, LabelValue, Location};
+
 use super::Profile;
-use crate::profile::{self as inner, LabelValue, Location};
 
 /// One stack with its labels and its value.
 #[derive(Clone, Copy)]

@@ -1,9 +1,10 @@
 use std::collections::BTreeMap;
 
+use profiler_profiles::examples::{PERIOD, recording};
+use profiler_profiles::formats::{self, FoldOptions};
+use profiler_profiles::{Label, LabelValue};
+
 use super::*;
-use crate::formats::{self, FoldOptions};
-use crate::profile::examples::{PERIOD, recording};
-use crate::profile::{Label, LabelValue};
 
 fn pprof(profile: &inner::Profile) -> Vec<u8> {
     let mut bytes = Vec::new();

@@ -4,8 +4,9 @@ use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
 use std::io;
 
+use profiler_profiles::formats::spall::{self, Named};
+
 use super::Context;
-use crate::formats::spall::{self, Named};
 
 /// The events of one thread. It is written out when it is full, by [`flush`](Self::flush), and when it is
 /// dropped.

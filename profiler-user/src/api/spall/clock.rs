@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
+use profiler_support::clock::{SECOND_NS, monotonic_ns};
 use rustix::time::{ClockId, clock_gettime};
-
-use crate::clock::{SECOND_NS, monotonic_ns};
 
 /// The source of a [`Context`](super::Context)'s timestamps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,7 +27,7 @@ impl Clock {
                 let time = clock_gettime(ClockId::MonotonicRaw);
                 time.tv_sec as u64 * SECOND_NS + time.tv_nsec as u64
             }
-            Self::Cycles => crate::arch::cycles(),
+            Self::Cycles => profiler_support::arch::cycles(),
         }
     }
 

@@ -28,9 +28,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 pub use buffer::{Buffer, Span};
 pub use clock::Clock;
-
-use crate::formats::spall::stream_header;
-use crate::sync::lock;
+use profiler_profiles::formats::spall::stream_header;
+use profiler_support::sync::lock;
 
 /// One Spall file. Clones share it, so that each thread can have a [`Buffer`] of its own.
 #[derive(Clone)]

@@ -1,10 +1,11 @@
 use std::time::{Duration, Instant};
 
+use profiler_profiles::examples::counts;
+use profiler_profiles::formats::spall::read;
+use profiler_profiles::timeline::{Events, Timeline};
+use profiler_testing::largest_allocation;
+
 use super::*;
-use crate::formats::spall::read;
-use crate::profile::examples::counts;
-use crate::profile::timeline::{Events, Timeline};
-use crate::testing::largest_allocation;
 
 fn written(clock: Clock, scale: Option<f64>, work: impl FnOnce(&Context)) -> Timeline {
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -65,7 +66,7 @@ fn given_times_are_scaled_and_never_go_back() {
 fn every_clock_measures_a_span_in_nanoseconds() {
     const NAP: Duration = Duration::from_millis(10);
     for clock in [Clock::Monotonic, Clock::Raw, Clock::Cycles] {
-        let (before_ns, mut outside) = (crate::clock::monotonic_ns(), Duration::ZERO);
+        let (before_ns, mut outside) = (profiler_support::clock::monotonic_ns(), Duration::ZERO);
         let timeline = written(clock, None, |context| {
             let (buffer, started) = (context.buffer(), Instant::now());
             buffer.begin("nap", "");
@@ -77,7 +78,8 @@ fn every_clock_measures_a_span_in_nanoseconds() {
         let length = Duration::from_nanos(times_ns[1] - times_ns[0]);
         assert!(length > NAP.mul_f64(0.98) && length < outside.mul_f64(1.02), "{clock:?}: {length:?}");
         assert!(
-            clock != Clock::Monotonic || (before_ns..crate::clock::monotonic_ns()).contains(&times_ns[0])
+            clock != Clock::Monotonic
+                || (before_ns..profiler_support::clock::monotonic_ns()).contains(&times_ns[0])
         );
     }
 }

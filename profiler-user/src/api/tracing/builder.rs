@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
+use profiler_profiles::formats::{FlameGraphOptions, FoldOptions};
+
 use super::TracingOptions;
-use crate::formats::{FlameGraphOptions, FoldOptions};
 
 /// From [`TracingOptions::builder`]. Each method sets the field of its name.
 #[derive(Clone, Debug, Default)]

@@ -12,6 +12,9 @@ use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 pub use builder::TracingOptionsBuilder;
+use profiler_capture::record::{Options, Scope};
+use profiler_profiles::Blocklist;
+use profiler_profiles::formats::{FlameGraphOptions, FoldOptions};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
@@ -19,9 +22,6 @@ use self::outfile::Outfile;
 use super::model::check_style;
 use super::sampling::{Sampling, check};
 use super::{Error, Format};
-use crate::formats::{FlameGraphOptions, FoldOptions};
-use crate::profile::Blocklist;
-use crate::record::{Options, Scope};
 
 /// What to record, and the files to write. Neither perf nor DTrace has to be installed.
 ///
@@ -137,16 +137,16 @@ impl TracingOptions {
     fn fold(&self) -> FoldOptions {
         let [perf, dtrace] =
             [&self.fold_perf_options, &self.fold_dtrace_options].map(|it| it.clone().unwrap_or_default());
-        FoldOptions {
-            include_pid: perf.include_pid || dtrace.include_pid,
-            include_tid: perf.include_tid || dtrace.include_tid,
-            annotate_kernel: perf.annotate_kernel && dtrace.annotate_kernel,
-            annotate_jit: perf.annotate_jit || dtrace.annotate_jit,
-            include_addresses: perf.include_addresses || dtrace.include_addresses,
-            include_offsets: perf.include_offsets || dtrace.include_offsets,
-            include_binaries: perf.include_binaries || dtrace.include_binaries,
-            skip_after: [perf.skip_after, dtrace.skip_after].concat(),
-        }
+        let mut fold = FoldOptions::default();
+        fold.include_pid = perf.include_pid || dtrace.include_pid;
+        fold.include_tid = perf.include_tid || dtrace.include_tid;
+        fold.annotate_kernel = perf.annotate_kernel && dtrace.annotate_kernel;
+        fold.annotate_jit = perf.annotate_jit || dtrace.annotate_jit;
+        fold.include_addresses = perf.include_addresses || dtrace.include_addresses;
+        fold.include_offsets = perf.include_offsets || dtrace.include_offsets;
+        fold.include_binaries = perf.include_binaries || dtrace.include_binaries;
+        fold.skip_after = [perf.skip_after, dtrace.skip_after].concat();
+        fold
     }
 }
 

@@ -4,10 +4,10 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use profiler_profiles::timeline::Timeline;
 use tempfile::NamedTempFile;
 
 use crate::api::{Error, Format, model};
-use crate::profile::timeline::Timeline;
 
 pub struct Outfile {
     /// Absolute, since the program may change its folder.

@@ -1,16 +1,18 @@
 use std::os::fd::AsRawFd;
 
+use profiler_profiles::examples::recording;
+use profiler_profiles::timeline::Timeline;
+
 use super::*;
-use crate::profile::examples::recording;
-use crate::profile::timeline::Timeline;
 
 #[test]
 fn bad_options_are_refused_before_the_command_runs() {
     let folder = tempfile::tempdir().unwrap();
     let at = |name| folder.path().join(name);
     let valid = TracingOptions::builder().fold_outfile(at("out"));
-    let fold = FoldOptions { skip_after: vec!["main\\".into()], ..FoldOptions::default() };
-    let graph = FlameGraphOptions { min_width: Some(f64::NAN), ..FlameGraphOptions::default() };
+    let (mut fold, mut graph) = (FoldOptions::default(), FlameGraphOptions::default());
+    fold.skip_after = vec!["main\\".into()];
+    graph.min_width = Some(f64::NAN);
     for (builder, cause) in [
         (TracingOptions::builder(), "no outfile"),
         (valid.clone().frequency(0), "at least 1 Hz"),
@@ -30,16 +32,15 @@ fn bad_options_are_refused_before_the_command_runs() {
 
 #[test]
 fn a_fold_option_counts_from_either_field() {
-    let all = FoldOptions {
-        include_pid: true,
-        include_tid: true,
-        annotate_kernel: false,
-        annotate_jit: true,
-        include_addresses: true,
-        include_offsets: true,
-        include_binaries: true,
-        skip_after: vec!["main".into()],
-    };
+    let mut all = FoldOptions::default();
+    all.include_pid = true;
+    all.include_tid = true;
+    all.annotate_kernel = false;
+    all.annotate_jit = true;
+    all.include_addresses = true;
+    all.include_offsets = true;
+    all.include_binaries = true;
+    all.skip_after = vec!["main".into()];
     assert_eq!(TracingOptions::builder().fold_perf_options(all.clone()).build().fold(), all);
     assert_eq!(TracingOptions::builder().fold_dtrace_options(all.clone()).build().fold(), all);
     assert_eq!(TracingOptions::default().fold(), FoldOptions::default());

@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
+use profiler_service::export::{
+    Address, Collector, Credentials, Exporter, OtlpEnvironment, Protocol, SpoolFolder, SpoolSettings,
+};
+use profiler_service::web::Metrics;
 
 use self::flags::{Given, OtlpFlags, ParcaFlags, Planned, PyroscopeFlags};
 use super::{privileges, values};
-use crate::export::{
-    Address, Collector, Credentials, Exporter, OtlpEnvironment, Protocol, SpoolFolder, SpoolSettings,
-};
-use crate::web::Metrics;
 
 const COLLECTORS: &str = "Collectors";
 

@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
 use clap::Parser;
+use profiler_profiles::examples::recording;
+use profiler_testing::receiver::Receiver;
 
 use super::*;
-use crate::export::tests::receiver::Receiver;
-use crate::profile::examples::recording;
 
 #[derive(Parser)]
 struct Line {
@@ -29,7 +29,7 @@ fn a_credential_reaches_only_its_own_collector() {
     let exporter = Exporter::start(collectors(&line, "x-flag=lost,x-variable=1").unwrap(), None).unwrap();
     let mut window = recording(&[("app", "main", 1)]);
     window.metadata.duration_ns = 1;
-    window.metadata.start_ns = crate::clock::unix_ns();
+    window.metadata.start_ns = profiler_support::clock::unix_ns();
     exporter.submit(&Arc::new(window));
     let sent = receivers.each_ref().map(|receiver| {
         let head = receiver.next().accept().head;

@@ -6,14 +6,14 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use profiler_profiles::Profile;
+use profiler_profiles::formats::PprofWriter;
+use profiler_support::sync::lock;
 use rustix::fs::{AtFlags, unlinkat};
 
 use super::folder::Entry;
 use super::{Owner, regular, shown};
 use crate::cli::terminal::say;
-use crate::formats::PprofWriter;
-use crate::profile::Profile;
-use crate::sync::lock;
 
 /// Each wait is twice the one before, up to the longest. That leaves 20 s of a minute for writing.
 const FIRST_WAIT: Duration = Duration::from_secs(5);

@@ -17,14 +17,13 @@ use std::{panic, thread};
 
 use anyhow::{Result, anyhow, bail};
 pub use checkpoint::{Append, Checkpoint};
+use profiler_capture::replay;
+use profiler_profiles::formats::{Format, Style, spall};
+use profiler_profiles::timeline::Timeline;
+use profiler_profiles::{Profile, printable};
 use sink::Sink;
 pub use style::StyleArguments;
 pub use target::Target;
-
-use crate::formats::{Format, Style, spall};
-use crate::profile::timeline::Timeline;
-use crate::profile::{Profile, printable};
-use crate::replay;
 
 const DEFAULT_FORMATS: [Format; 3] = [Format::Pprof, Format::Folded, Format::Svg];
 

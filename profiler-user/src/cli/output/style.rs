@@ -2,9 +2,8 @@
 
 use anyhow::{Context, Result};
 use clap::Args;
-
-use crate::formats::{FlameGraphOptions, FoldOptions, Style};
-use crate::profile::Glob;
+use profiler_profiles::Glob;
+use profiler_profiles::formats::{FlameGraphOptions, FoldOptions, Style};
 
 const FOLDING: &str = "Folded text and flame graphs";
 const DRAWING: &str = "Flame graphs";
@@ -66,25 +65,23 @@ impl StyleArguments {
     }
 
     pub fn style(&self) -> Style {
-        let fold = FoldOptions {
-            include_pid: self.include_pid,
-            include_tid: self.include_tid,
-            annotate_kernel: !self.no_annotate_kernel,
-            annotate_jit: self.annotate_jit,
-            include_addresses: self.include_addresses,
-            include_offsets: self.include_offsets,
-            include_binaries: self.include_binaries,
-            skip_after: self.skip_after.clone(),
-        };
-        let flame_graph = FlameGraphOptions {
-            title: self.title.clone(),
-            subtitle: self.subtitle.clone(),
-            inverted: self.inverted,
-            reversed: self.reversed,
-            min_width: self.min_width,
-            width: self.width,
-            count_name: self.count_name.clone(),
-        };
+        let mut fold = FoldOptions::default();
+        fold.include_pid = self.include_pid;
+        fold.include_tid = self.include_tid;
+        fold.annotate_kernel = !self.no_annotate_kernel;
+        fold.annotate_jit = self.annotate_jit;
+        fold.include_addresses = self.include_addresses;
+        fold.include_offsets = self.include_offsets;
+        fold.include_binaries = self.include_binaries;
+        fold.skip_after = self.skip_after.clone();
+        let mut flame_graph = FlameGraphOptions::default();
+        flame_graph.title = self.title.clone();
+        flame_graph.subtitle = self.subtitle.clone();
+        flame_graph.inverted = self.inverted;
+        flame_graph.reversed = self.reversed;
+        flame_graph.min_width = self.min_width;
+        flame_graph.width = self.width;
+        flame_graph.count_name = self.count_name.clone();
         Style { fold, flame_graph }
     }
 }

@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Error, Result, bail, ensure};
-
-use crate::formats::Format;
-use crate::profile::printable;
+use profiler_profiles::formats::Format;
+use profiler_profiles::printable;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Target {

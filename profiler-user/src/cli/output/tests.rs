@@ -3,10 +3,10 @@ use std::io::Read;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, lchown, symlink};
 
+use profiler_profiles::examples::recording;
 use tempfile::TempDir;
 
 use super::*;
-use crate::profile::examples::recording;
 
 const FOLDED: &str = "web;main 3\n";
 

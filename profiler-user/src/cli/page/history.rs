@@ -6,15 +6,15 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use profiler_profiles::formats::html::{Measure, Symbol};
+use profiler_profiles::formats::quantity::{grouped, quantity};
+use profiler_profiles::{Glob, ValueType};
+use profiler_service::store::{Point, Selection};
+use profiler_support::clock::SECOND_NS;
 
 use super::inputs::Inputs;
 use crate::cli::tools::reading::ReadArguments;
 use crate::cli::tools::table::{Cell, Column, Table, TableArguments};
-use crate::clock::SECOND_NS;
-use crate::formats::html::{Measure, Symbol};
-use crate::formats::quantity::{grouped, quantity};
-use crate::profile::{Glob, ValueType};
-use crate::store::{Point, Selection};
 
 const SPARKS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const SPARKLINE_WIDTH: usize = 60;

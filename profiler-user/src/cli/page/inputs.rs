@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use profiler_profiles::formats::html::SOURCE_LABEL;
+use profiler_profiles::{Label, Profile};
+use profiler_service::store::{self, Archive, Files, QueryBudget, Source};
 
 use super::memory;
 use crate::cli::tools::reading::{self, Loaded, ReadArguments, Reader};
-use crate::formats::html::SOURCE_LABEL;
-use crate::profile::{Label, Profile};
-use crate::store::{self, Archive, Files, QueryBudget, Source};
 
 /// More files than this came from a wildcard, and are one source.
 const MAX_NAMED_FILES: usize = 16;

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use profiler_capture::process::procfs::host_name;
+use profiler_profiles::read_text;
+use profiler_service::web::{Access, Audience, Listener};
 
 use crate::cli::terminal::say;
 use crate::cli::tools::usage::WrongUsage;
-use crate::process::procfs::host_name;
-use crate::profile::read_text;
-use crate::web::{Access, Audience, Listener};
 
 const SERVER: &str = "Server";
 

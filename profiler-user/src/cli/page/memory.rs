@@ -1,7 +1,7 @@
 //! How much of the memory limit goes to queries, and how the allocator should treat what they free.
 
-use crate::process::Hierarchy;
-use crate::store::QueryBudget;
+use profiler_capture::process::Hierarchy;
+use profiler_service::store::QueryBudget;
 
 /// A recording needs the rest of its limit itself.
 const PARTS_IN_A_RECORDING: u64 = 4;

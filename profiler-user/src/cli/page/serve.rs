@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use clap::Args;
+use profiler_capture::process::procfs::host_name;
+use profiler_service::store::Selection;
+use profiler_service::web::Site;
 
 use super::inputs::Inputs;
 use super::listen::{Address, ListenArguments, announce};
 use crate::cli::tools::reading::ReadArguments;
 use crate::cli::watch::Signals;
-use crate::process::procfs::host_name;
-use crate::store::Selection;
-use crate::web::Site;
 
 /// Without --listen. If it is taken, any free port will do.
 const USUAL_PORT: u16 = 7100;

@@ -7,15 +7,15 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
+use profiler_profiles::Profile;
+use profiler_service::store::{Archive, Counts, Recent, Retention, Source, Store};
+use profiler_service::web::{Access, Listener, Metrics, Recorder, Server, Site};
+use profiler_support::sync::lock;
 
 use super::listen::{ListenArguments, announce};
 use super::memory;
 use crate::cli::terminal::say;
 use crate::cli::values;
-use crate::profile::Profile;
-use crate::store::{Archive, Counts, Recent, Retention, Source, Store};
-use crate::sync::lock;
-use crate::web::{Access, Listener, Metrics, Recorder, Server, Site};
 
 const STORE: &str = "Store";
 

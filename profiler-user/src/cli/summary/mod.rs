@@ -5,12 +5,12 @@ mod quality;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use profiler_capture::record::{Recording, Scope, Stats, share};
+use profiler_profiles::{CodeKind, Profile};
 
 use super::output::Written;
 use super::shape::Shaper;
 use super::terminal::{self, say};
-use crate::profile::{CodeKind, Profile};
-use crate::record::{Recording, Scope, Stats, share};
 
 const PROGRAMS: usize = 5;
 const FUNCTIONS: usize = 10;

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use profiler_capture::record::{Blame, Stats, reason, share};
 use profiler_common::unwind::Stop;
 
 use super::{count, percent, seconds};
-use crate::record::{Blame, Stats, reason, share};
 
 /// A binary is blamed from this share of the samples on.
 const WORTH_BLAMING: f64 = 0.01;

@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::Args;
+use profiler_profiles::Profile;
+use profiler_profiles::formats::{FoldOptions, Format, InputKind};
+use profiler_profiles::timeline::Timeline;
 
 use super::reading::{Loaded, ReadArguments, Reader, Source};
 use crate::cli::output::{Outputs, StyleArguments, Target};
 use crate::cli::{privileges, summary};
-use crate::formats::{FoldOptions, Format, InputKind};
-use crate::profile::Profile;
-use crate::profile::timeline::Timeline;
 
 pub const OUTPUT_HELP: &str = "Write here; repeatable. The ending gives the format: .pb.gz, .folded, .svg, .html, \
     .stacks, .spall, .data. `-` is stdout";

@@ -6,13 +6,13 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::Args;
 use indexmap::IndexMap;
+use profiler_profiles::formats::quantity::{duration, grouped, utc_time};
+use profiler_profiles::{Metadata, Profile};
 use serde_json::{Value, json};
 
 use super::reading::{Loaded, ReadArguments, Reader};
 use super::table::{self, Cell, Column, Table, TableArguments, TableFormat};
 use super::words;
-use crate::formats::quantity::{duration, grouped, utc_time};
-use crate::profile::{Metadata, Profile};
 
 const LISTED: usize = 6;
 

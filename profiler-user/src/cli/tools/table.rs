@@ -4,9 +4,8 @@ use std::io::{self, ErrorKind, Write};
 
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
+use profiler_profiles::printable;
 use serde_json::{Map, Value};
-
-use crate::profile::printable;
 
 /// One long name must not push the last column out of sight for every row.
 const MAX_PADDED_WIDTH: usize = 60;

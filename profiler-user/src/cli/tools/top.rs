@@ -6,12 +6,12 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
+use profiler_profiles::formats::quantity::grouped;
+use profiler_profiles::{FrameTable, Glob, Profile, Sample, TreeView, ValueType};
 
 use super::reading::{ReadArguments, Reader};
 use super::table::{Cell, Column, Table, TableArguments};
 use super::{tree, words};
-use crate::formats::quantity::grouped;
-use crate::profile::{FrameTable, Glob, Profile, Sample, TreeView, ValueType};
 
 const ROWS: usize = 25;
 const PROCESSES: usize = 5;

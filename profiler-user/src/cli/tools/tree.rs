@@ -1,11 +1,11 @@
 //! The trees of `profiler top`.
 
 use anyhow::{Result, bail};
+use profiler_profiles::{Profile, TreeNode, TreeView};
 
 use super::table::{Cell, Column, Table, TableFormat};
 use super::top::Whole;
 use super::words;
-use crate::profile::{Profile, TreeNode, TreeView};
 
 const ROWS: usize = 200;
 /// In a deeper tree, an only child stands right below its parent.

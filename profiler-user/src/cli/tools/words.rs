@@ -1,9 +1,8 @@
 //! A profile's totals and origin, in words.
 
+use profiler_profiles::formats::quantity::{duration, grouped, quantity};
+use profiler_profiles::{Glob, Metadata, Profile, ValueType};
 use serde_json::{Map, Value, json};
-
-use crate::formats::quantity::{duration, grouped, quantity};
-use crate::profile::{Glob, Metadata, Profile, ValueType};
 
 const MAX_SUGGESTIONS: usize = 5;
 

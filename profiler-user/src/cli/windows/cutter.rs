@@ -6,13 +6,14 @@ use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
+use profiler_profiles::Profile;
+
 use super::spill::Spill;
 use super::status::Status;
 use super::sum::Sum;
 use crate::cli::output::Checkpoint;
 use crate::cli::page::Service;
 use crate::cli::shape::{Shaped, Shaper};
-use crate::profile::Profile;
 
 pub enum Order {
     Capture(Duration, Sender<Arc<Profile>>),

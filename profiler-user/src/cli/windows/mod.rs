@@ -13,6 +13,9 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
+use profiler_capture::record::Recording;
+use profiler_service::export::Exporter;
+use profiler_support::worker;
 use tokio::sync::oneshot;
 
 pub use self::cutter::WholePlan;
@@ -20,9 +23,6 @@ use self::cutter::{Cutter, Order};
 use self::status::Status;
 use super::page::PreparedService;
 use super::shape::{Shaped, Shaper};
-use crate::export::Exporter;
-use crate::record::Recording;
-use crate::worker;
 
 const THREAD: &str = "windows";
 

@@ -5,9 +5,9 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-use crate::binary::copies::file_on_disk;
-use crate::formats::{Format, read_pprof};
-use crate::profile::Profile;
+use profiler_code::binary::copies::file_on_disk;
+use profiler_profiles::Profile;
+use profiler_profiles::formats::{Format, read_pprof};
 
 /// All of it is read back while the user waits for the outputs.
 const MAX_BYTES: u64 = 128 << 20;

@@ -5,16 +5,16 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use profiler_capture::record::{Slicer, Stats, reason};
 use profiler_common::unwind::Stop;
+use profiler_profiles::Profile;
+use profiler_service::export::Exporter;
+use profiler_service::web::{Metrics, Recorder};
+use profiler_support::clock::SECOND_NS;
+use profiler_support::sync::lock;
 
 use super::cutter::Order;
 use crate::cli::collectors;
-use crate::clock::SECOND_NS;
-use crate::export::Exporter;
-use crate::profile::Profile;
-use crate::record::{Slicer, Stats, reason};
-use crate::sync::lock;
-use crate::web::{Metrics, Recorder};
 
 /// A window may be this much later than due before the recording counts as stuck.
 const OVERDUE: Duration = Duration::from_secs(60);

@@ -3,14 +3,14 @@
 use std::io;
 use std::sync::{Arc, Once};
 
+use profiler_capture::record::Stats;
+use profiler_code::symbols::is_unnamed;
 use profiler_common::unwind::Stop;
+use profiler_profiles::{CodeKind, Function, Line, Location, Merger, Profile, Sample};
 
 use super::spill::Spill;
 use crate::cli::output::Append;
 use crate::cli::shape::{Shaped, Shaper};
-use crate::profile::{CodeKind, Function, Line, Location, Merger, Profile, Sample};
-use crate::record::Stats;
-use crate::symbols::is_unnamed;
 
 /// Keeps a sum well within what a reader takes, however much memory there is.
 const MAX_BYTES: u64 = 640 << 20;
@@ -166,8 +166,9 @@ fn drop_stacks(profile: &mut Profile, own_labels: &[(String, String)]) {
 
 #[cfg(test)]
 mod tests {
+    use profiler_profiles::examples::{counts, recording};
+
     use super::*;
-    use crate::profile::examples::{counts, recording};
 
     /// Three slices, of which only the first fits.
     fn sum_of_slices(spill: Option<Spill>) -> Sum {

@@ -2,13 +2,13 @@
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
+use profiler_profiles::formats::quantity::{change, quantity};
+use profiler_profiles::{Glob, Judgement, Run, Verdict, judge};
 use serde_json::{Value, json};
 
 use super::side::Side;
 use crate::cli::tools::table::rounded;
 use crate::cli::tools::words;
-use crate::formats::quantity::{change, quantity};
-use crate::profile::{Glob, Judgement, Run, Verdict, judge};
 
 const FAILED: u8 = 3;
 const UNSURE: u8 = 4;

@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use gate::{Finding, Gate, Unsure};
+use profiler_profiles::formats::Format;
+use profiler_profiles::{Glob, Profile, align, matching_shares, printable};
 use side::Side;
 
 use super::convert::check_limits;
@@ -20,8 +22,6 @@ use super::words;
 use crate::cli::output::{Outputs, StyleArguments, Target};
 use crate::cli::terminal::say;
 use crate::cli::{privileges, summary};
-use crate::formats::Format;
-use crate::profile::{Glob, Profile, align, matching_shares, printable};
 
 const ROWS: usize = 25;
 /// If neither side has this share of its time in stacks that the other has, they are hardly comparable.

@@ -3,13 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use profiler_profiles::ValueType;
+use profiler_profiles::formats::quantity::{change, grouped};
 use serde_json::json;
 
 use super::side::Side;
 use crate::cli::tools::table::{Cell, Column, Table, rounded};
 use crate::cli::tools::words;
-use crate::formats::quantity::{change, grouped};
-use crate::profile::ValueType;
 
 /// A change of fewer standard deviations is marked as noise.
 const DEVIATIONS: f64 = 2.0;

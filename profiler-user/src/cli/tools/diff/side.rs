@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use profiler_profiles::{FrameTable, Glob, Merger, Profile, Run, ValueType, comparable_name};
+use profiler_service::store::store_of;
 
 use crate::cli::tools::reading::{Loaded, Reader};
 use crate::cli::tools::words;
-use crate::profile::{FrameTable, Glob, Merger, Profile, Run, ValueType, comparable_name};
-use crate::store::store_of;
 
 pub struct Side {
     pub name: String,

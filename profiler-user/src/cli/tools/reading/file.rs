@@ -5,14 +5,14 @@ use std::io::{self, ErrorKind, IsTerminal, Read, Seek};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use profiler_capture::replay;
+use profiler_code::binary::DebugFinder;
+use profiler_profiles::Profile;
+use profiler_profiles::formats::{Input, InputKind, MAX_TEXT_FILE_BYTES, spall};
+use profiler_profiles::timeline::{Events, Timeline};
+use profiler_service::store::{ALL_TIME, open_regular};
 
 use super::{Reader, Source};
-use crate::binary::DebugFinder;
-use crate::formats::{Input, InputKind, MAX_TEXT_FILE_BYTES, spall};
-use crate::profile::Profile;
-use crate::profile::timeline::{Events, Timeline};
-use crate::replay;
-use crate::store::{ALL_TIME, open_regular};
 
 pub struct Loaded {
     pub kind: InputKind,

@@ -8,11 +8,11 @@ use clap::Args;
 use jiff::civil::{DateTime, Time};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
+use profiler_profiles::{Glob, Label};
+use profiler_service::store::ALL_TIME;
 
 use crate::cli::tools::usage::WrongUsage;
 use crate::cli::values;
-use crate::profile::{Glob, Label};
-use crate::store::ALL_TIME;
 
 const READING: &str = "Reading";
 

@@ -13,13 +13,13 @@ use std::thread;
 use anyhow::{Context, Result, bail, ensure};
 pub use file::Loaded;
 pub use flags::ReadArguments;
+use profiler_profiles::formats::{InputKind, ReadOptions};
+use profiler_profiles::{Blocklist, FilteredSum, Profile};
+use profiler_service::store::ALL_TIME;
+use profiler_support::sync::lock;
 pub use search::Source;
 
 use crate::cli::summary::warn_of_unmatched;
-use crate::formats::{InputKind, ReadOptions};
-use crate::profile::{Blocklist, FilteredSum, Profile};
-use crate::store::ALL_TIME;
-use crate::sync::lock;
 
 /// With fewer files, threads are not worth their memory.
 const MANY_FILES: usize = 8;

@@ -7,10 +7,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use profiler_profiles::formats::{Format, Input, InputKind};
+use profiler_service::store::{self, ALL_TIME};
 
 use crate::cli::tools::usage::WrongUsage;
-use crate::formats::{Format, Input, InputKind};
-use crate::store::{self, ALL_TIME};
 
 const MAX_FILES: usize = 1_000_000;
 const MAX_FOLDER_DEPTH: usize = 32;

@@ -1,0 +1,229 @@
+//! Loading the BPF programs, with maps sized for this machine and this rate.
+
+use std::os::unix::fs::MetadataExt;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result};
+use aya::Ebpf;
+use aya::maps::{Array, Map, RingBuf};
+use aya::programs::{PerfEvent, ProgramError, ProgramInfo, RawTracePoint};
+use aya_log::EbpfLogger;
+use profiler_common::clock::CpuClock;
+use profiler_common::record::SYMBOL_BYTES;
+use profiler_common::runtime::{ANNOUNCED_SLOTS, HOST_SLOTS, Host};
+use profiler_common::scope::{CommPattern, marks};
+use profiler_common::settings::Settings;
+use profiler_common::unwind::{MAX_USER_FRAMES, Row};
+use profiler_support::arch;
+use profiler_support::clock::SECOND_NS;
+
+use super::btf::KernelTypes;
+use super::cgroups::{CgroupVerdicts, MAX_VERDICTS, parse_notice};
+use super::loader::loader;
+use super::mapped::SharedWords;
+use super::runtimes::MAX_INTERPRETERS;
+use super::sys::{Plain, run_once};
+use super::tables::{MAX_BINDINGS, MAX_PAGES, MAX_ROWS};
+use super::{Clocks, Counts, KernelRuntimes, KernelTables, Marks, Sampler, SymbolPrinter};
+
+static OBJECT: &[u8] = cfg_select! {
+    target_arch = "aarch64" => aya::include_bytes_aligned!("../../bpf/profiler-aarch64.o"),
+    _ => aya::include_bytes_aligned!("../../bpf/profiler-x86_64.o"),
+};
+
+/// A frame takes about 50 ns with interrupts off, so even the deepest stack uses an eighth of a period.
+const PERIOD_NS_FOR_A_FRAME: u64 = 400;
+const MIN_FRAMES: u64 = 1024;
+
+pub struct Plan {
+    pub frequency: u32,
+    /// Whether processes are chosen by their marks.
+    pub uses_marks: bool,
+    pub comm_patterns: Vec<CommPattern>,
+    pub chooses_cgroups: bool,
+    pub keeps_each_tick: bool,
+    pub keeps_thread_ids: bool,
+    pub memory_limit: Option<u64>,
+}
+
+/// Nothing is sampled until [`Sampler::start`]. Dropping these parts, or our end, unloads everything.
+pub struct Loaded {
+    pub sampler: Sampler,
+    pub counts: Counts,
+    pub tables: KernelTables,
+    pub runtimes: KernelRuntimes,
+    /// `None` if the kernel refuses its program.
+    pub symbol_printer: Option<SymbolPrinter>,
+    pub marks: Marks,
+    pub verdicts: CgroupVerdicts,
+    /// The whole path of our own cgroup.
+    pub own_cgroup: String,
+    pub clocks: Arc<Clocks>,
+    /// What the maps take of the kernel's memory.
+    pub map_bytes: u64,
+}
+
+pub fn load(plan: &Plan) -> Result<Loaded> {
+    let cpus =
+        aya::util::nr_cpus().map_err(|(path, error)| anyhow::anyhow!("cannot read {path}: {error}"))?;
+    let ticks_a_second = online_cpu_count() * u64::from(plan.frequency);
+    // Room for a tenth of a second in which every tick carries 25 KiB of stack.
+    let ring_bytes = (ticks_a_second * 2560).next_power_of_two().clamp(4 << 20, 64 << 20);
+    let ring_bytes =
+        plan.memory_limit.map_or(ring_bytes, |limit| ring_bytes.min(1 << (limit / 24).max(1 << 20).ilog2()));
+    // A full count map only sends more ticks through the ring.
+    let count_capacity = (10 * ticks_a_second).clamp(1024, 1 << 16) as u32;
+    let mark_words = if plan.uses_marks { marks::WORDS } else { 1 };
+    let settings = settings(plan, ring_bytes)?;
+    let is_verbose = log::log_enabled!(log::Level::Debug);
+    let log_level = if is_verbose { aya_log::Level::Debug as u8 } else { 0 };
+    let mut ebpf = loader()
+        .override_global("SETTINGS", &Plain(settings), true)
+        .override_global(aya_log::LEVEL, &log_level, true)
+        .map_max_entries("CLOCKS", cpus as u32)
+        .map_max_entries("SCRATCH", cpus as u32)
+        .map_max_entries("PYTHON_SCRATCH", cpus as u32)
+        .map_max_entries("PYTHONS", MAX_INTERPRETERS)
+        .map_max_entries("MARKS", mark_words)
+        .map_max_entries("COMM_PATTERNS", settings.comm_patterns.max(1))
+        .map_max_entries("CGROUP_VERDICTS", MAX_VERDICTS)
+        .map_max_entries("BINDINGS", MAX_BINDINGS)
+        .map_max_entries("PAGES", MAX_PAGES)
+        .map_max_entries("ROWS", MAX_ROWS)
+        .map_max_entries("FIRST_COUNTS", count_capacity)
+        .map_max_entries("SECOND_COUNTS", count_capacity)
+        .map_max_entries("RING", ring_bytes as u32)
+        .load(OBJECT)
+        .context("cannot create the BPF maps")?;
+
+    let map_bytes = ebpf.maps().map(|(_, map)| locked_bytes(map)).sum();
+    let mut patterns = Array::try_from(ebpf.map_mut("COMM_PATTERNS").context("no pattern map")?)?;
+    for (index, &pattern) in (0..).zip(&plan.comm_patterns) {
+        patterns.set(index, Plain(pattern), 0)?;
+    }
+    load_programs(&mut ebpf, plan.uses_marks, settings.scoped != 0)?;
+
+    let clocks = Arc::new(Clocks(share(&ebpf, "CLOCKS", cpus * size_of::<CpuClock>())?));
+    let rows = share(&ebpf, "ROWS", MAX_ROWS as usize * size_of::<Row>())?;
+    let tables =
+        KernelTables::new(take(&mut ebpf, "BINDINGS")?, take(&mut ebpf, "PAGES")?, rows, clocks.clone())?;
+    let marks = Marks(share(&ebpf, "MARKS", mark_words as usize * 8)?);
+    let [slot, first, second] = ["COUNTS", "FIRST_COUNTS", "SECOND_COUNTS"].map(|name| take(&mut ebpf, name));
+    let counts = Counts::new(slot?, first?, second?, count_capacity)?;
+    let verdicts = CgroupVerdicts::new(take(&mut ebpf, "CGROUP_VERDICTS")?)?;
+    let mut ring: RingBuf<_> = take(&mut ebpf, "RING")?.try_into()?;
+    let own_cgroup =
+        ring.next().and_then(|record| parse_notice(&record)).map_or("/".into(), |(.., path)| path);
+    let logger = is_verbose.then(|| EbpfLogger::init(&mut ebpf)).transpose()?;
+    let symbol_printer = symbol_printer(&mut ebpf).inspect_err(|error| log::debug!("{error:#}")).ok();
+    let tick = ebpf.program("on_tick").context("no tick program")?.fd()?.try_clone()?;
+    let runtimes = KernelRuntimes {
+        table: take(&mut ebpf, "RUNTIMES")?.try_into()?,
+        tried: Vec::new(),
+        pythons: take(&mut ebpf, "PYTHONS")?.try_into()?,
+        hosts: share(&ebpf, "HOSTS", HOST_SLOTS * size_of::<Host>())?,
+        announced: share(&ebpf, "ANNOUNCED", ANNOUNCED_SLOTS * 8)?,
+        programs: Arc::new(Mutex::new(Some(ebpf))),
+    };
+    let programs = runtimes.programs.clone();
+    let sampler = Sampler::new(programs, tick, ring, logger, clocks.clone(), settings.period_ns)?;
+    Ok(Loaded {
+        sampler,
+        counts,
+        tables,
+        runtimes,
+        symbol_printer,
+        marks,
+        verdicts,
+        own_cgroup,
+        clocks,
+        map_bytes,
+    })
+}
+
+fn symbol_printer(ebpf: &mut Ebpf) -> Result<SymbolPrinter> {
+    let answer = share(ebpf, "SYMBOL", SYMBOL_BYTES)?;
+    let program: &mut RawTracePoint =
+        ebpf.program_mut("name_address").context("no such program")?.try_into()?;
+    program.load().context("the kernel's symbols are read from its list")?;
+    Ok(SymbolPrinter { program: program.fd()?.try_clone()?, answer })
+}
+
+fn online_cpu_count() -> u64 {
+    aya::util::online_cpus().map_or(1, |cpus| cpus.len() as u64)
+}
+
+fn settings(plan: &Plan, ring_bytes: u64) -> Result<Settings> {
+    let types = KernelTypes::load()?;
+    let mut seed = [0; 8];
+    rustix::rand::getrandom(&mut seed, rustix::rand::GetRandomFlags::INSECURE)?;
+    let has_maple_tree = types.has_maple_tree();
+    if !has_maple_tree {
+        log::warn!(
+            "this kernel keeps memory regions in an unknown form, so every stack is copied, which costs more"
+        );
+    }
+    let period_ns = SECOND_NS / u64::from(plan.frequency);
+    Ok(Settings {
+        period_ns,
+        max_frames: (period_ns / PERIOD_NS_FOR_A_FRAME).clamp(MIN_FRAMES, MAX_USER_FRAMES as u64),
+        seed: u64::from_ne_bytes(seed),
+        address_mask: arch::address_mask(),
+        page_bytes: rustix::param::page_size() as u64,
+        wake_bytes: ring_bytes / 4,
+        pid_namespace: std::fs::metadata("/proc/self/ns/pid").context("cannot read /proc/self/ns/pid")?.ino()
+            as u32,
+        scoped: (plan.uses_marks || !plan.comm_patterns.is_empty() || plan.chooses_cgroups).into(),
+        chooses_cgroups: plan.chooses_cgroups.into(),
+        keeps_each_tick: plan.keeps_each_tick.into(),
+        keeps_thread_ids: plan.keeps_thread_ids.into(),
+        comm_patterns: plan.comm_patterns.len() as u32,
+        has_maple_tree: has_maple_tree.into(),
+        unused: 0,
+        offsets: types.offsets()?,
+    })
+}
+
+fn load_programs(ebpf: &mut Ebpf, follows_forks: bool, is_scoped: bool) -> Result<()> {
+    const REFUSED: &str = "the kernel refused a BPF program";
+    let probe: &mut RawTracePoint = ebpf.program_mut("find_self").context("no such program")?.try_into()?;
+    probe.load().context(REFUSED)?;
+    run_once(probe.fd()?, 0).context("cannot find this PID namespace's depth")?;
+    let tick: &mut PerfEvent = ebpf.program_mut("on_tick").context("no tick program")?.try_into()?;
+    tick.load().context(REFUSED)?;
+    log_cost("on_tick", tick.info());
+    let hooks =
+        [("on_fork", "sched_process_fork", follows_forks), ("on_exit", "sched_process_exit", is_scoped)];
+    for (name, tracepoint, _) in hooks.into_iter().filter(|&(.., is_needed)| is_needed) {
+        let hook: &mut RawTracePoint = ebpf.program_mut(name).context("no such program")?.try_into()?;
+        hook.load().context(REFUSED)?;
+        hook.attach(tracepoint).with_context(|| format!("cannot attach to {tracepoint}"))?;
+    }
+    Ok(())
+}
+
+/// The kernel gives up at a million, and start-up pays for each.
+pub(super) fn log_cost(name: &str, info: Result<ProgramInfo, ProgramError>) {
+    let steps = info.ok().and_then(|info| info.verified_instruction_count());
+    log::debug!("loaded {name}, after {} steps of the verifier", steps.unwrap_or(0));
+}
+
+fn locked_bytes(map: &Map) -> u64 {
+    let (Map::Array(data) | Map::HashMap(data) | Map::RingBuf(data)) = map else { return 0 };
+    let Ok(info) = data.info() else { return 0 };
+    let entry_bytes = match map {
+        Map::RingBuf(_) => 1,
+        Map::HashMap(_) => 64 + info.key_size() + info.value_size(),
+        _ => info.value_size(),
+    };
+    u64::from(info.max_entries()) * u64::from(entry_bytes)
+}
+
+fn take(ebpf: &mut Ebpf, name: &str) -> Result<Map> {
+    ebpf.take_map(name).with_context(|| format!("the BPF object has no map {name}"))
+}
+
+fn share(ebpf: &Ebpf, name: &str, bytes: usize) -> Result<SharedWords> {
+    let Some(Map::Array(array)) = ebpf.map(name) else { anyhow::bail!("map {name} is no array") };
+    SharedWords::map(array.fd(), bytes).with_context(|| format!("cannot map {name}"))
+}

@@ -1,0 +1,86 @@
+//! Telling the kernel which processes to profile.
+
+use std::sync::atomic::Ordering;
+
+use bytemuck::Zeroable;
+use profiler_common::scope::{CommPattern, marks};
+use profiler_profiles::{Glob, GlobToken};
+
+use super::mapped::SharedWords;
+
+/// Linux keeps this much of a process's name.
+const COMM_BYTES: usize = 15;
+
+pub struct Marks(pub(super) SharedWords);
+
+impl Marks {
+    pub fn add(&self, pid: u32, bits: u64) {
+        let (word, shift) = marks::place(pid);
+        if let Some(word) = self.0.words().get(word as usize) {
+            word.fetch_or(bits << shift, Ordering::SeqCst);
+        }
+    }
+
+    pub fn of(&self, pid: u32) -> u64 {
+        let (word, shift) = marks::place(pid);
+        self.0.words().get(word as usize).map_or(0, |word| word.load(Ordering::SeqCst) >> shift & marks::BOTH)
+    }
+}
+
+/// A pattern that is longer than any name is cut as names are, so `--comm` takes a program's whole name.
+pub fn comm_pattern(glob: &Glob) -> CommPattern {
+    let is_continuation = |byte: usize| byte & 0xc0 == 0x80;
+    let mut pattern = CommPattern::zeroed();
+    let mut length = 0;
+    for token in glob.tokens() {
+        match token {
+            GlobToken::AnyRun => pattern.stays.iter_mut().for_each(|states| *states |= 1 << length),
+            GlobToken::AnyChar if length < COMM_BYTES => {
+                length += 1;
+                for byte in 0..256 {
+                    let table = if is_continuation(byte) { &mut pattern.stays } else { &mut pattern.enters };
+                    table[byte] |= 1 << length;
+                }
+            }
+            GlobToken::AnyChar => {}
+            GlobToken::Char(character) => {
+                for &byte in character.encode_utf8(&mut [0; 4]).as_bytes().iter().take(COMM_BYTES - length) {
+                    length += 1;
+                    pattern.enters[usize::from(byte)] |= 1 << length;
+                }
+            }
+        }
+    }
+    pattern.accepting = 1 << length;
+    pattern
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn kernel_matches(glob: &Glob, name: &str) -> bool {
+        let mut comm = [0; 16];
+        comm.iter_mut().zip(name.bytes().take(COMM_BYTES)).for_each(|(kept, byte)| *kept = byte);
+        comm_pattern(glob).matches(&comm)
+    }
+
+    proptest! {
+        #![proptest_config(profiler_testing::seeded(3000))]
+
+        #[test]
+        fn the_kernel_matches_as_a_glob_does(pattern in "[aé*?]{1,6}", name in "[abé]{0,7}") {
+            let glob = Glob::new(&pattern).unwrap();
+            prop_assert_eq!(kernel_matches(&glob, &name), glob.matches(&name));
+        }
+    }
+
+    #[test]
+    fn a_long_name_matches_what_the_kernel_keeps_of_it() {
+        let glob = Glob::new("a-rather-long-program-name").unwrap();
+        assert!(kernel_matches(&glob, "a-rather-long-program-name"));
+        assert!(!kernel_matches(&glob, "a-rather-long"));
+    }
+}

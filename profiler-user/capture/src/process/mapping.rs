@@ -1,0 +1,141 @@
+//! One process's executable mappings.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use profiler_code::binary::VDSO_PATH;
+
+/// Linux's own default limit for all of a process's mappings.
+const MAX_MAPPINGS: usize = 1 << 16;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mapping {
+    pub addresses: Range<u64>,
+    /// In the file, of the first address.
+    pub offset: u64,
+    pub source: Source,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Source {
+    Anonymous,
+    Vdso,
+    File(Arc<FileName>),
+}
+
+#[derive(Debug, PartialEq)]
+pub struct FileName {
+    pub path: PathBuf,
+    pub device: u64,
+    pub inode: u64,
+    /// Tells apart files that had the same inode number; 0 if unknown.
+    pub generation: u64,
+    /// When it was seen mapped, on `CLOCK_MONOTONIC`.
+    pub seen_ns: u64,
+}
+
+impl Source {
+    /// From a name as perf records and `/proc/PID/maps` give it.
+    pub fn new(name: &[u8], device: u64, inode: u64, generation: u64, seen_ns: u64) -> Self {
+        if inode == 0 {
+            return if name == VDSO_PATH.as_bytes() { Self::Vdso } else { Self::Anonymous };
+        }
+        let path = OsStr::from_bytes(without_deleted_mark(name));
+        Self::File(Arc::new(FileName { path: path.into(), device, inode, generation, seen_ns }))
+    }
+}
+
+pub fn without_deleted_mark(path: &[u8]) -> &[u8] {
+    path.strip_suffix(b" (deleted)").unwrap_or(path)
+}
+
+impl Mapping {
+    pub fn file(&self) -> Option<&Arc<FileName>> {
+        match &self.source {
+            Source::File(name) => Some(name),
+            _ => None,
+        }
+    }
+
+    pub fn offset_of(&self, address: u64) -> u64 {
+        address.wrapping_sub(self.addresses.start).wrapping_add(self.offset)
+    }
+
+    fn part(&self, addresses: Range<u64>) -> Self {
+        Self { offset: self.offset_of(addresses.start), addresses, source: self.source.clone() }
+    }
+}
+
+/// The kernel reports no unmapping, so a mapping stays until another covers it. `T` is what the caller
+/// has worked out about each.
+#[derive(Clone, Default)]
+pub struct Space<T>(BTreeMap<u64, Entry<T>>);
+
+#[derive(Clone)]
+pub struct Entry<T> {
+    pub mapping: Mapping,
+    /// When it was mapped; 0 if unknown.
+    pub since_ns: u64,
+    pub memo: T,
+}
+
+impl<T: Clone + Default> Space<T> {
+    pub fn insert(&mut self, mapping: Mapping, since_ns: u64) {
+        let Range { start, end } = mapping.addresses;
+        if start >= end {
+            return;
+        }
+        if self.0.len() >= MAX_MAPPINGS {
+            self.0.clear();
+        }
+        while let Some((&old_start, _)) =
+            self.0.range(..end).next_back().filter(|(_, old)| old.mapping.addresses.end > start)
+            && let Some(old) = self.0.remove(&old_start)
+        {
+            for rest in
+                [old_start..start, end..old.mapping.addresses.end].into_iter().filter(|rest| !rest.is_empty())
+            {
+                self.0.insert(rest.start, Entry { mapping: old.mapping.part(rest), ..old.clone() });
+            }
+        }
+        self.0.insert(start, Entry { mapping, since_ns, memo: T::default() });
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &Entry<T>> {
+        self.0.values()
+    }
+
+    pub fn get(&self, address: u64) -> Option<&Entry<T>> {
+        let (_, entry) = self.0.range(..=address).next_back()?;
+        entry.mapping.addresses.contains(&address).then_some(entry)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(profiler_testing::seeded(256))]
+
+        #[test]
+        fn every_address_belongs_to_the_last_mapping_over_it(ranges in prop::collection::vec((0..64u64, 0..20u64), 0..20)) {
+            let mut space = Space::<()>::default();
+            let mut expected = [None; 84];
+            for (number, &(start, length)) in ranges.iter().enumerate() {
+                let offset = 1000 * number as u64;
+                space.insert(Mapping { addresses: start..start + length, offset, source: Source::Anonymous }, 0);
+                (0..length).for_each(|at| expected[(start + at) as usize] = Some(offset + at));
+            }
+            for (address, offset) in (0..).zip(expected) {
+                prop_assert_eq!(space.get(address).map(|entry| entry.mapping.offset_of(address)), offset);
+            }
+        }
+    }
+}

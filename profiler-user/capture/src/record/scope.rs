@@ -1,0 +1,152 @@
+//! Which processes a recording covers.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use anyhow::{Context, Result};
+use profiler_common::scope::{Comm, CommPattern, marks};
+use profiler_profiles::Glob;
+
+use super::Options;
+use crate::kernel::{self, Clocks, Marks, Plan};
+use crate::process::{CgroupChoice, Hierarchy, Identity, procfs};
+
+/// Its parts add up. With none, it is everything in our PID namespace.
+#[derive(Clone, Debug, Default)]
+pub struct Scope {
+    pub pids: Vec<u32>,
+    /// Leaves out the descendants of `pids`.
+    pub without_children: bool,
+    pub comms: Vec<Glob>,
+    pub cgroups: CgroupChoice,
+    /// The name of a program that we are about to start.
+    pub command: Option<String>,
+}
+
+pub struct ActiveScope {
+    /// `None` for everything.
+    choice: Option<(Marks, Vec<CommPattern>, CgroupChoice)>,
+    hierarchy: Hierarchy,
+    wait_before_ns: u64,
+}
+
+impl Scope {
+    /// The process that a PID or a thread's id belongs to.
+    pub fn process_of(id: u32) -> Result<u32> {
+        let pid = procfs::status_numbers(id, "Tgid").and_then(|numbers| numbers.first().copied());
+        pid.with_context(|| format!("no process has PID {id}"))
+    }
+
+    pub fn is_everything(&self) -> bool {
+        !self.uses_marks() && !self.is_open_ended()
+    }
+
+    /// Whether processes may come that descend from none of those in it now.
+    pub fn is_open_ended(&self) -> bool {
+        !self.comms.is_empty() || !self.cgroups.is_empty()
+    }
+
+    fn uses_marks(&self) -> bool {
+        !self.pids.is_empty() || self.command.is_some()
+    }
+
+    fn comm_patterns(&self) -> Vec<CommPattern> {
+        self.comms.iter().map(kernel::comm_pattern).collect()
+    }
+
+    pub(super) fn plan(&self, options: Options) -> Plan {
+        Plan {
+            frequency: options.frequency,
+            uses_marks: self.uses_marks(),
+            comm_patterns: self.comm_patterns(),
+            chooses_cgroups: !self.cgroups.is_empty(),
+            keeps_each_tick: options.keeps_each_tick,
+            keeps_thread_ids: options.keeps_thread_ids,
+            memory_limit: options.memory_limit,
+        }
+    }
+
+    /// The kernel must already be passing marks on to new children.
+    pub(super) fn activate(&self, marks: Marks, hierarchy: Hierarchy) -> ActiveScope {
+        let own = if self.without_children { marks::PROFILED } else { marks::BOTH };
+        if self.command.is_some() {
+            marks.add(std::process::id(), marks::HEREDITARY);
+        }
+        self.pids.iter().for_each(|&pid| marks.add(pid, own));
+        if !self.without_children && !self.pids.is_empty() {
+            mark_descendants(&marks, &self.pids);
+        }
+        let mut scope = ActiveScope {
+            choice: (!self.is_everything()).then(|| (marks, self.comm_patterns(), self.cgroups.clone())),
+            hierarchy,
+            wait_before_ns: 0,
+        };
+        scope.wait_before_ns = scope.live_wait_ns().unwrap_or(0);
+        scope
+    }
+}
+
+/// A process that forks during a pass may not have its marks yet, so passes repeat until one finds nothing.
+fn mark_descendants(marks: &Marks, roots: &[u32]) {
+    const MAX_PASSES: usize = 16;
+    for _ in 0..MAX_PASSES {
+        let mut children: HashMap<u32, Vec<u32>> = HashMap::new();
+        for pid in procfs::all_pids() {
+            children.entry(procfs::parent(pid).unwrap_or(0)).or_default().push(pid);
+        }
+        let (mut parents, mut found_any) = (roots.to_vec(), false);
+        while let Some(parent) = parents.pop() {
+            for child in children.remove(&parent).unwrap_or_default() {
+                found_any |= marks.of(child) != marks::BOTH;
+                marks.add(child, marks::BOTH);
+                parents.push(child);
+            }
+        }
+        if !found_any {
+            return;
+        }
+    }
+}
+
+impl ActiveScope {
+    /// How long its threads were ready to run without a CPU. `None` for everything.
+    pub fn wait_ns(&self, clocks: &Clocks) -> Option<u64> {
+        Some((self.live_wait_ns()? + clocks.totals().ended_wait_ns).saturating_sub(self.wait_before_ns))
+    }
+
+    fn live_wait_ns(&self) -> Option<u64> {
+        let (marks, patterns, cgroups) = self.choice.as_ref()?;
+        let has_wanted_name = |pid| {
+            let mut comm = Comm::default();
+            let name = procfs::comm(pid).unwrap_or_default();
+            comm[..15].iter_mut().zip(name).for_each(|(kept, byte)| *kept = byte);
+            patterns.iter().any(|pattern| pattern.matches(&comm))
+        };
+        let mut verdicts = HashMap::new();
+        let mut is_in_chosen_cgroup = |pid| {
+            let is_chosen = |path: &String| cgroups.contains(&self.hierarchy, path, &Identity::of(path));
+            self.hierarchy
+                .cgroup_of(pid)
+                .is_some_and(|path| *verdicts.entry(path).or_insert_with_key(is_chosen))
+        };
+        let is_member = |&pid: &u32| {
+            marks.of(pid) & marks::PROFILED != 0
+                || !patterns.is_empty() && has_wanted_name(pid)
+                || !cgroups.is_empty() && is_in_chosen_cgroup(pid)
+        };
+        Some(procfs::all_pids().into_iter().filter(is_member).map(procfs::run_queue_wait_ns).sum())
+    }
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let pids: Vec<_> = self.pids.iter().map(u32::to_string).collect();
+        let family = if self.without_children { "" } else { " with children" };
+        let pids = (!pids.is_empty()).then(|| format!("PID {}{family}", pids.join(", ")));
+        let parts: Vec<_> = (self.command.clone().into_iter().chain(pids))
+            .chain(self.comms.iter().map(|glob| format!("processes named {glob}")))
+            .chain(self.cgroups.descriptions())
+            .collect();
+        out.write_str(&if parts.is_empty() { "all processes".into() } else { parts.join(" and ") })
+    }
+}

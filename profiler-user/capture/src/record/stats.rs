@@ -1,0 +1,277 @@
+//! The account of a recording: what became of every tick, and how good the stacks are.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use profiler_code::symbols::is_unnamed;
+use profiler_common::unwind::Stop;
+use profiler_profiles::{Blocklist, Metadata, Profile};
+use serde_json::{Value, json};
+
+use super::lexicon::Lexicon;
+use super::tally::{Place, Stack, Tally, text};
+use crate::kernel::TickTotals;
+use crate::process::procfs::host_name;
+
+const MAX_BLAMED: usize = 20;
+const MAX_SUSPECTS: usize = 1024;
+
+#[derive(Clone, Debug, Default)]
+pub struct Stats {
+    pub frequency: u32,
+    pub cpus: usize,
+    pub duration: Duration,
+    pub kernel: TickTotals,
+    pub recorded: u64,
+    pub blocked: u64,
+    /// Taken by the kernel, but not in the profile when it had to be written.
+    pub lost_unresolved: u64,
+    pub cpu_ns: u64,
+    /// `None` when everything is profiled.
+    pub run_queue_wait_ns: Option<u64>,
+    /// Of the recorded ticks.
+    pub stops: BTreeMap<Stop, u64>,
+    /// Recorded ticks whose leaf has no name.
+    pub unnamed: u64,
+    /// Recorded ticks with interpreted frames, and those in an interpreter that have none.
+    pub interpreted: u64,
+    pub uninterpreted: u64,
+    pub copies: u64,
+    pub lost_mapping_records: u64,
+    /// By path and build id.
+    blame: BTreeMap<(String, String), Blame>,
+    pub hints: BTreeSet<&'static str>,
+}
+
+/// What one binary has cost the profile.
+#[derive(Clone, Debug, Default)]
+pub struct Blame {
+    /// Its path, or a name in brackets.
+    pub binary: String,
+    pub build_id: String,
+    /// Ticks whose leaf is in it and has no name.
+    pub unnamed: u64,
+    /// Ticks whose stack could not be followed out of it.
+    pub truncated: u64,
+}
+
+impl Stats {
+    pub(super) fn new(frequency: u32, cpus: usize, duration: Duration, kernel: TickTotals) -> Self {
+        Self { frequency, cpus, duration, kernel, ..Self::default() }
+    }
+
+    /// Returns how many of the ticks that the kernel passed on this accounts for.
+    pub(super) fn add_tally(&mut self, tally: &Tally, lexicon: &Lexicon, blocklist: &Blocklist) -> u64 {
+        let owners = tally.owners.iter();
+        let is_blocked: Vec<_> =
+            owners.map(|owner| blocklist.blocks_process(&text(&owner.comm), owner.exe.as_deref())).collect();
+        for (stack, count) in tally.stacks.iter().filter(|(_, count)| count.ticks > 0) {
+            if is_blocked[stack.owner as usize] {
+                self.blocked += count.ticks;
+                continue;
+            }
+            self.recorded += count.ticks;
+            self.cpu_ns += count.nanoseconds;
+            *self.stops.entry(stack.stop).or_default() += count.ticks;
+            let mut places = stack.places.iter().map(|&place| &tally.places[place as usize]);
+            if places.clone().any(|place| matches!(place, Place::Interpreted { .. })) {
+                self.interpreted += count.ticks;
+            } else if places.any(|place| matches!(place, Place::Native(site) if site.runtime() != 0)) {
+                self.uninterpreted += count.ticks;
+            }
+            if let Some(root) = dead_end(tally, lexicon, stack) {
+                let origin = if let Place::Native(site) = root { lexicon.origin_of(*site) } else { None };
+                self.blamed(lexicon.binary_of(root), origin.map_or("", |origin| &origin.build_id))
+                    .truncated += count.ticks;
+            }
+        }
+        self.lost_unresolved = tally.unresolved;
+        self.kernel.out_of_scope += tally.out_of_scope;
+        (self.copies, self.lost_mapping_records) = (tally.copies, tally.lost_mapping_records);
+        self.hints = tally.hints.clone();
+        self.recorded + self.blocked + tally.out_of_scope + tally.unresolved
+    }
+
+    /// Adds the next slice of the same recording.
+    pub fn add(&mut self, next: &Self) {
+        (self.frequency, self.cpus, self.run_queue_wait_ns) =
+            (next.frequency, next.cpus, next.run_queue_wait_ns);
+        self.duration += next.duration;
+        self.kernel = self.kernel.plus(&next.kernel);
+        self.recorded += next.recorded;
+        self.blocked += next.blocked;
+        self.lost_unresolved += next.lost_unresolved;
+        self.cpu_ns += next.cpu_ns;
+        self.unnamed += next.unnamed;
+        self.copies += next.copies;
+        self.interpreted += next.interpreted;
+        self.uninterpreted += next.uninterpreted;
+        self.lost_mapping_records += next.lost_mapping_records;
+        self.hints.extend(&next.hints);
+        next.stops.iter().for_each(|(&stop, ticks)| *self.stops.entry(stop).or_default() += ticks);
+        for more in next.blame.values() {
+            let blame = self.blamed(&more.binary, &more.build_id);
+            (blame.unnamed, blame.truncated) =
+                (blame.unnamed + more.unnamed, blame.truncated + more.truncated);
+        }
+        if self.blame.len() > MAX_SUSPECTS {
+            let key = |blame: &Blame| (blame.binary.clone(), blame.build_id.clone());
+            self.blame = self.most_blamed().into_iter().map(|blame| (key(blame), blame.clone())).collect();
+        }
+    }
+
+    /// Ticks in flight at a cut count in the slice that they reach, so this is the sum of its parts.
+    fn settled_ticks(&self) -> u64 {
+        self.recorded + self.kernel.idle + self.kernel.out_of_scope + self.blocked + self.lost()
+    }
+
+    pub(super) fn describe(&self, metadata: &mut Metadata) {
+        metadata.add_note("host", host_name());
+        metadata.add_note("kernel", rustix::system::uname().release().to_string_lossy());
+        metadata.add_note("rate", format!("{} Hz", self.frequency));
+        for (key, count) in [
+            ("cpus", self.cpus as u64),
+            ("ticks", self.settled_ticks()),
+            ("lost", self.lost()),
+            ("truncated", self.truncated()),
+            ("late_ticks", self.kernel.late_ticks),
+            ("stalled_ns", self.kernel.stalled_ns),
+        ] {
+            metadata.add_note(key, count);
+        }
+    }
+
+    /// From the profile, since names may come after the tally.
+    pub(super) fn add_unnamed(&mut self, profile: &Profile, blocklist: &Blocklist) {
+        for sample in &profile.samples {
+            let Some(leaf) = sample.stack.first().map(|&leaf| &profile.locations[leaf as usize]) else {
+                continue;
+            };
+            let is_blocked = || {
+                let [comm, exe] = ["comm", "exe"].map(|key| profile.text_label(sample, key));
+                comm.is_some_and(|comm| blocklist.blocks_process(comm, exe))
+            };
+            if let Some(mapping) =
+                profile.mapping_of(leaf).filter(|_| is_unnamed(profile, leaf) && !is_blocked())
+            {
+                self.unnamed += sample.values[0] as u64;
+                self.blamed(&mapping.path, &mapping.build_id).unnamed += sample.values[0] as u64;
+            }
+        }
+    }
+
+    /// Forgets the binaries that the profile does not name, since the user has hidden them.
+    pub fn blame_only_binaries_of(&mut self, profile: &Profile) {
+        let shown: BTreeSet<_> = profile.mappings.iter().map(|mapping| &mapping.path).collect();
+        self.blame.retain(|(path, _), _| shown.contains(path));
+    }
+
+    fn blamed(&mut self, binary: &str, build_id: &str) -> &mut Blame {
+        let blame = || Blame { binary: binary.into(), build_id: build_id.into(), ..Blame::default() };
+        self.blame.entry((binary.into(), build_id.into())).or_insert_with(blame)
+    }
+
+    /// The worst first.
+    pub fn most_blamed(&self) -> Vec<&Blame> {
+        let mut blame: Vec<_> = self.blame.values().collect();
+        blame.sort_by_key(|blame| std::cmp::Reverse(blame.unnamed + blame.truncated));
+        blame.truncate(MAX_BLAMED);
+        blame
+    }
+
+    pub fn lost(&self) -> u64 {
+        self.kernel.lost_ring_full + self.lost_unresolved
+    }
+
+    pub fn stopped_at(&self, stop: Stop) -> u64 {
+        self.stops.get(&stop).copied().unwrap_or(0)
+    }
+
+    pub fn truncations(&self) -> impl Iterator<Item = (Stop, u64)> {
+        self.stops.iter().map(|(&stop, &ticks)| (stop, ticks)).filter(|(stop, _)| stop.truncates())
+    }
+
+    pub fn truncated(&self) -> u64 {
+        self.truncations().map(|(_, ticks)| ticks).sum()
+    }
+
+    /// The ticks that should have a user stack. A lost tick may have been one, so it counts.
+    pub fn user_stacks(&self) -> u64 {
+        self.stopped_at(Stop::Entry) + self.truncated() + self.lost()
+    }
+
+    pub fn cores(&self) -> f64 {
+        share(self.cpu_ns, self.duration.as_nanos() as u64)
+    }
+
+    pub fn to_json(&self) -> Value {
+        let reasons = Stop::ALL.into_iter().filter(|&stop| stop.truncates() && stop != Stop::Unfamiliar);
+        let blame = self.most_blamed().into_iter().map(|blame| {
+            json!({"binary": blame.binary, "build_id": blame.build_id, "unnamed": blame.unnamed, "truncated": blame.truncated})
+        });
+        json!({
+            "ticks": self.kernel.ticks,
+            "recorded": self.recorded,
+            "idle": self.kernel.idle,
+            "out_of_scope": self.kernel.out_of_scope,
+            "blocked": self.blocked,
+            "lost": self.lost(),
+            "lost_by_reason": {"ring_full": self.kernel.lost_ring_full, "unresolved": self.lost_unresolved},
+            "late_ticks": self.kernel.late_ticks,
+            "stalled_ns": self.kernel.stalled_ns,
+            "max_tick_gap_ns": self.kernel.max_gap_ns,
+            "frequency": self.frequency,
+            "cpus": self.cpus,
+            "duration_ns": self.duration.as_nanos() as u64,
+            "cpu_ns": self.cpu_ns,
+            "run_queue_wait_ns": self.run_queue_wait_ns,
+            "whole": self.stopped_at(Stop::Entry),
+            "kernel_thread": self.stopped_at(Stop::KernelThread),
+            "no_user_memory": self.stopped_at(Stop::NoUserMemory),
+            "truncated": self.truncated(),
+            "truncated_by_reason": reasons.map(|stop| (reason(stop).0, self.stopped_at(stop))).collect::<Value>(),
+            "whole_share": (self.user_stacks() > 0).then(|| share(self.stopped_at(Stop::Entry), self.user_stacks())),
+            "unnamed": self.unnamed,
+            "unnamed_share": share(self.unnamed, self.recorded),
+            "interpreted": self.interpreted,
+            "interpreter_native_only": self.uninterpreted,
+            "stack_copies": self.copies,
+            "lost_mapping_records": self.lost_mapping_records,
+            "blame": blame.collect::<Value>(),
+        })
+    }
+}
+
+pub fn share(part: u64, whole: u64) -> f64 {
+    if whole == 0 { 0.0 } else { part as f64 / whole as f64 }
+}
+
+/// Why a stack was truncated: its JSON key, and the words for it.
+pub fn reason(stop: Stop) -> (&'static str, &'static str) {
+    match stop {
+        Stop::TooDeep => ("too_deep", "deeper than the limit on frames"),
+        Stop::NoRule => ("no_unwind_info", "no unwind information or frame pointer"),
+        Stop::UnsupportedRule => ("unsupported_rule", "an unwind rule that is not supported"),
+        Stop::UnreadableStack => ("unreadable_stack", "stack memory could not be read"),
+        Stop::NotCode => ("bad_return_address", "a return address outside any code"),
+        Stop::CopyEnded => ("copy_ended", "a first sample deeper than its stack copy"),
+        Stop::NoFile => ("no_file", "the binary could not be opened"),
+        Stop::Compat => ("32_bit", "32-bit code"),
+        Stop::ProfileFull => ("profile_full", "too many different stacks"),
+        Stop::Entry | Stop::KernelThread | Stop::NoUserMemory | Stop::Unfamiliar => ("none", "not truncated"),
+    }
+}
+
+/// The outermost frame, if it is the reason that its callers are missing.
+fn dead_end<'a>(tally: &'a Tally, lexicon: &Lexicon, stack: &Stack) -> Option<&'a Place> {
+    let mut places = stack.places.iter().map(|&place| &tally.places[place as usize]);
+    let root = places.rfind(|place| !matches!(place, Place::Interpreted { .. }))?;
+    let is_at_fault = match stack.stop {
+        Stop::NoRule | Stop::UnsupportedRule | Stop::UnreadableStack | Stop::NotCode | Stop::Compat => true,
+        Stop::NoFile => {
+            matches!(root, Place::Native(site) if lexicon.origin_of(*site).is_some_and(|it| it.code.is_empty()))
+        }
+        _ => false,
+    };
+    (is_at_fault && !matches!(root, Place::Kernel(_))).then_some(root)
+}

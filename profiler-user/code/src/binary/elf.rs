@@ -1,0 +1,201 @@
+//! Where the parts of an ELF file lie. Every range here has been checked against the file's length.
+
+use std::borrow::Cow;
+use std::io::{self, Read};
+use std::ops::Range;
+
+use anyhow::{Context, Result};
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
+use object::{LittleEndian as LE, elf};
+use profiler_support::arch::Arch;
+
+const MAX_SEGMENTS: usize = 256;
+const MAX_SECTIONS: usize = 1024;
+const MAX_BUILD_ID_BYTES: usize = 64;
+const MAX_UNPACKED_BYTES: u64 = 2 << 30;
+
+#[derive(Clone, Debug, Default)]
+pub struct Layout {
+    /// `None` for 32-bit code, and for other processors.
+    pub arch: Option<Arch>,
+    pub entry_point: u64,
+    /// Empty if there is none.
+    pub build_id: Vec<u8>,
+    /// The loadable segments.
+    pub segments: Vec<Segment>,
+    pub eh_frame_header: Option<Segment>,
+    /// Empty if the table is missing or damaged, which does not stop a program from running.
+    pub sections: Vec<Section>,
+    /// Whether no section had to be left out.
+    pub is_complete: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Segment {
+    pub address: u64,
+    pub offset: u64,
+    /// In the file; 0 in a debug file.
+    pub size: u64,
+    pub executable: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Section {
+    pub name: String,
+    pub place: Segment,
+    pub compressed: bool,
+}
+
+impl Layout {
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        match elf::FileHeader64::<LE>::parse(bytes) {
+            Ok(header) => Self::from_header(header, bytes),
+            Err(_) => {
+                Self::from_header(elf::FileHeader32::<LE>::parse(bytes).context("not an ELF file")?, bytes)
+            }
+        }
+    }
+
+    fn from_header<Elf: FileHeader<Endian = LE>>(header: &Elf, bytes: &[u8]) -> Result<Self> {
+        header.endian()?;
+        let mut layout = Self {
+            arch: Arch::of_elf_machine(header.e_machine(LE)).filter(|_| header.is_type_64()),
+            entry_point: header.e_entry(LE).into(),
+            ..Self::default()
+        };
+        for program in header.program_headers(LE, bytes)?.iter().take(MAX_SEGMENTS) {
+            let executable = program.p_flags(LE) & elf::PF_X != 0;
+            let segment =
+                Segment::within(bytes, program.p_vaddr(LE).into(), program.file_range(LE), executable);
+            match program.p_type(LE) {
+                elf::PT_LOAD => layout.segments.push(segment),
+                elf::PT_GNU_EH_FRAME => layout.eh_frame_header = Some(segment),
+                _ => layout.find_build_id(program.notes(LE, bytes)),
+            }
+        }
+        let Ok(table) = header.sections(LE, bytes) else { return Ok(layout) };
+        layout.is_complete = table.len() <= MAX_SECTIONS;
+        for section in table.iter().take(MAX_SECTIONS) {
+            layout.find_build_id(section.notes(LE, bytes));
+            let Some(range) = section.file_range(LE) else { continue };
+            let name = table.section_name(LE, section).unwrap_or_default();
+            let has = |flag: u32| section.sh_flags(LE).into() & u64::from(flag) != 0;
+            layout.sections.push(Section {
+                name: String::from_utf8_lossy(&name[..name.len().min(64)]).into_owned(),
+                place: Segment::within(bytes, section.sh_addr(LE).into(), range, has(elf::SHF_EXECINSTR)),
+                compressed: has(elf::SHF_COMPRESSED),
+            });
+        }
+        Ok(layout)
+    }
+
+    fn find_build_id<Elf: FileHeader<Endian = LE>>(
+        &mut self,
+        notes: object::Result<Option<object::read::elf::NoteIterator<Elf>>>,
+    ) {
+        const MAX_NOTES: usize = 64;
+        let notes = notes.ok().flatten().into_iter().flatten().take(MAX_NOTES).map_while(Result::ok);
+        for note in notes.filter(|note| note.name() == b"GNU" && note.n_type(LE) == elf::NT_GNU_BUILD_ID) {
+            if self.build_id.is_empty() && note.desc().len() <= MAX_BUILD_ID_BYTES {
+                self.build_id = note.desc().into();
+            }
+        }
+    }
+
+    pub fn section(&self, name: &str) -> Option<&Section> {
+        self.sections.iter().find(|section| section.name == name && section.place.size > 0)
+    }
+
+    pub fn code(&self) -> impl Iterator<Item = &Segment> {
+        self.segments.iter().filter(|segment| segment.executable)
+    }
+
+    /// The executable segment that holds a file offset.
+    pub fn code_at_offset(&self, offset: u64) -> Option<&Segment> {
+        self.code().find(|segment| segment.offsets().contains(&offset))
+    }
+
+    /// The stretches that hold instructions: sections if the file lists them, since a segment may also
+    /// hold data.
+    pub fn instructions(&self) -> Vec<Segment> {
+        let sections: Vec<_> =
+            self.sections.iter().map(|section| section.place).filter(|place| place.executable).collect();
+        if sections.is_empty() { self.code().copied().collect() } else { sections }
+    }
+}
+
+impl Segment {
+    fn within(bytes: &[u8], address: u64, (offset, size): (u64, u64), executable: bool) -> Self {
+        let offset = offset.min(bytes.len() as u64);
+        let size = size.min(bytes.len() as u64 - offset).min(u64::MAX - address);
+        Self { address, offset, size, executable }
+    }
+
+    pub fn addresses(&self) -> Range<u64> {
+        self.address..self.address + self.size
+    }
+
+    pub fn offsets(&self) -> Range<u64> {
+        self.offset..self.offset + self.size
+    }
+
+    pub fn address_of(&self, offset: u64) -> u64 {
+        offset.wrapping_sub(self.offset).wrapping_add(self.address)
+    }
+
+    pub fn bytes<'a>(&self, file: &'a [u8]) -> &'a [u8] {
+        &file[self.offset as usize..][..self.size as usize]
+    }
+
+    /// The rest of this segment, from an address in it.
+    pub fn from(&self, address: u64) -> Option<Self> {
+        let skipped = address.checked_sub(self.address).filter(|&skipped| skipped < self.size)?;
+        Some(Self { address, offset: self.offset + skipped, size: self.size - skipped, ..*self })
+    }
+}
+
+impl Section {
+    /// The content, unpacked if need be.
+    pub fn content<'a>(&self, file: &'a [u8]) -> Option<Cow<'a, [u8]>> {
+        if !self.compressed {
+            return Some(self.place.bytes(file).into());
+        }
+        let mut content = Vec::new();
+        self.unpack(file, &mut content).then_some(content.into())
+    }
+
+    pub fn unpacked_size(&self, file: &[u8]) -> u64 {
+        self.packed(file).filter(|_| self.compressed).map_or(self.place.size, |(_, size, _)| size)
+    }
+
+    /// Whether the size that a compressed section claims is believable. With `verify`, whether it is true.
+    pub fn is_sound(&self, file: &[u8], verify: bool) -> bool {
+        !self.compressed
+            || if verify { self.unpack(file, &mut io::sink()) } else { self.packed(file).is_some() }
+    }
+
+    /// The method, the claimed size and the packed bytes.
+    fn packed<'a>(&self, file: &'a [u8]) -> Option<(u32, u64, &'a [u8])> {
+        /// A little above what deflate can reach.
+        const MAX_RATIO: u64 = 1100;
+        let (header, packed) = self.place.bytes(file).split_first_chunk::<24>()?;
+        let size = u64::from_le_bytes(*header[8..].first_chunk()?);
+        (size <= MAX_UNPACKED_BYTES.min(MAX_RATIO * self.place.size)).then_some((
+            u32::from_le_bytes(*header.first_chunk()?),
+            size,
+            packed,
+        ))
+    }
+
+    fn unpack(&self, file: &[u8], into: &mut impl io::Write) -> bool {
+        let Some((method, size, packed)) = self.packed(file) else { return false };
+        let reader: io::Result<Box<dyn Read>> = match method {
+            elf::ELFCOMPRESS_ZLIB => Ok(Box::new(flate2::bufread::ZlibDecoder::new(packed))),
+            elf::ELFCOMPRESS_ZSTD => zstd::Decoder::with_buffer(packed).map(|reader| Box::new(reader) as _),
+            _ => return false,
+        };
+        reader
+            .and_then(|reader| io::copy(&mut reader.take(size + 1), into))
+            .is_ok_and(|copied| copied == size)
+    }
+}

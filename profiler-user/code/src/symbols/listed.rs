@@ -1,0 +1,21 @@
+//! The names that a tool finds which reads only symbol tables.
+
+use profiler_profiles::demangle;
+
+use super::table::SymbolTable;
+use crate::binary::{Binary, DebugFinder, MappedFile};
+
+/// One for each of the binary's own addresses.
+pub fn listed_names(binary: &Binary, finder: &DebugFinder, addresses: &[u64]) -> Vec<Option<String>> {
+    let in_file = |file: &MappedFile| {
+        file.read(|bytes| {
+            let table = SymbolTable::parse(bytes);
+            let name =
+                |&address| Some(demangle::function(&table.find(bytes, address)?.name, String::new()).name);
+            addresses.iter().map(name).collect()
+        })
+    };
+    let debug = binary.layout.section(".symtab").is_none().then(|| finder.find(binary).ok()?).flatten();
+    in_file(debug.as_ref().map_or(&binary.file, |debug| &debug.file))
+        .unwrap_or_else(|| vec![None; addresses.len()])
+}

@@ -1,0 +1,170 @@
+//! Naming the code of one binary, from the best source that it has.
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use profiler_profiles::{Function, demangle};
+
+use super::file::{FileSymbols, SourceFrame};
+use super::memory::{Affords, Held};
+use super::plt::{self, Slots, Target};
+use crate::binary::{DebugFile, DebugFinder, Handle, VDSO_PATH, hex};
+use crate::unwind::Tables;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Naming {
+    /// Innermost first.
+    Named(Vec<SourceFrame>),
+    /// The start of its function if that is known, and else the address itself.
+    Unnamed(u64),
+}
+
+pub struct NativeSymbols {
+    tables: Arc<Tables>,
+    trusted: bool,
+    /// A place where its debug file may be did not answer.
+    is_search_unanswered: bool,
+    /// Read only if Go's table or the debug file leaves an address unnamed.
+    own: OnceCell<FileSymbols>,
+    debug: Option<(DebugFile, FileSymbols)>,
+    slots: OnceCell<Option<Slots>>,
+}
+
+impl NativeSymbols {
+    pub fn load(tables: Arc<Tables>, finder: &DebugFinder) -> Self {
+        Self::load_within(tables, finder, &mut |_| true)
+    }
+
+    pub fn load_within(tables: Arc<Tables>, finder: &DebugFinder, affords: Affords) -> Self {
+        let binary = &tables.binary;
+        let trusted = binary.file.is_roots() && binary.root.as_ref().is_some_and(Handle::is_our_root);
+        let has_dwarf = binary.layout.section(".debug_info").is_some();
+        let wants_more =
+            binary.go.is_none() && (!has_dwarf || binary.layout.section(".gnu_debuglink").is_some());
+        let found = if wants_more { finder.find(binary) } else { Ok(None) };
+        let is_search_unanswered = found.is_err();
+        let debug = found.ok().flatten().map(|debug| {
+            let symbols = FileSymbols::load(&debug.file, &debug.layout, debug.trusted, affords);
+            (debug, symbols)
+        });
+        if let (true, None, Some(client)) = (wants_more, &debug, &finder.debuginfod) {
+            client.request(&hex(&binary.layout.build_id));
+        }
+        Self { tables, trusted, is_search_unanswered, own: OnceCell::new(), debug, slots: OnceCell::new() }
+    }
+
+    pub fn is_search_unanswered(&self) -> bool {
+        self.is_search_unanswered
+    }
+
+    pub fn held(&self) -> Held {
+        let files = self.own.get().into_iter().chain(self.debug.as_ref().map(|(_, symbols)| symbols));
+        files.map(FileSymbols::held).fold(Held::default(), |sum, held| Held {
+            symbols: sum.symbols + held.symbols,
+            dwarf: sum.dwarf + held.dwarf,
+        })
+    }
+
+    /// Later names come from the symbol tables alone.
+    pub fn drop_dwarf(&mut self) {
+        let files = self.own.get_mut().into_iter().chain(self.debug.as_mut().map(|(_, symbols)| symbols));
+        files.for_each(FileSymbols::drop_dwarf);
+    }
+
+    /// Most of what was read of the files is never read again.
+    pub fn release_pages(&self) {
+        self.tables.binary.file.release_pages();
+        self.own.get().inspect(|symbols| symbols.release_pages());
+        if let Some((debug, symbols)) = &self.debug {
+            debug.file.release_pages();
+            symbols.release_pages();
+        }
+    }
+
+    fn own(&self, affords: Affords) -> &FileSymbols {
+        let binary = &self.tables.binary;
+        self.own.get_or_init(|| FileSymbols::load(&binary.file, &binary.layout, self.trusted, affords))
+    }
+
+    pub fn name_all(&self, addresses: &[u64]) -> Vec<Naming> {
+        self.name_within(addresses, &mut |_| true)
+    }
+
+    /// One for each of the binary's own addresses. A file that has changed since it ran gives no names.
+    pub fn name_within(&self, addresses: &[u64], affords: Affords) -> Vec<Naming> {
+        let file = &self.tables.binary.file;
+        // Only a label needs it, and it is in the binary even when the label is in a debug file.
+        let start = |address| Some(file.read(|bytes| self.tables.described_function(bytes, address))??.start);
+        let mut found = (self.debug.as_ref())
+            .and_then(|(debug, symbols)| {
+                debug.file.read(|bytes| {
+                    addresses.iter().map(|&address| symbols.frames(bytes, address, start)).collect()
+                })
+            })
+            .unwrap_or_else(|| vec![Vec::new(); addresses.len()]);
+        let own = file.read(|bytes| {
+            let missing = addresses.iter().zip(&found).filter(|(_, frames)| frames.is_empty());
+            missing.map(|(&address, _)| self.name_from_binary(bytes, address, affords)).collect::<Vec<_>>()
+        });
+        let mut own = own.into_iter().flatten();
+        let namings = found.drain(..).zip(addresses).map(|(frames, &address)| {
+            if frames.is_empty() {
+                own.next().unwrap_or(Naming::Unnamed(address))
+            } else {
+                Naming::Named(frames)
+            }
+        });
+        namings.collect()
+    }
+
+    fn name_from_binary(&self, bytes: &[u8], address: u64, affords: Affords) -> Naming {
+        let frames = self.go_frames(bytes, address);
+        if !frames.is_empty() {
+            return Naming::Named(frames);
+        }
+        let own = self.own(affords);
+        let frames =
+            own.frames(bytes, address, |address| Some(self.tables.described_function(bytes, address)?.start));
+        if !frames.is_empty() {
+            return Naming::Named(frames);
+        }
+        let start = self.tables.function_start(bytes, address).unwrap_or(address);
+        match self.stub_name(own, bytes, address).or_else(|| self.vdso_name(own, bytes, start)) {
+            Some(name) => Naming::Named(vec![SourceFrame {
+                function: demangle::function(&name, String::new()),
+                line: 0,
+            }]),
+            None => Naming::Unnamed(start),
+        }
+    }
+
+    fn go_frames(&self, bytes: &[u8], address: u64) -> Vec<SourceFrame> {
+        let frames = self.tables.binary.go.iter().flat_map(|table| table.frames(bytes, address));
+        frames
+            .map(|frame| SourceFrame {
+                function: Function { file: frame.file, ..Function::named(frame.name) },
+                line: frame.line.into(),
+            })
+            .collect()
+    }
+
+    fn stub_name(&self, own: &FileSymbols, bytes: &[u8], address: u64) -> Option<String> {
+        let slot = plt::slot_of_stub(&self.tables.binary.layout, bytes, address)?;
+        match self.slots.get_or_init(|| Slots::parse(bytes)).as_ref()?.target(slot)? {
+            Target::Import(name) => Some(format!("{name}@plt")),
+            Target::ChosenBy(chooser) => {
+                let name = own.symbol(bytes, *chooser).filter(|found| found.start == *chooser)?.name;
+                Some(format!("{}@plt", name.split('@').next()?))
+            }
+        }
+    }
+
+    /// The vDSO has only its exports' names, and some of those just jump to the code that does the work.
+    fn vdso_name(&self, own: &FileSymbols, bytes: &[u8], start: u64) -> Option<String> {
+        let binary = Some(&self.tables.binary).filter(|binary| binary.path == VDSO_PATH)?;
+        let mut exports =
+            own.starts().filter(|&export| plt::forwarded_to(&binary.layout, bytes, export) == Some(start));
+        let export = exports.next().filter(|&first| exports.all(|other| other == first))?;
+        Some(own.symbol(bytes, export)?.name.into())
+    }
+}

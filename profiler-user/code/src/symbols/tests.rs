@@ -1,0 +1,88 @@
+//! Whole binaries, sound and damaged, through parsing, unwind tables and naming.
+
+use std::io::Write;
+use std::process::Command;
+use std::sync::{Arc, LazyLock};
+
+use profiler_testing::{damage, expect_calm, seeded};
+use proptest::prelude::*;
+use proptest::sample::Index;
+
+use super::*;
+use crate::binary::{Binary, DebugFinder, Layout, MappedFile};
+use crate::unwind::Tables;
+
+const SOURCE: &str = r#"
+#include <stdio.h>
+static inline __attribute__((always_inline)) int inner(int x) { return puts(x ? "a" : "b"); }
+__attribute__((noinline)) int outer(int x) { return inner(x) + 1; }
+int main(int count, char **words) { return outer(count); }
+"#;
+
+/// Between them: plain and packed DWARF, both frame sections, and MiniDebugInfo.
+const BUILDS: [&str; 3] = [
+    "gcc -O2 -g app.c -o app",
+    "gcc -O2 -g -gz -fno-asynchronous-unwind-tables app.c -o app",
+    "gcc -O2 app.c -o mini; xz -k mini; strip mini -o app; objcopy --add-section .gnu_debugdata=mini.xz app",
+];
+
+static BINARIES: LazyLock<[Vec<u8>; 3]> = LazyLock::new(|| {
+    BUILDS.map(|script| {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("app.c"), SOURCE).unwrap();
+        assert!(Command::new("sh").args(["-ec", script]).current_dir(&folder).status().unwrap().success());
+        std::fs::read(folder.path().join("app")).unwrap()
+    })
+});
+
+/// The names of every `step`th address of the code, each as its frames from the outermost in.
+fn names_in(bytes: &[u8], step: usize) -> Vec<String> {
+    let mut file = tempfile::tempfile().unwrap();
+    file.write_all(bytes).unwrap();
+    let Ok(Ok(binary)) = MappedFile::new(file).map(|file| Binary::new("/app".into(), file, None)) else {
+        return Vec::new();
+    };
+    let code: Vec<_> = binary.layout.code().copied().collect();
+    let tables = Arc::new(Tables::new(binary));
+    tables.page(0);
+    let addresses: Vec<_> =
+        code.iter().flat_map(|segment| segment.addresses().step_by(step).take(500)).collect();
+    let namings = NativeSymbols::load(tables, &DebugFinder::new(Vec::new(), None)).name_all(&addresses);
+    let text = |naming| match naming {
+        Naming::Named(frames) => {
+            frames.into_iter().rev().map(|it| it.function.name).collect::<Vec<_>>().join(">")
+        }
+        Naming::Unnamed(_) => "?".into(),
+    };
+    namings.into_iter().map(text).collect()
+}
+
+#[test]
+fn sound_binaries_name_functions_inlined_code_and_stubs() {
+    for (bytes, inlined) in BINARIES.iter().zip(["outer>inner", "outer>inner", "outer"]) {
+        let names = names_in(bytes, 1);
+        for name in ["main", "_start", "puts@plt", inlined] {
+            assert!(names.iter().any(|found| found == name), "{name} is not in {names:?}");
+        }
+        // `_init` has no size, and the stubs follow it.
+        let after_init = names.iter().skip_while(|name| *name == "_init");
+        assert!(after_init.clone().count() < names.len() && after_init.clone().all(|name| name != "_init"));
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(1200))]
+
+    #[test]
+    fn a_damaged_binary_is_refused_or_read_in_part(build in 0..BUILDS.len(), part: Index, damage in damage()) {
+        let whole = &BINARIES[build];
+        let sections = Layout::parse(whole).unwrap().sections;
+        let section_table = u64::from_le_bytes(*whole[0x28..].first_chunk().unwrap())..whole.len() as u64;
+        let mut parts: Vec<_> = sections.iter().map(|section| section.place.offsets()).filter(|it| !it.is_empty()).collect();
+        // The headers decide the most, so they are damaged more often.
+        parts.extend([0..64, 64..800, section_table].iter().cycle().take(12).cloned());
+        let part = part.get(&parts);
+        let damaged = damage.apply(whole, part.start as usize..part.end as usize);
+        expect_calm(|| drop(names_in(&damaged, 11)));
+    }
+}

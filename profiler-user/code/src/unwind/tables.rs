@@ -1,0 +1,149 @@
+//! A binary's unwind rules, built one page at a time: only the code that runs costs anything.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use profiler_common::unwind::{PAGE_BYTES, Row, Rule};
+use profiler_support::arch::Arch;
+
+use super::code::{Code, Span, overlap};
+use super::fde::{Findings, FrameSection};
+use super::{arm64, go, x86_64};
+use crate::binary::{Binary, Segment};
+
+type Infer = fn(&Code, Range<u64>, Range<u64>) -> Vec<Span>;
+
+pub struct Tables {
+    pub binary: Binary,
+    instructions: Vec<Segment>,
+    /// From the least trusted to the most.
+    sections: OnceLock<Vec<FrameSection>>,
+}
+
+impl Tables {
+    pub fn new(binary: Binary) -> Self {
+        Self { instructions: binary.layout.instructions(), binary, sections: OnceLock::new() }
+    }
+
+    /// The rows of the page that starts at a file offset. `None` if the file can no longer be read.
+    pub fn page(&self, offset: u64) -> Option<Vec<Row>> {
+        self.binary.file.read(|file| self.build_page(file, offset))
+    }
+
+    fn build_page(&self, file: &[u8], offset: u64) -> Vec<Row> {
+        // A rule for every byte is cheap, and makes overlapping sources simple: the last one wins.
+        let (mut rules, mut choices) = (vec![Rule::NONE], vec![0u32; PAGE_BYTES as usize]);
+        let mut edges = vec![0];
+        for segment in self.binary.layout.code() {
+            let part = overlap(&segment.offsets(), &(offset..offset + PAGE_BYTES));
+            if part.is_empty() {
+                continue;
+            }
+            let wanted = segment.address_of(part.start)..segment.address_of(part.end);
+            let place = |address: u64| (address - wanted.start + (part.start - offset)) as usize;
+            for (span, rule) in self.rules(file, &wanted) {
+                let span = overlap(&span, &wanted);
+                if !span.is_empty() {
+                    choices[place(span.start)..place(span.end)].fill(rules.len() as u32);
+                    edges.extend([place(span.start), place(span.end)]);
+                    rules.push(rule);
+                }
+            }
+        }
+        edges.sort();
+        let row = |at: usize| Some(Row::new(at as u64, rules[*choices.get(at)? as usize]));
+        let mut rows: Vec<_> = edges.into_iter().filter_map(row).collect();
+        rows.dedup_by_key(|row| row.rule());
+        rows.shrink_to_fit();
+        rows
+    }
+
+    fn rules(&self, file: &[u8], wanted: &Range<u64>) -> Vec<Span> {
+        let Some(arch) = self.binary.layout.arch else { return Vec::new() };
+        // A function that starts where the page ends has a say in the byte before it.
+        let reach = wanted.start..wanted.end.saturating_add(1);
+        let Findings { mut functions, mut rules } = self.look(file, &reach, Some(arch));
+        if let Some(table) = &self.binary.go {
+            let go_rules = go::rules(table, file, wanted.clone());
+            functions.extend(go_rules.iter().map(|(span, _)| span.clone()));
+            rules.extend(go_rules);
+        }
+        for (code, gap) in self.gaps(file, functions, wanted) {
+            let (is_padding, inferred) = match arch {
+                Arch::X86_64 => (x86_64::is_padding(&code, &gap), x86_64::infer::rules as Infer),
+                Arch::Arm64 => (arm64::is_padding(&code, &gap), arm64::infer::rules as Infer),
+            };
+            rules.extend(is_padding.then(|| (gap.clone(), Rule::PADDING)));
+            rules.extend(inferred(&code, gap.clone(), overlap(&gap, wanted)));
+        }
+        if arch == Arch::Arm64 {
+            for code in self.code(file, wanted) {
+                arm64::mend_late_frames(&code, &mut rules);
+                arm64::mark_uncalled(&code, wanted, &mut rules);
+            }
+        }
+        rules
+    }
+
+    /// The function that call frame information places around an address.
+    pub fn described_function(&self, file: &[u8], address: u64) -> Option<Range<u64>> {
+        let functions = self.look(file, &(address..address.saturating_add(1)), None).functions;
+        functions.into_iter().rfind(|function| function.contains(&address))
+    }
+
+    /// Where the function around an address starts, as far as can be told without symbols.
+    pub fn function_start(&self, file: &[u8], address: u64) -> Option<u64> {
+        let wanted = address..address.saturating_add(1);
+        self.described_function(file, address).map(|function| function.start).or_else(|| {
+            let (code, gap) = self.gaps(file, self.look(file, &wanted, None).functions, &wanted).pop()?;
+            match self.binary.layout.arch? {
+                Arch::X86_64 => x86_64::infer::function_start(&code, gap, address),
+                Arch::Arm64 => arm64::infer::function_start(&code, gap, address),
+            }
+        })
+    }
+
+    fn look(&self, file: &[u8], addresses: &Range<u64>, rules_for: Option<Arch>) -> Findings {
+        let layout = &self.binary.layout;
+        let sections = self.sections.get_or_init(|| {
+            let found = [FrameSection::debug_frame, FrameSection::eh_frame]
+                .into_iter()
+                .filter(|_| layout.arch.is_some());
+            found.filter_map(|find| find(layout, file)).collect()
+        });
+        let mut findings = Findings::default();
+        sections.iter().for_each(|section| section.look(file, addresses, rules_for, &mut findings));
+        findings
+    }
+
+    /// The stretches of instructions that touch `wanted` and lie in none of the functions.
+    fn gaps<'a>(
+        &self,
+        file: &'a [u8],
+        mut functions: Vec<Range<u64>>,
+        wanted: &Range<u64>,
+    ) -> Vec<(Code<'a>, Range<u64>)> {
+        functions.sort_unstable_by_key(|function| function.start);
+        functions.push(u64::MAX..u64::MAX);
+        let mut gaps = Vec::new();
+        for code in self.code(file, wanted) {
+            let mut covered_to = 0;
+            for function in &functions {
+                let gap = overlap(&(covered_to..function.start), &code.addresses());
+                gaps.extend((!overlap(&gap, wanted).is_empty()).then_some((code, gap)));
+                covered_to = covered_to.max(function.end);
+            }
+        }
+        gaps
+    }
+
+    fn code<'a>(&self, file: &'a [u8], wanted: &Range<u64>) -> impl Iterator<Item = Code<'a>> {
+        /// Real files have two or three in one page.
+        const MAX_STRETCHES: usize = 16;
+        let entry_point = self.binary.layout.entry_point;
+        (self.instructions.iter())
+            .filter(|stretch| !overlap(&stretch.addresses(), wanted).is_empty())
+            .take(MAX_STRETCHES)
+            .map(move |stretch| Code { bytes: stretch.bytes(file), address: stretch.address, entry_point })
+    }
+}

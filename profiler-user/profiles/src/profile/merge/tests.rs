@@ -1,0 +1,70 @@
+use profiler_testing::seeded;
+use proptest::prelude::*;
+
+use super::*;
+use crate::profile::ValueType;
+use crate::profile::examples::{PERIOD, any_profile, counts, recording};
+
+fn merged(profiles: impl IntoIterator<Item = Profile>) -> Result<Profile> {
+    let mut merger = Merger::default();
+    profiles.into_iter().try_for_each(|profile| merger.add(profile))?;
+    Ok(merger.finish())
+}
+
+fn counted(stack: &str, count: i64, period: i64) -> Profile {
+    let mut profile = recording(&[("a", stack, count)]);
+    profile.select_sample_type("samples").unwrap();
+    (profile.metadata.period, profile.metadata.comments) = (period, Vec::new());
+    profile
+}
+
+#[test]
+fn a_second_weighs_the_same_at_any_rate() {
+    let sum = merged([counted("slow", 20, 50_000_000), counted("fast", 1000, 1_000_000)]).unwrap();
+    let values: Vec<_> = sum.samples.iter().map(|sample| &sample.values[..]).collect();
+    assert_eq!(values, [[20, 1_000_000_000], [1000, 1_000_000_000]]);
+    assert!(sum.metadata.has_mixed_rates());
+    assert_eq!((sum.metadata.period, sum.metadata.duration_ns), (1_000_000, 10_000_000_000));
+    assert!(!merged([counted("f", 1, PERIOD), recording(&[])]).unwrap().metadata.has_mixed_rates());
+}
+
+#[test]
+fn unlike_profiles_are_refused_with_the_fix() {
+    assert_eq!(merged([counted("f", 1, 0), counted("f", 2, 0)]).unwrap().totals(), [3]);
+    let refusal = |other| merged([recording(&[]), other]).unwrap_err().to_string();
+    assert!(refusal(counted("f", 1, 0)).contains("--freq"));
+    let mut heap = counted("f", 1, 0);
+    heap.metadata.sample_types = vec![ValueType::new("space", "bytes")];
+    let expected = "its sample types (space/bytes) are unlike the others' (samples/count, cpu/nanoseconds)";
+    assert_eq!(refusal(heap), expected);
+}
+
+#[test]
+fn a_binary_loaded_elsewhere_has_the_same_frames() {
+    let mut moved = recording(&[("a", "f", 2)]);
+    (moved.mappings[0].start, moved.mappings[0].limit, moved.locations[0].address) = (0x7000, 0xf000, 0x7234);
+    let sum = merged([recording(&[("a", "f", 1)]), moved]).unwrap();
+    assert_eq!((sum.samples.len(), sum.locations[0].address, sum.totals()[0]), (1, 0x1234, 3));
+}
+
+#[test]
+fn losses_add_up_and_other_notes_stand_once() {
+    let mut window = recording(&[]);
+    window.metadata.add_note("lost", 2);
+    window.metadata.add_cgroup_load(&CgroupLoad { throttled_ns: 5, ..CgroupLoad::default() });
+    let two = merged([window.clone(), window.clone()]).unwrap();
+    let three = merged([two, window]).unwrap().metadata;
+    assert_eq!(three.comments[..4], ["host: web-1", "rate: 100 Hz", "lost: 6", "merged: 3"]);
+    assert_eq!(three.cgroup_loads().map(|load| load.throttled_ns).collect::<Vec<_>>(), [15]);
+}
+
+proptest! {
+    #![proptest_config(seeded(50))]
+
+    #[test]
+    fn every_stack_has_the_sum_of_its_counts(profiles in prop::collection::vec(any_profile(), 1..4)) {
+        let mut expected = BTreeMap::new();
+        profiles.iter().flat_map(counts).for_each(|(stack, count)| *expected.entry(stack).or_default() += count);
+        prop_assert_eq!(counts(&merged(profiles).unwrap()), expected);
+    }
+}

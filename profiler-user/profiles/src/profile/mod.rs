@@ -1,0 +1,45 @@
+//! A finished profile, and what can be done to one without a kernel.
+
+mod align;
+mod blocklist;
+mod builder;
+mod compact;
+pub mod demangle;
+mod difference;
+#[cfg(any(test, feature = "examples"))]
+pub mod examples;
+mod filtered;
+mod frames;
+mod gate;
+mod glob;
+mod hide;
+mod labels;
+mod merge;
+mod model;
+mod notes;
+mod printable;
+mod ranking;
+mod size;
+mod text;
+pub mod timeline;
+mod tree;
+mod values;
+
+pub use align::{align, comparable_name, matching_shares};
+pub use blocklist::Blocklist;
+pub use builder::{Builder, MAX_DEPTH, MAX_FRAMES, MAX_ROWS, MAX_TEXT_BYTES};
+pub use filtered::FilteredSum;
+pub use frames::{Frame, FrameTable};
+pub use gate::{Judgement, Run, Verdict, judge};
+pub use glob::{Glob, GlobToken};
+pub use hide::BLOCKED;
+pub use merge::Merger;
+pub use model::{
+    CodeKind, Function, Label, LabelValue, Line, Location, Mapping, Metadata, Profile, Sample, ValueType,
+};
+pub use notes::CgroupLoad;
+pub use printable::printable;
+pub use size::Size;
+pub use text::read_text;
+pub use tree::{TreeNode, TreeView};
+pub use values::Rounding;

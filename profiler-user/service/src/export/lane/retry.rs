@@ -1,0 +1,147 @@
+//! Sends a batch until each of its requests has a final answer.
+
+use std::time::{Duration, Instant};
+
+use profiler_support::clock::unix_ns;
+
+use super::hold::Ruling;
+use super::{Delivery, Lane};
+use crate::export::batch::Batch;
+use crate::export::counts::Fate;
+use crate::export::wire::Verdict;
+
+/// At the end of a run, when the spool will keep the window.
+const HURRIED_TRIES: u32 = 3;
+
+/// Why no more requests of a batch are sent.
+pub enum End {
+    Answered,
+    Dropped(Fate),
+    SetAside,
+}
+
+/// What the tries of one batch have shown.
+#[derive(Default)]
+struct Tries {
+    is_retry: bool,
+    /// Those in a row that failed although an empty request then passed.
+    suspect: u32,
+    /// The wait that the server has asked for in the last one.
+    asked: Duration,
+}
+
+impl Lane {
+    /// `None` gives up for this run.
+    pub(super) async fn send_batch(&mut self, batch: &mut Batch, delivery: &mut Delivery) -> Option<End> {
+        let mut tries = Tries { is_retry: self.hold.was_set_aside(delivery.number), ..Tries::default() };
+        let mut hurried = 0;
+        loop {
+            self.pace.wait().await?;
+            if !self.queue.holds(delivery.number) {
+                return Some(End::Dropped(Fate::Full));
+            } else if self.has_expired(delivery.start_ns) {
+                return Some(End::Dropped(Fate::Expired));
+            }
+            let mut ruling = None;
+            if !self.hold.wants_probe() || self.probe(&mut tries).await {
+                ruling = self.try_batch(batch, delivery, &mut tries).await;
+            }
+            let Some(first) = batch.requests.first() else { return Some(End::Answered) };
+            self.queue.advance(self.index, delivery.number, first.first_row as u32);
+            self.pace.back_off(std::mem::take(&mut tries.asked));
+            if ruling == Some(Ruling::SetAside) {
+                self.pace.wait().await?;
+                return Some(End::SetAside);
+            }
+            hurried += u32::from(self.pace.deadline().is_some());
+            // Nothing is lost by leaving it to the next run.
+            if hurried >= HURRIED_TRIES && self.queue.is_durable() {
+                return None;
+            }
+        }
+    }
+
+    /// Leaves in the batch what must be sent again. There is a ruling if that failed and an empty request passed.
+    async fn try_batch(
+        &mut self,
+        batch: &mut Batch,
+        delivery: &mut Delivery,
+        tries: &mut Tries,
+    ) -> Option<Ruling> {
+        if std::mem::replace(&mut tries.is_retry, true) {
+            self.queue.tally(self.index, |counts| counts.retries += batch.requests.len() as u64);
+        }
+        let sent = Instant::now();
+        let verdicts = self.collector.send(batch.requests.iter().map(|it| &*it.message)).await;
+        if verdicts.iter().all(|verdict| matches!(verdict, Verdict::Accepted { .. })) {
+            delivery.batches.was_accepted_after(sent.elapsed());
+        }
+        let needs_probe = verdicts.iter().any(|it| matches!(it, Verdict::Blocked(_) | Verdict::Doubtful(_)));
+        let mut ruling = None;
+        if needs_probe && self.probe(tries).await {
+            tries.suspect += 1;
+            ruling = Some(self.hold.rule(delivery.number, tries.suspect));
+        } else {
+            tries.suspect = 0;
+        }
+        for (request, verdict) in std::mem::take(&mut batch.requests).into_iter().zip(verdicts) {
+            match verdict {
+                Verdict::Accepted { warning } => self.accepted(delivery.number, warning),
+                Verdict::Refused(words) => self.refused(delivery, &words),
+                Verdict::Doubtful(words) if ruling.is_some() => self.refused(delivery, &words),
+                Verdict::Blocked(words) if ruling == Some(Ruling::GiveUp) => self.refused(delivery, &words),
+                failure => {
+                    self.failed(failure, tries);
+                    batch.requests.push(request);
+                }
+            }
+        }
+        ruling
+    }
+
+    /// Sends an empty request, and returns whether it passed.
+    async fn probe(&mut self, tries: &mut Tries) -> bool {
+        match self.collector.send([&[][..]].into_iter()).await.remove(0) {
+            // Pyroscope refuses a request without profiles, but only once the URL and the credentials are right.
+            Verdict::Accepted { .. } | Verdict::Refused(_) => {
+                self.hold.probe_passed();
+                true
+            }
+            failure => {
+                self.hold.probe_failed();
+                self.failed(failure, tries);
+                false
+            }
+        }
+    }
+
+    fn accepted(&mut self, window: u64, warning: Option<String>) {
+        self.hold.accepted(window);
+        self.queue.tally(self.index, |counts| counts.last_success_ns = Some(unix_ns()));
+        if std::mem::take(&mut self.is_down) {
+            log::warn!("{} at {} works again", self.collector.name, self.collector.url);
+        }
+        if let Some(words) = warning {
+            self.warn(format!("says: {words}"));
+        }
+    }
+
+    fn refused(&mut self, delivery: &mut Delivery, words: &str) {
+        self.warn(format!("refused a window: {words}"));
+        delivery.fate = Fate::Refused;
+    }
+
+    fn failed(&mut self, failure: Verdict, tries: &mut Tries) {
+        let line = match failure {
+            Verdict::Retry { words, after } => {
+                tries.asked = tries.asked.max(after.unwrap_or_default());
+                format!("failed, and will be tried again: {words}")
+            }
+            Verdict::Blocked(words) | Verdict::Doubtful(words) => {
+                format!("did not take a request, so its windows are held: {words}")
+            }
+            Verdict::Accepted { .. } | Verdict::Refused(_) => return,
+        };
+        self.is_down |= self.warn(line);
+    }
+}

@@ -1,0 +1,97 @@
+//! Sending windows to collectors. Each collector has a thread, and they share one queue.
+
+mod batch;
+mod collector;
+mod counts;
+mod labels;
+mod lane;
+mod otlp;
+mod pace;
+mod queue;
+mod series;
+mod split;
+#[cfg(test)]
+mod tests;
+mod warnings;
+mod wire;
+
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+pub use collector::{Collector, Protocol};
+pub use counts::CollectorCounts;
+pub use otlp::OtlpEnvironment;
+use profiler_profiles::Profile;
+use profiler_profiles::formats::Format;
+use profiler_support::sync::lock;
+use profiler_support::worker;
+pub use queue::SpoolFolder;
+use tokio::sync::watch;
+pub use wire::{Address, Credentials, TlsFiles, parse_header};
+
+use self::lane::Lane;
+use self::pace::Orders;
+use self::queue::Queue;
+
+/// A spooled window's file name has room for this many.
+const MAX_COLLECTORS: usize = 8;
+
+pub struct SpoolSettings {
+    pub folder: SpoolFolder,
+    pub max_bytes: u64,
+}
+
+pub struct Exporter {
+    queue: Arc<Queue>,
+    orders: watch::Sender<Orders>,
+    threads: Mutex<Vec<JoinHandle<()>>>,
+}
+
+impl Exporter {
+    /// Begins with the windows that the spool holds.
+    pub fn start(collectors: Vec<Collector>, spool: Option<&SpoolSettings>) -> Result<Self> {
+        ensure!(collectors.len() <= MAX_COLLECTORS, "at most {MAX_COLLECTORS} collectors can be given");
+        let queue = Arc::new(Queue::open(&collectors, spool)?);
+        let exporter = Self { queue, orders: watch::Sender::default(), threads: Mutex::default() };
+        for (index, collector) in collectors.into_iter().enumerate() {
+            let lane = Lane::new(index, collector, exporter.queue.clone(), exporter.orders.subscribe());
+            lock(&exporter.threads).push(lane.spawn()?);
+        }
+        Ok(exporter)
+    }
+
+    /// Returns once the window is on disk, or else queued in memory. One without samples is left out.
+    pub fn submit(&self, window: &Arc<Profile>) {
+        let mut bytes = Vec::new();
+        if !window.samples.is_empty() && Format::Pprof.write(window, &mut bytes).is_ok() {
+            self.queue.add(bytes.into());
+            self.orders.send_modify(|_| ());
+        }
+    }
+
+    /// In the order in which the collectors were given.
+    pub fn counts(&self) -> Vec<CollectorCounts> {
+        self.queue.counts()
+    }
+
+    /// Sends what is queued at once, for at most `limit`, and warns of all that did not arrive.
+    pub fn finish(&self, limit: Duration) {
+        self.stop(limit);
+        self.queue.close();
+        self.counts().iter().filter_map(CollectorCounts::shortfall).for_each(|line| log::warn!("{line}"));
+    }
+
+    fn stop(&self, limit: Duration) {
+        self.orders.send_replace(Orders { deadline: Some(Instant::now() + limit) });
+        let threads = std::mem::take(&mut *lock(&self.threads));
+        threads.into_iter().for_each(worker::join);
+    }
+}
+
+impl Drop for Exporter {
+    fn drop(&mut self) {
+        self.stop(Duration::ZERO);
+    }
+}

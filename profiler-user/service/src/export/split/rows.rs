@@ -1,0 +1,106 @@
+//! Makes a window's rows acceptable to every server, and copies a range of them.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
+use profiler_profiles::{Function, Label, LabelValue, Line, Location, Metadata, Profile, Sample};
+
+/// Of a longer text Pyroscope would keep only the end.
+const MAX_TEXT_BYTES: usize = 65_535;
+const UNKNOWN: &str = "[unknown]";
+
+pub fn shorten(text: &mut String, max_bytes: usize) {
+    text.truncate(text.floor_char_boundary(max_bytes));
+}
+
+pub fn text_of(label: &Label) -> Cow<'_, str> {
+    match &label.value {
+        LabelValue::Text(text) => text.into(),
+        LabelValue::Number { value, .. } => value.to_string().into(),
+    }
+}
+
+pub fn cut_root(stack: &mut Vec<u32>, kept: usize, truncated: u32) {
+    stack.truncate(kept);
+    stack.push(truncated);
+}
+
+/// Fills in what a server would drop without a word. Returns the location of `[truncated]`.
+pub fn mend(window: &mut Profile, max_depth: usize) -> u32 {
+    let [truncated, unknown] = ["[truncated]", UNKNOWN].map(|name| {
+        let lines = vec![Line { function: window.functions.len() as u32, line: 0 }];
+        window.functions.push(Function::named(name));
+        window.locations.push(Location { mapping: None, address: 0, lines });
+        window.locations.len() as u32 - 1
+    });
+    let unknown_lines = window.locations[unknown as usize].lines.clone();
+    for location in window.locations.iter_mut().filter(|it| it.lines.is_empty() && it.address == 0) {
+        location.lines.clone_from(&unknown_lines);
+    }
+    for Function { name, system_name, file } in &mut window.functions {
+        if name.is_empty() {
+            *name = UNKNOWN.into();
+        }
+        [name, system_name, file].into_iter().for_each(|text| shorten(text, MAX_TEXT_BYTES));
+    }
+    window.mappings.iter_mut().for_each(|mapping| shorten(&mut mapping.path, MAX_TEXT_BYTES));
+    for Sample { stack, .. } in &mut window.samples {
+        if stack.is_empty() {
+            stack.push(unknown);
+        } else if stack.len() > max_depth {
+            cut_root(stack, max_depth - 1, truncated);
+        }
+    }
+    truncated
+}
+
+/// The rows of one table that are in use, in the order of their first use.
+#[derive(Default)]
+struct Used(IndexSet<u32, RandomState>);
+
+impl Used {
+    fn index(&mut self, old: u32) -> u32 {
+        self.0.insert_full(old).0 as u32
+    }
+
+    fn copy<T: Clone>(self, table: &[T]) -> Vec<T> {
+        self.0.into_iter().map(|old| table[old as usize].clone()).collect()
+    }
+}
+
+/// Takes time in proportion to the rows, not to the window.
+pub fn extract(window: &Profile, rows: Range<usize>) -> Profile {
+    let [mut label_sets, mut locations, mut mappings, mut functions] = <[Used; 4]>::default();
+    let samples = window.samples[rows].iter().map(|sample| Sample {
+        stack: sample.stack.iter().map(|&location| locations.index(location)).collect(),
+        label_set: label_sets.index(sample.label_set),
+        values: sample.values.clone(),
+    });
+    let samples = samples.collect();
+    let mut locations = locations.copy(&window.locations);
+    for location in &mut locations {
+        location.mapping = location.mapping.map(|mapping| mappings.index(mapping));
+        location.lines.iter_mut().for_each(|line| line.function = functions.index(line.function));
+    }
+    let Metadata { sample_types, period_type, period, start_ns, duration_ns, .. } = &window.metadata;
+    let mut piece = Profile {
+        metadata: Metadata {
+            sample_types: sample_types.clone(),
+            period_type: period_type.clone(),
+            period: *period,
+            start_ns: *start_ns,
+            // Parca takes a profile without a duration for another kind.
+            duration_ns: (*duration_ns).max(1),
+            comments: Vec::new(),
+        },
+        mappings: mappings.copy(&window.mappings),
+        functions: functions.copy(&window.functions),
+        label_sets: label_sets.copy(&window.label_sets),
+        locations,
+        samples,
+    };
+    piece.compact();
+    piece
+}

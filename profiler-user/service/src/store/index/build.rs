@@ -1,0 +1,258 @@
+//! Turns windows into segments.
+
+use std::mem::take;
+
+use anyhow::{Result, ensure};
+use profiler_profiles::formats::html::{CallTree, LabelTable, Measure, counts_samples, shown_notes};
+use profiler_profiles::{Profile, Sample, printable};
+
+use super::{Head, Key, MAGIC, MAX_SECTION_BYTES, PREFIX_BYTES, Packed, SECTIONS, Segment, Summary, put};
+use crate::store::budget::QueryBudget;
+use crate::store::cache::Blob;
+
+/// A segment ends when it passes one of these, which bounds the memory for building it and for reading it.
+/// A budget lowers each, so that a segment takes a part of it.
+const FULL_ROWS: usize = 400_000;
+const FULL_NODES: usize = 400_000;
+const FULL_LABEL_SETS: usize = 20_000;
+const FULL_TEXT_BYTES: usize = 8 << 20;
+const MAX_SUMMED_NODES: usize = 1_200_000;
+/// What building takes for a node, with its share of rows and names.
+const NODE_BYTES: usize = 128;
+
+#[derive(Default)]
+pub struct Builder {
+    finished: Vec<Packed>,
+    open: Open,
+    budget: QueryBudget,
+}
+
+#[derive(Default)]
+struct Open {
+    head: Head,
+    tree: CallTree,
+    labels: LabelTable,
+    groups: Vec<u8>,
+    /// Node and value, and where each group's end.
+    rows: Vec<(u32, i64)>,
+    group_ends: Vec<usize>,
+    /// By node: what is in no row.
+    summed: Vec<i64>,
+}
+
+/// One segment with the stacks and sums of all, and no rows.
+pub fn sum_up(segments: &[Packed], key: Key, budget: &QueryBudget) -> Result<Vec<Packed>> {
+    let (mut open, max_nodes) = (Open::default(), budget.part(3 * NODE_BYTES, MAX_SUMMED_NODES));
+    let _memory = budget.reserve(max_nodes * NODE_BYTES)?;
+    for packed in segments {
+        let segment = Segment::without_windows(packed, budget)?;
+        segment.with_symbols(|symbols| open.add_sums(&segment, symbols, max_nodes))?;
+        ensure!(open.tree.text_bytes() <= budget.part(32, MAX_SECTION_BYTES), "too many names to sum");
+    }
+    open.head.windows.push(Summary { key, ..Summary::default() });
+    open.pack(budget)
+}
+
+fn full_nodes(budget: &QueryBudget) -> usize {
+    budget.part(4 * NODE_BYTES, FULL_NODES)
+}
+
+impl Builder {
+    pub fn within(budget: QueryBudget) -> Self {
+        Self { budget, ..Self::default() }
+    }
+
+    /// What a builder takes beside the window in hand.
+    pub fn working_bytes(budget: &QueryBudget) -> usize {
+        full_nodes(budget) * NODE_BYTES
+    }
+
+    pub fn add(&mut self, key: Key, window: &Profile) -> Result<()> {
+        let measure = Measure::of(&window.metadata);
+        let (mut summary, mut rest) = (summary_of(key, window), &window.samples[..]);
+        loop {
+            if self.is_full() || self.open.head.measure.as_ref().is_some_and(|ours| *ours != measure) {
+                self.end_segment()?;
+            }
+            self.open.head.measure = Some(measure.clone());
+            rest = self.open.add(summary, window, rest, full_nodes(&self.budget));
+            if rest.is_empty() {
+                return Ok(());
+            }
+            summary = Summary { key, is_continued: true, ..Summary::default() };
+        }
+    }
+
+    pub fn add_damaged(&mut self, key: Key, why: String) {
+        self.open.head.windows.push(Summary { key, damage: Some(why), ..Summary::default() });
+    }
+
+    /// Returns the segments so far, and starts afresh.
+    pub fn finish(&mut self) -> Result<Vec<Packed>> {
+        self.end_segment().map(|()| take(&mut self.finished))
+    }
+
+    fn is_full(&self) -> bool {
+        let Self { open, budget, .. } = self;
+        open.rows.len() > budget.part(512, FULL_ROWS)
+            || open.tree.nodes.len() > full_nodes(budget)
+            || open.tree.text_bytes() > budget.part(48, FULL_TEXT_BYTES)
+            || open.labels.sets.len() > budget.part(16 << 10, FULL_LABEL_SETS)
+            || open.group_ends.len() > budget.part(1024, FULL_ROWS)
+    }
+
+    fn end_segment(&mut self) -> Result<()> {
+        self.finished.extend(take(&mut self.open).pack(&self.budget)?);
+        Ok(())
+    }
+}
+
+fn summary_of(key: Key, window: &Profile) -> Summary {
+    let metadata = &window.metadata;
+    let noted = |key| metadata.noted_count(key).unwrap_or(0);
+    let throttled = metadata.cgroup_loads().filter(|load| load.throttled_ns > 0);
+    Summary {
+        key,
+        start_ns: metadata.start_ns,
+        duration_ns: metadata.duration_ns,
+        host: printable(metadata.notes("host").next().unwrap_or_default()).into(),
+        period: metadata.period,
+        lost: noted("lost"),
+        late_ticks: noted("late_ticks"),
+        stalled_ns: noted("stalled_ns"),
+        throttled: throttled.map(|load| (printable(&load.path).into(), load.throttled_ns)).collect(),
+        ..Summary::default()
+    }
+}
+
+impl Open {
+    /// Adds some of a window's samples, and returns those for which the tree had no room.
+    fn add<'a>(
+        &mut self,
+        summary: Summary,
+        window: &Profile,
+        samples: &'a [Sample],
+        max_nodes: usize,
+    ) -> &'a [Sample] {
+        let (metadata, sets) = (&window.metadata, self.labels.add(window, None));
+        let counts = counts_samples(metadata);
+        let leaves = self.tree.add_up_to(max_nodes, window, samples);
+        let (samples, rest) = samples.split_at(leaves.len());
+        let samples = samples.iter().zip(leaves).map(|(sample, node)| {
+            let [count, value] = [sample.values.first().filter(|_| counts), sample.values.last()];
+            (sets[sample.label_set as usize], node, *count.unwrap_or(&0), *value.unwrap_or(&0))
+        });
+        let mut samples: Vec<_> = samples.collect();
+        samples.sort_unstable();
+        let earlier_groups = self.group_ends.len();
+        for group in samples.chunk_by(|a, b| a.0 == b.0) {
+            let earlier_rows = self.rows.len();
+            let value = |samples: &[(u32, u32, i64, i64)]| sum(samples.iter().map(|sample| sample.3));
+            self.rows.extend(group.chunk_by(|a, b| a.1 == b.1).map(|same| (same[0].1, value(same))));
+            self.group_ends.push(self.rows.len());
+            let (count, rows) = (sum(group.iter().map(|sample| sample.2)), self.rows.len() - earlier_rows);
+            for number in [group[0].0.into(), count, value(group), rows as i64] {
+                put(&mut self.groups, number);
+            }
+        }
+        self.head.notes = shown_notes(metadata);
+        self.head.windows.push(Summary { groups: self.group_ends.len() - earlier_groups, ..summary });
+        rest
+    }
+
+    fn add_sums(&mut self, segment: &Segment, symbols: &[(&str, &str)], max_nodes: usize) -> Result<()> {
+        let stacks = segment.stacks(symbols.len())?;
+        ensure!(self.tree.nodes.len() + stacks.parent.len() <= max_nodes, "too many stacks to sum");
+        let own = segment.sums(&stacks, |_| true)?;
+        let mut totals = own.clone();
+        for node in (1..own.len()).rev() {
+            totals[stacks.parent[node] as usize] =
+                totals[stacks.parent[node] as usize].wrapping_add(totals[node]);
+        }
+        let ours = symbols.iter().map(|&(key, file)| {
+            let symbol = self.tree.symbol(key, file);
+            (symbol, self.tree.is_in_file(symbol, file))
+        });
+        let (ours, mut places): (Vec<_>, _) = (ours.collect(), vec![0; own.len()]);
+        for node in 1..own.len() {
+            let (symbol, has_lines) = ours[stacks.symbol[node] as usize];
+            let line = if has_lines { stacks.line[node] } else { 0 };
+            places[node] = self.tree.child(places[stacks.parent[node] as usize], symbol, line);
+            self.tree.vote(places[node], line, totals[node].saturating_abs());
+        }
+        self.summed.resize(self.tree.nodes.len(), 0);
+        for (place, own) in places.into_iter().zip(own) {
+            self.summed[place as usize] = self.summed[place as usize].wrapping_add(own);
+        }
+        Ok(())
+    }
+
+    fn pack(self, budget: &QueryBudget) -> Result<Vec<Packed>> {
+        Packed::find_all(Blob::new(self.encode()?, budget)?, budget)
+    }
+
+    fn encode(mut self) -> Result<Vec<u8>> {
+        let (nodes, places) = preorder(&self.tree);
+        let (mut rows, mut start, mut own) = (Vec::new(), 0, vec![0i64; places.len()]);
+        self.summed.iter().zip(&places).for_each(|(&value, &place)| own[place as usize] = value);
+        for end in self.group_ends {
+            let (group, mut previous) = (&mut self.rows[start..end], 0);
+            group.iter_mut().for_each(|row| row.0 = places[row.0 as usize]);
+            group.sort_unstable();
+            for &mut (node, value) in group {
+                put(&mut rows, (node - previous).into());
+                put(&mut rows, value);
+                own[node as usize] = own[node as usize].wrapping_add(value);
+                previous = node;
+            }
+            start = end;
+        }
+        let mut sums = Vec::new();
+        own.into_iter().for_each(|value| put(&mut sums, value));
+        let symbols: String =
+            self.tree.symbols.iter().flat_map(|(key, file)| [key, "\t", file, "\n"]).collect();
+        self.head.pairs = self.labels.pairs.into_iter().collect();
+        self.head.sets = self.labels.sets.into_iter().collect();
+
+        let sections: [_; SECTIONS] =
+            [serde_json::to_vec(&self.head)?, self.groups, symbols.into(), nodes, rows, sums];
+        let mut out = MAGIC.to_vec();
+        out.resize(PREFIX_BYTES, 0);
+        for (section, place) in sections.iter().zip((MAGIC.len() + 4..).step_by(4)) {
+            ensure!(section.len() <= MAX_SECTION_BYTES, "a profile is too large for the page");
+            let packed = zstd::bulk::compress(section, 1)?;
+            out[place..place + 4].copy_from_slice(&(packed.len() as u32).to_le_bytes());
+            out.extend(packed);
+        }
+        let (checksum, rest) = out[MAGIC.len()..].split_at_mut(4);
+        checksum.copy_from_slice(&crc32fast::hash(rest).to_le_bytes());
+        Ok(out)
+    }
+}
+
+fn sum(values: impl Iterator<Item = i64>) -> i64 {
+    values.fold(0, i64::saturating_add)
+}
+
+/// Returns the section, and each node's place in it.
+fn preorder(tree: &CallTree) -> (Vec<u8>, Vec<u32>) {
+    let nodes = &tree.nodes;
+    let mut sizes = vec![1; nodes.len()];
+    (1..nodes.len()).rev().for_each(|node| sizes[nodes[node].parent as usize] += sizes[node]);
+    let (mut places, mut next_free) = (vec![0; nodes.len()], vec![1; nodes.len()]);
+    let (mut depths, mut order) = (vec![0u32; nodes.len()], vec![0u32; nodes.len()]);
+    for node in 1..nodes.len() {
+        let parent = nodes[node].parent as usize;
+        (places[node], depths[node]) = (next_free[parent], depths[parent] + 1);
+        next_free[parent] += sizes[node];
+        next_free[node] = places[node] + 1;
+        order[places[node] as usize] = node as u32;
+    }
+    let mut section = Vec::new();
+    for node in order.into_iter().skip(1).map(|node| node as usize) {
+        for number in [depths[node], nodes[node].symbol, nodes[node].line] {
+            put(&mut section, number.into());
+        }
+    }
+    (section, places)
+}

@@ -1,0 +1,99 @@
+//! A function's time in each window.
+
+use anyhow::Result;
+use profiler_profiles::formats::html::Symbol;
+use serde::Serialize;
+
+use super::grid::{COLUMNS, Grid};
+use crate::store::archive::{Archive, Coverage, Part, Selection};
+use crate::store::index::Summary;
+
+/// With its host's name.
+const POINT_BYTES: usize = size_of::<Point>() + 48;
+
+#[derive(Debug, PartialEq)]
+pub struct Point {
+    pub start_ns: i64,
+    pub duration_ns: i64,
+    pub host: String,
+    pub own: i64,
+    pub total: i64,
+}
+
+#[derive(Serialize)]
+pub struct Chart {
+    pub own: i64,
+    pub total: i64,
+    /// Per second, for each column.
+    pub own_rates: Vec<f32>,
+    pub total_rates: Vec<f32>,
+}
+
+impl Archive {
+    /// Oldest first. A sample counts once, however many of its frames match.
+    pub fn history(
+        &self,
+        selection: &Selection,
+        matches: impl Fn(Symbol) -> bool,
+    ) -> Result<(Vec<Point>, Coverage)> {
+        let (mut points, mut memory) = (Vec::<Point>::new(), self.budget.reserve_nothing());
+        let coverage = self.walk(selection, |part| {
+            memory.resize((points.len() + part.windows.len()) * POINT_BYTES)?;
+            values(part, &matches, |window, [own, total]| {
+                if let Some(last) = points.last_mut().filter(|_| window.is_continued) {
+                    (last.own, last.total) = (last.own.wrapping_add(own), last.total.wrapping_add(total));
+                    return;
+                }
+                let Summary { start_ns, duration_ns, .. } = *window;
+                points.push(Point { start_ns, duration_ns, host: window.host.clone(), own, total });
+            })
+        })?;
+        points.sort_by_key(|point| point.start_ns);
+        Ok((points, coverage))
+    }
+
+    /// The same, in the timeline's columns.
+    pub fn chart(&self, selection: &Selection, matches: impl Fn(Symbol) -> bool) -> Result<Chart> {
+        let grid = Grid::new(self, selection)?;
+        let mut chart =
+            Chart { own: 0, total: 0, own_rates: vec![0.0; COLUMNS], total_rates: vec![0.0; COLUMNS] };
+        self.walk(selection, |part| {
+            values(part, &matches, |window, [own, total]| {
+                (chart.own, chart.total) = (chart.own.saturating_add(own), chart.total.saturating_add(total));
+                grid.spread(part.source.0, &window.key, own, &mut chart.own_rates);
+                grid.spread(part.source.0, &window.key, total, &mut chart.total_rates);
+            })
+        })?;
+        Ok(chart)
+    }
+}
+
+/// Calls `each` with every window that the part takes, and its self and total value.
+fn values(
+    part: &Part,
+    matches: impl Fn(Symbol) -> bool,
+    mut each: impl FnMut(&Summary, [i64; 2]),
+) -> Result<()> {
+    let segment = part.segment;
+    let is_match: Vec<_> = segment
+        .with_symbols(|symbols| Ok(symbols.iter().map(|(key, _)| matches(Symbol::of_key(key))).collect()))?;
+    let mut sums = vec![[0i64; 2]; part.windows.len()];
+    if is_match.contains(&true) {
+        let stacks = segment.stacks(is_match.len())?;
+        // Whether each node is a match, and whether it is in one.
+        let mut nodes: Vec<_> = stacks.symbol.iter().map(|&symbol| [is_match[symbol as usize]; 2]).collect();
+        (1..nodes.len()).for_each(|node| nodes[node][1] |= nodes[stacks.parent[node] as usize][1]);
+        segment.rows(
+            &stacks,
+            |group| part.takes(group),
+            |window, node, value| {
+                for (sum, counts) in sums[window].iter_mut().zip(nodes[node]) {
+                    *sum = sum.wrapping_add(value * i64::from(counts));
+                }
+            },
+        )?;
+    }
+    let windows = segment.head.windows.iter().zip(sums).zip(&part.windows);
+    windows.filter(|(_, is_taken)| **is_taken).for_each(|((window, sums), _)| each(window, sums));
+    Ok(())
+}

@@ -1,0 +1,180 @@
+//! CPU use over time, and what makes it look lower than it was.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use foldhash::HashMap;
+use profiler_profiles::formats::html::SOURCE_LABEL;
+use profiler_support::clock::MILLISECOND_NS;
+use serde::Serialize;
+
+use super::graph::Trouble;
+use super::grid::{COLUMNS, Grid};
+use super::leaves::BY_FUNCTION;
+use crate::store::archive::{Archive, Coverage, Part, Selection};
+use crate::store::index::{Key, Summary};
+
+pub(super) const SHOWN_SERIES: usize = 8;
+/// Past this many, the lighter half joins the rest.
+const MAX_SERIES: usize = 4096;
+/// Its rates, its names and its place in a map.
+const SERIES_BYTES: usize = COLUMNS * size_of::<f32>() + 512;
+const MAX_KEYS: usize = 200;
+/// Without a choice, samples are stacked by the first of these that they have.
+const USUAL_KEYS: [&str; 3] = ["container_name", "container_id", "comm"];
+
+#[derive(Serialize)]
+pub struct Timeline {
+    #[serde(flatten)]
+    pub coverage: Coverage,
+    pub series: Vec<Series>,
+    pub rest: Series,
+    /// Time that the sampler missed, to stalls and lost samples.
+    pub missed: Vec<f32>,
+    /// Whether each column has a window.
+    pub covered: Vec<bool>,
+    pub marks: Vec<Mark>,
+    pub edges_ms: Vec<i64>,
+    pub keys: BTreeSet<String>,
+}
+
+#[derive(Serialize)]
+pub struct Series {
+    pub key: String,
+    pub value: String,
+    pub total: i64,
+    /// Per second, for each column.
+    pub rates: Vec<f32>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Mark {
+    pub from_ms: i64,
+    pub to_ms: i64,
+    #[serde(flatten)]
+    pub trouble: Trouble,
+    /// One that was throttled most.
+    pub cgroup: String,
+}
+
+impl Series {
+    pub(super) fn new(key: &str, value: &str) -> Self {
+        Self { key: key.into(), value: value.into(), total: 0, rates: vec![0.0; COLUMNS] }
+    }
+
+    pub(super) fn add(&mut self, grid: &Grid, source: usize, window: &Key, value: i64) {
+        self.total = self.total.saturating_add(value);
+        grid.spread(source, window, value, &mut self.rates);
+    }
+
+    /// Takes in all but the `count` heaviest, and returns those.
+    fn absorb(&mut self, mut series: Vec<Self>, count: usize) -> Vec<Self> {
+        series.sort_by(|a, b| b.total.cmp(&a.total).then_with(|| a.value.cmp(&b.value)));
+        for light in series.split_off(count.min(series.len())) {
+            self.total = self.total.saturating_add(light.total);
+            self.rates.iter_mut().zip(light.rates).for_each(|(sum, rate)| *sum += rate);
+        }
+        series
+    }
+}
+
+impl Archive {
+    pub fn timeline(&self, selection: &Selection, stack_by: Option<&str>) -> Result<Timeline> {
+        let grid = Grid::new(self, selection)?;
+        let wanted = stack_by.as_ref().map_or(&USUAL_KEYS[..], std::slice::from_ref);
+        let (mut series, mut rest) = (HashMap::<String, Series>::default(), Series::new("", ""));
+        let (mut missed, mut marks, mut keys) =
+            (vec![0.0; COLUMNS], BTreeMap::<_, Mark>::new(), BTreeSet::new());
+        let max_series = self.budget.part(4 * SERIES_BYTES, MAX_SERIES);
+        let mut memory = self.budget.reserve_nothing();
+        let coverage = self.walk(selection, |part| {
+            let (head, source) = (&part.segment.head, part.source.0);
+            memory.resize(max_series.min(series.len() + head.sets.len()) * SERIES_BYTES)?;
+            let mut names = vec![None; head.sets.len()];
+            for group in part.segment.groups()?.iter().filter(|group| part.takes(group)) {
+                let (name, key, value) = names[group.set].get_or_insert_with(|| {
+                    let found = wanted.iter().find_map(|&key| Some((key, part.label(group.set, key)?)));
+                    let (key, value) = found.unwrap_or((wanted[wanted.len() - 1], ""));
+                    (format!("{key}\t{value}"), key, value)
+                });
+                if !series.contains_key(name) && series.len() >= max_series {
+                    let heavy =
+                        rest.absorb(series.drain().map(|(_, series)| series).collect(), max_series / 2);
+                    series.extend(heavy.into_iter().map(|it| (format!("{}\t{}", it.key, it.value), it)));
+                }
+                let series = match series.get_mut(name) {
+                    Some(known) => known,
+                    None => series.entry(name.clone()).or_insert(Series::new(key, value)),
+                };
+                series.add(&grid, source, &head.windows[group.window].key, group.value);
+            }
+            for (window, trouble, cgroup) in part.troubles() {
+                let lost_ns = window.period.saturating_mul(trouble.lost as i64);
+                grid.spread(
+                    source,
+                    &window.key,
+                    lost_ns.saturating_add(trouble.stalled_ns as i64),
+                    &mut missed,
+                );
+                let [from_ms, to_ms] = [window.key.start_ns, window.key.end_ns].map(|ns| ns / MILLISECOND_NS);
+                let mark =
+                    marks.entry(grid.column_of(&window.key)).or_insert(Mark { from_ms, ..Mark::default() });
+                if trouble.throttled_ns > mark.trouble.throttled_ns {
+                    mark.cgroup = cgroup.into();
+                }
+                (mark.from_ms, mark.to_ms) = (mark.from_ms.min(from_ms), mark.to_ms.max(to_ms));
+                mark.trouble.add(trouble);
+            }
+            for key in
+                head.pairs.iter().map(|(key, _)| key.as_str()).chain(part.source.1.map(|_| SOURCE_LABEL))
+            {
+                if keys.len() < MAX_KEYS && !keys.contains(key) {
+                    keys.insert(key.to_owned());
+                }
+            }
+            Ok(())
+        })?;
+        let (series, rest) = match stack_by {
+            Some(BY_FUNCTION) => self.leaf_series(selection, &grid)?,
+            _ => (rest.absorb(series.into_values().collect(), SHOWN_SERIES), rest),
+        };
+        let covered = (0..COLUMNS).map(|column| grid.is_covered(column)).collect();
+        let edges_ms = grid.edges_ns.iter().map(|ns| ns / MILLISECOND_NS).collect();
+        Ok(Timeline {
+            coverage,
+            series,
+            rest,
+            missed,
+            covered,
+            marks: marks.into_values().collect(),
+            edges_ms,
+            keys,
+        })
+    }
+}
+
+impl Part<'_> {
+    /// The windows that had any, each with the cgroup that was throttled most. A cgroup whose samples are
+    /// all filtered out is left out.
+    pub(super) fn troubles(&self) -> impl Iterator<Item = (&Summary, Trouble, &str)> {
+        let mut is_shown = HashMap::<_, bool>::default();
+        for (set, &is_taken) in self.sets.iter().enumerate() {
+            *is_shown.entry(self.label(set, "cgroup")).or_default() |= is_taken;
+        }
+        let is_any_shown = self.sets.is_empty() || self.sets.contains(&true);
+        let windows =
+            self.segment.head.windows.iter().zip(&self.windows).filter(move |it| *it.1 && is_any_shown);
+        windows.filter_map(move |(window, _)| {
+            let throttled =
+                window.throttled.iter().filter(|(path, _)| is_shown.get(&Some(path)) != Some(&false));
+            let trouble = Trouble {
+                lost: window.lost,
+                late_ticks: window.late_ticks,
+                stalled_ns: window.stalled_ns,
+                throttled_ns: throttled.clone().map(|it| it.1).fold(0, u64::saturating_add),
+            };
+            let worst = throttled.max_by_key(|it| it.1).map_or("", |it| &it.0);
+            (trouble != Trouble::default()).then_some((window, trouble, worst))
+        })
+    }
+}

@@ -1,0 +1,180 @@
+//! Finds the index of a slot, or builds what is missing from it.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use profiler_support::clock::{self, SECOND_NS};
+use profiler_support::sync::lock;
+
+use super::budget::{QueryBudget, is_over_budget};
+use super::cache::Blob;
+use super::entry::{Entry, open_regular};
+use super::index::{Builder, Packed};
+use super::layout::{HOUR_NS, SLOT_NS, floor, hour_name, index_name};
+use super::privacy;
+use super::source::{Built, Origin, Source};
+
+const MAX_INDEX_BYTES: usize = 1 << 30;
+/// For a window to be named and written after its end.
+const LAG_NS: i64 = 30 * SECOND_NS as i64;
+
+/// How long a query may go on. The default is for ever.
+#[derive(Clone, Default)]
+pub struct Patience {
+    deadline: Option<Instant>,
+    has_ended: Arc<AtomicBool>,
+}
+
+impl Patience {
+    pub fn lasting(time: Duration) -> Self {
+        Self { deadline: Some(Instant::now() + time), ..Self::default() }
+    }
+
+    pub fn end(&self) {
+        self.has_ended.store(true, Ordering::Relaxed);
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.has_ended.load(Ordering::Relaxed) || self.deadline.is_some_and(|it| Instant::now() > it)
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        ensure!(!self.has_ended(), "that takes too long; choose a shorter range, or try again");
+        Ok(())
+    }
+}
+
+impl Source {
+    /// Segments that hold every one of a slot's `entries`. They may also hold windows that have gone.
+    pub(super) fn segments(
+        &self,
+        entries: &[Entry],
+        patience: &Patience,
+        budget: &QueryBudget,
+    ) -> Result<Vec<Packed>> {
+        let Some(last) = entries.last() else { return Ok(Vec::new()) };
+        let length = last.key.end_ns - last.key.start_ns;
+        let is_over = clock::unix_ns() - LAG_NS > last.slot.saturating_add(SLOT_NS).saturating_add(length);
+        // A repair may keep a window's size, so those that were damaged are tried each time.
+        let is_stale = |segments: &[Packed]| {
+            damaged(entries, segments).any(|entry| !patience.has_ended() && self.read(entry, budget).is_ok())
+        };
+        let saved =
+            || self.saved(last.slot, budget).filter(|it| missing(entries, it).is_empty() && !is_stale(it));
+        if let Some(segments) = saved() {
+            _ = self.built.try_lock().map(|mut built| built.remove(&last.slot));
+            return Ok(segments);
+        }
+        let mut all_built = lock(&self.built);
+        // Another query may have saved it while this one waited.
+        if let Some(segments) = saved() {
+            return Ok(segments);
+        }
+        let built = all_built.entry(last.slot).or_default();
+        if is_over && !built.is_whole || is_stale(&built.segments) {
+            *built = Built::default();
+        }
+        let wanted = missing(entries, &built.segments);
+        if !wanted.is_empty() {
+            let (segments, is_final) = self.build(&wanted, patience, budget)?;
+            if is_over && is_final && wanted.len() == entries.len() && self.save(last.slot, &segments) {
+                return Ok(segments);
+            }
+            built.is_whole = is_over;
+            built.segments.extend(segments);
+        }
+        Ok(built.segments.clone())
+    }
+
+    /// For the store's writer, which knows that the slot is over.
+    pub(super) fn index(&self, slot: i64, patience: &Patience, budget: &QueryBudget) -> Result<()> {
+        self.each_slot(&(slot..slot), budget, |entries| {
+            if entries[0].slot == slot
+                && !missing(entries, &self.saved(slot, budget).unwrap_or_default()).is_empty()
+                && let (segments, true) = self.build(&missing(entries, &[]), patience, budget)?
+            {
+                self.save(slot, &segments);
+            }
+            Ok(())
+        })?;
+        if floor(slot + SLOT_NS, HOUR_NS) > slot {
+            self.sum_hour(floor(slot, HOUR_NS), budget);
+        }
+        Ok(())
+    }
+
+    /// Also says whether anybody would get the same: a window that only we cannot read is not damaged.
+    fn build(
+        &self,
+        entries: &[&Entry],
+        patience: &Patience,
+        budget: &QueryBudget,
+    ) -> Result<(Vec<Packed>, bool)> {
+        let (mut builder, mut is_final) = (Builder::within(budget.clone()), true);
+        let _for_builder = budget.reserve(Builder::working_bytes(budget))?;
+        for entry in entries {
+            patience.check()?;
+            match self.read(entry, budget) {
+                Ok((window, _memory)) => builder.add(entry.key, &window)?,
+                Err(error) if is_over_budget(&error) => {
+                    return Err(error.context(format!("cannot read {}", entry.name())));
+                }
+                Err(error) => {
+                    let kind = error.downcast_ref::<io::Error>().map(io::Error::kind);
+                    is_final &= kind.is_none();
+                    if kind != Some(io::ErrorKind::NotFound) {
+                        builder.add_damaged(entry.key, format!("{error:#}"));
+                    }
+                }
+            }
+        }
+        Ok((builder.finish()?, is_final))
+    }
+
+    pub(super) fn indexed_store(&self) -> Option<&Path> {
+        match &self.origin {
+            Origin::Store(path) if self.reader.is_none() => Some(path),
+            _ => None,
+        }
+    }
+
+    pub(super) fn saved(&self, slot: i64, budget: &QueryBudget) -> Option<Vec<Packed>> {
+        self.saved_as(slot, &index_name(slot), budget)
+    }
+
+    /// One that was built with more memory than we have counts as missing, and is built again in smaller segments.
+    pub(super) fn saved_as(&self, slot: i64, name: &str, budget: &QueryBudget) -> Option<Vec<Packed>> {
+        let file = open_regular(&self.indexed_store()?.join(hour_name(slot)).join(name)).ok()?;
+        let length = file.metadata().ok().map(|it| it.len()).filter(|&it| it <= MAX_INDEX_BYTES as u64)?;
+        let segments = Packed::find_all(Blob::Saved { file, length }, budget).ok()?;
+        segments.iter().all(|it| it.working_bytes() <= budget.part(2, usize::MAX)).then_some(segments)
+    }
+
+    fn save(&self, slot: i64, segments: &[Packed]) -> bool {
+        self.save_as(slot, &index_name(slot), segments)
+    }
+
+    pub(super) fn save_as(&self, slot: i64, name: &str, segments: &[Packed]) -> bool {
+        let save = |path| {
+            let folder = privacy::folder_for_index(path, slot)?;
+            folder.write(name, |file| segments.iter().try_for_each(|segment| segment.copy_to(file)))
+        };
+        segments.iter().map(Packed::packed_bytes).sum::<usize>() <= MAX_INDEX_BYTES
+            && self.indexed_store().is_some_and(|path| save(path).is_ok())
+    }
+}
+
+fn damaged<'a>(entries: &'a [Entry], segments: &[Packed]) -> impl Iterator<Item = &'a Entry> {
+    let damaged = segments.iter().flat_map(|it| &*it.windows).filter(|window| window.damage.is_some());
+    damaged.filter_map(|window| entries.iter().find(|entry| entry.key == window.key))
+}
+
+fn missing<'a>(entries: &'a [Entry], segments: &[Packed]) -> Vec<&'a Entry> {
+    let known: BTreeSet<_> = segments.iter().flat_map(|it| &*it.windows).map(|window| window.key).collect();
+    entries.iter().filter(|entry| !known.contains(&entry.key)).collect()
+}
