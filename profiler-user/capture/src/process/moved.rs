@@ -2,6 +2,7 @@
 //! binary's other segments are then still mapped around it.
 
 use profiler_code::binary::{Layout, Segment};
+use profiler_common::address::ElfAddress;
 
 use super::Mapping;
 
@@ -28,33 +29,41 @@ pub fn moved_code_offset(
 ) -> Option<u64> {
     let own = || listing.iter().filter(|mapping| inode(mapping) == inode(neighbour));
     let is_in_place = |segment: &Segment, bias: u64| {
-        let at = segment.address.wrapping_add(bias);
+        let at = segment.address.0.wrapping_add(bias);
         let holder = listing.iter().find(|mapping| mapping.addresses.contains(&at));
         // Huge pages may take in the data next to the code.
         holder.is_some_and(|holder| {
             holder.addresses.contains(&address)
-                || inode(holder) == inode(neighbour) && holder.offset_of(at) == segment.offset
+                || inode(holder) == inode(neighbour) && holder.offset_of(at) == segment.offset.0
         })
     };
     let data = || layout.segments.iter().filter(|segment| !segment.executable && segment.size > 0);
     let last = data().next_back()?;
     let mut biases = own().filter_map(|mapping| {
-        let at = mapping.addresses.start.checked_add(last.offset.checked_sub(mapping.offset)?)?;
-        mapping.addresses.contains(&at).then_some(at.wrapping_sub(last.address))
+        let at = mapping.addresses.start.checked_add(last.offset.0.checked_sub(mapping.offset)?)?;
+        mapping.addresses.contains(&at).then_some(at.wrapping_sub(last.address.0))
     });
     biases.find_map(|bias| {
-        let code = layout.code().find_map(|segment| segment.from(address.wrapping_sub(bias)))?;
-        data().all(|segment| is_in_place(segment, bias)).then_some(code.offset)
+        let code =
+            layout.code().find_map(|segment| segment.starting_at(ElfAddress(address.wrapping_sub(bias))))?;
+        data().all(|segment| is_in_place(segment, bias)).then_some(code.offset.0)
     })
 }
 
 #[cfg(test)]
 mod tests {
+    use profiler_common::address::FileOffset;
+
     use super::*;
     use crate::process::Source;
 
     fn offset_in(listing: &[(u64, u64, u64)]) -> Option<u64> {
-        let segment = |address, offset, executable| Segment { address, offset, size: 0x800, executable };
+        let segment = |address, offset, executable| Segment {
+            address: ElfAddress(address),
+            offset: FileOffset(offset),
+            size: 0x800,
+            executable,
+        };
         let segments =
             vec![segment(0, 0, false), segment(0x1000, 0x1000, true), segment(0x3100, 0x2100, false)];
         let mapping = |&(start, offset, inode): &(u64, u64, u64)| Mapping {

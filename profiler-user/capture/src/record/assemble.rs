@@ -5,6 +5,7 @@ use indexmap::IndexSet;
 use profiler_code::binary::file_name;
 use profiler_code::runtimes;
 use profiler_code::symbols::{Naming, SourceFrame, placeholder};
+use profiler_common::address::FileOffset;
 use profiler_common::unwind::{Site, Stop};
 use profiler_profiles::timeline::Timeline;
 use profiler_profiles::{
@@ -162,18 +163,19 @@ impl Tables {
     fn native(&mut self, lexicon: &Lexicon, site: Site, mut mapping: Mapping) -> Location {
         let mut address = site.binary().map_or(0, |(_, offset)| offset);
         if let Some(origin) = lexicon.origin_of(site)
-            && let Some(segment) = origin.code.iter().find(|segment| segment.offsets().contains(&address))
+            && let Some(segment) =
+                origin.code.iter().find(|segment| segment.offsets().contains(&FileOffset(address)))
         {
-            address = segment.address_of(address);
-            let into_page = segment.address % PAGE_BYTES;
+            address = segment.address_of(FileOffset(address)).0;
+            let into_page = segment.address.0 % PAGE_BYTES;
             mapping.build_id.clone_from(&origin.build_id);
-            (mapping.start, mapping.limit) = (segment.address - into_page, segment.addresses().end);
-            mapping.file_offset = segment.offset.saturating_sub(into_page);
+            (mapping.start, mapping.limit) = (segment.address.0 - into_page, segment.addresses().end.0);
+            mapping.file_offset = segment.offset.0.saturating_sub(into_page);
         }
         let lines = match lexicon.name_of(site) {
             Some(Naming::Named(frames)) => frames.iter().map(|frame| self.source_line(frame)).collect(),
             other => {
-                let start = if let Some(Naming::Unnamed(start)) = other { *start } else { address };
+                let start = if let Some(Naming::Unnamed(start)) = other { start.0 } else { address };
                 vec![self.line(Function::named(placeholder(file_name(&mapping.path), start)), 0)]
             }
         };

@@ -8,6 +8,7 @@ use foldhash::{HashMap, HashSet};
 use profiler_code::binary::{Binary, Identity, broker, copies, hex};
 use profiler_code::runtimes::Interpreter;
 use profiler_code::unwind::Tables;
+use profiler_common::address::FileOffset;
 use profiler_common::unwind::{PAGE_BYTES, PageSpan, Row, Rule, Site, find_rule};
 use profiler_support::clock::{self, SECOND_NS};
 use profiler_support::sync::lock;
@@ -206,15 +207,16 @@ impl Catalog {
     fn page(&mut self, page: Site) -> Option<&[Row]> {
         if !self.pages.contains_key(&page) {
             let (number, offset) = page.binary()?;
-            let rows = match self.open.get(&number)?.tables.as_ref().map(|tables| tables.page(offset)) {
-                Some(Some(rows)) => rows,
-                Some(None) if self.is_damaged(number) => {
-                    // Another copy of it may still be running, and is opened at its next tick.
-                    self.evict(number);
-                    return None;
-                }
-                _ => vec![Row::new(0, Rule::NONE)],
-            };
+            let rows =
+                match self.open.get(&number)?.tables.as_ref().map(|tables| tables.page(FileOffset(offset))) {
+                    Some(Some(rows)) => rows,
+                    Some(None) if self.is_damaged(number) => {
+                        // Another copy of it may still be running, and is opened at its next tick.
+                        self.evict(number);
+                        return None;
+                    }
+                    _ => vec![Row::new(0, Rule::NONE)],
+                };
             if self.cached_rows > MAX_CACHED_ROWS {
                 (self.pages, self.cached_rows) = Default::default();
             }
@@ -258,8 +260,10 @@ impl Catalog {
         let first = offset - offset % (NEIGHBOURS * PAGE_BYTES);
         for offset in (0..NEIGHBOURS).map(|index| first + index * PAGE_BYTES) {
             let page = Site::in_binary(number, offset);
-            if !self.kernel.has_page(page) && tables.binary.layout.code_at_offset(offset).is_some() {
-                self.kernel.load_page(page, &tables.page(offset)?);
+            if !self.kernel.has_page(page)
+                && tables.binary.layout.code_at_offset(FileOffset(offset)).is_some()
+            {
+                self.kernel.load_page(page, &tables.page(FileOffset(offset))?);
             }
         }
         Some(())

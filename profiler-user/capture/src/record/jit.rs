@@ -7,6 +7,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use profiler_code::binary::broker;
 use profiler_code::symbols::{JitName, JitOwner, JitSymbols};
+use profiler_common::address::Address;
 use profiler_common::record::Header;
 use profiler_common::unwind::Stop;
 use profiler_support::clock::{self, SECOND_NS};
@@ -220,14 +221,14 @@ impl Draft {
     fn is_settled(&self, symbols: &JitSymbols, time_ns: u64) -> bool {
         let is_listed = |frame: &Frame| match *frame {
             Frame::Placed(_) => true,
-            Frame::Generated(address) => symbols.name(address, time_ns) != JitName::Unlisted,
+            Frame::Generated(address) => symbols.name(Address(address), time_ns) != JitName::Unlisted,
         };
         symbols.was_read_after(time_ns) && symbols.is_current(time_ns) && self.frames.iter().all(is_listed)
     }
 
     fn count(&self, symbols: Option<&JitSymbols>, moment: Moment, tally: &mut Tally) {
         let symbols = symbols.filter(|symbols| symbols.was_read_after(moment.time_ns));
-        let name = |address| match symbols?.name(address, moment.time_ns) {
+        let name = |address| match symbols?.name(Address(address), moment.time_ns) {
             JitName::Known(name) => Some(name.into()),
             JitName::InDoubt | JitName::Unlisted => None,
         };

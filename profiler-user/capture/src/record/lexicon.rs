@@ -106,7 +106,7 @@ mod tests {
             sites
         };
         assert_eq!((ask(vec![old, busy], 1), ask(vec![busy], UNUSED_NS)), (vec![old, busy], vec![]));
-        lexicon.add_names([old, busy].into_iter().map(|site| (site, Naming::Unnamed(0))));
+        lexicon.add_names([old, busy].into_iter().map(|site| (site, Naming::Unnamed(Default::default()))));
         lexicon.forget_unused(UNUSED_NS + 2);
         let is_known = |site| (lexicon.name_of(site).is_some(), lexicon.origin_of(site).is_some());
         assert_eq!((is_known(old), is_known(busy)), ((false, false), (true, true)));

@@ -5,6 +5,7 @@ use std::cell::Cell;
 
 use profiler_code::binary::{self, Binary, Stamp};
 use profiler_code::unwind::{AddressSpace, StackCopy};
+use profiler_common::address::FileOffset;
 use profiler_common::record::{Header, Region, VDSO_KEY};
 use profiler_common::runtime::Host;
 use profiler_common::unwind::{Binding, Rule, Site, Stop};
@@ -241,7 +242,7 @@ impl AddressSpace for Locator<'_> {
 }
 
 fn holds_code(binary: &Binary, offset: u64) -> bool {
-    binary.layout.code_at_offset(offset).is_some() && binary.file.stamp().size <= Site::MAX_OFFSET
+    binary.layout.code_at_offset(FileOffset(offset)).is_some() && binary.file.stamp().size <= Site::MAX_OFFSET
 }
 
 fn lines_up(mapping: &Mapping, region: &Region) -> bool {

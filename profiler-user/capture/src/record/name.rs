@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use foldhash::{HashMap, HashSet};
 use profiler_code::binary::{DebugFinder, copies, hex};
 use profiler_code::unwind::Tables;
+use profiler_common::address::FileOffset;
 use profiler_common::unwind::Site;
 use profiler_support::sync::lock;
 use profiler_support::worker;
@@ -93,7 +94,7 @@ impl Namer {
 
     fn name(&mut self, binary: u32, tables: Arc<Tables>, sites: &[Site]) {
         let address = |site: &Site| {
-            let (_, offset) = site.binary()?;
+            let offset = FileOffset(site.binary()?.1);
             Some((*site, tables.binary.layout.code_at_offset(offset)?.address_of(offset)))
         };
         let (sites, addresses): (Vec<_>, Vec<_>) = sites.iter().filter_map(address).unzip();

@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use profiler_code::binary::DebugFinder;
 use profiler_code::symbols::{Naming, NativeSymbols, Need, SHARE_OF_LIMIT};
 use profiler_code::unwind::Tables;
+use profiler_common::address::ElfAddress;
 use profiler_support::memory::release_freed_memory;
 
 use super::budget::{Budget, Sacrifice};
@@ -46,7 +47,7 @@ impl SymbolCache {
         &mut self,
         binary: u32,
         tables: &Arc<Tables>,
-        addresses: &[u64],
+        addresses: &[ElfAddress],
         finder: &DebugFinder,
     ) -> Vec<Naming> {
         // It is out of the cache meanwhile, so that others can be evicted for it.

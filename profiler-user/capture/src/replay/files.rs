@@ -14,6 +14,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use profiler_code::binary::{self, Binary, DebugFinder, Handle, MappedFile, VDSO_PATH, open_regular};
 use profiler_code::unwind::Tables;
+use profiler_common::address::FileOffset;
 use profiler_common::unwind::{PageSpan, Row, Rule, Site, find_rule};
 use profiler_profiles::formats::perf_data::{Facts, FileIdentity, Map};
 
@@ -91,7 +92,9 @@ impl<'a> Files<'a> {
             if self.cached_rows > MAX_CACHED_ROWS {
                 (self.pages, self.cached_rows) = Default::default();
             }
-            let rows = self.tables(facts, number).and_then(|tables| tables.page(site.page().binary()?.1));
+            let rows = self
+                .tables(facts, number)
+                .and_then(|tables| tables.page(FileOffset(site.page().binary()?.1)));
             self.cached_rows += rows.as_ref().map_or(0, Vec::len) + 8;
             self.pages.insert(site.page(), rows);
         }

@@ -8,6 +8,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use profiler_code::binary::{Handle, file_name, hex};
 use profiler_code::symbols::{JitName, JitOwner, JitSymbols, Naming, NativeSymbols, add_names, placeholder};
+use profiler_common::address::{Address, FileOffset};
 use profiler_profiles::formats::perf_data::Facts;
 use profiler_profiles::{CodeKind, Function, Line, Location, Mapping, Profile, printable};
 
@@ -106,28 +107,28 @@ impl Tables {
         };
         let layout = &tables.binary.layout;
         let in_code = |&(index, offset): &(usize, u64)| {
-            let segment = layout.code_at_offset(offset)?;
-            Some(((index, segment), segment.address_of(offset)))
+            let segment = layout.code_at_offset(FileOffset(offset))?;
+            Some(((index, segment), segment.address_of(FileOffset(offset))))
         };
         let (places, addresses): (Vec<_>, Vec<_>) = offsets.iter().filter_map(in_code).unzip();
         let namings = NativeSymbols::load(tables.clone(), files.finder).name_all(&addresses);
         let build_id = hex(&layout.build_id);
         for (((index, segment), address), naming) in places.into_iter().zip(addresses).zip(namings) {
-            let into_page = segment.address % PAGE_BYTES;
+            let into_page = segment.address.0 % PAGE_BYTES;
             let mapping = Mapping {
                 build_id: build_id.clone(),
-                start: segment.address - into_page,
-                limit: segment.addresses().end,
-                file_offset: segment.offset.saturating_sub(into_page),
+                start: segment.address.0 - into_page,
+                limit: segment.addresses().end.0,
+                file_offset: segment.offset.0.saturating_sub(into_page),
                 ..whole(&path, CodeKind::Native)
             };
             let frames = match naming {
                 Naming::Named(frames) => {
                     frames.into_iter().map(|frame| (frame.function, frame.line)).collect()
                 }
-                Naming::Unnamed(start) => vec![(Function::named(placeholder(file_name(&path), start)), 0)],
+                Naming::Unnamed(start) => vec![(Function::named(placeholder(file_name(&path), start.0)), 0)],
             };
-            self.set(index, Some(mapping), address, frames);
+            self.set(index, Some(mapping), address.0, frames);
         }
     }
 
@@ -138,7 +139,7 @@ impl Tables {
         symbols.refresh(true);
         for &(index, address) in addresses {
             // A perf map has no times, so an address that it gives two names has none.
-            let name = match [0, u64::MAX].map(|time_ns| symbols.name(address, time_ns)) {
+            let name = match [0, u64::MAX].map(|time_ns| symbols.name(Address(address), time_ns)) {
                 [JitName::Known(first), JitName::Known(last)] if first == last => first,
                 _ => "[jit]",
             };

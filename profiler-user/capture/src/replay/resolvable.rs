@@ -5,6 +5,7 @@ use std::cell::LazyCell;
 use foldhash::HashMap;
 use profiler_code::binary::{Binary, DebugFinder, MappedFile, VDSO_PATH, hex, open_regular};
 use profiler_code::symbols::{KernelSymbols, is_unnamed, kernel_build_id, listed_names, symbol_address};
+use profiler_common::address::{ElfAddress, FileOffset};
 use profiler_profiles::formats::perf_data::{KernelImage, Resolvable};
 use profiler_profiles::timeline::Timeline;
 use profiler_profiles::{CodeKind, Location, Mapping, Profile};
@@ -78,8 +79,12 @@ fn in_binary(profile: &Profile, mapping: &Mapping, locations: &[&Location]) -> V
         |binary: &Binary| mapping.build_id.is_empty() || mapping.build_id == hex(&binary.layout.build_id);
     let Some(binary) = binary.filter(is_same) else { return vec![false; locations.len()] };
     let own_address = |location: &&Location| {
-        let offset = location.address.wrapping_sub(mapping.start).wrapping_add(mapping.file_offset);
-        binary.layout.code_at_offset(offset).map_or(u64::MAX, |segment| segment.address_of(offset))
+        let offset =
+            FileOffset(location.address.wrapping_sub(mapping.start).wrapping_add(mapping.file_offset));
+        binary
+            .layout
+            .code_at_offset(offset)
+            .map_or(ElfAddress(u64::MAX), |segment| segment.address_of(offset))
     };
     let addresses: Vec<_> = locations.iter().map(own_address).collect();
     let names = listed_names(&binary, &DebugFinder::new(Vec::new(), None), &addresses);

@@ -73,7 +73,7 @@ impl DebugFinder {
         load_below: &dyn Fn(&Handle, &Path) -> Option<DebugFile>,
     ) -> Option<DebugFile> {
         let link = binary.layout.section(".gnu_debuglink")?;
-        let (name, checksum) = binary.file.read(|bytes| parse_link(link.place.bytes(bytes)))??;
+        let (name, checksum) = binary.file.read(|bytes| parse_link(link.extent.bytes(bytes)))??;
         let folder = Path::new(&binary.path).parent()?;
         let below = |top: &Path| top.join(folder.strip_prefix("/").unwrap_or(folder)).join(&name);
         let beside = [folder.join(&name), folder.join(".debug").join(&name), below(Path::new(SYSTEM_FOLDER))];

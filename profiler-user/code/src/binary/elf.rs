@@ -7,6 +7,7 @@ use std::ops::Range;
 use anyhow::{Context, Result};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{LittleEndian as LE, elf};
+use profiler_common::address::{ElfAddress, FileOffset};
 use profiler_support::arch::Arch;
 
 const MAX_SEGMENTS: usize = 256;
@@ -18,7 +19,7 @@ const MAX_UNPACKED_BYTES: u64 = 2 << 30;
 pub struct Layout {
     /// `None` for 32-bit code, and for other processors.
     pub arch: Option<Arch>,
-    pub entry_point: u64,
+    pub entry_point: ElfAddress,
     /// Empty if there is none.
     pub build_id: Vec<u8>,
     /// The loadable segments.
@@ -30,10 +31,11 @@ pub struct Layout {
     pub is_complete: bool,
 }
 
+/// A stretch of the file and the address at which it is loaded. Only this type converts between the two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Segment {
-    pub address: u64,
-    pub offset: u64,
+    pub address: ElfAddress,
+    pub offset: FileOffset,
     /// In the file; 0 in a debug file.
     pub size: u64,
     pub executable: bool,
@@ -42,7 +44,7 @@ pub struct Segment {
 #[derive(Clone, Debug)]
 pub struct Section {
     pub name: String,
-    pub place: Segment,
+    pub extent: Segment,
     pub compressed: bool,
 }
 
@@ -60,7 +62,7 @@ impl Layout {
         header.endian()?;
         let mut layout = Self {
             arch: Arch::of_elf_machine(header.e_machine(LE)).filter(|_| header.is_type_64()),
-            entry_point: header.e_entry(LE).into(),
+            entry_point: ElfAddress(header.e_entry(LE).into()),
             ..Self::default()
         };
         for program in header.program_headers(LE, bytes)?.iter().take(MAX_SEGMENTS) {
@@ -82,7 +84,7 @@ impl Layout {
             let has = |flag: u32| section.sh_flags(LE).into() & u64::from(flag) != 0;
             layout.sections.push(Section {
                 name: String::from_utf8_lossy(&name[..name.len().min(64)]).into_owned(),
-                place: Segment::within(bytes, section.sh_addr(LE).into(), range, has(elf::SHF_EXECINSTR)),
+                extent: Segment::within(bytes, section.sh_addr(LE).into(), range, has(elf::SHF_EXECINSTR)),
                 compressed: has(elf::SHF_COMPRESSED),
             });
         }
@@ -103,7 +105,7 @@ impl Layout {
     }
 
     pub fn section(&self, name: &str) -> Option<&Section> {
-        self.sections.iter().find(|section| section.name == name && section.place.size > 0)
+        self.sections.iter().find(|section| section.name == name && section.extent.size > 0)
     }
 
     pub fn code(&self) -> impl Iterator<Item = &Segment> {
@@ -111,15 +113,20 @@ impl Layout {
     }
 
     /// The executable segment that holds a file offset.
-    pub fn code_at_offset(&self, offset: u64) -> Option<&Segment> {
+    pub fn code_at_offset(&self, offset: FileOffset) -> Option<&Segment> {
         self.code().find(|segment| segment.offsets().contains(&offset))
+    }
+
+    /// The rest of the loadable segment that holds an address.
+    pub fn starting_at(&self, address: ElfAddress) -> Option<Segment> {
+        self.segments.iter().find_map(|segment| segment.starting_at(address))
     }
 
     /// The stretches that hold instructions: sections if the file lists them, since a segment may also
     /// hold data.
     pub fn instructions(&self) -> Vec<Segment> {
         let sections: Vec<_> =
-            self.sections.iter().map(|section| section.place).filter(|place| place.executable).collect();
+            self.sections.iter().map(|section| section.extent).filter(|extent| extent.executable).collect();
         if sections.is_empty() { self.code().copied().collect() } else { sections }
     }
 }
@@ -128,29 +135,34 @@ impl Segment {
     fn within(bytes: &[u8], address: u64, (offset, size): (u64, u64), executable: bool) -> Self {
         let offset = offset.min(bytes.len() as u64);
         let size = size.min(bytes.len() as u64 - offset).min(u64::MAX - address);
-        Self { address, offset, size, executable }
+        Self { address: ElfAddress(address), offset: FileOffset(offset), size, executable }
     }
 
-    pub fn addresses(&self) -> Range<u64> {
-        self.address..self.address + self.size
+    pub fn addresses(&self) -> Range<ElfAddress> {
+        self.address..ElfAddress(self.address.0 + self.size)
     }
 
-    pub fn offsets(&self) -> Range<u64> {
-        self.offset..self.offset + self.size
+    pub fn offsets(&self) -> Range<FileOffset> {
+        self.offset..FileOffset(self.offset.0 + self.size)
     }
 
-    pub fn address_of(&self, offset: u64) -> u64 {
-        offset.wrapping_sub(self.offset).wrapping_add(self.address)
+    pub fn address_of(&self, offset: FileOffset) -> ElfAddress {
+        ElfAddress(offset.0.wrapping_sub(self.offset.0).wrapping_add(self.address.0))
     }
 
     pub fn bytes<'a>(&self, file: &'a [u8]) -> &'a [u8] {
-        &file[self.offset as usize..][..self.size as usize]
+        &file[self.offset.0 as usize..][..self.size as usize]
     }
 
     /// The rest of this segment, from an address in it.
-    pub fn from(&self, address: u64) -> Option<Self> {
-        let skipped = address.checked_sub(self.address).filter(|&skipped| skipped < self.size)?;
-        Some(Self { address, offset: self.offset + skipped, size: self.size - skipped, ..*self })
+    pub fn starting_at(&self, address: ElfAddress) -> Option<Self> {
+        let skipped = address.0.checked_sub(self.address.0).filter(|&skipped| skipped < self.size)?;
+        Some(Self {
+            address,
+            offset: FileOffset(self.offset.0 + skipped),
+            size: self.size - skipped,
+            ..*self
+        })
     }
 }
 
@@ -158,14 +170,14 @@ impl Section {
     /// The content, unpacked if need be.
     pub fn content<'a>(&self, file: &'a [u8]) -> Option<Cow<'a, [u8]>> {
         if !self.compressed {
-            return Some(self.place.bytes(file).into());
+            return Some(self.extent.bytes(file).into());
         }
         let mut content = Vec::new();
         self.unpack(file, &mut content).then_some(content.into())
     }
 
     pub fn unpacked_size(&self, file: &[u8]) -> u64 {
-        self.packed(file).filter(|_| self.compressed).map_or(self.place.size, |(_, size, _)| size)
+        self.packed(file).filter(|_| self.compressed).map_or(self.extent.size, |(_, size, _)| size)
     }
 
     /// Whether the size that a compressed section claims is believable. With `verify`, whether it is true.
@@ -178,9 +190,9 @@ impl Section {
     fn packed<'a>(&self, file: &'a [u8]) -> Option<(u32, u64, &'a [u8])> {
         /// A little above what deflate can reach.
         const MAX_RATIO: u64 = 1100;
-        let (header, packed) = self.place.bytes(file).split_first_chunk::<24>()?;
+        let (header, packed) = self.extent.bytes(file).split_first_chunk::<24>()?;
         let size = u64::from_le_bytes(*header[8..].first_chunk()?);
-        (size <= MAX_UNPACKED_BYTES.min(MAX_RATIO * self.place.size)).then_some((
+        (size <= MAX_UNPACKED_BYTES.min(MAX_RATIO * self.extent.size)).then_some((
             u32::from_le_bytes(*header.first_chunk()?),
             size,
             packed,

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use blazesym::helper::ElfResolver;
 use blazesym::symbolize::{CodeInfo, FindSymOpts, Symbolize};
 use foldhash::HashMap;
+use profiler_common::address::ElfAddress;
 use profiler_profiles::{Function, demangle};
 
 use super::memory::{Affords, Held, Need, dwarf_bytes, symbol_bytes};
@@ -78,11 +79,11 @@ impl FileSymbols {
         }
     }
 
-    pub fn starts(&self) -> impl Iterator<Item = u64> {
+    pub fn starts(&self) -> impl Iterator<Item = ElfAddress> {
         self.tables.iter().flat_map(SymbolTable::starts)
     }
 
-    pub fn symbol<'a>(&'a self, bytes: &'a [u8], address: u64) -> Option<Found<'a>> {
+    pub fn symbol<'a>(&'a self, bytes: &'a [u8], address: ElfAddress) -> Option<Found<'a>> {
         self.tables
             .iter()
             .filter_map(|table| table.find(bytes, address))
@@ -93,15 +94,15 @@ impl FileSymbols {
     pub fn frames(
         &self,
         bytes: &[u8],
-        address: u64,
-        function_start: impl Fn(u64) -> Option<u64>,
+        address: ElfAddress,
+        function_start: impl Fn(ElfAddress) -> Option<ElfAddress>,
     ) -> Vec<SourceFrame> {
         let symbol = self
             .symbol(bytes, address)
             .filter(|found| !found.is_label || Some(found.start) >= function_start(address));
         let described = self.dwarf.as_ref().and_then(|dwarf| {
             // A damaged unit may make the parser panic, which must not cost the symbol's name.
-            let find = || dwarf.resolver.find_sym(address, &FindSymOpts::CodeInfoAndInlined).ok()?.ok();
+            let find = || dwarf.resolver.find_sym(address.0, &FindSymOpts::CodeInfoAndInlined).ok()?.ok();
             std::panic::catch_unwind(std::panic::AssertUnwindSafe(find)).ok()?
         });
         // The symbol first: DWARF has no qualified name for a static C++ function, and internal ones for libc.

@@ -1,12 +1,13 @@
 //! The names that a tool finds which reads only symbol tables.
 
+use profiler_common::address::ElfAddress;
 use profiler_profiles::demangle;
 
 use super::table::SymbolTable;
 use crate::binary::{Binary, DebugFinder, MappedFile};
 
 /// One for each of the binary's own addresses.
-pub fn listed_names(binary: &Binary, finder: &DebugFinder, addresses: &[u64]) -> Vec<Option<String>> {
+pub fn listed_names(binary: &Binary, finder: &DebugFinder, addresses: &[ElfAddress]) -> Vec<Option<String>> {
     let in_file = |file: &MappedFile| {
         file.read(|bytes| {
             let table = SymbolTable::parse(bytes);

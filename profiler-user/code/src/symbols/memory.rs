@@ -39,7 +39,7 @@ impl Held {
 
 /// Our entry for a symbol is as large as the file's.
 pub fn symbol_bytes(layout: &Layout) -> u64 {
-    [".symtab", ".dynsym"].into_iter().filter_map(|name| layout.section(name)).map(|it| it.place.size).sum()
+    [".symtab", ".dynsym"].into_iter().filter_map(|name| layout.section(name)).map(|it| it.extent.size).sum()
 }
 
 /// Once addresses in all of its units have been named; 0 if there is no DWARF.

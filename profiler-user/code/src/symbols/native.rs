@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
+use profiler_common::address::ElfAddress;
 use profiler_profiles::{Function, demangle};
 
 use super::file::{FileSymbols, SourceFrame};
@@ -16,7 +17,7 @@ pub enum Naming {
     /// Innermost first.
     Named(Vec<SourceFrame>),
     /// The start of its function if that is known, and else the address itself.
-    Unnamed(u64),
+    Unnamed(ElfAddress),
 }
 
 pub struct NativeSymbols {
@@ -86,15 +87,15 @@ impl NativeSymbols {
         self.own.get_or_init(|| FileSymbols::load(&binary.file, &binary.layout, self.trusted, affords))
     }
 
-    pub fn name_all(&self, addresses: &[u64]) -> Vec<Naming> {
+    pub fn name_all(&self, addresses: &[ElfAddress]) -> Vec<Naming> {
         self.name_within(addresses, &mut |_| true)
     }
 
     /// One for each of the binary's own addresses. A file that has changed since it ran gives no names.
-    pub fn name_within(&self, addresses: &[u64], affords: Affords) -> Vec<Naming> {
+    pub fn name_within(&self, addresses: &[ElfAddress], affords: Affords) -> Vec<Naming> {
         let file = &self.tables.binary.file;
         // Only a label needs it, and it is in the binary even when the label is in a debug file.
-        let start = |address| Some(file.read(|bytes| self.tables.described_function(bytes, address))??.start);
+        let start = |address| file.read(|bytes| self.tables.fde_start(bytes, address))?;
         let mut found = (self.debug.as_ref())
             .and_then(|(debug, symbols)| {
                 debug.file.read(|bytes| {
@@ -117,14 +118,13 @@ impl NativeSymbols {
         namings.collect()
     }
 
-    fn name_from_binary(&self, bytes: &[u8], address: u64, affords: Affords) -> Naming {
+    fn name_from_binary(&self, bytes: &[u8], address: ElfAddress, affords: Affords) -> Naming {
         let frames = self.go_frames(bytes, address);
         if !frames.is_empty() {
             return Naming::Named(frames);
         }
         let own = self.own(affords);
-        let frames =
-            own.frames(bytes, address, |address| Some(self.tables.described_function(bytes, address)?.start));
+        let frames = own.frames(bytes, address, |address| self.tables.fde_start(bytes, address));
         if !frames.is_empty() {
             return Naming::Named(frames);
         }
@@ -138,7 +138,7 @@ impl NativeSymbols {
         }
     }
 
-    fn go_frames(&self, bytes: &[u8], address: u64) -> Vec<SourceFrame> {
+    fn go_frames(&self, bytes: &[u8], address: ElfAddress) -> Vec<SourceFrame> {
         let frames = self.tables.binary.go.iter().flat_map(|table| table.frames(bytes, address));
         frames
             .map(|frame| SourceFrame {
@@ -148,7 +148,7 @@ impl NativeSymbols {
             .collect()
     }
 
-    fn stub_name(&self, own: &FileSymbols, bytes: &[u8], address: u64) -> Option<String> {
+    fn stub_name(&self, own: &FileSymbols, bytes: &[u8], address: ElfAddress) -> Option<String> {
         let slot = plt::slot_of_stub(&self.tables.binary.layout, bytes, address)?;
         match self.slots.get_or_init(|| Slots::parse(bytes)).as_ref()?.target(slot)? {
             Target::Import(name) => Some(format!("{name}@plt")),
@@ -160,7 +160,7 @@ impl NativeSymbols {
     }
 
     /// The vDSO has only its exports' names, and some of those just jump to the code that does the work.
-    fn vdso_name(&self, own: &FileSymbols, bytes: &[u8], start: u64) -> Option<String> {
+    fn vdso_name(&self, own: &FileSymbols, bytes: &[u8], start: ElfAddress) -> Option<String> {
         let binary = Some(&self.tables.binary).filter(|binary| binary.path == VDSO_PATH)?;
         let mut exports =
             own.starts().filter(|&export| plt::forwarded_to(&binary.layout, bytes, export) == Some(start));

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{LittleEndian as LE, SymbolIndex, elf};
+use profiler_common::address::ElfAddress;
 use profiler_support::arch::Arch;
 
 use crate::binary::Layout;
@@ -16,12 +17,12 @@ const JUMP: &[u8] = &[0xe9];
 const MAX_SLOTS: usize = 1 << 20;
 
 /// What the dynamic linker puts in each slot of the global offset table.
-pub struct Slots(HashMap<u64, Target>);
+pub struct Slots(HashMap<ElfAddress, Target>);
 
 pub enum Target {
     Import(String),
     /// Whatever the function at this address chooses, as for `memcpy` inside libc.
-    ChosenBy(u64),
+    ChosenBy(ElfAddress),
 }
 
 impl Slots {
@@ -32,7 +33,7 @@ impl Slots {
         let slots = tables.flatten().filter_map(|relocation| {
             let target = match relocation.r_type(LE, false) {
                 elf::R_X86_64_IRELATIVE | elf::R_AARCH64_IRELATIVE => {
-                    Target::ChosenBy(relocation.r_addend.get(LE) as u64)
+                    Target::ChosenBy(ElfAddress(relocation.r_addend.get(LE) as u64))
                 }
                 elf::R_X86_64_JUMP_SLOT | elf::R_X86_64_GLOB_DAT | elf::R_AARCH64_JUMP_SLOT => {
                     let import = imports.symbol(SymbolIndex(relocation.r_sym(LE, false) as usize)).ok()?;
@@ -41,41 +42,44 @@ impl Slots {
                 }
                 _ => return None,
             };
-            Some((relocation.r_offset.get(LE), target))
+            Some((ElfAddress(relocation.r_offset.get(LE)), target))
         });
         Some(Self(slots.take(MAX_SLOTS).collect()))
     }
 
-    pub fn target(&self, slot: u64) -> Option<&Target> {
+    pub fn target(&self, slot: ElfAddress) -> Option<&Target> {
         self.0.get(&slot)
     }
 }
 
 /// The slot that the stub around `address` jumps through.
-pub fn slot_of_stub(layout: &Layout, file: &[u8], address: u64) -> Option<u64> {
+pub fn slot_of_stub(layout: &Layout, file: &[u8], address: ElfAddress) -> Option<ElfAddress> {
     let section = layout.sections.iter().find(|section| {
         matches!(&*section.name, ".plt" | ".plt.sec" | ".plt.got" | ".iplt")
-            && section.place.addresses().contains(&address)
+            && section.extent.addresses().contains(&address)
     })?;
     if layout.arch? == Arch::Arm64 {
-        return arm64::slot_of_stub(section.place.bytes(file), section.place.address, address);
+        return arm64::slot_of_stub(section.extent.bytes(file), section.extent.address.0, address.0)
+            .map(ElfAddress);
     }
     // Stubs are 8 or 16 bytes long.
     [8, 16].into_iter().find_map(|size| {
-        let stub = section.place.from(address - (address - section.place.address) % size)?;
+        let stub = section
+            .extent
+            .starting_at(ElfAddress(address.0 - (address.0 - section.extent.address.0) % size))?;
         jump_target(stub.bytes(file), stub.address, JUMP_THROUGH_MEMORY)
     })
 }
 
 /// Where the function at `address` goes, if it is nothing but a jump.
-pub fn forwarded_to(layout: &Layout, file: &[u8], address: u64) -> Option<u64> {
-    let code = layout.code().find_map(|segment| segment.from(address))?.bytes(file);
+pub fn forwarded_to(layout: &Layout, file: &[u8], address: ElfAddress) -> Option<ElfAddress> {
+    let code = layout.code().find_map(|segment| segment.starting_at(address))?.bytes(file);
     jump_target(code, address, JUMP).filter(|_| layout.arch == Some(Arch::X86_64))
 }
 
-fn jump_target(code: &[u8], address: u64, opcode: &[u8]) -> Option<u64> {
+fn jump_target(code: &[u8], address: ElfAddress, opcode: &[u8]) -> Option<ElfAddress> {
     let rest = [ENDBR64, BND].iter().fold(code, |rest, prefix| rest.strip_prefix(*prefix).unwrap_or(rest));
     let (distance, rest) = rest.strip_prefix(opcode)?.split_first_chunk()?;
-    let next = address.wrapping_add((code.len() - rest.len()) as u64);
-    Some(next.wrapping_add_signed(i32::from_le_bytes(*distance).into()))
+    let next = address.0.wrapping_add((code.len() - rest.len()) as u64);
+    Some(ElfAddress(next.wrapping_add_signed(i32::from_le_bytes(*distance).into())))
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use profiler_common::address::ElfAddress;
 use profiler_profiles::{CodeKind, Line, Location, Mapping, Profile};
 
 use super::file::FileSymbols;
@@ -51,7 +52,7 @@ pub fn add_names_within(
         let found = debug.file.read(|bytes| {
             let frames = indices.iter().map(|&index| {
                 let location = &profile.locations[index];
-                let address = own_address(profile.mapping_of(location)?, location.address, &debug.layout)?;
+                let address = elf_address(profile.mapping_of(location)?, location.address, &debug.layout)?;
                 Some((index, symbols.frames(bytes, address, |_| None)))
                     .filter(|(_, frames)| !frames.is_empty())
             });
@@ -93,11 +94,11 @@ pub fn is_unnamed(profile: &Profile, location: &Location) -> bool {
 }
 
 /// Our mappings start at the page of a segment's own address. Other tools' start where a process had it.
-fn own_address(mapping: &Mapping, address: u64, layout: &Layout) -> Option<u64> {
-    let first_pages: Vec<_> = layout.code().map(|segment| segment.address & !0xfff).collect();
+fn elf_address(mapping: &Mapping, address: u64, layout: &Layout) -> Option<ElfAddress> {
+    let first_pages: Vec<_> = layout.code().map(|segment| segment.address.0 & !0xfff).collect();
     match first_pages[..] {
-        _ if first_pages.contains(&mapping.start) => Some(address),
-        [only] => only.checked_add(address.checked_sub(mapping.start)?),
+        _ if first_pages.contains(&mapping.start) => Some(ElfAddress(address)),
+        [only] => only.checked_add(address.checked_sub(mapping.start)?).map(ElfAddress),
         _ => None,
     }
 }

@@ -6,6 +6,7 @@ use std::io::Read;
 
 use object::read::elf::{FileHeader, SectionHeader, Sym};
 use object::{LittleEndian as LE, SymbolIndex, elf};
+use profiler_common::address::ElfAddress;
 
 use crate::binary::Layout;
 
@@ -33,7 +34,7 @@ struct Symbol {
 
 pub struct Found<'a> {
     pub name: Cow<'a, str>,
-    pub start: u64,
+    pub start: ElfAddress,
     pub is_label: bool,
 }
 
@@ -55,7 +56,7 @@ impl SymbolTable {
         mut affords: impl FnMut(u64) -> bool,
     ) -> Option<Self> {
         const STEP_BYTES: u64 = 1 << 20;
-        let packed = layout.section(".gnu_debugdata")?.place.bytes(file);
+        let packed = layout.section(".gnu_debugdata")?.extent.bytes(file);
         let reader = lzma_rust2::XzReader::new_mem_limit(packed, false, (MAX_MINI_DEBUG_BYTES >> 10) as u32);
         let (mut reader, mut unpacked) = (reader.take(MAX_MINI_DEBUG_BYTES), Vec::new());
         while let added @ 1.. = (&mut reader).take(STEP_BYTES).read_to_end(&mut unpacked).ok()? {
@@ -67,7 +68,7 @@ impl SymbolTable {
         Some(Self { symbols: Self::parse(&unpacked).symbols, unpacked: Some(unpacked) })
     }
 
-    pub fn find<'a>(&'a self, file: &'a [u8], address: u64) -> Option<Found<'a>> {
+    pub fn find<'a>(&'a self, file: &'a [u8], ElfAddress(address): ElfAddress) -> Option<Found<'a>> {
         let file = self.unpacked.as_deref().unwrap_or(file);
         let before = &self.symbols[..self.symbols.partition_point(|symbol| symbol.start <= address)];
         let nearest = before.last()?.start;
@@ -87,12 +88,16 @@ impl SymbolTable {
             let underscores = if name.starts_with(b"__vdso_") { 0 } else { 1 + underscores };
             (symbol.is_label, Reverse(symbol.start), symbol.is_local, underscores, name.len(), name)
         })?;
-        Some(Found { name: String::from_utf8_lossy(name), start: symbol.start, is_label: symbol.is_label })
+        Some(Found {
+            name: String::from_utf8_lossy(name),
+            start: ElfAddress(symbol.start),
+            is_label: symbol.is_label,
+        })
     }
 
     /// The starts of all functions.
-    pub fn starts(&self) -> impl Iterator<Item = u64> {
-        self.symbols.iter().map(|symbol| symbol.start)
+    pub fn starts(&self) -> impl Iterator<Item = ElfAddress> {
+        self.symbols.iter().map(|symbol| ElfAddress(symbol.start))
     }
 }
 

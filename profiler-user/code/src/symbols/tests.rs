@@ -4,6 +4,7 @@ use std::io::Write;
 use std::process::Command;
 use std::sync::{Arc, LazyLock};
 
+use profiler_common::address::{ElfAddress, FileOffset};
 use profiler_testing::{damage, expect_calm, seeded};
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -44,9 +45,12 @@ fn names_in(bytes: &[u8], step: usize) -> Vec<String> {
     };
     let code: Vec<_> = binary.layout.code().copied().collect();
     let tables = Arc::new(Tables::new(binary));
-    tables.page(0);
-    let addresses: Vec<_> =
-        code.iter().flat_map(|segment| segment.addresses().step_by(step).take(500)).collect();
+    tables.page(FileOffset(0));
+    let addresses: Vec<_> = code
+        .iter()
+        .flat_map(|segment| (segment.address.0..segment.addresses().end.0).step_by(step).take(500))
+        .map(ElfAddress)
+        .collect();
     let namings = NativeSymbols::load(tables, &DebugFinder::new(Vec::new(), None)).name_all(&addresses);
     let text = |naming| match naming {
         Naming::Named(frames) => {
@@ -78,7 +82,7 @@ proptest! {
         let whole = &BINARIES[build];
         let sections = Layout::parse(whole).unwrap().sections;
         let section_table = u64::from_le_bytes(*whole[0x28..].first_chunk().unwrap())..whole.len() as u64;
-        let mut parts: Vec<_> = sections.iter().map(|section| section.place.offsets()).filter(|it| !it.is_empty()).collect();
+        let mut parts: Vec<_> = sections.iter().map(|section| section.extent.offset.0..section.extent.offsets().end.0).filter(|it| !it.is_empty()).collect();
         // The headers decide the most, so they are damaged more often.
         parts.extend([0..64, 64..800, section_table].iter().cycle().take(12).cloned());
         let part = part.get(&parts);

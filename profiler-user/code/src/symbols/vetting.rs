@@ -12,7 +12,7 @@ const QUICK_TO_SCAN: u64 = 1 << 20;
 pub fn is_safe_to_parse(layout: &Layout, bytes: &[u8], trusted: bool) -> bool {
     let has = |name| layout.section(name).is_some();
     let is_slow_to_scan =
-        layout.section(".debug_info").is_some_and(|info| info.compressed || info.place.size > QUICK_TO_SCAN);
+        layout.section(".debug_info").is_some_and(|info| info.compressed || info.extent.size > QUICK_TO_SCAN);
     (has(".debug_info") || has(".debug_line"))
         && (trusted || ![".gnu_debuglink", ".gnu_debugaltlink", ".debug_sup"].into_iter().any(has))
         && layout.is_complete

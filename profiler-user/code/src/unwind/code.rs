@@ -1,4 +1,4 @@
-//! What the sources of rules share.
+//! What the sources of rules share. They do arithmetic on ELF addresses all the time, so there one is a `u64`.
 
 use std::ops::Range;
 
@@ -32,7 +32,7 @@ impl<'a> Code<'a> {
     }
 }
 
-pub fn overlap(one: &Range<u64>, other: &Range<u64>) -> Range<u64> {
+pub fn overlap<T: Copy + Ord>(one: &Range<T>, other: &Range<T>) -> Range<T> {
     one.start.max(other.start)..one.end.min(other.end)
 }
 

@@ -7,6 +7,7 @@ use gimli::{
     BaseAddresses, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, FrameDescriptionEntry, LittleEndian,
     UnwindContext, UnwindSection, Vendor,
 };
+use profiler_common::address::ElfAddress;
 use profiler_support::arch::Arch;
 
 use super::code::{Reader, Span, overlap};
@@ -46,20 +47,20 @@ pub struct Findings {
 
 impl FrameSection {
     pub fn eh_frame(layout: &Layout, file: &[u8]) -> Option<Self> {
-        let listed = || layout.section(".eh_frame").map(|section| section.place);
-        let Some((place, linked)) = from_header(layout, file) else {
+        let listed = || layout.section(".eh_frame").map(|section| section.extent);
+        let Some((extent, linked)) = from_header(layout, file) else {
             return Some(Self::scanned(Content::Eh(listed()?), layout, file));
         };
         Some(match linked {
-            Some(index) => Self { content: Content::Eh(place), index },
-            None => Self::scanned(Content::Eh(listed().unwrap_or(place)), layout, file),
+            Some(index) => Self { content: Content::Eh(extent), index },
+            None => Self::scanned(Content::Eh(listed().unwrap_or(extent)), layout, file),
         })
     }
 
     pub fn debug_frame(layout: &Layout, file: &[u8]) -> Option<Self> {
         let section = layout.section(".debug_frame")?;
         let content = match section.content(file)? {
-            Cow::Borrowed(_) => Content::Debug(section.place),
+            Cow::Borrowed(_) => Content::Debug(section.extent),
             Cow::Owned(unpacked) => Content::UnpackedDebug(unpacked),
         };
         Some(Self::scanned(content, layout, file))
@@ -67,13 +68,14 @@ impl FrameSection {
 
     fn scanned(content: Content, layout: &Layout, file: &[u8]) -> Self {
         let mut starts = match &content {
-            Content::Eh(place) => scan(&eh_frame(place.bytes(file)), &bases(place)),
-            Content::Debug(place) => scan(&debug_frame(place.bytes(file)), &bases(place)),
+            Content::Eh(extent) => scan(&eh_frame(extent.bytes(file)), &bases(extent)),
+            Content::Debug(extent) => scan(&debug_frame(extent.bytes(file)), &bases(extent)),
             Content::UnpackedDebug(bytes) => scan(&debug_frame(bytes), &BaseAddresses::default()),
         };
         // The linker leaves the entries of discarded functions in `.debug_frame`, at address 0.
-        starts
-            .retain(|&(start, _)| start != 0 && layout.code().any(|code| code.addresses().contains(&start)));
+        starts.retain(|&(start, _)| {
+            start != 0 && layout.code().any(|code| code.addresses().contains(&ElfAddress(start)))
+        });
         starts.sort_unstable();
         Self { content, index: Index::Scanned(starts) }
     }
@@ -93,11 +95,11 @@ impl FrameSection {
         let offsets = (first..=last).take(MAX_ENTRIES).filter_map(|at| Some(self.index.get(file, at)?.1));
         let wanted = rules_for.map(|arch| (addresses, arch));
         match &self.content {
-            Content::Eh(place) => {
-                read(&eh_frame(place.bytes(file)), &bases(place), offsets, wanted, findings)
+            Content::Eh(extent) => {
+                read(&eh_frame(extent.bytes(file)), &bases(extent), offsets, wanted, findings)
             }
-            Content::Debug(place) => {
-                read(&debug_frame(place.bytes(file)), &bases(place), offsets, wanted, findings);
+            Content::Debug(extent) => {
+                read(&debug_frame(extent.bytes(file)), &bases(extent), offsets, wanted, findings);
             }
             Content::UnpackedDebug(bytes) => {
                 read(&debug_frame(bytes), &BaseAddresses::default(), offsets, wanted, findings);
@@ -147,17 +149,17 @@ fn from_header(layout: &Layout, file: &[u8]) -> Option<(Segment, Option<Index>)>
     const USUAL_FORM: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
     let header = layout.eh_frame_header?;
     let bytes = header.bytes(file);
-    let bases = BaseAddresses::default().set_eh_frame_hdr(header.address);
+    let bases = BaseAddresses::default().set_eh_frame_hdr(header.address.0);
     let section_address =
         EhFrameHdr::new(bytes, LittleEndian).parse(&bases, 8).ok()?.eh_frame_ptr().direct().ok()?;
-    let place = layout.segments.iter().find_map(|segment| segment.from(section_address))?;
+    let extent = layout.starting_at(ElfAddress(section_address))?;
     let linked = || {
         let count = u32::from_le_bytes(*bytes.strip_prefix(&USUAL_FORM)?.get(4..)?.first_chunk()?);
-        let mut table = header.from(header.address + 12)?;
+        let mut table = header.starting_at(ElfAddress(header.address.0 + 12))?;
         table.size = table.size.min(8 * u64::from(count));
-        Some(Index::Linked { table, base: header.address, section_address })
+        Some(Index::Linked { table, base: header.address.0, section_address })
     };
-    Some((place, linked()))
+    Some((extent, linked()))
 }
 
 /// The vendor only adds one instruction, which says that the return address is signed.
@@ -173,8 +175,8 @@ fn debug_frame(bytes: &[u8]) -> DebugFrame<Reader<'_>> {
     section
 }
 
-fn bases(place: &Segment) -> BaseAddresses {
-    BaseAddresses::default().set_eh_frame(place.address)
+fn bases(extent: &Segment) -> BaseAddresses {
+    BaseAddresses::default().set_eh_frame(extent.address.0)
 }
 
 fn scan<'a, S: UnwindSection<Reader<'a>>>(section: &S, bases: &BaseAddresses) -> Vec<(u64, usize)> {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use profiler_common::address::{ElfAddress, FileOffset};
 use profiler_common::unwind::{PAGE_BYTES, Row, Rule};
 use profiler_support::arch::Arch;
 
@@ -26,26 +27,26 @@ impl Tables {
     }
 
     /// The rows of the page that starts at a file offset. `None` if the file can no longer be read.
-    pub fn page(&self, offset: u64) -> Option<Vec<Row>> {
+    pub fn page(&self, offset: FileOffset) -> Option<Vec<Row>> {
         self.binary.file.read(|file| self.build_page(file, offset))
     }
 
-    fn build_page(&self, file: &[u8], offset: u64) -> Vec<Row> {
+    fn build_page(&self, file: &[u8], offset: FileOffset) -> Vec<Row> {
         // A rule for every byte is cheap, and makes overlapping sources simple: the last one wins.
         let (mut rules, mut choices) = (vec![Rule::NONE], vec![0u32; PAGE_BYTES as usize]);
         let mut edges = vec![0];
         for segment in self.binary.layout.code() {
-            let part = overlap(&segment.offsets(), &(offset..offset + PAGE_BYTES));
+            let part = overlap(&segment.offsets(), &(offset..FileOffset(offset.0 + PAGE_BYTES)));
             if part.is_empty() {
                 continue;
             }
-            let wanted = segment.address_of(part.start)..segment.address_of(part.end);
-            let place = |address: u64| (address - wanted.start + (part.start - offset)) as usize;
+            let wanted = segment.address_of(part.start).0..segment.address_of(part.end).0;
+            let in_page = |address: u64| (address - wanted.start + (part.start.0 - offset.0)) as usize;
             for (span, rule) in self.rules(file, &wanted) {
                 let span = overlap(&span, &wanted);
                 if !span.is_empty() {
-                    choices[place(span.start)..place(span.end)].fill(rules.len() as u32);
-                    edges.extend([place(span.start), place(span.end)]);
+                    choices[in_page(span.start)..in_page(span.end)].fill(rules.len() as u32);
+                    edges.extend([in_page(span.start), in_page(span.end)]);
                     rules.push(rule);
                 }
             }
@@ -73,7 +74,9 @@ impl Tables {
                 Arch::X86_64 => (x86_64::is_padding(&code, &gap), x86_64::infer::rules as Infer),
                 Arch::Arm64 => (arm64::is_padding(&code, &gap), arm64::infer::rules as Infer),
             };
-            rules.extend(is_padding.then(|| (gap.clone(), Rule::PADDING)));
+            if is_padding {
+                rules.push((gap.clone(), Rule::PADDING));
+            }
             rules.extend(inferred(&code, gap.clone(), overlap(&gap, wanted)));
         }
         if arch == Arch::Arm64 {
@@ -85,21 +88,23 @@ impl Tables {
         rules
     }
 
-    /// The function that call frame information places around an address.
-    pub fn described_function(&self, file: &[u8], address: u64) -> Option<Range<u64>> {
+    /// The start of the function whose frame description entry covers an address.
+    pub(crate) fn fde_start(&self, file: &[u8], ElfAddress(address): ElfAddress) -> Option<ElfAddress> {
         let functions = self.look(file, &(address..address.saturating_add(1)), None).functions;
-        functions.into_iter().rfind(|function| function.contains(&address))
+        let function = functions.into_iter().rfind(|function| function.contains(&address))?;
+        Some(ElfAddress(function.start))
     }
 
     /// Where the function around an address starts, as far as can be told without symbols.
-    pub fn function_start(&self, file: &[u8], address: u64) -> Option<u64> {
-        let wanted = address..address.saturating_add(1);
-        self.described_function(file, address).map(|function| function.start).or_else(|| {
+    pub(crate) fn function_start(&self, file: &[u8], address: ElfAddress) -> Option<ElfAddress> {
+        self.fde_start(file, address).or_else(|| {
+            let wanted = address.0..address.0.saturating_add(1);
             let (code, gap) = self.gaps(file, self.look(file, &wanted, None).functions, &wanted).pop()?;
-            match self.binary.layout.arch? {
-                Arch::X86_64 => x86_64::infer::function_start(&code, gap, address),
-                Arch::Arm64 => arm64::infer::function_start(&code, gap, address),
-            }
+            let start = match self.binary.layout.arch? {
+                Arch::X86_64 => x86_64::infer::function_start(&code, gap, address.0),
+                Arch::Arm64 => arm64::infer::function_start(&code, gap, address.0),
+            };
+            start.map(ElfAddress)
         })
     }
 
@@ -130,7 +135,9 @@ impl Tables {
             let mut covered_to = 0;
             for function in &functions {
                 let gap = overlap(&(covered_to..function.start), &code.addresses());
-                gaps.extend((!overlap(&gap, wanted).is_empty()).then_some((code, gap)));
+                if !overlap(&gap, wanted).is_empty() {
+                    gaps.push((code, gap));
+                }
                 covered_to = covered_to.max(function.end);
             }
         }
@@ -140,10 +147,10 @@ impl Tables {
     fn code<'a>(&self, file: &'a [u8], wanted: &Range<u64>) -> impl Iterator<Item = Code<'a>> {
         /// Real files have two or three in one page.
         const MAX_STRETCHES: usize = 16;
-        let entry_point = self.binary.layout.entry_point;
+        let entry_point = self.binary.layout.entry_point.0;
         (self.instructions.iter())
-            .filter(|stretch| !overlap(&stretch.addresses(), wanted).is_empty())
+            .map(move |stretch| Code { bytes: stretch.bytes(file), address: stretch.address.0, entry_point })
+            .filter(|code| !overlap(&code.addresses(), wanted).is_empty())
             .take(MAX_STRETCHES)
-            .map(move |stretch| Code { bytes: stretch.bytes(file), address: stretch.address, entry_point })
     }
 }

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use profiler_code::binary::{Binary, DebugFinder, ForeignFile, Handle};
 use profiler_code::symbols::{Naming, NativeSymbols};
 use profiler_code::unwind::Tables;
+use profiler_common::address::ElfAddress;
 
 use super::{Finding, Topic};
 use crate::process::{Mapping, Viewpoint, procfs};
@@ -69,9 +70,9 @@ fn open_program(pid: u32) -> Result<Binary> {
 
 /// The shortest name among a few of the binary's functions.
 fn some_function(binary: Binary) -> Option<String> {
-    let text = binary.layout.section(".text")?.place;
+    let text = binary.layout.section(".text")?.extent;
     let addresses: Vec<_> =
-        (0..ADDRESSES).map(|step| text.address + step * (text.size / ADDRESSES)).collect();
+        (0..ADDRESSES).map(|step| ElfAddress(text.address.0 + step * (text.size / ADDRESSES))).collect();
     let symbols = NativeSymbols::load(Arc::new(Tables::new(binary)), &DebugFinder::new(Vec::new(), None));
     let names = symbols.name_all(&addresses).into_iter().filter_map(|naming| match naming {
         Naming::Named(mut frames) => Some(frames.pop()?.function.name),

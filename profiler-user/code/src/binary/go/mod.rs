@@ -8,6 +8,7 @@ mod runs;
 use std::ops::Range;
 
 pub use function::Function;
+use profiler_common::address::ElfAddress;
 use profiler_support::arch::Arch;
 pub use runs::Run;
 
@@ -65,7 +66,7 @@ impl GoTable {
     }
 
     /// The innermost inlined function comes first. Empty outside Go code.
-    pub fn frames(&self, elf: &[u8], address: u64) -> Vec<GoFrame> {
+    pub fn frames(&self, elf: &[u8], ElfAddress(address): ElfAddress) -> Vec<GoFrame> {
         let mut functions = self.functions(elf, address..address.saturating_add(2));
         let Some(function) = functions.next().filter(Function::is_go) else { return Vec::new() };
         // The runtime makes a fault look like a call that returns to the faulting instruction. If that

@@ -56,7 +56,7 @@ impl Program {
         let mut call_depths = Vec::new();
         for line in self.report.lines() {
             let fields: Vec<&str> = line.split('\t').collect();
-            let mut frames = table.frames(elf, base + fields[1].parse::<u64>().unwrap());
+            let mut frames = table.frames(elf, ElfAddress(base + fields[1].parse::<u64>().unwrap()));
             match fields[0] {
                 "call" => call_depths.push(frames.len()),
                 _ => frames.truncate(1),
@@ -148,7 +148,7 @@ fn c_code_has_no_frames() {
     let start = object::File::parse(&**elf).unwrap().entry();
     let end = table.functions(elf, 0..u64::MAX).last().unwrap().end;
     for address in [0, start, table.text_address - 1, end, u64::MAX] {
-        assert_eq!(table.frames(elf, address), [], "{address:#x}");
+        assert_eq!(table.frames(elf, ElfAddress(address)), [], "{address:#x}");
     }
 }
 
@@ -156,7 +156,7 @@ fn c_code_has_no_frames() {
 fn a_fault_at_a_functions_entry_is_named_after_it() {
     let functions: Vec<_> = PROGRAM.functions().collect();
     let padded = functions.windows(2).find(|pair| !pair[0].covers(pair[1].entry - 1)).unwrap();
-    let frames = |address| PROGRAM.table.frames(&PROGRAM.elf, address);
+    let frames = |address| PROGRAM.table.frames(&PROGRAM.elf, ElfAddress(address));
     assert_eq!(frames(padded[1].entry - 1).last().unwrap().name.as_bytes(), padded[1].name().unwrap());
 }
 
@@ -197,7 +197,7 @@ proptest! {
     fn damaged_tables_give_bounded_frames(case in damages()) {
         let (table, elf) = damage(case);
         for address in (table.text_address..PROGRAM.function("main.main").end).step_by(499) {
-            prop_assert!(table.frames(&elf, address).len() <= function::MAX_INLINE_DEPTH);
+            prop_assert!(table.frames(&elf, ElfAddress(address)).len() <= function::MAX_INLINE_DEPTH);
         }
     }
 
@@ -205,7 +205,7 @@ proptest! {
     fn a_cut_file_has_no_table_or_the_same_one(length in 0..PROGRAM.elf.len()) {
         let (cut, address) = (&PROGRAM.elf[..length], PROGRAM.function("main.outer").entry);
         if let Some(table) = GoTable::find(cut) {
-            prop_assert_eq!(table.frames(cut, address), PROGRAM.table.frames(&PROGRAM.elf, address));
+            prop_assert_eq!(table.frames(cut, ElfAddress(address)), PROGRAM.table.frames(&PROGRAM.elf, ElfAddress(address)));
         }
     }
 }
@@ -222,7 +222,7 @@ proptest! {
         let mut elf = PROGRAM.elf.clone();
         elf[module_offset() + 8 * word..].as_chunks_mut().0[..count].fill(value.to_le_bytes());
         if let Some(table) = GoTable::find(&elf) {
-            table.frames(&elf, PROGRAM.function("main.outer").entry);
+            table.frames(&elf, ElfAddress(PROGRAM.function("main.outer").entry));
             let GoTable { text, names, units, files, runs, functions, function_data, .. } = table;
             for place in [text, names, units, files, runs, functions, function_data] {
                 prop_assert!(elf.get(place).is_some());

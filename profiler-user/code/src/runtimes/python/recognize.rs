@@ -2,6 +2,7 @@
 
 use bytemuck::{Zeroable, cast_mut};
 use object::{Object, ObjectSymbol};
+use profiler_common::address::{ElfAddress, FileOffset};
 use profiler_common::runtime::Memory;
 use profiler_common::runtime::python::{CodeSegment, Interpreter, Layout, Offsets};
 
@@ -17,7 +18,7 @@ pub struct FileMemory<'a>(pub &'a binary::Layout, pub &'a [u8]);
 
 impl Memory for FileMemory<'_> {
     fn read(&self, at: u64, into: &mut [u8]) -> bool {
-        let rest = self.0.segments.iter().find_map(|segment| segment.from(at));
+        let rest = self.0.starting_at(ElfAddress(at));
         rest.and_then(|rest| rest.bytes(self.1).get(..into.len()))
             .map(|it| into.copy_from_slice(it))
             .is_some()
@@ -42,7 +43,7 @@ pub fn recognize(binary: &Binary) -> Result<Option<Interpreter>, String> {
 
 fn examine(elf: &binary::Layout, bytes: &[u8]) -> Result<Option<Interpreter>, String> {
     let (symbols, memory) = (Symbols::find(bytes), FileMemory(elf, bytes));
-    let runtime = symbols.runtime.or(elf.section(".PyRuntime").map(|section| section.place.address));
+    let runtime = symbols.runtime.or(elf.section(".PyRuntime").map(|section| section.extent.address.0));
     let describes_itself = runtime.is_some_and(|runtime| memory.word(runtime, 0) == COOKIE);
     let version = match (runtime, symbols.version) {
         (None, _) if symbols.code_type.is_none() => return Ok(None),
@@ -84,7 +85,8 @@ fn interpreter(elf: &binary::Layout, runtime: u64, layout: Layout) -> Option<Int
     let mut code: Vec<_> = elf.code().collect();
     code.sort_by_key(|segment| segment.offset);
     for (place, segment) in interpreter.segments.get_mut(..code.len())?.iter_mut().zip(code) {
-        *place = CodeSegment { end_offset: segment.offsets().end, shift: segment.address_of(0) };
+        *place =
+            CodeSegment { end_offset: segment.offsets().end.0, shift: segment.address_of(FileOffset(0)).0 };
     }
     Some(interpreter)
 }

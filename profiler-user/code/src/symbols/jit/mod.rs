@@ -6,6 +6,7 @@ mod perf_map;
 
 use std::io;
 
+use profiler_common::address::Address;
 use profiler_support::clock;
 
 use self::dump::Dump;
@@ -113,8 +114,8 @@ impl JitSymbols {
         self.dump.as_ref().map_or(self.map.is_some(), |dump| dump.reaches(time_ns))
     }
 
-    pub fn name(&self, address: u64, time_ns: u64) -> JitName<'_> {
-        let mut names = self.histories().map(|history| history.name(address, time_ns));
+    pub fn name(&self, address: Address, time_ns: u64) -> JitName<'_> {
+        let mut names = self.histories().map(|history| history.name(address.0, time_ns));
         names.find(|name| *name != JitName::Unlisted).unwrap_or(JitName::Unlisted)
     }
 

@@ -30,7 +30,7 @@ fn append(folder: &TempDir, bytes: &[u8]) -> File {
 }
 
 fn now(symbols: &JitSymbols, address: u64) -> JitName<'_> {
-    symbols.name(address, clock::monotonic_ns())
+    symbols.name(Address(address), clock::monotonic_ns())
 }
 
 /// Each record is its kind, its time, its numbers and its name.
@@ -108,8 +108,8 @@ fn a_dump_gives_exact_times_and_follows_moves() {
     file.write_all(&example_dump()).unwrap();
     symbols.use_dump(ForeignFile::of(file));
     symbols.refresh(false);
-    let names =
-        [(0x1000, 29), (0x1000, 30), (0x5010, 25)].map(|(address, time_ns)| symbols.name(address, time_ns));
+    let names = [(0x1000, 29), (0x1000, 30), (0x5010, 25)]
+        .map(|(address, time_ns)| symbols.name(Address(address), time_ns));
     assert_eq!(names, ["first", "second", "first"].map(JitName::Known));
     assert!(symbols.is_current(29) && !symbols.is_current(31));
 }

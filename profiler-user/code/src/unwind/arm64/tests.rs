@@ -5,6 +5,7 @@ use std::fs::File;
 use std::path::Path;
 use std::process::Command;
 
+use profiler_common::address::{ElfAddress, FileOffset};
 use profiler_common::unwind::{PAGE_BYTES, PageSpan, Row, find_rule};
 use profiler_testing::{expect_calm, seeded};
 use proptest::prelude::*;
@@ -44,8 +45,8 @@ impl Program {
     }
 
     fn section(&self, name: &str) -> Code<'_> {
-        let place = self.tables.binary.layout.section(name).unwrap().place;
-        Code { bytes: place.bytes(&self.bytes), address: place.address, entry_point: 0 }
+        let extent = self.tables.binary.layout.section(name).unwrap().extent;
+        Code { bytes: extent.bytes(&self.bytes), address: extent.address.0, entry_point: 0 }
     }
 
     fn instructions(&self, addresses: Range<u64>) -> Vec<(u64, Instruction)> {
@@ -53,9 +54,9 @@ impl Program {
     }
 
     fn rule(&mut self, address: u64) -> Rule {
-        let offset = self.tables.binary.layout.code().find_map(|code| code.from(address)).unwrap().offset;
+        let offset = self.tables.binary.layout.starting_at(ElfAddress(address)).unwrap().offset.0;
         let first = offset - offset % PAGE_BYTES;
-        let rows = self.pages.entry(first).or_insert_with(|| self.tables.page(first).unwrap());
+        let rows = self.pages.entry(first).or_insert_with(|| self.tables.page(FileOffset(first)).unwrap());
         find_rule(PageSpan { first: 0, rows: rows.len() as u32 }, offset, |at| rows.get(at as usize).copied())
             .unwrap()
     }

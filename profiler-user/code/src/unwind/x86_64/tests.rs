@@ -6,6 +6,7 @@ use gimli::{
     BaseAddresses, CfaRule, CieOrFde, EhFrame, EvaluationResult, LittleEndian, Location, RegisterRule,
     UnwindContext, UnwindExpression, UnwindSection, UnwindTableRow, Value, X86_64,
 };
+use profiler_common::address::{ElfAddress, FileOffset};
 use profiler_common::hash::mix;
 use profiler_common::unwind::x86_64::Registers;
 use profiler_common::unwind::{
@@ -111,17 +112,17 @@ fn compare(path: &str) -> (u64, u64) {
         Binary::new(path.into(), MappedFile::new(File::open(path).unwrap()).unwrap(), None).unwrap(),
     );
     let layout = &tables.binary.layout;
-    let place = layout.section(".eh_frame").unwrap().place;
+    let extent = layout.section(".eh_frame").unwrap().extent;
     let (section, bases) = (
-        EhFrame::new(place.bytes(&bytes), LittleEndian),
-        BaseAddresses::default().set_eh_frame(place.address),
+        EhFrame::new(extent.bytes(&bytes), LittleEndian),
+        BaseAddresses::default().set_eh_frame(extent.address.0),
     );
     let mut pages = std::collections::HashMap::new();
     let mut rule_at = |address| {
-        let offset = layout.code().find_map(|segment| segment.from(address)).unwrap().offset;
+        let offset = layout.starting_at(ElfAddress(address)).unwrap().offset.0;
         let rows = pages
             .entry(offset / PAGE_BYTES)
-            .or_insert_with(|| tables.page(offset - offset % PAGE_BYTES).unwrap());
+            .or_insert_with(|| tables.page(FileOffset(offset - offset % PAGE_BYTES)).unwrap());
         find_rule(PageSpan { first: 0, rows: rows.len() as u32 }, offset, |at| rows.get(at as usize).copied())
             .unwrap()
     };

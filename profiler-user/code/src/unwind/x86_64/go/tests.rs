@@ -1,6 +1,7 @@
 use std::ops::Range;
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register as X86};
+use profiler_common::address::ElfAddress;
 use profiler_common::unwind::{Cfa, PAGE_BYTES, Register, Saved};
 use profiler_testing::seeded;
 use proptest::prelude::*;
@@ -93,7 +94,8 @@ fn a_mark_worker_is_not_followed_to_a_stack_that_it_may_have_moved() {
     let function = PROGRAM.function("runtime.gcBgMarkWorker.func2");
     let calls = || instructions(&function).filter(|instruction| instruction.mnemonic() == Mnemonic::Call);
     assert!(calls().all(|call| rule_at(call.ip()) == Some(Rule::ENTRY)));
-    let mut callees = calls().flat_map(|call| PROGRAM.table.frames(&PROGRAM.elf, call.near_branch_target()));
+    let mut callees =
+        calls().flat_map(|call| PROGRAM.table.frames(&PROGRAM.elf, ElfAddress(call.near_branch_target())));
     assert!(callees.any(|callee| callee.name.starts_with("runtime.gcDrain")));
 }
 
