@@ -66,7 +66,7 @@ impl fmt::Display for Error {
                 out.write_str(&printable(text))
             }
             Self::Io { path: Some(path), cause } => {
-                write!(out, "{}: {cause}", printable(&path.to_string_lossy()))
+                out.write_str(&printable(&format!("{}: {cause}", path.display())))
             }
             Self::Io { path: None, cause } => cause.fmt(out),
         }

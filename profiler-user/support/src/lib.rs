@@ -10,6 +10,7 @@ compile_error!("profiler runs only on Linux, on x86-64 and arm64");
 pub mod arch;
 pub mod cache;
 pub mod clock;
+pub mod files;
 pub mod memory;
 pub mod sync;
 pub mod worker;

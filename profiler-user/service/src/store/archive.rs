@@ -12,10 +12,10 @@ use profiler_support::sync::lock;
 use serde::Serialize;
 
 use super::budget::QueryBudget;
+use super::deadline::Deadline;
 use super::entry::Entry;
 use super::index::{Group, Key, Segment};
 use super::layout::ALL_TIME;
-use super::slots::Patience;
 use super::source::{Source, union};
 
 const MAX_WARNINGS: usize = 100;
@@ -40,7 +40,7 @@ pub struct Selection {
     pub range: Range<i64>,
     /// All must hold, except that those that ask for the same key are alternatives.
     pub filters: Vec<Filter>,
-    pub patience: Patience,
+    pub deadline: Deadline,
 }
 
 pub struct Filter {
@@ -74,7 +74,7 @@ pub(super) struct Part<'a> {
 
 impl Default for Selection {
     fn default() -> Self {
-        Self { range: ALL_TIME, filters: Vec::new(), patience: Patience::default() }
+        Self { range: ALL_TIME, filters: Vec::new(), deadline: Deadline::default() }
     }
 }
 
@@ -213,8 +213,8 @@ impl Archive {
             }
             for_times.resize((times.len() + wanted.len()) * TIME_BYTES)?;
             let mut counted = BTreeSet::new();
-            for packed in &self.sources[source].segments(slot, &selection.patience, &self.budget)? {
-                selection.patience.check()?;
+            for packed in &self.sources[source].segments(slot, &selection.deadline, &self.budget)? {
+                selection.deadline.check()?;
                 if !packed.windows.iter().any(|window| wanted.contains_key(&window.key)) {
                     continue;
                 }

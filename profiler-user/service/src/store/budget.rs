@@ -9,7 +9,7 @@ use anyhow::Result;
 use profiler_support::memory::release_freed_memory;
 use profiler_support::sync::lock;
 
-use super::slots::Patience;
+use super::deadline::Deadline;
 
 /// With less than this, only one piece of work runs at a time, and has all of it.
 const ENOUGH_FOR_TWO: usize = 256 << 20;
@@ -76,10 +76,10 @@ impl QueryBudget {
     }
 
     /// Waits, so that work does not fail for want of the memory that other work has.
-    pub fn turn(&self, patience: &Patience) -> Result<Turn> {
+    pub fn turn(&self, deadline: &Deadline) -> Result<Turn> {
         let mut taken = lock(&self.0.turns_taken);
         while self.is_limited() && *taken >= self.turns() {
-            patience.check()?;
+            deadline.check()?;
             taken = self.0.turn_ended.wait_timeout(taken, WAIT).unwrap_or_else(PoisonError::into_inner).0;
         }
         *taken += 1;
@@ -87,8 +87,8 @@ impl QueryBudget {
     }
 
     /// For work that mostly waits, and so needs a turn only when a query has the memory that it wants.
-    pub fn turn_if_short_of(&self, bytes: usize, patience: &Patience) -> Result<Option<Turn>> {
-        self.reserve(bytes).is_err().then(|| self.turn(patience)).transpose()
+    pub fn turn_if_short_of(&self, bytes: usize, deadline: &Deadline) -> Result<Option<Turn>> {
+        self.reserve(bytes).is_err().then(|| self.turn(deadline)).transpose()
     }
 
     pub(super) fn exceeded(&self) -> io::Error {

@@ -5,8 +5,8 @@ use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
 use anyhow::{Result, bail};
+use profiler_support::files::{Folder, Owner, is_disk_full, temporary_name};
 
-use super::folder::{Folder, Owner, is_disk_full, temporary_name};
 use super::layout::{self, MARKER, VERSION};
 use super::privacy;
 

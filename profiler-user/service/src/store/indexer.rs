@@ -1,10 +1,10 @@
-//! Indexes each slot once the writer has left it, on a thread that gives way to all other work.
+//! Indexes each slot once the writer has left it, on a thread of low priority.
 
 use std::path::Path;
 use std::thread::{self, JoinHandle};
 
 use super::budget::QueryBudget;
-use super::slots::Patience;
+use super::deadline::Deadline;
 use super::source::Source;
 
 #[derive(Default)]
@@ -12,7 +12,7 @@ pub(super) struct Indexer {
     /// That of the newest window.
     slot: Option<i64>,
     job: Option<(i64, JoinHandle<()>)>,
-    patience: Patience,
+    deadline: Deadline,
 }
 
 impl Indexer {
@@ -21,10 +21,10 @@ impl Indexer {
         let Some(left) = self.slot.replace(slot).filter(|&left| left != slot && self.job.is_none()) else {
             return;
         };
-        let (source, patience, budget) = (Source::store(store, None), self.patience.clone(), budget.clone());
+        let (source, deadline, budget) = (Source::store(store, None), self.deadline.clone(), budget.clone());
         let thread = thread::Builder::new().name("index".into()).spawn(move || {
-            give_way();
-            let indexed = budget.turn(&patience).and_then(|_turn| source.index(left, &patience, &budget));
+            lower_priority();
+            let indexed = budget.turn(&deadline).and_then(|_turn| source.index(left, &deadline, &budget));
             _ = indexed.inspect_err(|error| log::debug!("no index: {error:#}"));
         });
         self.job = thread.ok().map(|thread| (left, thread));
@@ -38,12 +38,12 @@ impl Indexer {
 
 impl Drop for Indexer {
     fn drop(&mut self) {
-        self.patience.end();
+        self.deadline.cancel();
         _ = self.job.take().map(|(_, thread)| thread.join());
     }
 }
 
 /// Lowers the calling thread's priority for good.
-pub fn give_way() {
+pub fn lower_priority() {
     _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 10);
 }

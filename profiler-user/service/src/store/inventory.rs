@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
-use super::folder::Folder;
+use profiler_support::files::Folder;
+
 use super::layout::{self, SLOT_NS, StoreFile, floor, hour_name};
 use super::order::WriteOrder;
 

@@ -9,9 +9,9 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::LazyLock;
 
 use profiler_support::clock::{self, MILLISECOND_NS};
+use profiler_support::files::Folder;
 use serde::{Deserialize, Serialize};
 
-use super::folder::Folder;
 use super::layout::ORDER;
 
 /// The clock has to hold for this long after a boot before the time that the machine was off counts.

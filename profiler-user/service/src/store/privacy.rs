@@ -3,9 +3,9 @@
 use std::io;
 use std::path::Path;
 
+use profiler_support::files::{Folder, MODE_BITS, SHARED_FILE, is_temporary};
 use rustix::fs::Stat;
 
-use super::folder::{Folder, MODE_BITS, SHARED_FILE, is_temporary};
 use super::layout::{self, MARKER, ORDER, hour_name};
 
 /// Setgid, with read and search for the group. A umask never gives that, so somebody has chosen it.

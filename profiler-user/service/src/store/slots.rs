@@ -3,16 +3,14 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use profiler_support::clock::{self, SECOND_NS};
 use profiler_support::sync::lock;
 
 use super::budget::{QueryBudget, is_over_budget};
 use super::cache::Blob;
+use super::deadline::Deadline;
 use super::entry::{Entry, open_regular};
 use super::index::{Builder, Packed};
 use super::layout::{HOUR_NS, SLOT_NS, floor, hour_name, index_name};
@@ -23,38 +21,12 @@ const MAX_INDEX_BYTES: usize = 1 << 30;
 /// For a window to be named and written after its end.
 const LAG_NS: i64 = 30 * SECOND_NS as i64;
 
-/// How long a query may go on. The default is for ever.
-#[derive(Clone, Default)]
-pub struct Patience {
-    deadline: Option<Instant>,
-    has_ended: Arc<AtomicBool>,
-}
-
-impl Patience {
-    pub fn lasting(time: Duration) -> Self {
-        Self { deadline: Some(Instant::now() + time), ..Self::default() }
-    }
-
-    pub fn end(&self) {
-        self.has_ended.store(true, Ordering::Relaxed);
-    }
-
-    pub fn has_ended(&self) -> bool {
-        self.has_ended.load(Ordering::Relaxed) || self.deadline.is_some_and(|it| Instant::now() > it)
-    }
-
-    pub(super) fn check(&self) -> Result<()> {
-        ensure!(!self.has_ended(), "that takes too long; choose a shorter range, or try again");
-        Ok(())
-    }
-}
-
 impl Source {
     /// Segments that hold every one of a slot's `entries`. They may also hold windows that have gone.
     pub(super) fn segments(
         &self,
         entries: &[Entry],
-        patience: &Patience,
+        deadline: &Deadline,
         budget: &QueryBudget,
     ) -> Result<Vec<Packed>> {
         let Some(last) = entries.last() else { return Ok(Vec::new()) };
@@ -62,7 +34,7 @@ impl Source {
         let is_over = clock::unix_ns() - LAG_NS > last.slot.saturating_add(SLOT_NS).saturating_add(length);
         // A repair may keep a window's size, so those that were damaged are tried each time.
         let is_stale = |segments: &[Packed]| {
-            damaged(entries, segments).any(|entry| !patience.has_ended() && self.read(entry, budget).is_ok())
+            damaged(entries, segments).any(|entry| !deadline.has_passed() && self.read(entry, budget).is_ok())
         };
         let saved =
             || self.saved(last.slot, budget).filter(|it| missing(entries, it).is_empty() && !is_stale(it));
@@ -81,7 +53,7 @@ impl Source {
         }
         let wanted = missing(entries, &built.segments);
         if !wanted.is_empty() {
-            let (segments, is_final) = self.build(&wanted, patience, budget)?;
+            let (segments, is_final) = self.build(&wanted, deadline, budget)?;
             if is_over && is_final && wanted.len() == entries.len() && self.save(last.slot, &segments) {
                 return Ok(segments);
             }
@@ -92,11 +64,11 @@ impl Source {
     }
 
     /// For the store's writer, which knows that the slot is over.
-    pub(super) fn index(&self, slot: i64, patience: &Patience, budget: &QueryBudget) -> Result<()> {
+    pub(super) fn index(&self, slot: i64, deadline: &Deadline, budget: &QueryBudget) -> Result<()> {
         self.each_slot(&(slot..slot), budget, |entries| {
             if entries[0].slot == slot
                 && !missing(entries, &self.saved(slot, budget).unwrap_or_default()).is_empty()
-                && let (segments, true) = self.build(&missing(entries, &[]), patience, budget)?
+                && let (segments, true) = self.build(&missing(entries, &[]), deadline, budget)?
             {
                 self.save(slot, &segments);
             }
@@ -112,13 +84,13 @@ impl Source {
     fn build(
         &self,
         entries: &[&Entry],
-        patience: &Patience,
+        deadline: &Deadline,
         budget: &QueryBudget,
     ) -> Result<(Vec<Packed>, bool)> {
         let (mut builder, mut is_final) = (Builder::within(budget.clone()), true);
         let _for_builder = budget.reserve(Builder::working_bytes(budget))?;
         for entry in entries {
-            patience.check()?;
+            deadline.check()?;
             match self.read(entry, budget) {
                 Ok((window, _memory)) => builder.add(entry.key, &window)?,
                 Err(error) if is_over_budget(&error) => {

@@ -12,10 +12,10 @@ use anyhow::{Context, Result};
 use profiler_profiles::Profile;
 use profiler_profiles::formats::Format;
 use profiler_support::clock::{MILLISECOND_NS, SECOND_NS};
+use profiler_support::files::{Folder, Owner, is_disk_full, is_temporary};
 
 use super::budget::QueryBudget;
 use super::claim::claim;
-use super::folder::{Folder, Owner, is_disk_full, is_temporary};
 use super::indexer::Indexer;
 use super::inventory::Inventory;
 use super::layout::{self, ALL_TIME, HOUR_NS, SLOT_NS, Window, floor, hour_name};

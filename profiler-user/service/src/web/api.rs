@@ -17,10 +17,10 @@ use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use super::Site;
 use super::body::{Body, ProfileSum};
+use super::config::ServerConfig;
 use super::reply::{Parameters, Refusal, Reply, attachment, reply, set};
-use crate::store::{ALL_TIME, Archive, Filter, Patience, Selection, give_way};
+use crate::store::{ALL_TIME, Archive, Deadline, Filter, Selection, lower_priority};
 
 const MAX_QUERIES: usize = 2;
 /// Running or waiting. Each holds a connection, and some must be left for `/healthz` and `/metrics`.
@@ -52,21 +52,21 @@ struct Query {
 type Work = fn(&Query) -> Result<Reply, Refusal>;
 
 /// Ends the work when the client leaves.
-struct Waiting(Patience);
+struct Waiting(Deadline);
 
 impl Drop for Waiting {
     fn drop(&mut self) {
-        self.0.end();
+        self.0.cancel();
     }
 }
 
 impl Api {
-    pub fn new(site: &Site) -> Self {
+    pub fn new(config: &ServerConfig) -> Self {
         let (admitted, turns) = (Semaphore::new(MAX_ADMITTED), Arc::new(Semaphore::new(MAX_QUERIES)));
         Self {
-            archive: site.archive.clone(),
-            is_recording: site.recorder.is_some(),
-            host: site.host.clone(),
+            archive: config.archive.clone(),
+            is_recording: config.recorder.is_some(),
+            host: config.host.clone(),
             admitted,
             turns,
         }
@@ -92,8 +92,8 @@ impl Api {
         let _admitted = self.admitted.try_acquire().map_err(|_| crowded())?;
         let turn = timeout(QUERY_TIME, self.turns.clone().acquire_owned()).await;
         let turn = turn.map_err(|_| crowded())?;
-        let waiting = Waiting(Patience::lasting(time));
-        let selection = Selection { patience: waiting.0.clone(), ..selection };
+        let waiting = Waiting(Deadline::after(time));
+        let selection = Selection { deadline: waiting.0.clone(), ..selection };
         let query = Query {
             archive: self.archive.clone(),
             is_recording: self.is_recording,
@@ -105,13 +105,13 @@ impl Api {
         let answer = spawn_blocking(move || {
             let _turn = turn;
             if query.is_recording {
-                give_way();
+                lower_priority();
             }
-            let _memory_turn = query.archive.budget.turn(&query.selection.patience)?;
+            let _memory_turn = query.archive.budget.turn(&query.selection.deadline)?;
             work(&query)
         });
         match answer.await.context("the query failed")? {
-            Err(refusal) if waiting.0.has_ended() => {
+            Err(refusal) if waiting.0.has_passed() => {
                 Err(refusal.with_status(StatusCode::SERVICE_UNAVAILABLE))
             }
             answer => answer,

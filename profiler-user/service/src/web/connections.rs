@@ -16,21 +16,21 @@ type Idle = Option<Instant>;
 #[derive(Default)]
 pub(super) struct Connections(Vec<(JoinHandle<()>, watch::Receiver<Idle>)>);
 
-pub(super) struct Place(watch::Sender<Idle>);
+pub(super) struct IdleTimer(watch::Sender<Idle>);
 
-pub(super) struct Busy<'a>(&'a Place);
+pub(super) struct Busy<'a>(&'a IdleTimer);
 
 impl Connections {
-    /// When all places are taken, the connection that has been idle longest gives up its own.
-    pub fn admit<F: Future<Output = ()> + Send + 'static>(&mut self, talk: impl FnOnce(Place) -> F) {
+    /// At the limit, the connection that has been idle longest is closed to make room.
+    pub fn admit<F: Future<Output = ()> + Send + 'static>(&mut self, talk: impl FnOnce(IdleTimer) -> F) {
         self.0.retain(|(task, _)| !task.is_finished());
         if self.0.len() >= MAX_CONNECTIONS {
             let idle = self.0.iter().enumerate().filter_map(|(at, (_, idle))| Some(((*idle.borrow())?, at)));
             let Some((_, longest)) = idle.min() else { return };
             self.0.swap_remove(longest).0.abort();
         }
-        let (place, idle) = watch::channel(Some(Instant::now()));
-        self.0.push((tokio::spawn(talk(Place(place))), idle));
+        let (timer, idle) = watch::channel(Some(Instant::now()));
+        self.0.push((tokio::spawn(talk(IdleTimer(timer))), idle));
     }
 
     pub async fn closed(self) {
@@ -40,7 +40,7 @@ impl Connections {
     }
 }
 
-impl Place {
+impl IdleTimer {
     pub fn busy(&self) -> Busy<'_> {
         self.0.send_replace(None);
         Busy(self)

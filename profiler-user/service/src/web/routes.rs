@@ -15,9 +15,10 @@ use tokio::task::spawn_blocking;
 
 use super::api::Api;
 use super::body::{Body, ProfileSum};
+use super::config::{Recorder, ServerConfig};
+use super::metrics::Metrics;
 use super::reply::{Parameters, Refusal, Reply, TEXT, attachment, reply, set};
-use super::{Metrics, Recorder, Site};
-use crate::store::{Patience, QueryBudget};
+use crate::store::{Deadline, QueryBudget};
 
 const MAX_CAPTURES: usize = 4;
 const MAX_CAPTURE_SECONDS: f64 = 600.0;
@@ -28,13 +29,13 @@ const CAPTURE_WAIT: Duration = Duration::from_secs(60);
 
 pub(super) struct Routes {
     api: Api,
-    site: Site,
+    config: ServerConfig,
     captures: Arc<Semaphore>,
 }
 
 impl Routes {
-    pub fn new(site: Site) -> Self {
-        Self { api: Api::new(&site), site, captures: Arc::new(Semaphore::new(MAX_CAPTURES)) }
+    pub fn new(config: ServerConfig) -> Self {
+        Self { api: Api::new(&config), config, captures: Arc::new(Semaphore::new(MAX_CAPTURES)) }
     }
 
     /// `peer_user` finds who owns the client's socket.
@@ -49,7 +50,7 @@ impl Routes {
     ) -> Result<Reply, Refusal> {
         let path = request.uri().path();
         if path != "/healthz" {
-            self.site.access.check(path, request.headers(), peer_user)?;
+            self.config.access.check(path, request.headers(), peer_user)?;
         }
         if ![Method::GET, Method::HEAD].contains(request.method()) {
             return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD are served"));
@@ -57,7 +58,7 @@ impl Routes {
         let parameters = Parameters::of(request.uri().query());
         match path {
             "/" => Ok(page()),
-            "/healthz" => match self.site.recorder.as_ref().map(|recorder| recorder.health()) {
+            "/healthz" => match self.config.recorder.as_ref().map(|recorder| recorder.health()) {
                 Some(Err(reason)) => Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, reason)),
                 _ => Ok(reply(TEXT, "ok\n")),
             },
@@ -73,13 +74,13 @@ impl Routes {
 
     fn metrics(&self) -> Reply {
         let mut metrics = Metrics::default();
-        self.site.recorder.iter().for_each(|recorder| recorder.metrics(&mut metrics));
+        self.config.recorder.iter().for_each(|recorder| recorder.metrics(&mut metrics));
         metrics.add_process();
         reply("text/plain; version=0.0.4; charset=utf-8", metrics.into_text())
     }
 
     async fn capture(&self, parameters: &Parameters) -> Result<Reply, Refusal> {
-        let Some(recorder) = self.site.recorder.clone() else {
+        let Some(recorder) = self.config.recorder.clone() else {
             return Err(Refusal::new(
                 StatusCode::NOT_FOUND,
                 "this server shows saved profiles, and records none",
@@ -97,7 +98,7 @@ impl Routes {
                 format!("{MAX_CAPTURES} profiles are being taken already"),
             )
         })?;
-        let budget = self.site.archive.budget.clone();
+        let budget = self.config.archive.budget.clone();
         let capture = spawn_blocking(move || {
             // The turn lasts as long as the work, even if the client leaves.
             let _turn = turn;
@@ -109,7 +110,7 @@ impl Routes {
 
 fn capture(recorder: &dyn Recorder, duration: Duration, budget: &QueryBudget) -> anyhow::Result<Body> {
     let (mut sum, mut has_begun) = (ProfileSum::new(false, budget), false);
-    let wait_for = |bytes| budget.turn_if_short_of(bytes, &Patience::lasting(CAPTURE_WAIT));
+    let wait_for = |bytes| budget.turn_if_short_of(bytes, &Deadline::after(CAPTURE_WAIT));
     for slice in recorder.capture(duration) {
         let _turn = wait_for(2 * slice.bytes() as usize)?;
         let _for_copy = budget.reserve(slice.bytes() as usize)?;

@@ -15,8 +15,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::Site;
-use super::connections::{Connections, Place};
+use super::config::ServerConfig;
+use super::connections::{Connections, IdleTimer};
 use super::peer::SocketTable;
 use super::routes::Routes;
 
@@ -47,7 +47,7 @@ impl Listener {
         self.0.local_addr()
     }
 
-    pub fn serve(self, site: Site) -> Result<Server> {
+    pub fn serve(self, config: ServerConfig) -> Result<Server> {
         let runtime =
             tokio::runtime::Builder::new_current_thread().thread_name("query").enable_all().build()?;
         let sockets = SocketTable::that_shows(self.address()?);
@@ -58,7 +58,7 @@ impl Listener {
         let (stop, stopping) = watch::channel(());
         let thread = thread::Builder::new().name("web".into()).spawn(move || {
             let _watch = worker::watch();
-            runtime.block_on(accept(socket, sockets, Arc::new(Routes::new(site)), stopping));
+            runtime.block_on(accept(socket, sockets, Arc::new(Routes::new(config)), stopping));
             runtime.shutdown_background();
         })?;
         Ok(Server { stop, thread: Some(thread) })
@@ -84,7 +84,7 @@ async fn accept(
             _ = stopping.changed() => break,
             accepted = socket.accept() => match accepted {
                 Ok((stream, _)) => {
-                    connections.admit(|place| talk(stream, sockets, routes.clone(), place, stopping.clone()));
+                    connections.admit(|idle_timer| talk(stream, sockets, routes.clone(), idle_timer, stopping.clone()));
                 }
                 // Out of descriptors, most likely.
                 Err(_) => sleep(Duration::from_millis(100)).await,
@@ -99,7 +99,7 @@ async fn talk(
     stream: TcpStream,
     sockets: SocketTable,
     routes: Arc<Routes>,
-    place: Place,
+    idle_timer: IdleTimer,
     mut stopping: watch::Receiver<()>,
 ) {
     _ = stream.set_nodelay(true);
@@ -107,7 +107,7 @@ async fn talk(
     let owner = OnceLock::new();
     let peer_user = || *owner.get_or_init(|| sockets.owner(peer, ours));
     let answer = service_fn(|request| async {
-        let _busy = place.busy();
+        let _busy = idle_timer.busy();
         Ok::<_, Infallible>(routes.answer(request, peer_user).await)
     });
     let mut http = http1::Builder::new();
@@ -115,7 +115,7 @@ async fn talk(
     let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(stream), answer));
     tokio::select! {
         _ = &mut connection => return,
-        () = place.overdue() => return,
+        () = idle_timer.overdue() => return,
         _ = stopping.changed() => connection.as_mut().graceful_shutdown(),
     }
     _ = connection.await;

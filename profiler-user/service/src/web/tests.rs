@@ -1,17 +1,18 @@
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
-use std::sync::{RwLock, mpsc};
+use std::sync::{Arc, RwLock, mpsc};
+use std::time::Duration;
 
 use profiler_profiles::examples::recording;
 use profiler_profiles::formats::read_pprof;
-use profiler_profiles::{CgroupLoad, Sample};
+use profiler_profiles::{CgroupLoad, Profile, Sample};
 
 use super::api::{MAX_ADMITTED, MAX_DOWNLOAD_STACKS};
 use super::connections::MAX_CONNECTIONS;
 use super::*;
 use crate::store::tests::budget::spread;
 use crate::store::tests::{SECOND, window};
-use crate::store::{Files, QueryBudget, Source};
+use crate::store::{Archive, Files, QueryBudget, Source};
 
 struct Fake(Result<(), String>);
 
@@ -73,9 +74,13 @@ impl Running {
     fn open_to(audience: Audience, archive: Archive, health: Result<(), String>) -> Self {
         let listener = Listener::bind(([127, 0, 0, 1], 0).into()).unwrap();
         let access = Access { audience, hosts: vec!["web-1".into()] };
-        let site =
-            Site { access, archive: Arc::new(archive), recorder: Some(Arc::new(Fake(health))), host: None };
-        Self { address: listener.address().unwrap(), _server: listener.serve(site).unwrap() }
+        let config = ServerConfig {
+            access,
+            archive: Arc::new(archive),
+            recorder: Some(Arc::new(Fake(health))),
+            host: None,
+        };
+        Self { address: listener.address().unwrap(), _server: listener.serve(config).unwrap() }
     }
 
     fn get(&self, path: &str, headers: &str) -> (u16, Vec<u8>) {
@@ -145,7 +150,7 @@ fn other_users_get_only_health_and_metrics() {
 }
 
 #[test]
-fn idle_connections_give_way() {
+fn idle_connections_lower_priority() {
     let server = Running::start(None, Ok(()));
     let mut idle: Vec<_> =
         (0..MAX_CONNECTIONS).map(|_| TcpStream::connect(server.address).unwrap()).collect();

@@ -2,12 +2,11 @@
 
 mod builder;
 mod gate;
-mod outfile;
 #[cfg(test)]
 mod tests;
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
@@ -15,11 +14,12 @@ pub use builder::TracingOptionsBuilder;
 use profiler_capture::record::{Options, Scope};
 use profiler_profiles::Blocklist;
 use profiler_profiles::formats::{FlameGraphOptions, FoldOptions};
+use profiler_profiles::timeline::Timeline;
+use profiler_support::files::Destination;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
-use self::outfile::Outfile;
-use super::model::check_style;
+use super::model::{self, check_style};
 use super::sampling::{Sampling, check};
 use super::{Error, Format};
 
@@ -114,7 +114,7 @@ impl TracingOptions {
         let mut outfiles: Vec<Outfile> = Vec::new();
         for (path, format) in wanted.into_iter().filter_map(|(path, format)| Some((path.as_ref()?, format))) {
             let outfile = Outfile::prepare(path, format).map_err(Error::at(path))?;
-            if outfiles.iter().any(|earlier| earlier.collides_with(&outfile)) {
+            if outfiles.iter().any(|earlier| earlier.destination.collides_with(&outfile.destination)) {
                 return Err(Error::invalid(format!("two outfiles are the same file: {}", path.display())));
             }
             outfiles.push(outfile);
@@ -147,6 +147,27 @@ impl TracingOptions {
         fold.include_binaries = perf.include_binaries || dtrace.include_binaries;
         fold.skip_after = [perf.skip_after, dtrace.skip_after].concat();
         fold
+    }
+}
+
+struct Outfile {
+    path: PathBuf,
+    format: Format,
+    destination: Destination,
+}
+
+impl Outfile {
+    fn prepare(path: &Path, format: Format) -> io::Result<Self> {
+        // The program may change its folder before the file is written.
+        let path = std::path::absolute(path)?;
+        Ok(Self { destination: Destination::prepare(&path, false, None)?, path, format })
+    }
+
+    fn write(self, timeline: &Timeline) -> Result<(), Error> {
+        // There is nowhere else to save the profile, so a FIFO's reader may take its time.
+        let written =
+            self.destination.write(&|file| model::write(timeline, &self.format, file), Duration::MAX);
+        written.map_err(Error::at(&self.path))
     }
 }
 

@@ -8,11 +8,9 @@ use std::time::{Duration, Instant};
 
 use profiler_profiles::Profile;
 use profiler_profiles::formats::PprofWriter;
+use profiler_support::files::{Entry, Owner};
 use profiler_support::sync::lock;
-use rustix::fs::{AtFlags, unlinkat};
 
-use super::folder::Entry;
-use super::{Owner, regular, shown};
 use crate::cli::terminal::say;
 
 /// Each wait is twice the one before, up to the longest. That leaves 20 s of a minute for writing.
@@ -67,11 +65,11 @@ impl Checkpoint {
     fn write(&self, fill: &dyn Fn(Append) -> io::Result<()>) {
         let mut first_failure = None;
         for path in &self.paths {
-            let write = |entry| regular::replace(&entry, false, &|file| write_parts(file, fill), self.owner);
+            let write = |entry: Entry| entry.replace(false, &|file| write_parts(file, fill));
             match Entry::find(path, self.owner).and_then(write) {
                 Ok(()) => return self.note_saved(path),
                 Err(cause) if cause.kind() == io::ErrorKind::Interrupted => return,
-                Err(cause) => _ = first_failure.get_or_insert(format!("{}: {cause}", shown(path))),
+                Err(cause) => _ = first_failure.get_or_insert(format!("{}: {cause}", path.display())),
             }
         }
         if !std::mem::replace(&mut lock(&self.state).is_failing, true) {
@@ -83,7 +81,7 @@ impl Checkpoint {
     fn note_saved(&self, path: &PathBuf) {
         if lock(&self.state).saved.as_ref() != Some(path) {
             self.remove();
-            say(format!("In case of a kill, a pprof checkpoint is kept at {}", shown(path)));
+            say(format!("In case of a kill, a pprof checkpoint is kept at {}", path.display()));
         }
         let mut state = lock(&self.state);
         (state.saved, state.is_failing) = (Some(path.clone()), false);
@@ -92,7 +90,7 @@ impl Checkpoint {
     pub fn remove(&self) {
         let saved = lock(&self.state).saved.take();
         if let Some(entry) = saved.and_then(|path| Entry::find(&path, self.owner).ok()) {
-            unlinkat(&entry.folder, &entry.name, AtFlags::empty()).ok();
+            entry.folder.remove(&entry.name).ok();
         }
     }
 }
@@ -101,7 +99,7 @@ impl Checkpoint {
 impl Drop for Checkpoint {
     fn drop(&mut self) {
         if let Some(path) = &lock(&self.state).saved {
-            say(format!("The last checkpoint stays at {}", shown(path)));
+            say(format!("The last checkpoint stays at {}", path.display()));
         }
     }
 }

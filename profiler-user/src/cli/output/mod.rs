@@ -1,10 +1,6 @@
 //! Where results go: checked before a recording starts, and written when it ends.
 
 mod checkpoint;
-mod folder;
-mod regular;
-mod rescue;
-mod sink;
 mod style;
 mod target;
 #[cfg(test)]
@@ -13,6 +9,7 @@ mod tests;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 use std::{panic, thread};
 
 use anyhow::{Result, anyhow, bail};
@@ -21,17 +18,13 @@ use profiler_capture::replay;
 use profiler_profiles::formats::{Format, Style, spall};
 use profiler_profiles::timeline::Timeline;
 use profiler_profiles::{Profile, printable};
-use sink::Sink;
+use profiler_support::files::{Destination, Entry, Fill, Owner};
 pub use style::StyleArguments;
 pub use target::Target;
 
 const DEFAULT_FORMATS: [Format; 3] = [Format::Pprof, Format::Folded, Format::Svg];
-
-/// The user and group that files are given to.
-type Owner = Option<(u32, u32)>;
-
-/// Writes an output's content. It may be called again for a second attempt.
-type Fill<'a> = &'a dyn Fn(&mut File) -> io::Result<()>;
+/// After this long without a reader, a FIFO's content is saved elsewhere.
+const FIFO_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 pub struct Outputs {
@@ -57,7 +50,7 @@ pub enum Written {
 struct Output {
     path: PathBuf,
     content: Content,
-    sink: Sink,
+    destination: Destination,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -69,16 +62,12 @@ enum Content {
 impl Outputs {
     /// Refuses what could not be written, and changes nothing on disk. With no targets, the profile goes
     /// to the current folder as pprof, folded text and a flame graph. `owner` is the user and group of whoever called sudo.
-    pub fn prepare(targets: &[Target], stats: Option<&Path>, owner: Option<(u32, u32)>) -> Result<Self> {
+    pub fn prepare(targets: &[Target], stats: Option<&Path>, owner: Owner) -> Result<Self> {
         Self::prepare_with_defaults_in(Some(Path::new("")), targets, stats, owner)
     }
 
     /// The same, but with no targets no profile is written.
-    pub fn prepare_exactly(
-        targets: &[Target],
-        stats: Option<&Path>,
-        owner: Option<(u32, u32)>,
-    ) -> Result<Self> {
+    pub fn prepare_exactly(targets: &[Target], stats: Option<&Path>, owner: Owner) -> Result<Self> {
         Self::prepare_with_defaults_in(None, targets, stats, owner)
     }
 
@@ -89,7 +78,7 @@ impl Outputs {
         owner: Owner,
     ) -> Result<Self> {
         let mut outputs =
-            Self { outputs: Vec::new(), owner, rescue_folders: rescue::folders(), style: Style::default() };
+            Self { outputs: Vec::new(), owner, rescue_folders: rescue_folders(), style: Style::default() };
         if let Some(folder) = folder.filter(|_| targets.is_empty()) {
             for format in DEFAULT_FORMATS {
                 let path = folder.join(format!("profile{}", format.endings()[0]));
@@ -110,10 +99,10 @@ impl Outputs {
     }
 
     fn add(&mut self, path: &Path, content: Content, keeps_earlier: bool) -> Result<()> {
-        let sink = Sink::prepare(path, keeps_earlier, self.owner)
+        let destination = Destination::prepare(path, keeps_earlier, self.owner)
             .map_err(|cause| anyhow!("cannot write {}: {cause}", shown(path)))?;
         if let Content::Profile(format @ (Format::Pprof | Format::Spall | Format::PerfData)) = content
-            && sink.is_terminal()
+            && destination.is_terminal()
         {
             bail!(
                 "will not write binary {} data to a terminal; redirect {}, or name a file",
@@ -122,14 +111,14 @@ impl Outputs {
             );
         }
         for earlier in &self.outputs {
-            if earlier.sink.is_stdout() && sink.is_stdout() {
+            if earlier.destination.is_stdout() && destination.is_stdout() {
                 bail!("only one output can go to stdout");
             }
-            if earlier.sink.collides_with(&sink) {
+            if earlier.destination.collides_with(&destination) {
                 bail!("two outputs go to the same file: {} and {}", shown(&earlier.path), shown(path));
             }
         }
-        self.outputs.push(Output { path: path.to_owned(), content, sink });
+        self.outputs.push(Output { path: path.to_owned(), content, destination });
         Ok(())
     }
 
@@ -154,7 +143,8 @@ impl Outputs {
     /// For what must be on disk while the recording runs. The outputs' own folder comes first, since in a container
     /// the others may be read-only, in memory, or gone after a kill.
     pub fn scratch_folders(&self) -> Vec<PathBuf> {
-        let files = self.outputs.iter().filter(|output| matches!(output.sink, Sink::Regular { .. }));
+        let files =
+            self.outputs.iter().filter(|output| matches!(output.destination, Destination::Regular { .. }));
         let own = files.filter_map(|output| Some(Path::new(".").join(output.path.parent()?)));
         own.take(1).chain(self.rescue_folders.iter().cloned()).collect()
     }
@@ -214,7 +204,7 @@ impl Outputs {
         thread::scope(|scope| {
             let threads: Vec<_> = (self.outputs.iter())
                 .map(|output| {
-                    let is_file = matches!(output.sink, Sink::Regular { .. });
+                    let is_file = matches!(output.destination, Destination::Regular { .. });
                     is_file.then(|| thread::Builder::new().spawn_scoped(scope, || write(output)).ok())?
                 })
                 .collect();
@@ -227,19 +217,30 @@ impl Outputs {
     }
 
     fn write_one(&self, output: &Output, ending: &str, fill: Fill) -> Written {
-        match output.sink.write(fill, self.owner) {
-            Ok(()) if output.sink.is_stdout() => Written::Stdout,
+        match output.destination.write(fill, FIFO_TIMEOUT) {
+            Ok(()) if output.destination.is_stdout() => Written::Stdout,
             Ok(()) => Written::Saved(output.path.clone()),
             // The reader has seen all it wants, as `head` does.
-            Err(cause) if output.sink.is_stdout() && cause.kind() == io::ErrorKind::BrokenPipe => {
+            Err(cause) if output.destination.is_stdout() && cause.kind() == io::ErrorKind::BrokenPipe => {
                 Written::Stdout
             }
             Err(cause) => {
-                let rescued = rescue::save(&self.rescue_folders, ending, fill, self.owner);
-                Written::Failed { path: output.path.clone(), cause, rescued }
+                Written::Failed { path: output.path.clone(), cause, rescued: self.rescue(ending, fill) }
             }
         }
     }
+
+    /// Saves what could not be written where it was meant to go, in the first folder that works.
+    fn rescue(&self, ending: &str, fill: Fill) -> Option<PathBuf> {
+        let name = format!("profile-{:08x}{ending}", fastrand::u32(..));
+        let mut paths = self.rescue_folders.iter().filter_map(|it| std::path::absolute(it.join(&name)).ok());
+        paths.find(|path| Entry::find(path, self.owner).and_then(|entry| entry.replace(false, fill)).is_ok())
+    }
+}
+
+fn rescue_folders() -> Vec<PathBuf> {
+    let chosen = std::env::var_os("TMPDIR").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    chosen.into_iter().chain(["/tmp", "/var/tmp", "/dev/shm"].map(PathBuf::from)).collect()
 }
 
 fn shown(path: &Path) -> String {

@@ -1,12 +1,12 @@
 //! The value of `--output`: `[FORMAT:]FILE`.
 
-use std::os::fd::RawFd;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Error, Result, bail, ensure};
 use profiler_profiles::formats::Format;
 use profiler_profiles::printable;
+use profiler_support::files::descriptor_named;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Target {
@@ -57,16 +57,6 @@ fn choices() -> String {
     let endings = Format::ALL.map(Format::endings).concat().join(", ");
     let prefixes = Format::ALL.map(|format| format!("{}:", format.name())).join(", ");
     format!("end the name in one of {endings}, or start it with one of {prefixes}")
-}
-
-/// The descriptor of this process that a path stands for.
-pub(super) fn descriptor_named(path: &Path) -> Option<RawFd> {
-    match path.to_str()? {
-        "/dev/stdin" => Some(libc::STDIN_FILENO),
-        "-" | "/dev/stdout" => Some(libc::STDOUT_FILENO),
-        "/dev/stderr" => Some(libc::STDERR_FILENO),
-        other => other.strip_prefix("/dev/fd/").or(other.strip_prefix("/proc/self/fd/"))?.parse().ok(),
-    }
 }
 
 #[cfg(test)]

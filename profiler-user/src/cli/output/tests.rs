@@ -164,8 +164,8 @@ fn streams_are_written_in_place() {
 fn a_closed_pipe_on_stdout_is_no_error() {
     let (_, writer) = std::io::pipe().unwrap();
     let mut outputs = Folder::new().prepare(&["/dev/stdout"]).unwrap();
-    outputs.outputs[0].sink =
-        Sink::Open { file: std::os::fd::OwnedFd::from(writer).into(), is_stdout: true, id: None };
+    outputs.outputs[0].destination =
+        Destination::Open { file: std::os::fd::OwnedFd::from(writer).into(), is_stdout: true, id: None };
     assert!(matches!(write(&outputs)[..], [Written::Stdout]));
 }
 

@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::Args;
 use profiler_capture::process::procfs::host_name;
 use profiler_service::store::Selection;
-use profiler_service::web::Site;
+use profiler_service::web::ServerConfig;
 
 use super::inputs::Inputs;
 use super::listen::{Address, ListenArguments, announce};
@@ -45,8 +45,12 @@ pub fn run(arguments: &ServeArguments) -> Result<u8> {
     crate::cli::block_on(async {
         let mut signals = Signals::catch()?;
         announce(&listener, Some(&host_name()))?;
-        let _server =
-            listener.serve(Site { access, archive: Arc::new(inputs.archive), recorder: None, host: None })?;
+        let _server = listener.serve(ServerConfig {
+            access,
+            archive: Arc::new(inputs.archive),
+            recorder: None,
+            host: None,
+        })?;
         signals.next().await;
         Ok(0)
     })

@@ -9,7 +9,7 @@ use anyhow::Result;
 use clap::Args;
 use profiler_profiles::Profile;
 use profiler_service::store::{Archive, Counts, Recent, Retention, Source, Store};
-use profiler_service::web::{Access, Listener, Metrics, Recorder, Server, Site};
+use profiler_service::web::{Access, Listener, Metrics, Recorder, Server, ServerConfig};
 use profiler_support::sync::lock;
 
 use super::listen::{ListenArguments, announce};
@@ -86,7 +86,7 @@ impl PreparedService {
         let stored = self.store.iter().map(|store| Source::store(store.path(), None));
         let sources = stored.chain(recent.clone().map(Source::recent)).collect();
         let archive = Arc::new(Archive::new(sources).within(budget));
-        let site = |access| Site { access, archive, recorder: Some(recorder), host: self.host };
+        let site = |access| ServerConfig { access, archive, recorder: Some(recorder), host: self.host };
         let server = self.listener.map(|(listener, access)| listener.serve(site(access))).transpose()?;
         Ok(Service { store: self.store, recent, counts, is_failing: false, _server: server })
     }

@@ -74,8 +74,8 @@ impl Queue {
         }
         let mut spool = None;
         if let Some(SpoolSettings { folder, .. }) = settings {
-            let opened = Spool::open(folder).and_then(|spool| Ok((found_in(&spool, &keys)?, Some(spool))));
-            (state.entries, spool) = opened.with_context(|| format!("cannot use {folder}"))?;
+            let opened = Spool::open(folder).with_context(|| format!("cannot use {folder}"))?;
+            (state.entries, spool) = (found_in(&opened, &keys), Some(opened));
         }
         let next_number = Mutex::new(state.entries.last_key_value().map_or(1, |(last, _)| last + 1));
         let max_spool_bytes = settings.map_or(0, |settings| settings.max_bytes);
@@ -174,9 +174,9 @@ impl Queue {
 }
 
 /// What an earlier run has left.
-fn found_in(spool: &Spool, keys: &[String]) -> io::Result<BTreeMap<u64, Entry>> {
+fn found_in(spool: &Spool, keys: &[String]) -> BTreeMap<u64, Entry> {
     let (mut entries, mut orphans) = (BTreeMap::new(), 0);
-    for (name, bytes) in spool.list()? {
+    for (name, bytes) in spool.list() {
         let Some((number, mut marks)) = marks::parse_file_name(&name) else { continue };
         marks::adopt(&mut marks, keys);
         orphans += usize::from(marks.iter().any(|mark| mark.rows.is_some() && !keys.contains(&mark.key)));
@@ -187,5 +187,5 @@ fn found_in(spool: &Spool, keys: &[String]) -> io::Result<BTreeMap<u64, Entry>> 
             "{orphans} windows in the spool are for a collector that is not given; they stay until it is full"
         );
     }
-    Ok(entries)
+    entries
 }

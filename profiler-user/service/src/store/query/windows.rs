@@ -18,7 +18,7 @@ impl Archive {
     ) -> Result<()> {
         self.each_slot(selection, |source, entries| {
             for entry in entries.iter().filter(|entry| self.takes(selection, entry)) {
-                selection.patience.check()?;
+                selection.deadline.check()?;
                 let (mut window, _memory) = match self.sources[source].read(entry, &self.budget) {
                     Ok(read) => read,
                     Err(error) if is_over_budget(&error) => return Err(error),

@@ -10,36 +10,40 @@ use std::time::{Duration, Instant};
 use rustix::fs::{self, Access, AtFlags, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
-use super::folder::{Entry, MAX_LINKS, file_type, is_trusted};
-use super::target::descriptor_named;
-use super::{Fill, Owner, regular};
-
-/// After this long without a reader, a FIFO's content is saved elsewhere.
-const READER_PATIENCE: Duration = Duration::from_secs(2);
+use super::entry::{Entry, MAX_LINKS, file_type, is_trusted};
+use super::folder::Owner;
+use super::regular::Fill;
 
 /// A device and an inode.
 type FileId = (u64, u64);
 
 #[derive(Debug)]
-pub enum Sink {
+pub enum Destination {
     /// Looked up again at the end, since the profiled command may have made the folder anew.
-    Regular { path: PathBuf, keeps_earlier: bool, place: (FileId, OsString), present: Option<FileId> },
+    Regular {
+        path: PathBuf,
+        owner: Owner,
+        keeps_earlier: bool,
+        entry_id: (FileId, OsString),
+        present: Option<FileId>,
+    },
     /// A device or an inherited descriptor. `id` is `None` for devices, which outputs can share.
     Open { file: File, is_stdout: bool, id: Option<FileId> },
     /// Opened only at the end, so that its reader may start later than we do.
     Fifo { entry: Entry, id: FileId },
 }
 
-impl Sink {
+impl Destination {
+    /// Refuses what could not be written, and changes nothing on disk.
     pub fn prepare(path: &Path, keeps_earlier: bool, owner: Owner) -> io::Result<Self> {
         if let Some(stream) = Self::stream(path, owner)? {
             return Ok(stream);
         }
         let entry = Entry::find(path, owner)?;
-        regular::check(&entry, keeps_earlier)?;
+        entry.check(keeps_earlier)?;
         let present = entry.status(&entry.name)?.as_ref().map(file_id);
-        let place = (file_id(&fs::fstat(&entry.folder)?), entry.name);
-        Ok(Self::Regular { path: path.to_owned(), keeps_earlier, place, present })
+        let entry_id = (file_id(&entry.folder.status()?), entry.name);
+        Ok(Self::Regular { path: path.to_owned(), owner, keeps_earlier, entry_id, present })
     }
 
     /// The stream that a path names, directly or through trusted links.
@@ -88,7 +92,7 @@ impl Sink {
 
     pub fn collides_with(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Regular { place, .. }, Self::Regular { place: other, .. }) => place == other,
+            (Self::Regular { entry_id, .. }, Self::Regular { entry_id: other, .. }) => entry_id == other,
             _ => self.id().is_some() && self.id() == other.id(),
         }
     }
@@ -100,14 +104,25 @@ impl Sink {
         }
     }
 
-    pub fn write(&self, fill: Fill, owner: Owner) -> io::Result<()> {
+    /// A FIFO that has no reader after `reader_timeout` is an error.
+    pub fn write(&self, fill: Fill, reader_timeout: Duration) -> io::Result<()> {
         match self {
-            Self::Regular { path, keeps_earlier, .. } => {
-                regular::replace(&Entry::find(path, owner)?, *keeps_earlier, fill, owner)
+            Self::Regular { path, owner, keeps_earlier, .. } => {
+                Entry::find(path, *owner)?.replace(*keeps_earlier, fill)
             }
             Self::Open { file, .. } => fill(&mut file.try_clone()?),
-            Self::Fifo { entry, id } => fill(&mut open_when_read(entry, *id)?),
+            Self::Fifo { entry, id } => fill(&mut open_when_read(entry, *id, reader_timeout)?),
         }
+    }
+}
+
+/// The descriptor of this process that a path stands for.
+pub fn descriptor_named(path: &Path) -> Option<RawFd> {
+    match path.to_str()? {
+        "/dev/stdin" => Some(libc::STDIN_FILENO),
+        "-" | "/dev/stdout" => Some(libc::STDOUT_FILENO),
+        "/dev/stderr" => Some(libc::STDERR_FILENO),
+        other => other.strip_prefix("/dev/fd/").or(other.strip_prefix("/proc/self/fd/"))?.parse().ok(),
     }
 }
 
@@ -137,9 +152,9 @@ fn open_in_place(entry: &Entry, expected: FileId) -> io::Result<File> {
     Ok(file.into())
 }
 
-fn open_when_read(entry: &Entry, id: FileId) -> io::Result<File> {
-    let deadline = Instant::now() + READER_PATIENCE;
-    while Instant::now() < deadline {
+fn open_when_read(entry: &Entry, id: FileId, timeout: Duration) -> io::Result<File> {
+    let began = Instant::now();
+    while began.elapsed() < timeout {
         match open_in_place(entry, id) {
             Err(cause) if Errno::from_io_error(&cause) == Some(Errno::NXIO) => {
                 std::thread::sleep(Duration::from_millis(20));

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::fchown;
 use std::path::Path;
 
@@ -11,30 +11,36 @@ use rustix::io::Errno;
 
 const FOLDER: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 const EXISTING: OFlags = OFlags::NOFOLLOW.union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
-const TEMPORARY: [&str; 2] = [".profiler-store-", ".tmp"];
 
-pub(super) const MODE_BITS: u32 = 0o7777;
+pub const MODE_BITS: u32 = 0o7777;
+/// Stacks tell what every user's programs are doing, so files are private unless a group is chosen.
 const PRIVATE_FILE: u32 = 0o600;
 const PRIVATE_FOLDER: u32 = 0o700;
-pub(super) const SHARED_FILE: u32 = 0o640;
+pub const SHARED_FILE: u32 = 0o640;
 const SHARED_FOLDER: u32 = 0o2750;
-/// The folders above a store are not its own, so they are made as `mkdir -p` makes them.
+/// The folders above the one that is asked for serve other ends too, so they are made as `mkdir -p` makes them.
 const PARENT_FOLDER: u32 = 0o755;
 
 /// The user and group that new files are given to.
 pub type Owner = Option<(u32, u32)>;
 
-pub(super) struct Folder {
-    descriptor: OwnedFd,
+#[derive(Debug)]
+pub struct Folder {
+    descriptor: File,
     pub owner: Owner,
     /// The group that may read what is made here. Without one, only the owner may.
     pub shared_with: Option<u32>,
 }
 
 impl Folder {
+    /// With an `O_PATH` descriptor, files can be made and renamed in the folder, but it cannot be listed.
+    pub fn new(descriptor: OwnedFd, owner: Owner) -> Self {
+        Self { descriptor: descriptor.into(), owner, shared_with: None }
+    }
+
     pub fn open(path: &Path, owner: Owner) -> io::Result<Self> {
         let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
-        Ok(Self { descriptor: fs::open(path, FOLDER, Mode::empty())?, owner, shared_with: None })
+        Ok(Self::new(fs::open(path, FOLDER, Mode::empty())?, owner))
     }
 
     /// Makes it and its parents, if they are missing.
@@ -55,7 +61,7 @@ impl Folder {
     pub fn child(&self, name: impl AsRef<Path>) -> io::Result<Self> {
         let descriptor =
             fs::openat(&self.descriptor, name.as_ref(), FOLDER | OFlags::NOFOLLOW, Mode::empty())?;
-        Ok(Self { descriptor, ..*self })
+        Ok(Self { descriptor: descriptor.into(), ..*self })
     }
 
     pub fn create_child(&self, name: &str) -> io::Result<Self> {
@@ -79,9 +85,9 @@ impl Folder {
         Ok((child, true))
     }
 
-    fn give(&self, file: &OwnedFd) {
+    fn give(&self, file: impl AsFd) {
         if let Some((user, group)) = self.owner {
-            // Some file systems have no owners, and the window is still worth having.
+            // Some file systems have no owners, and the file is still worth having.
             _ = fchown(file, Some(user), Some(self.shared_with.unwrap_or(group)));
         }
     }
@@ -89,6 +95,10 @@ impl Folder {
     /// Gives the folder itself to the owner of new files.
     pub fn hand_over(&self) {
         self.give(&self.descriptor);
+    }
+
+    pub fn descriptor(&self) -> &File {
+        &self.descriptor
     }
 
     pub fn status(&self) -> io::Result<Stat> {
@@ -109,7 +119,7 @@ impl Folder {
         if is_right {
             return Ok(());
         }
-        let file = fs::openat(&self.descriptor, name, EXISTING, Mode::empty())?;
+        let file = self.open_to_read(name)?;
         let (status, folder) = (fs::fstat(&file)?, self.status()?);
         // Whoever owns the folder could link any file into it, or move one of root's there.
         if status.st_nlink > 1 || !FileType::from_raw_mode(status.st_mode).is_file() {
@@ -132,14 +142,12 @@ impl Folder {
         Ok(fs::openat(&self.descriptor, name, OFlags::RDWR | EXISTING, Mode::empty())?.into())
     }
 
-    /// The file appears whole or not at all, even if the power fails.
-    pub fn write(&self, name: &str, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
-        let temporary = temporary_name();
-        let mut file = self.create_file(&temporary)?;
-        fill(&mut file)
-            .and_then(|()| file.sync_data())
-            .and_then(|()| Ok(fs::renameat(&self.descriptor, &temporary, &self.descriptor, name)?))
-            .inspect_err(|_| _ = self.remove(&temporary))
+    pub fn open_to_read(&self, name: &str) -> io::Result<File> {
+        Ok(fs::openat(&self.descriptor, name, EXISTING, Mode::empty())?.into())
+    }
+
+    pub fn rename(&self, from: impl AsRef<Path>, to: impl AsRef<Path>) -> io::Result<()> {
+        Ok(fs::renameat(&self.descriptor, from.as_ref(), &self.descriptor, to.as_ref())?)
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -160,12 +168,18 @@ impl Folder {
         })
     }
 
-    pub fn remove(&self, name: &str) -> io::Result<()> {
-        Ok(fs::unlinkat(&self.descriptor, name, AtFlags::empty())?)
+    pub fn remove(&self, name: impl AsRef<Path>) -> io::Result<()> {
+        Ok(fs::unlinkat(&self.descriptor, name.as_ref(), AtFlags::empty())?)
     }
 
     pub fn remove_child_if_empty(&self, name: &str) {
         _ = fs::unlinkat(&self.descriptor, name, AtFlags::REMOVEDIR);
+    }
+}
+
+impl AsFd for Folder {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.descriptor.as_fd()
     }
 }
 
@@ -181,14 +195,6 @@ fn set_mode(file: impl AsFd, shared_with: Option<u32>, [private, shared]: [u32; 
     Ok(())
 }
 
-pub(super) fn is_disk_full(error: &io::Error) -> bool {
+pub fn is_disk_full(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
-}
-
-pub(super) fn temporary_name() -> String {
-    format!("{}{:016x}{}", TEMPORARY[0], fastrand::u64(..), TEMPORARY[1])
-}
-
-pub(super) fn is_temporary(name: &str) -> bool {
-    name.starts_with(TEMPORARY[0]) && name.ends_with(TEMPORARY[1])
 }

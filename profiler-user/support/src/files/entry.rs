@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
-use super::{Owner, shown};
+use super::folder::{Folder, Owner};
 
 pub const MAX_LINKS: usize = 40;
 const PATH_ONLY: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
@@ -17,7 +17,7 @@ const PATH_ONLY: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 /// A name in an open folder. It need not exist.
 #[derive(Debug)]
 pub struct Entry {
-    pub folder: OwnedFd,
+    pub folder: Folder,
     pub name: OsString,
 }
 
@@ -30,18 +30,18 @@ impl Entry {
             return Err(io::Error::other("the file name is empty"));
         }
         if matches!(name, b"" | b"." | b"..") {
-            return Err(io::Error::other("it names a folder, not a file"));
+            return Err(io::Error::new(io::ErrorKind::IsADirectory, "it names a folder, not a file"));
         }
         let folder =
             open_folder(Path::new(OsStr::from_bytes(folder)), owner).map_err(|cause| match cause.kind() {
                 io::ErrorKind::NotFound => io::Error::new(cause.kind(), "its folder does not exist"),
                 _ => cause,
             })?;
-        Ok(Self { folder, name: OsStr::from_bytes(name).to_owned() })
+        Ok(Self { folder: Folder::new(folder, owner), name: OsStr::from_bytes(name).to_owned() })
     }
 
-    /// Of a link itself, not of what it points to.
-    pub fn status(&self, name: &OsStr) -> io::Result<Option<Stat>> {
+    /// The status of a name in the same folder. A link is not followed.
+    pub(super) fn status(&self, name: &OsStr) -> io::Result<Option<Stat>> {
         match fs::statat(&self.folder, name, AtFlags::SYMLINK_NOFOLLOW) {
             Err(Errno::NOENT) => Ok(None),
             other => Ok(Some(other?)),
@@ -49,7 +49,7 @@ impl Entry {
     }
 
     /// Where the entry points, if it is a link that root or this process's user made.
-    pub fn trusted_link(&self) -> io::Result<Option<PathBuf>> {
+    pub(super) fn trusted_link(&self) -> io::Result<Option<PathBuf>> {
         let link = fs::openat(&self.folder, &self.name, PATH_ONLY | OFlags::NOFOLLOW, Mode::empty())?;
         let status = fs::fstat(&link)?;
         (file_type(&status) == FileType::Symlink && is_trusted(&status, None))
@@ -105,7 +105,7 @@ fn open_folder(path: &Path, owner: Owner) -> io::Result<OwnedFd> {
         } else if is_trusted(&status, owner) {
             pending.extend(steps(&read_link(&link)?));
         } else {
-            let link = shown(Path::new(&step));
+            let link = step.display();
             return Err(io::Error::other(format!(
                 "{link} is another user's symbolic link; give the real path"
             )));
