@@ -1,7 +1,7 @@
+use std::io::Seek;
 use std::os::fd::AsRawFd;
 
 use profiler_profiles::examples::recording;
-use profiler_profiles::timeline::Timeline;
 
 use super::*;
 
@@ -17,8 +17,8 @@ fn bad_options_are_refused_before_the_command_runs() {
         (TracingOptions::builder(), "no outfile"),
         (valid.clone().frequency(0), "at least 1 Hz"),
         (valid.clone().dtrace_outfile(at("./out")), "the same file"),
-        (valid.clone().perf_raw_outfile(at("missing/out")), "missing/out: No such file"),
-        (valid.clone().flamegraph_outfile(folder.path()), "is a directory"),
+        (valid.clone().perf_raw_outfile(at("missing/out")), "missing/out: its folder does not exist"),
+        (valid.clone().flamegraph_outfile(folder.path()), "it is a folder"),
         (valid.clone().fold_perf_options(fold), "skip_after"),
         (valid.flamegraph_options(graph), "min_width"),
     ] {
@@ -48,9 +48,10 @@ fn a_fold_option_counts_from_either_field() {
 
 #[test]
 fn a_descriptor_is_written_in_place_even_if_it_is_a_file() {
-    let file = tempfile::tempfile().unwrap();
+    let mut file = tempfile::tempfile().unwrap();
     let path = PathBuf::from(format!("/dev/fd/{}", file.as_raw_fd()));
     let outfile = Outfile::prepare(&path, Format::Folded(FoldOptions::default())).unwrap();
     outfile.write(&Timeline::untimed(recording(&[("a", "main", 2)]))).unwrap();
+    file.rewind().unwrap();
     assert_eq!(io::read_to_string(file).unwrap(), "a;main 2\n");
 }
