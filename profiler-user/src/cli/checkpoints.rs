@@ -49,7 +49,7 @@ fn copy(slicer: &Slicer, shaper: &Shaper, is_stopping: impl Fn() -> bool, append
         let part = snapshot.next_part().filter(|_| !is_stopping()).ok_or(ErrorKind::Interrupted)?;
         let mut profile = shaper.shape(part.profile, part.stats).profile;
         if !snapshot.is_done() {
-            profile.metadata.comments.clear();
+            profile.metadata.notes = Default::default();
         }
         append(&profile)?;
     }

@@ -25,7 +25,7 @@ impl Shaper {
     pub fn shape(&self, mut profile: Profile, mut stats: Stats) -> Shaped {
         let unmatched = self.blocklist.apply(&mut profile).unmatched;
         profile.hide_labels(&self.labels, &self.dropped_labels);
-        profile.metadata.add_note("scope", self.shown_scope());
+        profile.metadata.notes.scopes.push(self.shown_scope());
         if !self.blocklist.is_empty() || self.hides("exe") {
             stats.blame_only_binaries_of(&profile);
         }
@@ -60,7 +60,7 @@ impl Shaped {
     pub fn without_samples(&self) -> Self {
         let mut profile = Profile { metadata: self.profile.metadata.clone(), ..Profile::default() };
         // Cgroups come and go, and the summary names only one that was held back.
-        profile.metadata.keep_only_throttled_cgroups();
+        profile.metadata.notes.cgroups.retain(|load| load.throttled_ns > 0);
         Self { profile, stats: self.stats.clone(), unmatched: self.unmatched.clone() }
     }
 }

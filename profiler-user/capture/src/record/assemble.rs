@@ -70,7 +70,7 @@ pub fn profile(
             period: (SECOND_NS / u64::from(stats.frequency)) as i64,
             start_ns: started_unix_ns,
             duration_ns: stats.duration.as_nanos() as i64,
-            comments: Vec::new(),
+            ..Metadata::default()
         },
         mappings: tables.mappings.into_iter().collect(),
         functions: tables.functions.into_iter().collect(),
@@ -82,7 +82,7 @@ pub fn profile(
         dispatch::hide(&mut profile, |index| tally.places.get_index(index as usize));
     }
     stats.describe(&mut profile.metadata);
-    tally.loads.iter().for_each(|load| profile.metadata.add_cgroup_load(load));
+    profile.metadata.notes.cgroups.extend(tally.loads.iter().cloned());
     profile.compact();
     profile
 }

@@ -126,19 +126,16 @@ impl Stats {
     }
 
     pub(super) fn describe(&self, metadata: &mut Metadata) {
-        metadata.add_note("host", host_name());
-        metadata.add_note("kernel", rustix::system::uname().release().to_string_lossy());
-        metadata.add_note("rate", format!("{} Hz", self.frequency));
-        for (key, count) in [
-            ("cpus", self.cpus as u64),
-            ("ticks", self.settled_ticks()),
-            ("lost", self.lost()),
-            ("truncated", self.truncated()),
-            ("late_ticks", self.kernel.late_ticks),
-            ("stalled_ns", self.kernel.stalled_ns),
-        ] {
-            metadata.add_note(key, count);
-        }
+        let notes = &mut metadata.notes;
+        notes.hosts = vec![host_name()];
+        notes.kernels = vec![rustix::system::uname().release().to_string_lossy().into()];
+        notes.rates = vec![profiler_profiles::Rate::from_hertz(self.frequency.into())];
+        notes.cpus = vec![self.cpus as u64];
+        notes.ticks = Some(self.settled_ticks());
+        notes.lost = Some(self.lost());
+        notes.truncated = Some(self.truncated());
+        notes.late_ticks = Some(self.kernel.late_ticks);
+        notes.stalled_ns = Some(self.kernel.stalled_ns);
     }
 
     /// From the profile, since names may come after the tally.
@@ -154,8 +151,9 @@ impl Stats {
             if let Some(mapping) =
                 profile.mapping_of(leaf).filter(|_| is_unnamed(profile, leaf) && !is_blocked())
             {
-                self.unnamed += sample.values[0] as u64;
-                self.blamed(&mapping.path, &mapping.build_id).unnamed += sample.values[0] as u64;
+                let count = sample.value(profile.metadata.count_column()) as u64;
+                self.unnamed += count;
+                self.blamed(&mapping.path, &mapping.build_id).unnamed += count;
             }
         }
     }

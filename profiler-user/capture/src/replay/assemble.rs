@@ -70,13 +70,12 @@ fn metadata(replay: &Replay, facts: &Facts) -> Metadata {
         ..Metadata::default()
     };
     metadata.sample_types.dedup();
-    let notes = [
-        ("host", facts.host.clone()),
-        ("kernel", facts.kernel_release.clone()),
-        ("rate", event.is_frequency.then(|| format!("{} Hz", event.period))),
-        ("lost", Some(replay.lost[0].max(replay.lost[1]).to_string())),
-    ];
-    notes.into_iter().for_each(|(key, value)| value.into_iter().for_each(|it| metadata.add_note(key, it)));
+    metadata.notes.hosts.extend(facts.host.clone());
+    metadata.notes.kernels.extend(facts.kernel_release.clone());
+    if event.is_frequency {
+        metadata.notes.rates.push(profiler_profiles::Rate::from_hertz(event.period as f64));
+    }
+    metadata.notes.lost = Some(replay.lost[0].max(replay.lost[1]));
     metadata
 }
 

@@ -25,7 +25,7 @@ pub fn examine(parts: &[Timeline]) -> Resolvable {
                 .for_each(|it| by_mapping.entry(it).or_default().push(index));
         }
         // The kernel's addresses are a secret of this host, which a redacted profile must not gain.
-        let is_from_here = profile.metadata.notes("host").any(is_this_host);
+        let is_from_here = profile.metadata.notes.hosts.iter().any(|host| is_this_host(host));
         let mut verdicts = vec![false; profile.locations.len()];
         for (mapping, indices) in by_mapping {
             let locations: Vec<_> = indices.iter().map(|&index| &profile.locations[index]).collect();

@@ -77,7 +77,7 @@ fn a_sample_sees_the_mappings_of_its_time() {
         let profile = read_bytes(&[header.clone(), records].concat()).unwrap().into_profile();
         let expected = ["first;[truncated];a+0x20;a+0x10", "first;a+0x10", "second;b+0x10"];
         assert_eq!(counts(&profile), expected.map(|stack| (stack.into(), 1)).into());
-        assert_eq!((profile.samples[0].values[1], profile.metadata.noted_count("lost")), (1000, Some(3)));
+        assert_eq!((profile.samples[0].values[1], profile.metadata.notes.lost), (1000, Some(3)));
     }
 }
 
@@ -129,7 +129,7 @@ fn python_frames_stay_python_in_both_timeline_formats() {
         let frames = table.stack(&back.profile.samples[0]).map(|frame| &table.frames[frame as usize]);
         let frames: Vec<_> = frames.map(|frame| (&*frame.name, frame.kind.unwrap())).collect();
         use CodeKind::*;
-        assert_eq!(frames, [("main", Native), ("Shop.pay", Python), ("read", Native)]);
+        assert_eq!(frames, [("main", Native), ("Shop.pay", Runtime), ("read", Native)]);
     }
 }
 

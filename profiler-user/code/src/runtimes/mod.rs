@@ -31,7 +31,7 @@ impl Interpreter {
 /// The path and the kind of the mapping that a runtime's frames are in.
 pub fn mapping(runtime: Runtime) -> (&'static str, CodeKind) {
     match runtime {
-        Runtime::Python => ("[python]", CodeKind::Python),
+        Runtime::Python => ("[python]", CodeKind::Runtime),
     }
 }
 

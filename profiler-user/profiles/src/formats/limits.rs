@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use anyhow::{Result, ensure};
 
 use super::input::{MAX_LINE_BYTES, MAX_TEXT_FILE_BYTES};
-use super::{FoldOptions, Format, pprof, spall};
+use super::{FoldOptions, Format, comments, pprof, spall};
 use crate::profile::{
     FrameTable, Label, LabelValue, MAX_DEPTH, MAX_FRAMES, MAX_ROWS, MAX_TEXT_BYTES, Profile, Sample,
     printable,
@@ -52,7 +52,8 @@ fn check_pprof(profile: &Profile, frames: usize, lines: usize) -> Result<()> {
     /// An index into any table takes at most this.
     const INDEX_BYTES: usize = 4;
     let Profile { metadata, mappings, functions, locations, label_sets, samples } = profile;
-    let own_rows = metadata.sample_types.len() + metadata.comments.len() + 5;
+    let comments = comments::write(&metadata.notes);
+    let own_rows = metadata.sample_types.len() + comments.len() + 6;
     let rows = samples.len() + locations.len() + functions.len() + mappings.len() + own_rows;
     within(rows, MAX_ROWS, "rows")?;
 
@@ -62,7 +63,7 @@ fn check_pprof(profile: &Profile, frames: usize, lines: usize) -> Result<()> {
     let labels = label_sets.iter().flatten().flat_map(|label| match &label.value {
         LabelValue::Text(text) | LabelValue::Number { unit: text, .. } => [&label.key, text],
     });
-    let texts = types.chain(names).chain(paths).chain(labels).chain(&metadata.comments);
+    let texts = types.chain(names).chain(paths).chain(labels).chain(&comments);
     let text_bytes = texts.map(|text| text.len() + size_of::<String>()).sum();
     within(text_bytes, MAX_TEXT_BYTES, "bytes of names")?;
 

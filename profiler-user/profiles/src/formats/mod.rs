@@ -1,5 +1,6 @@
 //! File formats.
 
+pub mod comments;
 mod dtrace;
 mod fold;
 mod folded;

@@ -42,9 +42,9 @@ pub(super) struct Paths<'a> {
 pub(super) struct Stack {
     /// The index of a sample that has this path.
     sample: usize,
-    /// Of the first sample type.
+    /// How many samples were taken, if the profile counts them.
     pub count: i64,
-    /// Of the last sample type.
+    /// In the default sample type.
     pub weight: i64,
     /// In a difference, the base's count and weight. The fields above are then the new side's.
     pub base: [i64; 2],
@@ -53,12 +53,11 @@ pub(super) struct Stack {
 /// Sets each count to what a text format should give: samples, or else the weight. Where rates are mixed,
 /// they are the samples that the highest rate would have taken.
 pub(super) fn count_for_text(stacks: &mut [Stack], metadata: &Metadata) {
-    let period = match &metadata.sample_types[..] {
-        [first, last] if first.is_samples() && last.unit_ns() == Some(1) && metadata.has_mixed_rates() => {
-            metadata.period_ns()
-        }
-        [first, ..] if first.is_samples() => None,
-        _ => Some(1),
+    let weighs_time = metadata.default_type().is_some_and(|kind| kind.unit_ns() == Some(1));
+    let period = match metadata.count_column() {
+        Some(_) if weighs_time && metadata.has_mixed_rates() => metadata.period_ns(),
+        Some(_) => None,
+        None => Some(1),
     };
     let Some(period) = period else { return };
     let mut roundings = [Rounding::default(); 2];
@@ -136,8 +135,9 @@ impl<'a, T: Hash + Ord> Stacks<'a, T> {
 
 fn unsorted_stacks(profile: &Profile) -> Vec<Stack> {
     let is_difference = profile.is_difference();
+    let columns = [profile.metadata.count_column(), profile.metadata.default_column()];
     let stacks = profile.samples.iter().enumerate().map(|(index, sample)| {
-        let [count, weight] = [sample.values.first(), sample.values.last()].map(|v| v.copied().unwrap_or(0));
+        let [count, weight] = columns.map(|column| sample.value(column));
         if is_difference && profile.is_base(sample) {
             Stack { sample: index, base: [count, weight].map(i64::saturating_neg), ..Stack::default() }
         } else {

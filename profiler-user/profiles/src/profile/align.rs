@@ -62,7 +62,7 @@ fn roots(profile: &Profile) -> BTreeMap<String, i64> {
     for sample in &profile.samples {
         if let Some(root) = table.stack(sample).next() {
             let sum = roots.entry(table.frames[root as usize].name.to_string()).or_default();
-            *sum = sum.saturating_add(sample.values.last().copied().unwrap_or(0));
+            *sum = sum.saturating_add(sample.value(profile.metadata.default_column()));
         }
     }
     roots
@@ -158,7 +158,7 @@ pub fn matching_shares(sides: [&Profile; 2]) -> [f64; 2] {
             let process = profile.text_label(sample, "comm").map(&mut number);
             let path = process.into_iter().chain(table.stack(sample).map(|frame| names[frame as usize]));
             stacks.entry(path.collect()).or_default()[side] +=
-                sample.values.last().map_or(0.0, |&it| (it as f64).abs());
+                (sample.value(profile.metadata.default_column()) as f64).abs();
         }
     }
     [0, 1].map(|side| {

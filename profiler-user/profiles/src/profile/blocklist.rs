@@ -22,7 +22,7 @@ pub struct Blocklist {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct BlocklistEffect {
-    /// The sum of the first value of the samples that `comm:` patterns left out.
+    /// The count of the samples that `comm:` patterns left out.
     pub blocked_samples: u64,
     /// The patterns that matched nothing, as they were given.
     pub unmatched: Vec<String>,
@@ -93,7 +93,10 @@ impl Blocklist {
         profile.hide_mappings(&programs);
         profile.compact();
         profile.drop_unused_cgroup_notes();
-        profile.metadata.comments.retain(|comment| !is_free_text(comment) || !self.is_named_in(comment));
+        let notes = &mut profile.metadata.notes;
+        for free_text in [&mut notes.events, &mut notes.scopes, &mut notes.remarks, &mut notes.other] {
+            free_text.retain(|text| !self.is_named_in(text));
+        }
         BlocklistEffect { blocked_samples, unmatched: matcher.unmatched() }
     }
 
@@ -117,12 +120,6 @@ impl Blocklist {
 /// Where Linux has cut a process's name, its executable's may tell the rest.
 fn process_names<'a>(comm: &'a str, exe: Option<&'a str>) -> impl Iterator<Item = &'a str> {
     [comm].into_iter().chain(exe.filter(|exe| is_cut_from(comm, exe)))
-}
-
-/// Whether a comment could name a program, as a recording's scope and other tools' comments do.
-fn is_free_text(comment: &str) -> bool {
-    let (key, value) = comment.split_once(": ").unwrap_or_default();
-    !["host", "kernel", "rate", "cgroup"].contains(&key) && value.parse::<u64>().is_err()
 }
 
 /// Remembers which rules have matched.
@@ -223,12 +220,12 @@ fn remove_processes(profile: &mut Profile, matcher: &mut Matcher) -> u64 {
         // Every name is tried, so that each pattern that fits counts as matched.
         names.filter(|name| matcher.blocks(Subject::Process, name)).count() > 0
     };
-    let mut verdicts = vec![None; profile.label_sets.len()];
+    let (mut verdicts, counts) = (vec![None; profile.label_sets.len()], profile.metadata.count_column());
     let removed = profile.samples.extract_if(.., |sample| {
         let set = sample.label_set as usize;
         *verdicts[set].get_or_insert_with(|| blocks(&profile.label_sets[set]))
     });
-    removed.filter_map(|sample| u64::try_from(*sample.values.first()?).ok()).fold(0, u64::saturating_add)
+    removed.filter_map(|sample| u64::try_from(sample.value(counts)).ok()).fold(0, u64::saturating_add)
 }
 
 #[cfg(test)]

@@ -15,12 +15,12 @@ impl Profile {
         base.relabel(&[(BASE.into(), "true".into())], &[]);
         let mut merger = Merger::default();
         let times = (new.metadata.start_ns, new.metadata.duration_ns);
-        merger.add(new)?;
-        merger.add(base)?;
+        merger.add_run(new)?;
+        merger.add_run(base)?;
         let mut difference = merger.finish();
         let metadata = &mut difference.metadata;
         (metadata.start_ns, metadata.duration_ns) = times;
-        metadata.comments.retain(|comment| comment.starts_with("rate: "));
+        metadata.notes = std::mem::take(&mut metadata.notes).only_rates();
         Ok(difference)
     }
 

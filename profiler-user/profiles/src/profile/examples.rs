@@ -12,14 +12,18 @@ pub const PERIOD: i64 = 10_000_000;
 /// `main;outer>inlined;read@libc.so;sys_read@[kernel.kallsyms]`. A frame in brackets is a marker, and
 /// `@binary` alone has no name.
 pub fn recording(samples: &[(&str, &str, i64)]) -> Profile {
-    let value_type = |name: &str, unit: &str| ValueType { name: name.into(), unit: unit.into() };
     let metadata = Metadata {
-        sample_types: vec![value_type("samples", "count"), value_type("cpu", "nanoseconds")],
-        period_type: Some(value_type("cpu", "nanoseconds")),
+        sample_types: vec![ValueType::samples(), ValueType::cpu()],
+        default_sample_type: None,
+        period_type: Some(ValueType::cpu()),
         period: PERIOD,
         start_ns: 1_709_210_096_000_000_000,
         duration_ns: 5_000_000_000,
-        comments: vec!["host: web-1".into(), "rate: 100 Hz".into()],
+        notes: Notes {
+            hosts: vec!["web-1".into()],
+            rates: vec![Rate::from_hertz(100.0)],
+            ..Notes::default()
+        },
     };
     let mut profile = Profile { metadata, ..Profile::default() };
     for (&(comm, stack, count), label_set) in samples.iter().zip(0..) {
@@ -75,7 +79,7 @@ pub fn hostile_profile() -> impl Strategy<Value = Profile> {
         profile.functions.iter_mut().for_each(|function| function.name = next());
         profile.mappings.iter_mut().for_each(|mapping| mapping.path = next());
         profile.label_sets.iter_mut().for_each(|labels| *labels = vec![Label::text("comm", next())]);
-        profile.metadata.comments = vec![next(), format!("note: {}", next())];
+        profile.metadata.notes = Notes { other: vec![next()], remarks: vec![next()], ..Notes::default() };
         profile
     })
 }
@@ -83,11 +87,12 @@ pub fn hostile_profile() -> impl Strategy<Value = Profile> {
 /// Samples for each `comm;root;…;leaf`.
 pub fn counts(profile: &Profile) -> BTreeMap<String, i64> {
     let table = FrameTable::new(profile);
+    let column = profile.metadata.count_column().or(profile.metadata.default_column());
     let mut counts = BTreeMap::new();
     for sample in &profile.samples {
         let frames = table.stack(sample).map(|frame| &*table.frames[frame as usize].name);
         let names: Vec<_> = profile.text_label(sample, "comm").into_iter().chain(frames).collect();
-        *counts.entry(names.join(";")).or_default() += sample.values[0];
+        *counts.entry(names.join(";")).or_default() += sample.value(column);
     }
     counts
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use super::{Merger, Profile};
+use super::{Merger, Notes, Profile};
 
 const MAX_HOSTS: usize = 100_000;
 
@@ -27,7 +27,7 @@ impl FilteredSum {
     pub fn add(&mut self, profile: Profile) -> Result<()> {
         if self.is_filtered {
             ensure!(self.hosts.len() < MAX_HOSTS, "the profiles are over the limit of {MAX_HOSTS} hosts");
-            let host = profile.metadata.notes("host").collect::<Vec<_>>().join("\n");
+            let host = profile.metadata.notes.hosts.join("\n");
             if !profile.samples.is_empty() {
                 if let Some(earlier) = self.hosts.insert(host, None).flatten() {
                     self.sum.add(earlier.finish())?;
@@ -55,7 +55,7 @@ impl FilteredSum {
         };
         // Even a sum of nothing says what it measures.
         let mut sum = waiting.finish();
-        sum.metadata.comments.clear();
+        sum.metadata.notes = Notes::default();
         (sum.metadata.start_ns, sum.metadata.duration_ns) = (0, 0);
         sum
     }
@@ -65,11 +65,10 @@ impl Profile {
     /// After a filter: drops the notes on cgroups, and on hosts of a sum, that no sample is from.
     pub fn drop_unused_notes(&mut self) {
         let hosts: BTreeSet<_> = self.samples.iter().map(|sample| self.text_label(sample, "host")).collect();
-        let keeps_hosts = hosts.contains(&None) || self.metadata.notes("host").count() == 1;
-        let is_kept = |comment: &&String| {
-            comment.strip_prefix("host: ").is_none_or(|host| keeps_hosts || hosts.contains(&Some(host)))
-        };
-        self.metadata.comments = self.metadata.comments.iter().filter(is_kept).cloned().collect();
+        if !hosts.contains(&None) && self.metadata.notes.hosts.len() > 1 {
+            let used = self.metadata.notes.hosts.iter().filter(|host| hosts.contains(&Some(host)));
+            self.metadata.notes.hosts = used.cloned().collect();
+        }
         self.drop_unused_cgroup_notes();
     }
 
@@ -78,9 +77,7 @@ impl Profile {
         let cgroups: BTreeSet<_> =
             self.samples.iter().filter_map(|sample| self.text_label(sample, "cgroup")).collect();
         let cgroups: BTreeSet<_> = cgroups.into_iter().flat_map(|it| Path::new(it).ancestors()).collect();
-        let loads: Vec<_> =
-            self.metadata.cgroup_loads().filter(|it| cgroups.contains(Path::new(&it.path))).collect();
-        self.metadata.comments.retain(|comment| !comment.starts_with("cgroup: {"));
-        loads.iter().for_each(|load| self.metadata.add_cgroup_load(load));
+        let used = self.metadata.notes.cgroups.iter().filter(|load| cgroups.contains(Path::new(&load.path)));
+        self.metadata.notes.cgroups = used.cloned().collect();
     }
 }

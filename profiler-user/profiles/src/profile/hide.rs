@@ -33,8 +33,7 @@ impl Profile {
         self.hide_mappings(&programs);
         self.relabel(set, drop);
         if is_hidden("host") {
-            self.metadata.comments.retain(|comment| !comment.starts_with("host: "));
-            self.metadata.comments.splice(..0, set_to("host").map(|host| format!("host: {host}")));
+            self.metadata.notes.hosts = set_to("host").into_iter().cloned().collect();
         }
         if !set.is_empty() || !drop.is_empty() {
             self.drop_unused_cgroup_notes();
@@ -150,7 +149,7 @@ mod tests {
         let mut profile = recording(&[("", "main@vault-secrets-manager;@vault-secrets-manager", 1)]);
         profile.label_sets[0] = labels.iter().map(|&(key, value)| Label::text(key, value)).collect();
         let path = text_of(&profile.label_sets[0], "cgroup").unwrap_or("/").to_owned();
-        profile.metadata.add_cgroup_load(&CgroupLoad { path, ..CgroupLoad::default() });
+        profile.metadata.notes.cgroups.push(CgroupLoad { path, ..CgroupLoad::default() });
         profile
     }
 
@@ -169,7 +168,7 @@ mod tests {
         let mut profile = labelled(&[("host", "web-1")]);
         assert!(!format!("{:?}", without(&profile, &["host"])).contains("web-1"));
         profile.hide_labels(&[("host".into(), "node".into())], &["host".into()]);
-        assert_eq!(profile.metadata.notes("host").collect::<Vec<_>>(), ["node"]);
+        assert_eq!(profile.metadata.notes.hosts, ["node"]);
     }
 
     #[test]
@@ -199,7 +198,7 @@ mod tests {
             ["service_name", "container_id", "cgroup"].map(|key| value(&unnamed, key)),
             ["nginx", ID, &path]
         );
-        assert_eq!(unnamed.metadata.cgroup_loads().count(), 1);
+        assert_eq!(unnamed.metadata.notes.cgroups.len(), 1);
         assert_eq!(
             value(&without(&profile, &["k8s_pod_uid"]), "cgroup"),
             format!("/kubepods.slice/[blocked]/crio-{ID}.scope")

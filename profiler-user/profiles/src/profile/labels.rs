@@ -68,9 +68,16 @@ impl Profile {
             }
             labels.sort();
         }
-        self.metadata.comments.retain(|comment| {
+        let notes = &mut self.metadata.notes;
+        for texts in
+            [&mut notes.hosts, &mut notes.kernels, &mut notes.events, &mut notes.scopes, &mut notes.remarks]
+        {
+            texts.clear();
+        }
+        notes.cgroups.clear();
+        notes.other.retain(|comment| {
             let (key, value) = comment.split_once(": ").unwrap_or_default();
-            key == "rate" || !is_about_host(key) && value.parse::<u64>().is_ok()
+            !is_about_host(key) && value.parse::<u64>().is_ok()
         });
         self.compact();
     }
@@ -117,12 +124,13 @@ mod tests {
         let mut profile = recording(&[("a", "net/http.Serve;operator/;JS:run /home/ann/app.js:3", 1)]);
         profile.relabel(&[("host".into(), "web-1".into()), ("cgroup".into(), "/ann".into())], &[]);
         profile.functions[0].file = "/home/ann/app.c".into();
-        profile.metadata.comments.extend(["scope: /home/ann/app".into(), "lost: 3".into()]);
+        profile.metadata.notes.scopes.push("/home/ann/app".into());
+        profile.metadata.notes.lost = Some(3);
         profile.redact();
         let all = format!("{profile:?}");
         assert!(!all.contains("ann") && !all.contains("web-1") && !all.contains("/opt"), "{all}");
         assert!(counts(&profile).contains_key("a;net/http.Serve;operator/;JS:run app.js:3"));
-        assert_eq!(profile.metadata.comments, ["rate: 100 Hz", "lost: 3"]);
+        assert_eq!(crate::formats::comments::write(&profile.metadata.notes), ["rate: 100 Hz", "lost: 3"]);
     }
 
     #[test]

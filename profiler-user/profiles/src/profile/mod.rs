@@ -23,6 +23,7 @@ mod size;
 mod text;
 pub mod timeline;
 mod tree;
+mod value_type;
 mod values;
 
 pub use align::{align, comparable_name, matching_shares};
@@ -35,11 +36,12 @@ pub use glob::{Glob, GlobToken};
 pub use hide::BLOCKED;
 pub use merge::Merger;
 pub use model::{
-    CodeKind, Function, Label, LabelValue, Line, Location, Mapping, Metadata, Profile, Sample, ValueType,
+    CodeKind, Function, Label, LabelValue, Line, Location, Mapping, Metadata, Profile, Runtime, Sample,
 };
-pub use notes::CgroupLoad;
+pub use notes::{CgroupLoad, Notes, Rate};
 pub use printable::printable;
 pub use size::Size;
 pub use text::read_text;
 pub use tree::{TreeNode, TreeView};
+pub use value_type::ValueType;
 pub use values::Rounding;

@@ -3,6 +3,9 @@
 //! Every string may come from a profiled program. It is kept as it came, and each writer makes it
 //! harmless for its own format.
 
+use super::notes::Notes;
+use super::value_type::ValueType;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Profile {
     pub metadata: Metadata,
@@ -16,21 +19,17 @@ pub struct Profile {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Metadata {
-    /// A recording has `samples/count`, then `cpu/nanoseconds`.
+    /// The columns of each sample's values. Their order means nothing: find one with `default_column`,
+    /// `count_column` or `column_named`.
     pub sample_types: Vec<ValueType>,
+    /// The name of the sample type that views show. Without one they show the last, as pprof does.
+    pub default_sample_type: Option<String>,
     pub period_type: Option<ValueType>,
     pub period: i64,
     /// Since the Unix epoch.
     pub start_ns: i64,
     pub duration_ns: i64,
-    /// A recording has `key: value` lines for its host, kernel, scope, rate and loss.
-    pub comments: Vec<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ValueType {
-    pub name: String,
-    pub unit: String,
+    pub notes: Notes,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -85,7 +84,7 @@ pub struct Function {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Mapping {
     /// A file's path, or a name in brackets: `[kernel.kallsyms]`, `[ext4]`, `[bpf]`, `[vdso]`, `[jit]`,
-    /// `[python]`.
+    /// or a [`Runtime`]'s.
     pub path: String,
     /// Hexadecimal; empty if there is none.
     pub build_id: String,
@@ -99,8 +98,42 @@ pub struct Mapping {
 pub enum CodeKind {
     Kernel,
     Native,
+    /// Generated code that a perf map names.
     Jit,
-    Python,
+    /// The frames of a program that a [`Runtime`] runs.
+    Runtime,
+}
+
+/// A language's runtime, whose frames are in a mapping of their own.
+pub struct Runtime {
+    pub mapping: &'static str,
+    /// OpenTelemetry's `profile.frame.type`.
+    pub frame_type: &'static str,
+}
+
+const RUNTIMES: &[Runtime] = &[
+    Runtime { mapping: "[python]", frame_type: "cpython" },
+    Runtime { mapping: "[jvm]", frame_type: "jvm" },
+    Runtime { mapping: "[v8]", frame_type: "v8js" },
+    Runtime { mapping: "[ruby]", frame_type: "ruby" },
+    Runtime { mapping: "[php]", frame_type: "php" },
+    Runtime { mapping: "[perl]", frame_type: "perl" },
+    Runtime { mapping: "[dotnet]", frame_type: "dotnet" },
+];
+
+impl Runtime {
+    /// The runtime whose mapping has this path.
+    pub fn of_path(path: &str) -> Option<&'static Self> {
+        RUNTIMES.iter().find(|runtime| runtime.mapping == path)
+    }
+}
+
+impl Sample {
+    /// Its value in a column of the profile's sample types, or 0 if the profile has no such column.
+    #[inline]
+    pub fn value(&self, column: Option<usize>) -> i64 {
+        column.and_then(|column| self.values.get(column)).copied().unwrap_or(0)
+    }
 }
 
 impl Mapping {
@@ -110,12 +143,12 @@ impl Mapping {
 }
 
 impl CodeKind {
-    /// Of the mapping with this path.
+    /// The kind of the mapping with this path.
     pub fn of_path(path: &str) -> Self {
         // The kernel's name may go on after the bracket, as in `[kernel.kallsyms]_text`.
         match path.strip_prefix('[').and_then(|rest| rest.split_once(']')).map(|(name, _)| name) {
             Some("jit") => Self::Jit,
-            Some("python") => Self::Python,
+            Some(_) if Runtime::of_path(path).is_some() => Self::Runtime,
             None | Some("vdso" | "vsyscall" | "unknown" | "blocked" | "uprobes" | "heap" | "stack") => {
                 Self::Native
             }
@@ -161,5 +194,16 @@ impl Profile {
 
     pub fn mapping_of(&self, location: &Location) -> Option<&Mapping> {
         location.mapping.map(|index| &self.mappings[index as usize])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_runtimes_mapping_is_not_taken_for_a_kernel_module() {
+        assert_eq!(["[python]", "[ruby]", "[jvm]"].map(CodeKind::of_path), [CodeKind::Runtime; 3]);
+        assert_eq!(["[ext4]", "[kernel.kallsyms]_text"].map(CodeKind::of_path), [CodeKind::Kernel; 2]);
     }
 }

@@ -1,12 +1,47 @@
-//! What a recording says about itself, as `key: value` lines among a profile's comments.
+//! What a recording says about itself. Files keep these facts as comments: see `formats::comments`.
 
-use std::fmt::Display;
+use std::fmt;
+use std::hash::Hash;
 
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
-use super::Metadata;
+/// A sum keeps at most this many entries in each list.
+const MAX_ENTRIES: usize = 1000;
+const MAX_CGROUPS: usize = 10_000;
 
-const CGROUP: &str = "cgroup";
+/// A list has one entry in a recording, and each distinct entry in a sum of recordings. A count is `None` if the
+/// profile does not state it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Notes {
+    pub hosts: Vec<String>,
+    /// The releases of Linux.
+    pub kernels: Vec<String>,
+    /// The events that `perf script` text was read for.
+    pub events: Vec<String>,
+    pub rates: Vec<Rate>,
+    /// How many CPUs were sampled.
+    pub cpus: Vec<u64>,
+    /// Every tick of the sampling clock, whatever became of it.
+    pub ticks: Option<u64>,
+    /// The samples that were taken and are not in the profile.
+    pub lost: Option<u64>,
+    /// The samples whose stacks lack their roots.
+    pub truncated: Option<u64>,
+    pub late_ticks: Option<u64>,
+    /// The time in which CPUs could not be sampled.
+    pub stalled_ns: Option<u64>,
+    /// How many profiles it is the sum of.
+    pub merged: Option<u64>,
+    pub cgroups: Vec<CgroupLoad>,
+    /// What was profiled, in words.
+    pub scopes: Vec<String>,
+    /// Sentences for the reader, such as why the profile is nearly empty.
+    pub remarks: Vec<String>,
+    /// Any other comments, as they came.
+    pub other: Vec<String>,
+}
 
 /// How much a cgroup was held back during a profile. A figure that the kernel does not keep is 0.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -14,7 +49,7 @@ const CGROUP: &str = "cgroup";
 pub struct CgroupLoad {
     /// As in the `cgroup` label.
     pub path: String,
-    /// Of its CPU limit, like `throttled_periods`.
+    /// The periods of its CPU limit that have passed.
     pub periods: u64,
     pub throttled_periods: u64,
     pub throttled_ns: u64,
@@ -24,47 +59,81 @@ pub struct CgroupLoad {
     pub pressure_full_ns: u64,
 }
 
-impl Metadata {
-    pub fn notes(&self, key: &str) -> impl Iterator<Item = &str> {
-        self.comments.iter().filter_map(move |comment| comment.strip_prefix(key)?.strip_prefix(": "))
+/// Samples a second. It is rounded as it is shown, so two rates that look the same are equal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Rate {
+    millihertz: u64,
+}
+
+impl Notes {
+    /// Only the rates, which say what a count of samples is worth.
+    pub(super) fn only_rates(self) -> Self {
+        Self { rates: self.rates, ..Self::default() }
     }
 
-    /// A count such as `lost`, `late_ticks` or `stalled_ns`.
-    pub fn noted_count(&self, key: &str) -> Option<u64> {
-        self.notes(key).next()?.parse().ok()
-    }
-
-    pub fn add_note(&mut self, key: &str, value: impl Display) {
-        self.comments.push(format!("{key}: {value}"));
-    }
-
-    pub fn cgroup_loads(&self) -> impl Iterator<Item = CgroupLoad> {
-        self.notes(CGROUP).filter_map(|note| serde_json::from_str(note).ok())
-    }
-
-    pub fn keep_only_throttled_cgroups(&mut self) {
-        let throttled: Vec<_> = self.cgroup_loads().filter(|load| load.throttled_ns > 0).collect();
-        self.comments.retain(|comment| comment.split_once(": ").is_none_or(|(key, _)| key != CGROUP));
-        throttled.iter().for_each(|load| self.add_cgroup_load(load));
-    }
-
-    pub fn add_cgroup_load(&mut self, load: &CgroupLoad) {
-        self.add_note(CGROUP, serde_json::json!(load));
+    /// Adds to a sum that began empty, and so has its cgroups sorted by path.
+    pub(super) fn add(&mut self, more: Self) {
+        add_distinct(&mut self.hosts, more.hosts);
+        add_distinct(&mut self.kernels, more.kernels);
+        add_distinct(&mut self.events, more.events);
+        add_distinct(&mut self.rates, more.rates);
+        add_distinct(&mut self.cpus, more.cpus);
+        add_distinct(&mut self.scopes, more.scopes);
+        add_distinct(&mut self.remarks, more.remarks);
+        add_distinct(&mut self.other, more.other);
+        for (sum, count) in [
+            (&mut self.ticks, more.ticks),
+            (&mut self.lost, more.lost),
+            (&mut self.truncated, more.truncated),
+            (&mut self.late_ticks, more.late_ticks),
+            (&mut self.stalled_ns, more.stalled_ns),
+            (&mut self.merged, more.merged),
+        ] {
+            if let Some(count) = count {
+                *sum = Some(count.saturating_add(sum.unwrap_or(0)));
+            }
+        }
+        for load in more.cgroups {
+            match self.cgroups.binary_search_by(|known| known.path.cmp(&load.path)) {
+                Ok(index) => self.cgroups[index].add(&load),
+                Err(index) if self.cgroups.len() < MAX_CGROUPS => self.cgroups.insert(index, load),
+                Err(_) => {}
+            }
+        }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+fn add_distinct<T: Hash + Eq>(list: &mut Vec<T>, more: Vec<T>) {
+    let all: IndexSet<_, RandomState> = list.drain(..).chain(more).collect();
+    list.extend(all.into_iter().take(MAX_ENTRIES));
+}
 
-    #[test]
-    fn notes_read_back_and_other_comments_are_passed_over() {
-        let load = CgroupLoad { path: "/a: \"b\"\n".into(), throttled_ns: 7, ..CgroupLoad::default() };
-        let mut metadata =
-            Metadata { comments: vec!["lostness: 1".into(), "cgroup: v2".into()], ..Metadata::default() };
-        metadata.add_note("lost", 3);
-        metadata.add_cgroup_load(&load);
-        assert_eq!((metadata.noted_count("lost"), metadata.noted_count("ticks")), (Some(3), None));
-        assert_eq!(metadata.cgroup_loads().collect::<Vec<_>>(), [load]);
+impl CgroupLoad {
+    fn add(&mut self, more: &Self) {
+        self.periods = self.periods.saturating_add(more.periods);
+        self.throttled_periods = self.throttled_periods.saturating_add(more.throttled_periods);
+        self.throttled_ns = self.throttled_ns.saturating_add(more.throttled_ns);
+        self.pressure_some_ns = self.pressure_some_ns.saturating_add(more.pressure_some_ns);
+        self.pressure_full_ns = self.pressure_full_ns.saturating_add(more.pressure_full_ns);
+    }
+}
+
+impl Rate {
+    pub fn from_hertz(hertz: f64) -> Self {
+        let hertz = if hertz < 1.0 { hertz } else { hertz.round() };
+        Self { millihertz: (hertz * 1000.0).round() as u64 }
+    }
+
+    pub(super) fn period_ns(self) -> Option<u64> {
+        1_000_000_000_000_u64.checked_div(self.millihertz)
+    }
+}
+
+impl fmt::Display for Rate {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self.millihertz {
+            slow @ ..1000 => write!(out, "0.{slow:03} Hz"),
+            fast => write!(out, "{} Hz", fast / 1000),
+        }
     }
 }

@@ -1,9 +1,9 @@
-//! Where the time went. Values are those of the last sample type, as in pprof's default view.
+//! Where the time went. Values are those of the default sample type.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::{CodeKind, FrameTable, Profile, Sample};
+use super::{CodeKind, FrameTable, Profile};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FunctionTime {
@@ -18,7 +18,7 @@ pub struct FunctionTime {
 }
 
 #[derive(Clone, Default)]
-struct Tally {
+struct Sums {
     self_value: i64,
     total_value: i64,
     latest_sample: Option<usize>,
@@ -27,43 +27,43 @@ struct Tally {
 impl Profile {
     /// By self value, then total value. Functions with no self value come last, and are not left out.
     pub fn hottest_functions(&self, limit: usize) -> Vec<FunctionTime> {
-        let table = FrameTable::new(self);
-        let mut tallies = vec![Tally::default(); table.frames.len()];
+        let (table, column) = (FrameTable::new(self), self.metadata.default_column());
+        let mut all_sums = vec![Sums::default(); table.frames.len()];
         for (index, sample) in self.samples.iter().enumerate() {
-            let value = last_value(sample);
+            let value = sample.value(column);
             if let Some(leaf) = table.stack(sample).next_back() {
-                let tally = &mut tallies[leaf as usize];
-                tally.self_value = tally.self_value.saturating_add(value);
+                let sums = &mut all_sums[leaf as usize];
+                sums.self_value = sums.self_value.saturating_add(value);
             }
             table.stack(sample).for_each(|frame| {
-                let tally = &mut tallies[frame as usize];
-                if tally.latest_sample.replace(index) != Some(index) {
-                    tally.total_value = tally.total_value.saturating_add(value);
+                let sums = &mut all_sums[frame as usize];
+                if sums.latest_sample.replace(index) != Some(index) {
+                    sums.total_value = sums.total_value.saturating_add(value);
                 }
             });
         }
-        let mut ranked: Vec<_> = table.frames.iter().zip(tallies).collect();
-        ranked.retain(|(_, tally)| tally.latest_sample.is_some());
-        ranked.sort_by_key(|&(frame, ref tally)| {
-            (Reverse((tally.self_value, tally.total_value)), &frame.name, frame.binary)
+        let mut ranked: Vec<_> = table.frames.iter().zip(all_sums).collect();
+        ranked.retain(|(_, sums)| sums.latest_sample.is_some());
+        ranked.sort_by_key(|&(frame, ref sums)| {
+            (Reverse((sums.self_value, sums.total_value)), &frame.name, frame.binary)
         });
-        let hottest = ranked.into_iter().take(limit).map(|(frame, tally)| FunctionTime {
+        let hottest = ranked.into_iter().take(limit).map(|(frame, sums)| FunctionTime {
             name: frame.name.to_string(),
             binary: frame.binary.to_owned(),
             kind: frame.kind,
-            self_value: tally.self_value,
-            total_value: tally.total_value,
+            self_value: sums.self_value,
+            total_value: sums.total_value,
         });
         hottest.collect()
     }
 
     /// Largest first. Samples that have no text label with this key are left out.
     pub fn totals_by_label(&self, key: &str) -> Vec<(String, i64)> {
-        let mut totals = BTreeMap::<&str, i64>::new();
+        let (mut totals, column) = (BTreeMap::<&str, i64>::new(), self.metadata.default_column());
         for sample in &self.samples {
             if let Some(text) = self.text_label(sample, key) {
                 let total = totals.entry(text).or_default();
-                *total = total.saturating_add(last_value(sample));
+                *total = total.saturating_add(sample.value(column));
             }
         }
         let mut totals: Vec<_> = totals.into_iter().map(|(text, total)| (text.to_owned(), total)).collect();
@@ -72,16 +72,11 @@ impl Profile {
     }
 }
 
-fn last_value(sample: &Sample) -> i64 {
-    sample.values.last().copied().unwrap_or(0)
-}
-
 #[cfg(test)]
 mod tests {
     use profiler_testing::seeded;
     use proptest::prelude::*;
 
-    use super::*;
     use crate::profile::examples::{PERIOD, any_profile, recording};
 
     #[test]
@@ -108,7 +103,7 @@ mod tests {
 
         #[test]
         fn self_values_add_up_to_the_whole(profile in any_profile()) {
-            let whole: i64 = profile.samples.iter().filter(|s| !s.stack.is_empty()).map(last_value).sum();
+            let whole: i64 = profile.samples.iter().filter(|s| !s.stack.is_empty()).map(|s| s.values[1]).sum();
             let functions = profile.hottest_functions(usize::MAX);
             prop_assert_eq!(functions.iter().map(|f| f.self_value).sum::<i64>(), whole);
             prop_assert!(functions.iter().all(|f| f.self_value <= f.total_value && f.total_value <= whole));

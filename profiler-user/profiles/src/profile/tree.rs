@@ -105,6 +105,7 @@ impl Profile {
                 table.frames.iter().map(|frame| glob.names(&frame.name)).collect()
             }
         };
+        let column = self.metadata.default_column();
         let mut processes = IndexSet::<_, RandomState>::default();
         let paths = self.samples.iter().filter_map(|sample| {
             let process = self
@@ -121,7 +122,7 @@ impl Profile {
                 }
                 TreeView::Callees(_) => drop(path.drain(..outermost()?)),
             }
-            Some((path, *sample.values.last()?))
+            Some((path, sample.value(column)))
         });
         let mut paths: Vec<_> = paths.collect();
         paths.sort_unstable();

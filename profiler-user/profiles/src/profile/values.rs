@@ -1,64 +1,64 @@
 //! A profile's columns of values: choosing one, scaling them, and telling time from samples.
 
-use std::fmt;
-
 use anyhow::{Result, bail, ensure};
 
-use super::{Metadata, Profile, ValueType};
+use super::{Metadata, Profile, Rate, ValueType, printable};
 
 const SECOND_NS: i64 = 1_000_000_000;
 
-impl ValueType {
-    pub fn new(name: &str, unit: &str) -> Self {
-        Self { name: name.into(), unit: unit.into() }
-    }
-
-    pub fn samples() -> Self {
-        Self::new("samples", "count")
-    }
-
-    pub fn cpu() -> Self {
-        Self::new("cpu", "nanoseconds")
-    }
-
-    pub fn is_samples(&self) -> bool {
-        matches!(&*self.name, "samples" | "sample") && self.unit == "count"
-    }
-
-    /// The length of its unit, if that is one of time.
-    pub fn unit_ns(&self) -> Option<i64> {
-        match self.unit.trim_end_matches('s') {
-            "nanosecond" | "n" => Some(1),
-            "microsecond" | "u" => Some(1_000),
-            "millisecond" | "m" => Some(1_000_000),
-            "second" => Some(SECOND_NS),
-            _ => None,
-        }
-    }
-}
-
-impl fmt::Display for ValueType {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}/{}", self.name, self.unit)
-    }
-}
-
 impl Metadata {
+    /// The column that views show, and that stacks are weighed by. `None` only if there are no sample types.
+    pub fn default_column(&self) -> Option<usize> {
+        let is_named = |kind: &ValueType| Some(&kind.name) == self.default_sample_type.as_ref();
+        self.sample_types.iter().position(is_named).or(self.sample_types.len().checked_sub(1))
+    }
+
+    /// The sample type of [`Self::default_column`].
+    pub fn default_type(&self) -> Option<&ValueType> {
+        Some(&self.sample_types[self.default_column()?])
+    }
+
+    /// The same in printable text, for the page and the index. Both texts are empty if there is none.
+    pub fn shown_type(&self) -> ValueType {
+        let shown = |kind: &ValueType| ValueType::new(&printable(&kind.name), &printable(&kind.unit));
+        self.default_type().map(shown).unwrap_or_default()
+    }
+
+    /// The column that counts the samples that were taken.
+    pub fn count_column(&self) -> Option<usize> {
+        self.sample_types.iter().position(ValueType::is_samples)
+    }
+
+    /// The column with this name, or with this `name/unit`.
+    pub fn column_named(&self, name: &str) -> Option<usize> {
+        self.sample_types.iter().position(|kind| kind.name == name || kind.to_string() == name)
+    }
+
+    /// The columns that say what the samples weigh, which are all but their count.
+    fn weight_columns(&self) -> Vec<usize> {
+        (0..self.sample_types.len()).filter(|&column| Some(column) != self.count_column()).collect()
+    }
+
+    /// Whether it counts samples or holds only time, but does not say how far apart the samples were.
+    pub(super) fn lacks_period(&self) -> bool {
+        let is_time = |kind: &ValueType| kind.unit_ns().is_some();
+        let is_all_time = !self.sample_types.is_empty() && self.sample_types.iter().all(is_time);
+        self.period_ns().is_none() && (self.count_column().is_some() || is_all_time)
+    }
+
     /// The time between two samples, if the profile has one.
     pub fn period_ns(&self) -> Option<i64> {
         self.period.checked_mul(self.period_type.as_ref()?.unit_ns()?).filter(|&period| period > 0)
     }
 
-    /// Samples a second, as a recording notes it.
-    pub fn rate(&self) -> Option<String> {
-        let hertz = SECOND_NS as f64 / self.period_ns()? as f64;
-        Some(if hertz < 1.0 { format!("{hertz:.3} Hz") } else { format!("{hertz:.0} Hz") })
+    /// The rate that its period implies.
+    pub fn rate(&self) -> Option<Rate> {
+        Some(Rate::from_hertz(SECOND_NS as f64 / self.period_ns()? as f64))
     }
 
     /// Whether it sums profiles of several rates, so that a count of samples says little about time.
     pub fn has_mixed_rates(&self) -> bool {
-        let mut rates = self.notes("rate");
-        rates.next().is_some_and(|first| rates.any(|rate| rate != first))
+        self.notes.rates.windows(2).any(|pair| pair[0] != pair[1])
     }
 
     pub fn type_names(&self) -> String {
@@ -76,33 +76,43 @@ impl Profile {
         totals
     }
 
+    /// The sum of one column, or 0 without one.
+    pub fn total_of(&self, column: Option<usize>) -> i64 {
+        self.samples.iter().map(|sample| sample.value(column)).fold(0, i64::saturating_add)
+    }
+
+    /// The sum of the default sample type.
+    pub fn total(&self) -> i64 {
+        self.total_of(self.metadata.default_column())
+    }
+
     /// How many samples were taken, if it counts them or has their time and period.
     pub fn sample_count(&self) -> Option<i64> {
-        let (kind, total) = (self.metadata.sample_types.first()?, *self.totals().first()?);
-        if kind.is_samples() {
-            return Some(total);
+        let metadata = &self.metadata;
+        match metadata.count_column() {
+            None => Some(
+                self.total().saturating_mul(metadata.default_type()?.unit_ns()?) / metadata.period_ns()?,
+            ),
+            counts => Some(self.total_of(counts)),
         }
-        Some(total.saturating_mul(kind.unit_ns()?) / self.metadata.period_ns()?)
     }
 
     /// Keeps only the sample type with this name, or with this `name/unit`.
     pub fn select_sample_type(&mut self, name: &str) -> Result<()> {
-        let find = |profile: &Self| {
-            profile
-                .metadata
-                .sample_types
-                .iter()
-                .position(|kind| kind.name == name || kind.to_string() == name)
-        };
-        if find(self).is_none() {
+        if self.metadata.column_named(name).is_none() {
             self.weigh_by_time();
         }
-        let Some(column) = find(self) else {
+        let Some(column) = self.metadata.column_named(name) else {
             bail!("it has no sample type '{name}', only {}", self.metadata.type_names());
         };
-        self.metadata.sample_types = vec![self.metadata.sample_types.swap_remove(column)];
-        self.samples.iter_mut().for_each(|sample| sample.values = vec![sample.values[column]]);
+        self.keep_column(column);
         Ok(())
+    }
+
+    pub fn keep_column(&mut self, column: usize) {
+        self.metadata.sample_types = vec![self.metadata.sample_types.swap_remove(column)];
+        self.metadata.default_sample_type = None;
+        self.samples.iter_mut().for_each(|sample| sample.values = vec![sample.values[column]]);
     }
 
     /// Multiplies every value. What rounding takes from one sample goes to the next, so totals stay true.
@@ -125,17 +135,16 @@ impl Profile {
     /// Takes the samples of a profile that has no period to be this many a second of CPU time.
     pub fn assume_frequency(&mut self, hertz: u32) {
         let metadata = &mut self.metadata;
-        let is_sampled = |kind: &ValueType| kind.is_samples() || kind.unit_ns().is_some();
-        if metadata.period_ns().is_some() || !metadata.sample_types.first().is_some_and(is_sampled) {
+        if !metadata.lacks_period() {
             return;
         }
         (metadata.period_type, metadata.period) =
             (Some(ValueType::cpu()), SECOND_NS / i64::from(hertz.max(1)));
-        // Cycles, say, give way to time.
-        if matches!(&metadata.sample_types[..], [first, last] if first.is_samples() && last.unit_ns().is_none())
+        // A weight that is not time, such as cycles, gives way to time.
+        if let (Some(counts), &[weight]) = (metadata.count_column(), &metadata.weight_columns()[..])
+            && metadata.sample_types[weight].unit_ns().is_none()
         {
-            metadata.sample_types.pop();
-            self.samples.iter_mut().for_each(|sample| sample.values.truncate(1));
+            self.keep_column(counts);
         }
         self.weigh_by_time();
     }
@@ -143,19 +152,23 @@ impl Profile {
     /// Gives a profile of samples or of time both columns, as a recording has them, if its period allows.
     pub fn weigh_by_time(&mut self) {
         let metadata = &mut self.metadata;
-        let period = metadata.period_ns();
-        let in_ns = |kind: &ValueType| Some((ValueType::new(&kind.name, "nanoseconds"), kind.unit_ns()?));
-        let (has_counts, time) = match (&metadata.sample_types[..], period) {
-            ([counts, time], _) if counts.is_samples() => (true, in_ns(time)),
-            ([counts], Some(period)) if counts.is_samples() => {
-                (true, metadata.period_type.as_ref().and_then(in_ns).map(|(kind, _)| (kind, period)))
+        let (period, counts) = (metadata.period_ns(), metadata.count_column());
+        // The kind of time, the column that it comes from, and the nanoseconds in one unit of that column.
+        let (kind, source, unit_ns) = match (&metadata.weight_columns()[..], &metadata.period_type) {
+            (&[time], _) if counts.is_some() || period.is_some() => {
+                (&metadata.sample_types[time], Some(time), metadata.sample_types[time].unit_ns())
             }
-            ([time], Some(_)) => (false, in_ns(time)),
+            ([], Some(kind)) if counts.is_some() => (kind, counts, period),
             _ => return,
         };
-        let Some((time, factor)) = time else { return };
+        let Some(unit_ns) = unit_ns else { return };
+        let time = ValueType::new(&kind.name, "nanoseconds");
         if let Some(period) = period {
             (metadata.period_type, metadata.period) = (Some(time.clone()), period);
+        }
+        if metadata.sample_types.len() == 1 {
+            // Being the only one, it was no choice.
+            metadata.default_sample_type = None;
         }
         let types = vec![ValueType::samples(), time];
         if std::mem::replace(&mut metadata.sample_types, types) == metadata.sample_types {
@@ -163,10 +176,10 @@ impl Profile {
         }
         let mut rounding = Rounding::default();
         for sample in &mut self.samples {
-            let time = sample.values.last().map_or(0, |value| value.saturating_mul(factor));
-            let count = match period {
-                Some(period) if !has_counts => rounding.next(time as f64 / period as f64).unwrap_or(0),
-                _ => sample.values[0],
+            let time = sample.value(source).saturating_mul(unit_ns);
+            let count = match (counts, period) {
+                (None, Some(period)) => rounding.next(time as f64 / period as f64).unwrap_or(0),
+                _ => sample.value(counts),
             };
             sample.values = vec![count, time];
         }
@@ -190,6 +203,7 @@ impl Rounding {
 
 #[cfg(test)]
 mod tests {
+    use crate::formats::{Format, read_pprof};
     use crate::profile::examples::{PERIOD, recording};
 
     #[test]
@@ -215,6 +229,27 @@ mod tests {
             without_period.assume_frequency(100);
             assert_eq!(without_period, whole);
         }
+    }
+
+    #[test]
+    fn every_view_finds_its_columns_in_any_order() {
+        let usual = recording(&[("a", "main;f", 3), ("b", "main;g", 4)]);
+        let mut turned = usual.clone();
+        turned.metadata.sample_types.reverse();
+        turned.metadata.default_sample_type = Some("cpu".into());
+        turned.samples.iter_mut().for_each(|sample| sample.values.reverse());
+        assert_eq!((turned.total(), turned.sample_count()), (7 * PERIOD, Some(7)));
+        assert_eq!(turned.hottest_functions(9), usual.hottest_functions(9));
+        assert_eq!(turned.totals_by_label("comm"), usual.totals_by_label("comm"));
+        let written = |format: Format, profile| {
+            let mut bytes = Vec::new();
+            format.write(profile, &mut bytes).unwrap();
+            bytes
+        };
+        for format in [Format::Folded, Format::Dtrace, Format::Svg, Format::Html] {
+            assert!(written(format, &turned) == written(format, &usual), "{format:?}");
+        }
+        assert_eq!(read_pprof(&written(Format::Pprof, &turned)).unwrap().metadata, turned.metadata);
     }
 
     #[test]

@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use anyhow::{Result, ensure};
-use profiler_profiles::formats::html::{Measure, SOURCE_LABEL};
-use profiler_profiles::printable;
+use profiler_profiles::formats::html::SOURCE_LABEL;
+use profiler_profiles::{ValueType, printable};
 use profiler_support::clock::MILLISECOND_NS;
 use profiler_support::sync::lock;
 use serde::Serialize;
@@ -53,7 +53,7 @@ pub struct Filter {
 /// What a walk went over.
 #[derive(Default, Serialize)]
 pub struct Coverage {
-    pub measure: Measure,
+    pub measure: ValueType,
     pub windows: u64,
     /// The time that at least one of them covers.
     pub duration_ns: i64,
@@ -198,7 +198,28 @@ impl Archive {
         Ok(())
     }
 
+    /// For a query that sums the windows. A level cannot be summed over the windows of one store. Loose files may
+    /// be of any hosts and times, and are summed as pprof sums them.
     pub(super) fn walk(
+        &self,
+        selection: &Selection,
+        mut visit: impl FnMut(&Part) -> Result<()>,
+    ) -> Result<Coverage> {
+        let mut windows = vec![0; self.sources.len()];
+        self.walk_without_summing(selection, |part| {
+            let (head, source) = (&part.segment.head, part.source.0);
+            let taken =
+                head.windows.iter().zip(&part.windows).filter(|(it, taken)| **taken && !it.is_continued);
+            windows[source] += taken.count();
+            if windows[source] > 1 && !self.sources[source].is_files() {
+                head.measure.iter().try_for_each(ValueType::check_sums_over_time)?;
+            }
+            visit(part)
+        })
+    }
+
+    /// Calls `visit` with each segment of which the selection takes a window.
+    pub(super) fn walk_without_summing(
         &self,
         selection: &Selection,
         mut visit: impl FnMut(&Part) -> Result<()>,
@@ -233,7 +254,11 @@ impl Archive {
                 let Some(theirs) = segment.head.measure.as_ref().filter(|_| windows.contains(&true)) else {
                     continue;
                 };
-                check_same(measure.get_or_insert_with(|| theirs.clone()), theirs)?;
+                let ours = measure.get_or_insert_with(|| theirs.clone());
+                ensure!(
+                    ours == theirs,
+                    "some profiles measure {ours} and others {theirs}; choose one that all have with --sample-type"
+                );
                 let sets = (0..segment.head.sets.len())
                     .map(|set| self.allows(selection, source, segment.labels(set)));
                 visit(&Part {
@@ -264,18 +289,6 @@ impl Archive {
         coverage.damaged += 1;
         coverage.warnings.extend((coverage.warnings.len() < 3).then(|| printable(&warning).into()));
     }
-}
-
-fn check_same(ours: &Measure, theirs: &Measure) -> Result<()> {
-    ensure!(
-        ours.unit == theirs.unit && (ours.name == theirs.name || ours.unit == "nanoseconds"),
-        "some profiles measure {}/{} and others {}/{}; choose one that all have with --sample-type",
-        ours.name,
-        ours.unit,
-        theirs.name,
-        theirs.unit
-    );
-    Ok(())
 }
 
 /// The same times, in order and without overlaps.

@@ -179,8 +179,8 @@ fn a_download_tells_nothing_of_what_was_filtered_out() {
     let on = |host: &str, comm: &str| {
         let (mut window, path) = (window(0, &[(comm, "f", 1)]), format!("/{host}/{comm}"));
         window.relabel(&[("cgroup".into(), path.clone())], &[]);
-        window.metadata.comments = vec![format!("host: {host}"), "lost: 1".into()];
-        window.metadata.add_cgroup_load(&CgroupLoad { path, ..CgroupLoad::default() });
+        (window.metadata.notes.hosts, window.metadata.notes.lost) = (vec![host.into()], Some(1));
+        window.metadata.notes.cgroups.push(CgroupLoad { path, ..CgroupLoad::default() });
         window
     };
     let windows = vec![on("ours", "secret"), on("secret", "db"), on("ours", "app"), on("ours", "secret")];
@@ -190,10 +190,10 @@ fn a_download_tells_nothing_of_what_was_filtered_out() {
     assert!(!format!("{profile:?}").contains("secret"), "{profile:?}");
     // The host's other windows are time in which the process did not run.
     let metadata = profile.metadata;
-    assert_eq!((metadata.duration_ns, metadata.noted_count("lost")), (30 * SECOND, Some(3)));
-    assert_eq!(metadata.cgroup_loads().map(|load| load.path).collect::<Vec<_>>(), ["/ours/app"]);
+    assert_eq!((metadata.duration_ns, metadata.notes.lost), (30 * SECOND, Some(3)));
+    assert_eq!(metadata.notes.cgroups.iter().map(|load| &load.path).collect::<Vec<_>>(), ["/ours/app"]);
     assert_eq!(download("where=host=secret").metadata.duration_ns, 10 * SECOND);
-    assert_eq!(download("").metadata.cgroup_loads().count(), 3);
+    assert_eq!(download("").metadata.notes.cgroups.len(), 3);
     assert_eq!(server.get("/download?where=comm=typo", LOCAL).0, 404);
 }
 

@@ -57,7 +57,7 @@ impl Profile {
         let public = |kind: &inner::ValueType| ValueType { name: kind.name.clone(), unit: kind.unit.clone() };
         let duration = |ns: i64| Duration::from_nanos(ns.max(0) as u64);
         Metadata {
-            sample_type: public(&inner.sample_types[0]),
+            sample_type: public(self.sample_type()),
             period_type: inner.period_type.as_ref().map(public),
             period: inner.period,
             timestamp: (inner.start_ns > 0).then(|| SystemTime::UNIX_EPOCH + duration(inner.start_ns)),
@@ -72,7 +72,7 @@ impl Profile {
 
     /// The sum of the values.
     pub fn total(&self) -> i64 {
-        self.inner.totals()[0]
+        self.inner.total()
     }
 
     /// With every value and diff value multiplied by `ratio`, and rounded to the nearest integer.
@@ -148,23 +148,27 @@ impl Profile {
 
     fn of_column(source: &inner::Profile, column: usize) -> Result<Self, Error> {
         let mut one = source.clone();
-        one.metadata.sample_types = vec![source.metadata.sample_types[column].clone()];
-        one.samples.iter_mut().for_each(|sample| sample.values = vec![sample.values[column]]);
-        one.samples.retain(|sample| sample.values[0] != 0);
+        one.keep_column(column);
+        one.samples.retain(|sample| sample.values != [0]);
         let metadata = one.metadata.clone();
         let inner = summed([one], &metadata).map_err(|cause| Error::InvalidProfile(cause.to_string()))?;
         Ok(Self { inner, diff_values: Vec::new() })
     }
 
+    fn sample_type(&self) -> &inner::ValueType {
+        self.inner.metadata.default_type().expect("a public profile has one sample type")
+    }
+
     fn widened(&self, values: impl Fn(i64) -> Vec<i64>) -> inner::Profile {
         let mut inner = self.inner.clone();
-        inner.samples.iter_mut().for_each(|sample| sample.values = values(sample.values[0]));
+        let column = inner.metadata.default_column();
+        inner.samples.iter_mut().for_each(|sample| sample.values = values(sample.value(column)));
         inner
     }
 
     fn check_alike(&self, other: &Self) -> Result<(), Error> {
+        let [kind, other_kind] = [self, other].map(Self::sample_type);
         let [one, other] = [self, other].map(|profile| &profile.inner.metadata);
-        let [kind, other_kind] = [one, other].map(|metadata| &metadata.sample_types[0]);
         if kind != other_kind {
             return Err(Error::invalid(format!("the sample types differ: {kind} and {other_kind}")));
         }

@@ -54,7 +54,7 @@ pub struct StacktraceKey(Vec<u8>);
 impl<'a> Sample<'a> {
     /// In the unit of the profile's sample type.
     pub fn value(&self) -> i64 {
-        self.inner().values[0]
+        self.inner().value(self.profile.inner.metadata.default_column())
     }
 
     /// How much it grew, in a profile from [`Profile::diff`]; 0 in any other.

@@ -63,6 +63,8 @@ impl Context {
             let message = format!("a timestamp scale must be above zero, not {timestamp_scale}");
             return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
         }
+        // A process's first reading of the monotonic clock opens a file, which must not fall inside a span.
+        clock.now();
         out.write_all(&stream_header(timestamp_scale))?;
         let sink = Arc::new(Mutex::new(Sink { out: Box::new(out), failure: None }));
         Ok(Self { sink, clock, timestamp_scale })

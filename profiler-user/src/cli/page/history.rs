@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use profiler_profiles::formats::html::{Measure, Symbol};
+use profiler_profiles::formats::html::Symbol;
 use profiler_profiles::formats::quantity::{grouped, quantity};
 use profiler_profiles::{Glob, ValueType};
 use profiler_service::store::{Point, Selection};
@@ -76,8 +76,8 @@ pub fn run(arguments: &HistoryArguments) -> Result<u8> {
     table(&points, &coverage.measure).print(arguments.table.format).map(|()| 0)
 }
 
-fn table(points: &[Point], measure: &Measure) -> Table {
-    let (is_time, kind) = (measure.unit == "nanoseconds", ValueType::new(&measure.name, &measure.unit));
+fn table(points: &[Point], kind: &ValueType) -> Table {
+    let is_time = kind.unit == "nanoseconds";
     let has_hosts = points.iter().any(|point| point.host != points[0].host);
     let [own_key, total_key] = if is_time { ["self_ns", "total_ns"] } else { ["self", "total"] };
     let mut table = Table::new(vec![
@@ -91,7 +91,7 @@ fn table(points: &[Point], measure: &Measure) -> Table {
         Column::text("", " "),
     ]);
     // A short last window must not look like a drop.
-    let has_lengths = points.iter().all(|point| point.duration_ns > 0);
+    let has_lengths = !kind.is_level() && points.iter().all(|point| point.duration_ns > 0);
     let rates: Vec<_> = points
         .iter()
         .map(|it| it.total as f64 / if has_lengths { it.duration_ns as f64 } else { 1.0 })
@@ -101,7 +101,7 @@ fn table(points: &[Point], measure: &Measure) -> Table {
     let clock = if is_brief { "%F %T%.3f" } else { "%F %T" };
     for (point, rate) in points.iter().zip(&rates) {
         let start = Timestamp::from_nanosecond(point.start_ns.into()).unwrap_or_default();
-        let amount = |value| Cell::new(value, if value == 0 { "0".into() } else { quantity(value, &kind) });
+        let amount = |value| Cell::new(value, if value == 0 { "0".into() } else { quantity(value, kind) });
         table.rows.push(vec![
             Cell::new(format!("{start:.3}"), zone.to_datetime(start).strftime(clock).to_string()),
             Cell::new(point.start_ns, ""),
@@ -113,10 +113,11 @@ fn table(points: &[Point], measure: &Measure) -> Table {
             Cell::text(&"█".repeat((rate / highest * BAR_WIDTH).ceil() as usize)),
         ]);
     }
-    let sum = |part: fn(&Point) -> i64| quantity(points.iter().map(part).fold(0, i64::saturating_add), &kind);
+    let sum = |part: fn(&Point) -> i64| quantity(points.iter().map(part).fold(0, i64::saturating_add), kind);
     let (own, total, count) = (sum(|point| point.own), sum(|point| point.total), points.len());
     let windows = format!("{} window{}", grouped(count as i64), if count == 1 { "" } else { "s" });
-    table.below = vec![sparkline(&rates), format!("{own} self and {total} total, in {windows}")];
+    let sums = if kind.is_level() { windows } else { format!("{own} self and {total} total, in {windows}") };
+    table.below = vec![sparkline(&rates), sums];
     table
 }
 

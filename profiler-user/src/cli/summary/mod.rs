@@ -28,7 +28,7 @@ pub fn announce(shaper: &Shaper, recording: &Recording, duration: Option<Duratio
 
 /// Adds to the profile's notes why it is nearly empty, if it is.
 pub fn describe(profile: &mut Profile, stats: &Stats, scope: &Scope) {
-    profile.metadata.comments.extend(why_quiet(stats, scope).map(|note| format!("note: {note}")));
+    profile.metadata.notes.remarks.extend(why_quiet(stats, scope));
 }
 
 pub fn report(profile: &Profile, stats: &Stats, scope: &Scope) -> Vec<String> {
@@ -83,7 +83,7 @@ pub fn report(profile: &Profile, stats: &Stats, scope: &Scope) -> Vec<String> {
 }
 
 fn most_throttled(profile: &Profile) -> Option<String> {
-    let worst = profile.metadata.cgroup_loads().max_by_key(|load| load.throttled_ns)?;
+    let worst = profile.metadata.notes.cgroups.iter().max_by_key(|load| load.throttled_ns)?;
     let time = seconds(Duration::from_nanos(worst.throttled_ns));
     (worst.throttled_ns > 0).then(|| format!("Its CPU limit held back cgroup {} for {time}.", worst.path))
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::Args;
 use indexmap::IndexMap;
+use profiler_profiles::formats::comments;
 use profiler_profiles::formats::quantity::{duration, grouped, utc_time};
 use profiler_profiles::{Metadata, Profile};
 use serde_json::{Value, json};
@@ -122,14 +123,15 @@ fn content(profile: &Profile) -> Vec<Fact> {
 fn notes(profile: &Profile) -> Vec<Fact> {
     let metadata = &profile.metadata;
     let mut notes = IndexMap::<&str, Vec<&str>>::new();
-    for comment in metadata.comments.iter().filter(|comment| !comment.starts_with("cgroup: {")) {
+    let comments = comments::without_cgroups(&metadata.notes);
+    for comment in &comments {
         let is_key =
             |key: &str| !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
         let (key, value) =
             comment.split_once(": ").filter(|(key, _)| is_key(key)).unwrap_or(("comments", comment));
         notes.entry(key).or_default().push(value);
     }
-    let ticks = metadata.noted_count("ticks").filter(|&ticks| ticks > 0);
+    let ticks = metadata.notes.ticks.filter(|&ticks| ticks > 0);
     let note = |(key, values): (&str, Vec<&str>)| {
         let title = key[..1].to_uppercase() + &key[1..].trim_end_matches("_ns").replace('_', " ");
         let Some(count) =
@@ -156,10 +158,10 @@ fn notes(profile: &Profile) -> Vec<Fact> {
         }
     };
     let mut facts: Vec<_> = notes.into_iter().map(note).collect();
-    if metadata.noted_count("lost").is_none() {
+    if metadata.notes.lost.is_none() {
         facts.push(fact("lost", Value::Null, "Lost", "not recorded"));
     }
-    let loads: Vec<_> = metadata.cgroup_loads().collect();
+    let loads = &metadata.notes.cgroups;
     let throttled = loads.iter().filter(|load| load.throttled_ns > 0);
     let throttled: Vec<_> =
         throttled.map(|load| format!("{} for {}", load.path, duration(load.throttled_ns as i64))).collect();

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 use profiler_profiles::formats::quantity::grouped;
-use profiler_profiles::{FrameTable, Glob, Profile, Sample, TreeView, ValueType};
+use profiler_profiles::{FrameTable, Glob, Profile, TreeView, ValueType};
 
 use super::reading::{ReadArguments, Reader};
 use super::table::{Cell, Column, Table, TableArguments};
@@ -70,11 +70,8 @@ pub fn run(arguments: &TopArguments) -> Result<u8> {
     reader.needs_processes |= arguments.by.as_deref() == Some("comm");
     let profile = reader.sum(&reader.sources(&arguments.files, &[])?)?;
     reader.finish();
-    let base = profile.is_difference().then(|| profile.sides()[0].totals());
-    let whole = Whole {
-        kind: words::shown_type(&profile),
-        value: base.unwrap_or(profile.totals()).pop().unwrap_or(0),
-    };
+    let value = if profile.is_difference() { profile.sides()[0].total() } else { profile.total() };
+    let whole = Whole { kind: words::shown_type(&profile), value };
     let format = arguments.table.format;
     let view = (arguments.callers.as_ref().map(TreeView::Callers))
         .or(arguments.callees.as_ref().map(TreeView::Callees))
@@ -106,8 +103,7 @@ fn heading(profile: &Profile, whole: &Whole, shows_processes: bool) -> Vec<Strin
     }
     let metadata = &profile.metadata;
     let wall = words::wall_time(profile).map_or(String::new(), |wall| format!(" {wall}"));
-    let merged =
-        metadata.noted_count("merged").map_or(String::new(), |count| format!(", from {count} profiles"));
+    let merged = metadata.notes.merged.map_or(String::new(), |count| format!(", from {count} profiles"));
     let mut lines = vec![format!("{}{wall}{merged}", words::totals(profile))];
     if metadata.sample_types.len() > 2 {
         let names: Vec<_> = metadata.sample_types.iter().map(|kind| &*kind.name).collect();
@@ -121,11 +117,11 @@ fn heading(profile: &Profile, whole: &Whole, shows_processes: bool) -> Vec<Strin
         let busiest: Vec<_> = processes.iter().take(PROCESSES).map(share).collect();
         lines.push(format!("Busiest processes: {}", busiest.join(", ")));
     }
-    let lost = metadata.noted_count("lost").filter(|&lost| lost > 0);
+    let lost = metadata.notes.lost.filter(|&lost| lost > 0);
     lines.extend(
         lost.map(|lost| format!("{} more samples were lost; see profiler info.", grouped(lost as i64))),
     );
-    lines.extend(metadata.notes("note").take(1).filter(|_| merged.is_empty()).map(str::to_owned));
+    lines.extend(metadata.notes.remarks.first().filter(|_| merged.is_empty()).cloned());
     lines
 }
 
@@ -160,7 +156,7 @@ fn by_function(profile: &Profile, whole: &Whole, order: Order) -> Table {
 }
 
 fn by_binary(profile: &Profile, whole: &Whole, order: Order) -> Table {
-    let frames = FrameTable::new(profile);
+    let (frames, weights) = (FrameTable::new(profile), profile.metadata.default_column());
     let mut sums = BTreeMap::<&str, [i64; 2]>::new();
     for sample in &profile.samples {
         let mut binaries: Vec<_> =
@@ -172,7 +168,7 @@ fn by_binary(profile: &Profile, whole: &Whole, order: Order) -> Table {
             binaries.into_iter().filter(|binary| !binary.is_empty()).chain([leaf]).collect();
         for (binary, column) in binaries.into_iter().map(|binary| (binary, 1)).chain([(leaf, 0)]) {
             let sum = &mut sums.entry(binary).or_default()[column];
-            *sum = sum.saturating_add(value(sample));
+            *sum = sum.saturating_add(sample.value(weights));
         }
     }
     let mut sums: Vec<_> = sums.into_iter().collect();
@@ -196,11 +192,11 @@ fn by_label(profile: &Profile, whole: &Whole, key: &str) -> Result<Table> {
     let choices: Vec<_> = keys.iter().copied().chain(["binary"]).collect();
     let is_known = keys.contains(key) || profile.samples.is_empty();
     ensure!(is_known, "no sample has the label '{key}'; --by can be {}", choices.join(", "));
-    let mut sums = BTreeMap::<_, i64>::new();
+    let (mut sums, weights) = (BTreeMap::<_, i64>::new(), profile.metadata.default_column());
     for sample in &profile.samples {
         let label = profile.label_sets[sample.label_set as usize].iter().find(|label| label.key == key);
         let sum = sums.entry(label.map(|label| label.value.text())).or_default();
-        *sum = sum.saturating_add(value(sample));
+        *sum = sum.saturating_add(sample.value(weights));
     }
     let mut sums: Vec<_> = sums.into_iter().collect();
     sums.sort_by_key(|(_, sum)| Reverse(sum.unsigned_abs()));
@@ -213,8 +209,4 @@ fn by_label(profile: &Profile, whole: &Whole, key: &str) -> Result<Table> {
         table.rows.push(whole.cells(sum).into_iter().chain([name, Cell::text(&whole.kind.unit)]).collect());
     }
     Ok(table)
-}
-
-fn value(sample: &Sample) -> i64 {
-    sample.values.last().copied().unwrap_or(0)
 }

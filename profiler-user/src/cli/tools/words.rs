@@ -8,7 +8,7 @@ const MAX_SUGGESTIONS: usize = 5;
 
 /// The type that tables show.
 pub fn shown_type(profile: &Profile) -> ValueType {
-    profile.metadata.sample_types.last().cloned().unwrap_or_else(ValueType::samples)
+    profile.metadata.default_type().cloned().unwrap_or_else(ValueType::samples)
 }
 
 /// For a table's cell, where a count needs no name.
@@ -18,15 +18,15 @@ pub fn amount(value: i64, of: &ValueType) -> String {
 
 /// `2,974 samples, 29.74 s of CPU time`
 pub fn totals(profile: &Profile) -> String {
-    let (totals, kind) = (profile.totals(), shown_type(profile));
-    let last = totals.last().copied().unwrap_or(0);
-    let total = match &*kind.name {
-        _ if kind.unit == "count" => quantity(last, &kind),
-        "cpu" => format!("{} of CPU time", quantity(last, &kind)),
-        name => format!("{} of {name}", quantity(last, &kind)),
-    };
-    match &profile.metadata.sample_types[..] {
-        [first, _, ..] if first.is_samples() => format!("{}, {total}", quantity(totals[0], first)),
+    let kind = shown_type(profile);
+    let mut total = quantity(profile.total(), &kind);
+    if kind.unit != "count" {
+        total += &format!(" of {}", kind.title());
+    }
+    match profile.metadata.count_column() {
+        Some(counts) if !kind.is_samples() => {
+            format!("{}, {total}", quantity(profile.total_of(Some(counts)), &ValueType::samples()))
+        }
         _ => total,
     }
 }
@@ -34,7 +34,7 @@ pub fn totals(profile: &Profile) -> String {
 /// `in 30.00 s of wall time (0.99 cores)`
 pub fn wall_time(profile: &Profile) -> Option<String> {
     let wall = Some(profile.metadata.duration_ns).filter(|&wall| wall > 0)?;
-    let cpu = profile.totals().pop().filter(|_| shown_type(profile) == ValueType::cpu());
+    let cpu = (shown_type(profile) == ValueType::cpu()).then(|| profile.total());
     let hosts = over_hosts(&profile.metadata);
     let each = if hosts.is_empty() { "" } else { " per host" };
     let cores = cpu.map_or(String::new(), |cpu| format!(" ({:.2} cores{each})", cpu as f64 / wall as f64));
@@ -43,7 +43,7 @@ pub fn wall_time(profile: &Profile) -> Option<String> {
 
 /// What follows a wall time that several hosts have added to.
 pub fn over_hosts(metadata: &Metadata) -> String {
-    match metadata.notes("host").count() {
+    match metadata.notes.hosts.len() {
         0 | 1 => String::new(),
         hosts => format!(" summed over {hosts} hosts"),
     }
@@ -51,13 +51,13 @@ pub fn over_hosts(metadata: &Metadata) -> String {
 
 /// The same for JSON. What is not known is null.
 pub fn facts(profile: &Profile) -> Map<String, Value> {
-    let (totals, kind) = (profile.totals(), shown_type(profile));
-    let has_counts = profile.metadata.sample_types.first().is_some_and(ValueType::is_samples);
+    let (metadata, kind) = (&profile.metadata, shown_type(profile));
+    let total_of = |column: Option<usize>| column.map(|_| profile.total_of(column));
     let facts = [
         ("sample_type", json!(kind.name)),
         ("unit", json!(kind.unit)),
-        ("total", json!(totals.last())),
-        ("samples", json!(totals.first().filter(|_| has_counts))),
+        ("total", json!(total_of(metadata.default_column()))),
+        ("samples", json!(total_of(metadata.count_column()))),
         ("duration_ns", json!(Some(profile.metadata.duration_ns).filter(|&wall| wall > 0))),
     ];
     facts.into_iter().map(|(key, value)| (key.into(), value)).collect()

@@ -84,7 +84,7 @@ impl Sum {
         });
         let newly_truncated = count_as_truncated(&rest, &mut self.stats);
         self.truncated_ticks += newly_truncated;
-        rest.metadata.add_note("truncated", newly_truncated);
+        rest.metadata.notes.truncated = Some(newly_truncated);
         drop_stacks(&mut rest, &self.shaper.labels);
         merger.add(rest)
     }
@@ -98,7 +98,7 @@ impl Sum {
                 return Err(io::ErrorKind::Interrupted.into());
             }
             let mut profile = profile?;
-            profile.metadata.comments.clear();
+            profile.metadata.notes = Default::default();
             append(&profile)
         })
     }
@@ -122,13 +122,13 @@ impl Sum {
 fn count_as_truncated(profile: &Profile, stats: &mut Stats) -> u64 {
     let mut moved = 0;
     for sample in &profile.samples {
-        let ticks = sample.values[0] as u64;
+        let ticks = sample.value(profile.metadata.count_column()) as u64;
         let mut locations = sample.stack.iter().map(|&index| &profile.locations[index as usize]);
         let kind = |location| profile.mapping_of(location).map(|mapping| mapping.kind);
         if locations.clone().next().is_some_and(|leaf| leaf.mapping.is_some() && is_unnamed(profile, leaf)) {
             stats.unnamed = stats.unnamed.saturating_sub(ticks);
         }
-        if locations.any(|location| kind(location) == Some(CodeKind::Python)) {
+        if locations.any(|location| kind(location) == Some(CodeKind::Runtime)) {
             stats.interpreted = stats.interpreted.saturating_sub(ticks);
         }
         let mut left = if is_truncated(profile, sample) { 0 } else { ticks };
@@ -196,7 +196,7 @@ mod tests {
         sum.unspill(1 << 20);
         let Shaped { profile, stats, .. } = sum.finish();
         assert_eq!(lines(&profile), ["a;main;known 3", "a;main;new 20", "b;[truncated];cut 8"]);
-        assert_eq!((stats.truncated(), profile.metadata.noted_count("merged")), (8, Some(3)));
+        assert_eq!((stats.truncated(), profile.metadata.notes.merged), (8, Some(3)));
         assert_eq!(profile.metadata.duration_ns, 3 * recording(&[]).metadata.duration_ns);
     }
 
@@ -208,6 +208,6 @@ mod tests {
             [Stop::Entry, Stop::ProfileFull, Stop::NoRule].map(|stop| stats.stopped_at(stop)),
             [3, 20, 8]
         );
-        assert_eq!(profile.metadata.noted_count("truncated"), Some(20));
+        assert_eq!(profile.metadata.notes.truncated, Some(20));
     }
 }

@@ -109,7 +109,7 @@ mod tests {
         let mut profile = recording(&[("a", "fast", 100), ("a", "slow", 100)]);
         profile.samples[1].values[0] = 19;
         assert_eq!(folded(&profile), "a;fast 100\na;slow 19\n");
-        profile.metadata.add_note("rate", "19 Hz");
+        profile.metadata.notes.rates.push(crate::profile::Rate::from_hertz(19.0));
         assert_eq!(folded(&profile), "a;fast 100\na;slow 100\n");
     }
 

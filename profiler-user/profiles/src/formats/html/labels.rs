@@ -18,8 +18,8 @@ pub struct LabelTable {
 impl LabelTable {
     /// Returns where each of the profile's sets is. A set without a host gets the one in the profile's notes.
     pub fn add(&mut self, profile: &Profile, source: Option<&str>) -> Vec<u32> {
-        let mut hosts = profile.metadata.notes("host");
-        let host = hosts.next().filter(|_| hosts.next().is_none());
+        let hosts = &profile.metadata.notes.hosts;
+        let host = hosts.first().filter(|_| hosts.len() == 1);
         let sets = profile.label_sets.iter().map(|labels| {
             let mut pair = |key: &str, value: &str| {
                 self.pairs.insert_full((printable(key).into(), printable(value).into())).0 as u32

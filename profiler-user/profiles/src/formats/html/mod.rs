@@ -12,42 +12,15 @@ use std::io::{self, Write};
 use document::DataDocument;
 pub use document::Document;
 pub use labels::{LabelTable, SOURCE_LABEL};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Value, json, to_string};
 pub use tree::{CallTree, Columns, Symbol};
 
-use crate::profile::{Metadata, Profile, Sample, ValueType, printable};
+use super::comments;
+use crate::profile::{Metadata, Profile, Sample, printable};
 
 /// A tree takes several times the memory of its stacks, so a file is written in parts of about 8 MB.
 const PART_NODES: usize = 200_000;
-
-/// What the values measure: a profile's last sample type.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Measure {
-    pub name: String,
-    pub unit: String,
-}
-
-impl Measure {
-    pub fn of(metadata: &Metadata) -> Self {
-        let last = metadata.sample_types.last();
-        last.map_or_else(Self::default, |it| Self {
-            name: printable(&it.name).into(),
-            unit: printable(&it.unit).into(),
-        })
-    }
-}
-
-/// Whether the first value of each sample is a number of samples.
-pub fn counts_samples(metadata: &Metadata) -> bool {
-    metadata.sample_types.first().is_some_and(ValueType::is_samples)
-}
-
-/// A profile's comments, without the long list of cgroups.
-pub fn shown_notes(metadata: &Metadata) -> Vec<String> {
-    let notes = metadata.comments.iter().filter(|note| !note.starts_with("cgroup: {"));
-    notes.take(100).map(|note| printable(note).into()).collect()
-}
 
 /// The page of a difference opens on what changed.
 pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
@@ -55,7 +28,7 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
         let [base, new] = profile.sides();
         return write_comparison(&base, &new, out);
     }
-    write_sources(&[(profile.metadata.notes("host").next().unwrap_or("profile"), profile)], out)
+    write_sources(&[(profile.metadata.notes.hosts.first().map_or("profile", String::as_str), profile)], out)
 }
 
 /// Unlike a difference, this keeps each side's own time and notes. Both must measure the same thing.
@@ -91,7 +64,7 @@ fn write_sources(sources: &[(&str, &Profile)], out: &mut impl Write) -> io::Resu
 struct Part {
     profile: usize,
     tree: Columns,
-    /// In fours: node, label set, first value, last value.
+    /// In fours: node, label set, count of samples, weight.
     rows: Vec<i64>,
 }
 
@@ -102,11 +75,12 @@ impl Part {
         let nodes = tree.add_up_to(PART_NODES, profile, samples);
         let (taken, rest) = samples.split_at(nodes.len());
         *samples = rest;
+        let columns = [profile.metadata.count_column(), profile.metadata.default_column()];
         let mut sums = BTreeMap::<_, [i64; 2]>::new();
         for (sample, node) in taken.iter().zip(nodes) {
             let sum = sums.entry((node, sets[sample.label_set as usize])).or_default();
-            for (sum, value) in sum.iter_mut().zip([sample.values.first(), sample.values.last()]) {
-                *sum = sum.saturating_add(value.copied().unwrap_or(0));
+            for (sum, column) in sum.iter_mut().zip(columns) {
+                *sum = sum.saturating_add(sample.value(column));
             }
         }
         let rows = sums
@@ -117,20 +91,20 @@ impl Part {
 }
 
 fn describe(name: &str, metadata: &Metadata) -> Value {
-    let count = |key| metadata.noted_count(key).unwrap_or(0);
+    let notes = &metadata.notes;
     json!({
         "name": printable(name),
-        "notes": shown_notes(metadata),
-        "measure": Measure::of(metadata),
-        "counts_samples": counts_samples(metadata),
+        "notes": comments::shown(notes),
+        "measure": metadata.shown_type(),
+        "counts_samples": metadata.count_column().is_some(),
         "start_ms": metadata.start_ns / 1_000_000,
         "duration_ns": metadata.duration_ns,
         "period": metadata.period,
         "trouble": {
-            "lost": count("lost"),
-            "late_ticks": count("late_ticks"),
-            "stalled_ns": count("stalled_ns"),
-            "throttled_ns": metadata.cgroup_loads().map(|load| load.throttled_ns).fold(0, u64::saturating_add),
+            "lost": notes.lost.unwrap_or(0),
+            "late_ticks": notes.late_ticks.unwrap_or(0),
+            "stalled_ns": notes.stalled_ns.unwrap_or(0),
+            "throttled_ns": notes.cgroups.iter().map(|load| load.throttled_ns).fold(0, u64::saturating_add),
         },
     })
 }

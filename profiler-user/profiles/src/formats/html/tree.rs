@@ -126,14 +126,14 @@ impl CallTree {
 
     /// Returns the node in which each sample ends. It stops after the sample that takes the tree past `max_nodes`.
     pub fn add_up_to(&mut self, max_nodes: usize, profile: &Profile, samples: &[Sample]) -> Vec<u32> {
-        let table = FrameTable::new(profile);
+        let (table, column) = (FrameTable::new(profile), profile.metadata.default_column());
         let mut symbols = vec![None; table.frames.len()];
         let mut processes = vec![None; profile.label_sets.len()];
         let leaves = samples.iter().map_while(|sample| {
             if self.nodes.len() > max_nodes {
                 return None;
             }
-            let weight = sample.values.last().map_or(0, |value| value.saturating_abs());
+            let weight = sample.value(column).saturating_abs();
             let mut node = *processes[sample.label_set as usize].get_or_insert_with(|| {
                 profile.text_label(sample, "comm").map_or(0, |name| {
                     let process = self.symbol(&format!("{PROCESS}\t\t{}", printable(name)), "");
@@ -210,7 +210,7 @@ fn kind_of(name: &str, file: &str, code: Option<CodeKind>) -> &'static str {
         Some(CodeKind::Kernel) => KERNEL,
         _ if is_marker || is_address => UNNAMED,
         _ if is_script => INTERPRETED,
-        Some(CodeKind::Python) => INTERPRETED,
+        Some(CodeKind::Runtime) => INTERPRETED,
         Some(CodeKind::Jit) => JIT,
         Some(CodeKind::Native) | None => NATIVE,
     }

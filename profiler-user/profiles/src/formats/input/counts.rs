@@ -66,22 +66,24 @@ impl Counted {
         self.builder.label_set(Vec::new());
         let mut profile =
             self.builder.finish(Metadata { sample_types: vec![ValueType::samples()], ..Metadata::default() });
+        let counts = profile.metadata.count_column();
         if self.fractions.is_empty() {
             profile.scale(options.scale)?;
         } else {
             let (mut rounding, mut moved, mut total) = (Rounding::default(), 0.0, 0.0);
             self.fractions.resize(profile.samples.len(), 0.0);
             for (sample, fraction) in profile.samples.iter_mut().zip(self.fractions) {
-                let exact = (sample.values[0] as f64 + fraction) * options.scale;
-                sample.values[0] = rounding.next(exact)?;
-                (moved, total) = (moved + (exact - sample.values[0] as f64).abs(), total + exact.abs());
+                let exact = (sample.value(counts) as f64 + fraction) * options.scale;
+                let rounded = rounding.next(exact)?;
+                sample.values.fill(rounded);
+                (moved, total) = (moved + (exact - rounded as f64).abs(), total + exact.abs());
             }
             if moved > total / 1000.0 {
                 warnings
                     .push("fractional counts were rounded; --scale 1000 would keep three decimals".into());
             }
         }
-        profile.samples.retain(|sample| sample.values[0] != 0);
+        profile.samples.retain(|sample| sample.value(counts) != 0);
         Ok(profile)
     }
 }

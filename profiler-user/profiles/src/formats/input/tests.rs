@@ -217,7 +217,7 @@ fn perf_script_gives_time_labels_and_one_event() {
     let text = format!("# hostname : web-1\n{PERF_SCRIPT}web 7 [001] 1.03: 5 page-faults:\n\t1f f (/a)\n");
     let (profile, warnings) = read_with(text.as_bytes(), &ReadOptions::default()).unwrap();
     assert_eq!((profile.totals(), profile.metadata.duration_ns), (vec![3, 3 * PERIOD], 3 * PERIOD));
-    assert_eq!(profile.metadata.comments, ["host: web-1", "event: cpu-clock"]);
+    assert_eq!(crate::formats::comments::write(&profile.metadata.notes), ["host: web-1", "event: cpu-clock"]);
     assert_eq!(profile.totals_by_label("tid"), [("7".into(), 3 * PERIOD)]);
     assert!(warnings[0].contains("page-faults (1)"));
     let of = |event: &str| {

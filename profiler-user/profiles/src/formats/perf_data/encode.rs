@@ -135,14 +135,14 @@ fn counted(text: &str) -> Vec<u8> {
 pub fn header_and_footer(parts: &[Timeline], data_bytes: u64) -> (Vec<u8>, Vec<u8>) {
     let (name, attributes) = event(parts.first().unwrap_or(&Timeline::default()));
     let attributes: &[u8] = bytemuck::cast_slice(&attributes);
-    let note = |key| {
-        let mut notes = parts.iter().flat_map(|part| part.profile.metadata.notes(key));
+    let note = |list: fn(&crate::profile::Notes) -> &[String]| {
+        let mut notes = parts.iter().flat_map(|part| list(&part.profile.metadata.notes)).map(String::as_str);
         notes.next().filter(|first| notes.all(|other| other == *first)).map(counted)
     };
     let one_event = [1, ATTRIBUTES_BYTES as u32].map(u32::to_le_bytes);
     let features = [
-        (feature::HOSTNAME, note("host")),
-        (feature::OS_RELEASE, note("kernel")),
+        (feature::HOSTNAME, note(|notes| &notes.hosts)),
+        (feature::OS_RELEASE, note(|notes| &notes.kernels)),
         (feature::VERSION, Some(counted(&format!("{WRITER}{}", env!("CARGO_PKG_VERSION"))))),
         (feature::ARCH, Some(counted(Arch::OURS.name()))),
         (
@@ -181,8 +181,7 @@ pub fn header_and_footer(parts: &[Timeline], data_bytes: u64) -> (Vec<u8>, Vec<u
 
 /// Its name and its `perf_event_attr`. Only CPU time is called `cpu-clock`.
 fn event(part: &Timeline) -> (String, [u64; ATTRIBUTES_BYTES as usize / 8]) {
-    let (kind, name) = match part.profile.metadata.sample_types.last().map(|kind| (&*kind.name, &*kind.unit))
-    {
+    let (kind, name) = match part.profile.metadata.default_type().map(|kind| (&*kind.name, &*kind.unit)) {
         None | Some(("cpu", "nanoseconds")) => (attr::SOFTWARE, "cpu-clock".into()),
         Some((name, "count")) => (attr::RAW, name.into()),
         Some((name, unit)) => (attr::RAW, format!("{name}/{unit}")),

@@ -27,7 +27,7 @@ pub struct Stack<'a> {
 
 impl<'a> Plan<'a> {
     pub fn new(parts: &'a [Timeline], resolvable: &'a Resolvable) -> io::Result<Self> {
-        let kind = |part: &'a Timeline| part.profile.metadata.sample_types.last();
+        let kind = |part: &'a Timeline| part.profile.metadata.default_type();
         if parts.iter().any(|part| kind(part) != kind(&parts[0])) {
             return Err(io::Error::other("perf.data cannot hold unlike sample types; a Spall timeline can"));
         }
@@ -54,7 +54,7 @@ impl<'a> Plan<'a> {
         }
         let ticks = log.finish();
         ticks.loss().map_or(Ok(()), |loss| Err(io::Error::other(loss)))?;
-        let lost = parts.iter().filter_map(|part| part.profile.metadata.noted_count("lost"));
+        let lost = parts.iter().filter_map(|part| part.profile.metadata.notes.lost);
         Ok(Self { addresses, stacks, ticks, lost: lost.fold(0, u64::saturating_add) })
     }
 }

@@ -95,25 +95,26 @@ impl Summary {
             "" => ValueType::new("events", "count"),
             name => ValueType::new(name, "count"),
         };
-        let mut profile = builder
-            .finish(Metadata { sample_types: vec![ValueType::samples(), weight], ..Metadata::default() });
+        let mut profile = builder.finish(Metadata {
+            sample_types: vec![ValueType::samples(), weight.clone()],
+            ..Metadata::default()
+        });
         ensure!(!profile.samples.is_empty(), "line 1: it looks like perf script text, but has no sample");
-        let (totals, metadata) = (profile.totals(), &mut profile.metadata);
-        if totals[1] > 0 {
-            (metadata.period_type, metadata.period) =
-                (metadata.sample_types.last().cloned(), totals[1] / totals[0]);
+        if profile.total() > 0 {
+            let period = profile.total() / profile.total_of(profile.metadata.count_column());
+            (profile.metadata.period_type, profile.metadata.period) = (Some(weight), period);
         } else {
-            metadata.sample_types.pop();
-            profile.samples.iter_mut().for_each(|sample| sample.values.truncate(1));
+            profile.select_sample_type("samples")?;
             self.hertz.filter(|_| is_clock).into_iter().for_each(|hertz| profile.assume_frequency(hertz));
         }
         let metadata = &mut profile.metadata;
         let span = self.times.map_or(0, |(first, last)| i64::try_from(last - first).unwrap_or(0));
         metadata.duration_ns =
             if span > 0 { span.saturating_add(metadata.period_ns().unwrap_or(0)) } else { 0 };
-        let event = Some(event.into()).filter(|event: &String| !event.is_empty());
-        for (key, value) in [("host", self.host), ("kernel", self.kernel), ("event", event)] {
-            value.into_iter().for_each(|value| metadata.add_note(key, value));
+        metadata.notes.hosts.extend(self.host);
+        metadata.notes.kernels.extend(self.kernel);
+        if !event.is_empty() {
+            metadata.notes.events.push(event.into());
         }
         Ok(profile)
     }

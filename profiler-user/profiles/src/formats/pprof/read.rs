@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use super::receive::receive;
 use super::tables::{Ids, Strings};
 use super::wire::{Message, Value};
+use crate::formats::comments;
 use crate::profile::{Line, Location, MAX_DEPTH, MAX_FRAMES, MAX_ROWS, Metadata, Profile, Sample};
 
 const MAX_LABELS: usize = 10_000;
@@ -23,6 +24,7 @@ struct Rows<'a> {
     strings: Vec<&'a [u8]>,
     period_type: Option<Message<'a>>,
     comments: Vec<u64>,
+    default_sample_type: Option<u64>,
     metadata: Metadata,
 }
 
@@ -46,7 +48,8 @@ pub fn read(source: impl Read) -> Result<Profile> {
     let metadata = Metadata {
         sample_types: each(&rows.sample_types, |row| strings.value_type(row))?,
         period_type: rows.period_type.map(|row| strings.value_type(row)).transpose()?,
-        comments: rows.comments.iter().map(|&comment| strings.get(comment)).collect::<Result<_>>()?,
+        default_sample_type: rows.default_sample_type.map(|name| strings.get(name)).transpose()?,
+        notes: comments::read(rows.comments.iter().map(|&line| strings.get(line)).collect::<Result<_>>()?),
         ..rows.metadata
     };
     let [mut mapping_ids, mut function_ids, mut location_ids] =
@@ -87,6 +90,7 @@ fn find_rows(mut file: Message<'_>) -> Result<Rows<'_>> {
                 rows.comments.push(comment);
                 Ok(())
             })?,
+            (14, Value::Number(name @ 1..)) => rows.default_sample_type = Some(name),
             (1..=6 | 9..=12, _) => bail!("offset {}: the pprof data is damaged", file.offset()),
             _ => {}
         }

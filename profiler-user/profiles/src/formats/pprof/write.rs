@@ -9,6 +9,7 @@ use indexmap::IndexSet;
 use prost::Message;
 
 use super::messages;
+use crate::formats::comments;
 use crate::profile::{Function, Label, LabelValue, Location, Profile, Sample, ValueType};
 
 /// Beyond this many bytes, thorough compression would keep the user waiting, and could pack a file so tightly that a
@@ -59,7 +60,7 @@ impl<W: Write> PprofWriter<W> {
 
     /// The first part gives the file its sample types, its period and its time. Any part may add comments.
     pub fn append(&mut self, profile: &Profile) -> io::Result<()> {
-        let before = self.written;
+        let (before, comments) = (self.written, comments::write(&profile.metadata.notes));
         let mut strings = Strings { table: [""].into_iter().collect(), before: before.strings };
         let label_sets: Vec<Vec<_>> = profile
             .label_sets
@@ -67,7 +68,7 @@ impl<W: Write> PprofWriter<W> {
             .map(|set| set.iter().map(|label| strings.label(label)).collect())
             .collect();
         let mut tables = if before.strings == 0 { strings.metadata(profile) } else { Default::default() };
-        tables.comments = profile.metadata.comments.iter().map(|comment| strings.index(comment)).collect();
+        tables.comments = comments.iter().map(|comment| strings.index(comment)).collect();
         tables.mappings = mappings(profile, before, &mut strings);
         let locations = profile.locations.iter().zip(before.locations + 1..);
         tables.locations = locations.map(|(row, id)| location(row, id, before)).collect();
@@ -156,6 +157,7 @@ impl<'a> Strings<'a> {
     fn metadata(&mut self, Profile { metadata, .. }: &'a Profile) -> messages::Profile {
         messages::Profile {
             sample_types: metadata.sample_types.iter().map(|value| self.value_type(value)).collect(),
+            default_sample_type: metadata.default_sample_type.as_ref().map_or(0, |name| self.index(name)),
             time_nanos: metadata.start_ns,
             duration_nanos: metadata.duration_ns,
             period_type: metadata.period_type.as_ref().map(|value| self.value_type(value)),

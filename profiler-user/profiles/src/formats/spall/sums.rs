@@ -177,8 +177,7 @@ impl Sums {
         for (key, path) in kept {
             let keys = std::iter::successors(Some(key), |key| Some(self.paths.get_index(key.0 as usize)?.0));
             let stack: Vec<_> = keys.map(|key| key.1).collect();
-            let value =
-                |kind: &ValueType| if kind.unit == "count" { path.samples } else { path.own_ns } as i64;
+            let value = |kind: &ValueType| if kind.is_samples() { path.samples } else { path.own_ns } as i64;
             let values = profile.metadata.sample_types.iter().map(value).collect();
             profile.samples.push(Sample { stack, label_set: key.2, values });
         }
@@ -193,8 +192,7 @@ impl Sums {
     }
 
     fn metadata(&self) -> Metadata {
-        let kind = |name: &str, unit: &str| ValueType { name: name.into(), unit: unit.into() };
-        let (samples, cpu) = (kind("samples", "count"), kind("cpu", "nanoseconds"));
+        let (samples, cpu) = (ValueType::samples(), ValueType::cpu());
         match (self.has_own, self.has_counts, self.period_ns) {
             (false, true, None) => Metadata { sample_types: vec![samples], ..Metadata::default() },
             // An empty file is most likely the recording of a target that slept.
@@ -204,7 +202,7 @@ impl Sums {
                 period: period_ns.unwrap_or(0) as i64,
                 ..Metadata::default()
             },
-            _ => Metadata { sample_types: vec![kind("wall", "nanoseconds")], ..Metadata::default() },
+            _ => Metadata { sample_types: vec![ValueType::wall()], ..Metadata::default() },
         }
     }
 

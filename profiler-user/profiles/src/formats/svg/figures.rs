@@ -2,10 +2,10 @@
 
 use super::layout::Span;
 use crate::formats::quantity::{change, grouped, quantity};
-use crate::profile::ValueType;
+use crate::profile::{Metadata, ValueType};
 
 pub struct Figures<'a> {
-    pub types: &'a [ValueType],
+    pub metadata: &'a Metadata,
     pub count_name: Option<&'a str>,
     pub is_difference: bool,
 }
@@ -13,17 +13,15 @@ pub struct Figures<'a> {
 impl Figures<'_> {
     /// For a recording, the samples and the time.
     pub fn amounts(&self, span: &Span) -> Vec<String> {
-        let Some(last) = self.types.last() else { return Vec::new() };
+        let Some(shown) = self.metadata.default_type() else { return Vec::new() };
         if self.is_difference {
             let (base, new) = span.sides();
-            return vec![format!("{} → {}", self.counted(base, last), self.counted(new, last))];
+            return vec![format!("{} → {}", self.counted(base, shown), self.counted(new, shown))];
         }
-        match self.types {
-            [first, _, ..] if first.is_samples() => {
-                vec![self.counted(span.count, first), quantity(span.weight, last)]
-            }
-            _ => vec![self.counted(span.weight, last)],
+        if self.metadata.count_column().is_some() && !shown.is_samples() {
+            return vec![self.counted(span.count, &ValueType::samples()), quantity(span.weight, shown)];
         }
+        vec![self.counted(span.weight, shown)]
     }
 
     pub fn of_box(&self, span: &Span, share: f64) -> String {

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use super::palette::{CHANGE_LEGEND, Category, change_colour};
 use super::text::{escaped, wrapped};
 use super::{FlameGraphOptions, MARGIN, WIDTH};
+use crate::formats::comments;
 use crate::formats::quantity::{duration, utc_time};
 use crate::profile::Metadata;
 
@@ -34,13 +35,11 @@ impl Header {
         is_difference: bool,
     ) -> Self {
         let columns = LINE_COLUMNS * options.pixels() / WIDTH;
-        let is_cpu = metadata.sample_types.iter().any(|value| value.name == "cpu");
+        let cpu = metadata.default_type().filter(|kind| kind.is_cpu());
         let has_legend = totals.is_some();
         let mut facts = totals.unwrap_or_default();
-        if let Some(time) =
-            facts.last_mut().filter(|_| metadata.sample_types.last().is_some_and(|v| v.name == "cpu"))
-        {
-            time.push_str(" of CPU time");
+        if let (Some(time), Some(cpu)) = (facts.last_mut(), cpu) {
+            *time += &format!(" of {}", cpu.title());
         }
         if metadata.duration_ns > 0 && !is_difference {
             facts.push(format!("recorded for {}", duration(metadata.duration_ns)));
@@ -48,18 +47,17 @@ impl Header {
         if metadata.start_ns > 0 && !is_difference {
             facts.push(utc_time(metadata.start_ns));
         }
-        let comments =
-            || metadata.comments.iter().map(String::as_str).filter(|line| !line.starts_with("cgroup: {"));
+        let comments = comments::without_cgroups_and_remarks(&metadata.notes);
         let mut fact_lines = wrapped(facts.iter().map(String::as_str), " · ", columns);
-        fact_lines.extend(wrapped(comments().filter(|line| !line.starts_with("note: ")), " · ", columns));
-        let notes = comments().filter_map(|line| line.strip_prefix("note: "));
-        let note_lines = notes.flat_map(|note| wrapped(note.split(' '), " ", columns));
+        fact_lines.extend(wrapped(comments.iter().map(String::as_str), " · ", columns));
+        let note_lines =
+            metadata.notes.remarks.iter().flat_map(|note| wrapped(note.split(' '), " ", columns));
 
         let fact_lines = fact_lines.into_iter().take(MAX_LINES).map(|line| ("quiet", line));
         let subtitle = options.subtitle.iter().flat_map(|text| wrapped(text.split(' '), " ", columns));
         let lines = subtitle.take(MAX_LINES).map(|line| ("subtitle", line)).chain(fact_lines);
         let lines = lines.chain(note_lines.take(MAX_LINES).map(|line| ("note", line))).collect();
-        let title = escaped(options.title.as_deref().unwrap_or(match (is_difference, is_cpu) {
+        let title = escaped(options.title.as_deref().unwrap_or(match (is_difference, cpu.is_some()) {
             (true, _) => "Differential flame graph",
             (_, true) => "CPU flame graph",
             _ => "Flame graph",

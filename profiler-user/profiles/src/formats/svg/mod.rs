@@ -67,11 +67,8 @@ pub(super) fn write(profile: &Profile, options: &FlameGraphOptions, out: &mut im
         (stack.count, stack.weight) = (stack.base[1], stack.weight.saturating_add(stack.base[1]));
     }
     let layout = Layout::new(&stacks, &paths, options.min_width);
-    let figures = Figures {
-        types: &profile.metadata.sample_types,
-        count_name: options.count_name.as_deref(),
-        is_difference,
-    };
+    let figures =
+        Figures { metadata: &profile.metadata, count_name: options.count_name.as_deref(), is_difference };
     let totals = layout.root().map(|root| figures.amounts(root));
     let (header, width) =
         (header::Header::new(&profile.metadata, totals, options, is_difference), options.pixels());

@@ -29,7 +29,7 @@ impl Category {
             _ if is_stand_in(&frame.name) => Self::Unnamed,
             Some(CodeKind::Kernel) => Self::Kernel,
             Some(CodeKind::Jit) => Self::Jit,
-            Some(CodeKind::Python) => Self::Interpreted,
+            Some(CodeKind::Runtime) => Self::Interpreted,
             Some(CodeKind::Native) | None => Self::Native,
         }
     }

@@ -110,7 +110,7 @@ fn each_kind_of_frame_has_its_own_colours() {
 #[test]
 fn an_empty_profile_says_so_and_shows_its_notes() {
     let mut profile = recording(&[]);
-    profile.metadata.comments.push("note: the command mostly waited".into());
+    profile.metadata.notes.remarks.push("the command mostly waited".into());
     let svg = svg(&profile);
     assert_well_formed(&svg);
     assert!(svg.contains("no samples") && svg.contains(">the command mostly waited<"));

@@ -104,13 +104,13 @@ fn a_blocked_name_leaves_the_labels_and_notes_of_what_stays() {
         let mut profile = recording(&[(comm, &format!("@{exe};read@libc.so"), 1)]);
         let labels = unit.into_iter().chain([("exe", exe), ("thread", comm)]);
         profile.label_sets[0].extend(labels.map(|(key, value)| Label::text(key, value)));
-        profile.metadata.add_note("scope", "./vault");
-        profile.metadata.add_cgroup_load(&CgroupLoad { path: unit[0].1.into(), ..CgroupLoad::default() });
+        profile.metadata.notes.scopes.push("./vault".into());
+        profile.metadata.notes.cgroups.push(CgroupLoad { path: unit[0].1.into(), ..CgroupLoad::default() });
         blocklist(&[pattern]).apply(&mut profile);
         assert!(!format!("{profile:?}").contains("vault"), "{profile:?}");
         let (found, count) = counts(&profile).pop_first().unwrap();
         assert_eq!(format!("{found} {count}"), stack);
-        assert_eq!(profile.metadata.comments, ["host: web-1", "rate: 100 Hz"]);
+        assert_eq!(crate::formats::comments::write(&profile.metadata.notes), ["host: web-1", "rate: 100 Hz"]);
     }
 }
 

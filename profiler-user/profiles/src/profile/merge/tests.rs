@@ -1,9 +1,12 @@
+use std::collections::BTreeMap;
+
 use profiler_testing::seeded;
 use proptest::prelude::*;
 
 use super::*;
-use crate::profile::ValueType;
+use crate::formats::{Format, comments, read_pprof};
 use crate::profile::examples::{PERIOD, any_profile, counts, recording};
+use crate::profile::{CgroupLoad, ValueType};
 
 fn merged(profiles: impl IntoIterator<Item = Profile>) -> Result<Profile> {
     let mut merger = Merger::default();
@@ -14,7 +17,7 @@ fn merged(profiles: impl IntoIterator<Item = Profile>) -> Result<Profile> {
 fn counted(stack: &str, count: i64, period: i64) -> Profile {
     let mut profile = recording(&[("a", stack, count)]);
     profile.select_sample_type("samples").unwrap();
-    (profile.metadata.period, profile.metadata.comments) = (period, Vec::new());
+    (profile.metadata.period, profile.metadata.notes) = (period, Notes::default());
     profile
 }
 
@@ -50,12 +53,37 @@ fn a_binary_loaded_elsewhere_has_the_same_frames() {
 #[test]
 fn losses_add_up_and_other_notes_stand_once() {
     let mut window = recording(&[]);
-    window.metadata.add_note("lost", 2);
-    window.metadata.add_cgroup_load(&CgroupLoad { throttled_ns: 5, ..CgroupLoad::default() });
+    window.metadata.notes.lost = Some(2);
+    window.metadata.notes.cgroups.push(CgroupLoad { throttled_ns: 5, ..CgroupLoad::default() });
     let two = merged([window.clone(), window.clone()]).unwrap();
     let three = merged([two, window]).unwrap().metadata;
-    assert_eq!(three.comments[..4], ["host: web-1", "rate: 100 Hz", "lost: 6", "merged: 3"]);
-    assert_eq!(three.cgroup_loads().map(|load| load.throttled_ns).collect::<Vec<_>>(), [15]);
+    assert_eq!(comments::write(&three.notes)[..4], ["host: web-1", "rate: 100 Hz", "lost: 6", "merged: 3"]);
+    assert_eq!(three.notes.cgroups.iter().map(|load| load.throttled_ns).collect::<Vec<_>>(), [15]);
+}
+
+/// As read back from a file, which must still know that it holds a level.
+fn heap(kind: ValueType, host: Option<&str>) -> Profile {
+    let (mut profile, mut bytes) = (counted("f", 5, 0), Vec::new());
+    profile.metadata.sample_types = vec![kind];
+    profile.metadata.notes.hosts.extend(host.map(String::from));
+    Format::Pprof.write(&profile, &mut bytes).unwrap();
+    read_pprof(&bytes).unwrap()
+}
+
+#[test]
+fn a_level_is_summed_over_hosts_but_not_over_time() {
+    let in_use = |host| heap(ValueType::inuse_space(), host);
+    let refusal = merged([Some("a"), Some("b"), Some("a")].map(in_use)).unwrap_err().to_string();
+    assert!(refusal.starts_with("inuse_space is a level"), "{refusal}");
+    assert_eq!(merged([Some("a"), Some("b")].map(in_use)).unwrap().total(), 10);
+    assert_eq!(merged([None, None].map(in_use)).unwrap().total(), 10);
+    assert_eq!(Profile::difference(in_use(Some("a")), in_use(Some("a"))).unwrap().total(), 0);
+
+    let mut hidden = in_use(None);
+    hidden.metadata.notes.kernels.push("6.1.0".into());
+    assert!(merged([hidden.clone(), hidden]).is_err());
+    let allocated = heap(ValueType::new("alloc_space", "bytes"), Some("a"));
+    assert_eq!(merged([allocated.clone(), allocated]).unwrap().total(), 10);
 }
 
 proptest! {

@@ -1,14 +1,15 @@
 //! How long a profile's samples are on a timeline.
 
-use profiler_support::clock::SECOND_NS;
-
+use super::ticks::Tick;
 use crate::profile::{Profile, Sample};
 
 #[derive(Clone, Copy)]
 pub struct Ruler {
-    /// Whether the first value is a number of samples.
+    count_column: Option<usize>,
+    weight_column: Option<usize>,
+    /// Whether the profile counts its samples.
     pub is_counted: bool,
-    /// Whether the last value is in nanoseconds.
+    /// Whether the default sample type is in nanoseconds.
     pub weighs_time: bool,
     /// The time between two samples of a busy thread.
     pub period_ns: Option<u64>,
@@ -21,11 +22,12 @@ impl Ruler {
         let metadata = &profile.metadata;
         let has_time = metadata.period_type.as_ref().is_some_and(|kind| kind.unit == "nanoseconds");
         let stated = u64::try_from(metadata.period).ok().filter(|&period| has_time && period > 0);
-        let from_rate =
-            || SECOND_NS.checked_div(metadata.notes("rate").next()?.strip_suffix(" Hz")?.parse().ok()?);
+        let from_rate = || metadata.notes.rates.first()?.period_ns();
         let mut ruler = Self {
-            is_counted: metadata.sample_types.first().is_some_and(|kind| kind.name == "samples"),
-            weighs_time: metadata.sample_types.last().is_some_and(|kind| kind.unit == "nanoseconds"),
+            count_column: metadata.count_column(),
+            weight_column: metadata.default_column(),
+            is_counted: metadata.count_column().is_some(),
+            weighs_time: metadata.default_type().is_some_and(|kind| kind.unit == "nanoseconds"),
             period_ns: stated.or_else(from_rate).filter(|&period| period > 0),
             drawn_ns: 1,
         };
@@ -39,17 +41,17 @@ impl Ruler {
 
     /// What a difference has lost cannot be drawn, and counts as nothing.
     pub fn count_and_weight(&self, sample: &Sample) -> (u64, u64) {
-        let [first, weight] = [sample.values.first(), sample.values.last()]
-            .map(|value| value.map_or(0, |&it| it.max(0) as u64));
+        let [count, weight] =
+            [self.count_column, self.weight_column].map(|it| sample.value(it).max(0) as u64);
         match (self.is_counted, self.weighs_time) {
-            (true, true) => (first.max(weight.min(1)), weight),
-            (true, false) => (first, weight),
+            (true, true) => (count.max(weight.min(1)), weight),
+            (true, false) => (count, weight),
             (false, true) => (weight.min(1), weight),
             (false, false) => (weight, weight),
         }
     }
 
-    pub fn length_ns(&self, tick: &super::Tick, count: u64) -> u64 {
+    pub fn length_ns(&self, tick: &Tick, count: u64) -> u64 {
         if self.weighs_time { tick.weight } else { count.saturating_mul(self.drawn_ns) }
     }
 }

@@ -19,7 +19,7 @@ const RUN: u64 = if cfg!(test) { 1000 } else { 1 << 18 };
 pub struct Tick {
     /// The end of the time that it stands for. A recording's is on `CLOCK_MONOTONIC`.
     pub time_ns: u64,
-    /// In the unit of the profile's last sample type.
+    /// In the unit of the profile's default sample type.
     pub weight: u64,
     pub pid: u32,
     pub tid: u32,

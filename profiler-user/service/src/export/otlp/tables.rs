@@ -68,7 +68,9 @@ impl Tables {
                 CodeKind::Kernel => Some("kernel"),
                 CodeKind::Jit => None,
                 CodeKind::Native => Some("native"),
-                CodeKind::Python => Some("cpython"),
+                CodeKind::Runtime => {
+                    profiler_profiles::Runtime::of_path(&mapping.path).map(|it| it.frame_type)
+                }
             };
             row.attributes.extend(kind.map(|kind| self.attribute("profile.frame.type", kind)));
         }

@@ -93,7 +93,8 @@ pub fn extract(window: &Profile, rows: Range<usize>) -> Profile {
             start_ns: *start_ns,
             // Parca takes a profile without a duration for another kind.
             duration_ns: (*duration_ns).max(1),
-            comments: Vec::new(),
+            default_sample_type: window.metadata.default_sample_type.clone(),
+            notes: Default::default(),
         },
         mappings: mappings.copy(&window.mappings),
         functions: functions.copy(&window.functions),

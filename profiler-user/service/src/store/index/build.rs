@@ -3,7 +3,8 @@
 use std::mem::take;
 
 use anyhow::{Result, ensure};
-use profiler_profiles::formats::html::{CallTree, LabelTable, Measure, counts_samples, shown_notes};
+use profiler_profiles::formats::comments;
+use profiler_profiles::formats::html::{CallTree, LabelTable};
 use profiler_profiles::{Profile, Sample, printable};
 
 use super::{Head, Key, MAGIC, MAX_SECTION_BYTES, PREFIX_BYTES, Packed, SECTIONS, Segment, Summary, put};
@@ -68,7 +69,7 @@ impl Builder {
     }
 
     pub fn add(&mut self, key: Key, window: &Profile) -> Result<()> {
-        let measure = Measure::of(&window.metadata);
+        let measure = window.metadata.shown_type();
         let (mut summary, mut rest) = (summary_of(key, window), &window.samples[..]);
         loop {
             if self.is_full() || self.open.head.measure.as_ref().is_some_and(|ours| *ours != measure) {
@@ -108,18 +109,17 @@ impl Builder {
 }
 
 fn summary_of(key: Key, window: &Profile) -> Summary {
-    let metadata = &window.metadata;
-    let noted = |key| metadata.noted_count(key).unwrap_or(0);
-    let throttled = metadata.cgroup_loads().filter(|load| load.throttled_ns > 0);
+    let (metadata, notes) = (&window.metadata, &window.metadata.notes);
+    let throttled = notes.cgroups.iter().filter(|load| load.throttled_ns > 0);
     Summary {
         key,
         start_ns: metadata.start_ns,
         duration_ns: metadata.duration_ns,
-        host: printable(metadata.notes("host").next().unwrap_or_default()).into(),
+        host: printable(notes.hosts.first().map_or("", String::as_str)).into(),
         period: metadata.period,
-        lost: noted("lost"),
-        late_ticks: noted("late_ticks"),
-        stalled_ns: noted("stalled_ns"),
+        lost: notes.lost.unwrap_or(0),
+        late_ticks: notes.late_ticks.unwrap_or(0),
+        stalled_ns: notes.stalled_ns.unwrap_or(0),
         throttled: throttled.map(|load| (printable(&load.path).into(), load.throttled_ns)).collect(),
         ..Summary::default()
     }
@@ -135,12 +135,11 @@ impl Open {
         max_nodes: usize,
     ) -> &'a [Sample] {
         let (metadata, sets) = (&window.metadata, self.labels.add(window, None));
-        let counts = counts_samples(metadata);
+        let (counts, weights) = (metadata.count_column(), metadata.default_column());
         let leaves = self.tree.add_up_to(max_nodes, window, samples);
         let (samples, rest) = samples.split_at(leaves.len());
         let samples = samples.iter().zip(leaves).map(|(sample, node)| {
-            let [count, value] = [sample.values.first().filter(|_| counts), sample.values.last()];
-            (sets[sample.label_set as usize], node, *count.unwrap_or(&0), *value.unwrap_or(&0))
+            (sets[sample.label_set as usize], node, sample.value(counts), sample.value(weights))
         });
         let mut samples: Vec<_> = samples.collect();
         samples.sort_unstable();
@@ -155,7 +154,7 @@ impl Open {
                 put(&mut self.groups, number);
             }
         }
-        self.head.notes = shown_notes(metadata);
+        self.head.notes = comments::shown(&metadata.notes);
         self.head.windows.push(Summary { groups: self.group_ends.len() - earlier_groups, ..summary });
         rest
     }

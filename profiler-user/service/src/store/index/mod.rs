@@ -10,7 +10,7 @@ mod segment;
 use anyhow::{Context, Result};
 pub(super) use build::{Builder, sum_up};
 pub(super) use packed::Packed;
-use profiler_profiles::formats::html::Measure;
+use profiler_profiles::ValueType;
 pub(super) use segment::{Group, Segment, Stacks};
 use serde::{Deserialize, Serialize};
 
@@ -51,8 +51,8 @@ pub(super) struct Key {
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Head {
-    /// `None` if every window is damaged.
-    pub measure: Option<Measure>,
+    /// The sample type of the values. `None` if every window is damaged.
+    pub measure: Option<ValueType>,
     /// Those of the last window.
     pub notes: Vec<String>,
     pub windows: Vec<Summary>,

@@ -37,7 +37,7 @@ impl Archive {
         matches: impl Fn(Symbol) -> bool,
     ) -> Result<(Vec<Point>, Coverage)> {
         let (mut points, mut memory) = (Vec::<Point>::new(), self.budget.reserve_nothing());
-        let coverage = self.walk(selection, |part| {
+        let coverage = self.walk_without_summing(selection, |part| {
             memory.resize((points.len() + part.windows.len()) * POINT_BYTES)?;
             values(part, &matches, |window, [own, total]| {
                 if let Some(last) = points.last_mut().filter(|_| window.is_continued) {

@@ -18,8 +18,8 @@ fn stored() -> (tempfile::TempDir, Archive) {
     let mut store = Store::open(folder.path(), ROOMY, None).unwrap();
     store.add(&window(-10, &[("app", "main;old;old", 500), ("db", "main", 100)])).unwrap();
     let mut stalled = window(0, &[("app", "main;new;leaf", 200), ("app", "main;new", 50)]);
-    stalled.metadata.add_note("stalled_ns", 2 * SECOND);
-    stalled.metadata.add_cgroup_load(&CgroupLoad {
+    stalled.metadata.notes.stalled_ns = Some(2 * SECOND as u64);
+    stalled.metadata.notes.cgroups.push(CgroupLoad {
         path: "/a".into(),
         throttled_ns: 9,
         ..Default::default()
@@ -233,6 +233,36 @@ fn files_that_measure_different_things_are_refused() {
     files.add(None, &heap).unwrap();
     let archive = Archive::new(vec![files.into_source("files", Arc::new(|_| unreachable!())).unwrap()]);
     assert!(archive.graph(&Selection::default()).err().unwrap().to_string().contains("--sample-type"));
+}
+
+#[test]
+fn two_kinds_of_nanoseconds_are_not_summed() {
+    let (mut files, mut profile) = (Files::default(), window(0, &[("app", "f", 1)]));
+    files.add(None, &profile).unwrap();
+    profile.metadata.sample_types[1] = profiler_profiles::ValueType::wall();
+    files.add(None, &profile).unwrap();
+    let archive = Archive::new(vec![files.into_source("files", Arc::new(|_| unreachable!())).unwrap()]);
+    let refusal = archive.graph(&Selection::default()).err().unwrap().to_string();
+    assert!(refusal.contains("cpu/nanoseconds and others wall/nanoseconds"), "{refusal}");
+}
+
+#[test]
+fn a_stores_level_has_a_history_but_no_sum_over_time() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut store = Store::open(folder.path(), ROOMY, None).unwrap();
+    for (start, bytes) in [(0, 5), (10, 7)] {
+        let mut heap = window(start, &[("app", "f", bytes)]);
+        heap.keep_column(0);
+        heap.metadata.sample_types = vec![profiler_profiles::ValueType::inuse_space()];
+        store.add(&heap).unwrap();
+    }
+    let (archive, all) = (Archive::new(vec![Source::store(folder.path(), None)]), Selection::default());
+    assert!(archive.graph(&all).err().unwrap().to_string().starts_with("inuse_space is a level"));
+    assert!(archive.label_values(&all, "comm").is_err());
+    let (points, _) = archive.history(&all, |symbol| symbol.name == "f").unwrap();
+    assert_eq!(points.iter().map(|point| point.total).collect::<Vec<_>>(), [5, 7]);
+    let last = Selection { range: points[1].start_ns..i64::MAX, ..all };
+    assert_eq!(archive.label_values(&last, "comm").unwrap(), [("app".into(), 7)]);
 }
 
 proptest! {

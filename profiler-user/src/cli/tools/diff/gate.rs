@@ -75,7 +75,7 @@ impl Gate<'_> {
         let of_base = |value: f64| (before != 0.0).then(|| rounded(100.0 * value / before.abs()));
         let subject = match glob {
             Some(glob) => format!("'{glob}'"),
-            None if kind.name == "cpu" => "total CPU time".into(),
+            None if kind.is_cpu() => format!("total {}", kind.title()),
             None => "the total".into(),
         };
         let [from, to, noise_amount] =

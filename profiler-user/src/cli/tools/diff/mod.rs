@@ -122,7 +122,7 @@ pub fn run(arguments: &DiffArguments) -> Result<u8> {
     if !arguments.output.is_empty() {
         let notes = [base.description("base"), new.description("new")];
         let mut difference = Profile::difference(base.mean.clone(), new.mean.clone())?;
-        difference.metadata.comments.splice(..0, notes);
+        difference.metadata.notes.other = notes.into();
         let style = arguments.style.style();
         check_limits(&arguments.output, &difference, &style.fold)?;
         let outputs = outputs.styled(style);

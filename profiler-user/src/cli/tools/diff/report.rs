@@ -16,7 +16,7 @@ const DEVIATIONS: f64 = 2.0;
 
 pub fn heading([base, new]: [&Side; 2], renamed: Option<(String, String)>, matching: [f64; 2]) -> Table {
     let mut table = Table::default();
-    let [before, after] = [base, new].map(|side| side.mean.totals().pop().unwrap_or(0));
+    let [before, after] = [base, new].map(|side| side.mean.total());
     let difference = signed(after.saturating_sub(before), &words::shown_type(&base.mean));
     table.above = vec![
         format!("{}  [{}]", base.description("Base"), base.name),

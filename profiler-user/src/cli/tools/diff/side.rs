@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use profiler_profiles::{FrameTable, Glob, Merger, Profile, Run, ValueType, comparable_name};
+use profiler_profiles::{FrameTable, Glob, Merger, Profile, Run, comparable_name};
 use profiler_service::store::store_of;
 
 use crate::cli::tools::reading::{Loaded, Reader};
@@ -29,15 +29,16 @@ impl Side {
         let sources = reader.sources(std::slice::from_ref(path), outputs)?;
         let (mut merger, mut totals, mut durations) = (Merger::default(), Vec::new(), Vec::<i64>::new());
         let mut functions: Vec<_> = globs.iter().map(|glob| (glob.to_string(), Vec::new())).collect();
-        let wants_counts =
-            reader.arguments.sample_type.as_deref().is_some_and(|name| name.starts_with("samples"));
         let (mut runs_of_stores, mut samples) = (HashMap::new(), 0.0);
         reader.each(&sources, |source, Loaded { mut profile, is_difference, samples: kept, .. }| {
             ensure!(!is_difference, "{} is a difference already", source.name());
             samples += kept;
             profile.weigh_by_time();
-            let column = if wants_counts { 0 } else { profile.metadata.sample_types.len().saturating_sub(1) };
-            let run = match store_of(&source.path).filter(|_| source.path != *path) {
+            let metadata = &profile.metadata;
+            let chosen = reader.arguments.sample_type.as_ref().and_then(|name| metadata.column_named(name));
+            let column = chosen.or(metadata.default_column());
+            let store = store_of(&source.path).filter(|_| source.path != *path);
+            let run = match store {
                 Some(store) => *runs_of_stores.entry(store.to_owned()).or_insert(totals.len()),
                 None => totals.len(),
             };
@@ -50,7 +51,8 @@ impl Side {
             }
             durations.resize(totals.len(), 0);
             durations[run] = durations[run].saturating_add(profile.metadata.duration_ns);
-            merger.add(profile).with_context(|| format!("cannot add {}", source.name()))
+            let added = if store.is_some() { merger.add(profile) } else { merger.add_run(profile) };
+            added.with_context(|| format!("cannot add {}", source.name()))
         })?;
         let name = if path == Path::new("-") { "stdin".into() } else { path.display().to_string() };
         let mut mean = merger.finish();
@@ -66,7 +68,7 @@ impl Side {
 
     /// Of the samples that its runs should have had. 0 if the files do not say, as text does not.
     pub fn lost_share(&self) -> f64 {
-        let lost = self.mean.metadata.noted_count("lost").unwrap_or(0) as f64;
+        let lost = self.mean.metadata.notes.lost.unwrap_or(0) as f64;
         if self.samples > 0.0 { lost / (lost + self.samples) } else { 0.0 }
     }
 
@@ -117,14 +119,13 @@ impl Side {
     /// Afterwards every run of both sides has the base's mean total.
     pub fn normalize_to(&mut self, base: &mut Self) -> Result<()> {
         let (wanted, totals) = (base.mean.totals(), self.mean.totals());
-        let is_empty = [&wanted, &totals].iter().any(|totals| totals.last().is_none_or(|&total| total == 0));
-        ensure!(!is_empty, "cannot normalize: one side has no samples");
+        let whole = base.mean.total() as f64;
+        ensure!(whole != 0.0 && self.mean.total() != 0, "cannot normalize: one side has no samples");
         let ratios: Vec<_> = wanted
             .iter()
             .zip(totals)
             .map(|(&wanted, total)| wanted as f64 / if total == 0 { 1.0 } else { total as f64 })
             .collect();
-        let whole = wanted[wanted.len() - 1] as f64;
         self.mean.scale_each(&ratios)?;
         for side in [self, base] {
             for run in 0..side.runs() {
@@ -154,22 +155,21 @@ fn add_part(runs: &mut Vec<Run>, index: usize, part: Run) {
     run.value += part.value;
 }
 
-fn whole_run(profile: &Profile, column: usize) -> Run {
-    let totals = profile.totals();
-    let value = totals.get(column).map_or(0.0, |&total| total as f64);
-    let sample_weight = match profile.metadata.sample_types.first().is_some_and(ValueType::is_samples) {
-        true if totals[0] > 0 => value / totals[0] as f64,
-        true => profile.metadata.period_ns().filter(|_| column > 0).unwrap_or(1) as f64,
-        false => profile
-            .metadata
-            .period_ns()
-            .filter(|_| words::shown_type(profile).unit_ns() == Some(1))
-            .unwrap_or(0) as f64,
+fn whole_run(profile: &Profile, column: Option<usize>) -> Run {
+    let (metadata, value) = (&profile.metadata, profile.total_of(column) as f64);
+    let counts = metadata.count_column();
+    let samples = profile.total_of(counts);
+    let sample_weight = if samples > 0 {
+        value / samples as f64
+    } else if counts.is_some() {
+        metadata.period_ns().filter(|_| column != counts).unwrap_or(1) as f64
+    } else {
+        metadata.period_ns().filter(|_| words::shown_type(profile).unit_ns() == Some(1)).unwrap_or(0) as f64
     };
     Run { value, sample_weight }
 }
 
-fn time_below(profile: &Profile, globs: &[Glob], column: usize) -> Vec<f64> {
+fn time_below(profile: &Profile, globs: &[Glob], column: Option<usize>) -> Vec<f64> {
     if globs.is_empty() {
         return Vec::new();
     }
@@ -181,7 +181,7 @@ fn time_below(profile: &Profile, globs: &[Glob], column: usize) -> Vec<f64> {
             names.iter().map(|(own, comparable)| glob.names(own) || glob.names(comparable)).collect();
         let samples =
             profile.samples.iter().filter(|sample| table.stack(sample).any(|frame| matches[frame as usize]));
-        samples.fold(0.0, |sum, sample| sum + sample.values[column] as f64)
+        samples.fold(0.0, |sum, sample| sum + sample.value(column) as f64)
     };
     globs.iter().map(time).collect()
 }
