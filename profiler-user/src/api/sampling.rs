@@ -78,9 +78,7 @@ fn refusal(finding: Finding) -> Error {
                 missing
             })
         }
-        Topic::Loading if text.contains("CAP_SYS_ADMIN") => {
-            Error::MissingPrivileges(vec![Privilege::SysAdmin])
-        }
+        _ if finding.needs_sys_admin => Error::MissingPrivileges(vec![Privilege::SysAdmin]),
         Topic::Rate => Error::InvalidArgument(text),
         _ => Error::Unsupported(text),
     }

@@ -21,7 +21,7 @@ pub fn run(arguments: &DoctorArguments) -> u8 {
         findings.push(doctor::try_naming());
     }
     let mut report = String::new();
-    for Finding { topic, verdict, text, fix } in &findings {
+    for Finding { topic, verdict, text, fix, .. } in &findings {
         let mark = ["ok", "warn", "FAIL"][*verdict as usize];
         report += &format!("{mark:5} {:16} {}\n", topic.name(), printable(text));
         if !fix.is_empty() {

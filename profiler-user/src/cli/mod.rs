@@ -1,7 +1,6 @@
 //! The command line: one file for each command, and what they share.
 
 mod args;
-mod checkpoints;
 mod child;
 mod collectors;
 mod config;
@@ -12,6 +11,7 @@ mod page;
 mod privileges;
 mod record;
 mod shape;
+mod slices;
 mod stderr;
 mod summary;
 mod symbolize;
@@ -19,7 +19,6 @@ mod terminal;
 mod tools;
 mod values;
 mod watch;
-mod windows;
 
 use std::process::ExitCode;
 

@@ -13,25 +13,25 @@ use profiler_capture::record::{Options, Recording, Scope, Slice, Stopped};
 use profiler_code::binary::DebugFinder;
 use profiler_profiles::timeline::{Events, Timeline};
 use profiler_profiles::{Blocklist, Profile};
+use profiler_service::windows::{Scheduler, WindowPlan};
 use profiler_support::worker;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::time::timeout;
 
 use super::args::RecordArguments;
-use super::checkpoints::Checkpoints;
 use super::output::{Outputs, Target, Written};
 use super::shape::{Shaped, Shaper};
+use super::slices::Slices;
 use super::terminal::{self, say};
 use super::watch::{self, End, ProcessEnd, Signals};
-use super::windows::{Plan, WholePlan, Windows};
 use super::{child, doctor, fetch, privileges, summary, values};
 
 /// How long the end of a recording waits for debuginfod.
 const FETCH_LIMIT: Duration = Duration::from_secs(10);
 /// A service that is told to stop is killed soon after, so its last window waits no longer for names.
 const HURRY: Duration = Duration::from_secs(3);
-/// Between two looks for a signal.
-const PATIENCE: Duration = Duration::from_millis(50);
+/// How often a wait looks for a signal.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// A window is copied for the store, for collectors and for whoever else waits for it.
 const WINDOW_COPIES: u64 = 2;
 /// How long a COMMAND gets to end by itself before it is killed.
@@ -50,15 +50,11 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
     let facts = Facts::gather();
     doctor::check(&facts, &arguments.kernel)?;
     let mut signals = Signals::catch()?;
-    let (outputs, mut plan) = destinations(&arguments, shaper.shown_host())?;
-    let outputs = outputs.styled(arguments.style.style());
-    let checkpoint = outputs.checkpoint().map(Arc::new);
-    if let Some((plan, checkpoint)) = plan.as_mut().zip(checkpoint.clone()) {
-        let checkpoint = arguments.service.store.is_none().then_some(checkpoint);
-        let (scratch_folders, profile_copies) = (outputs.scratch_folders(), outputs.profile_copies());
-        plan.whole = Some(WholePlan { checkpoint, scratch_folders, profile_copies });
-    }
-    let exporter = plan.as_ref().and_then(|plan| plan.exporter.clone());
+    let (outputs, plan) = destinations(&arguments, shaper.shown_host())?;
+    let makes_windows = plan.is_some();
+    let exporter = plan.as_ref().and_then(|plan| plan.sinks.exporter.clone());
+    // A store keeps the windows anyway.
+    let checkpoint = outputs.checkpoint().filter(|_| arguments.service.store.is_none()).map(Arc::new);
 
     let options = Options {
         frequency: arguments.kernel.freq,
@@ -66,15 +62,13 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
         keeps_thread_ids: arguments.style.needs_thread_ids(),
         keeps_dispatch: arguments.keep_dispatch_frames,
         memory_limit: Some(memory_limit(arguments.memory_limit)),
-        profile_copies: if plan.is_some() { WINDOW_COPIES } else { outputs.profile_copies() },
+        profile_copies: if makes_windows { WINDOW_COPIES } else { outputs.profile_copies() },
         is_of_own_process: false,
     };
     let recording = Recording::start(options, scope, finder.clone())
         .map_err(|error| doctor::failure(&explain(&facts, &error)))?;
-    let mut windows = plan.map(|plan| Windows::start(plan, &recording, shaper.clone())).transpose()?;
-    let start_checkpoints = |checkpoint| Checkpoints::start(checkpoint, recording.slicer(), shaper.clone());
-    let mut checkpoints =
-        checkpoint.clone().filter(|_| windows.is_none()).map(start_checkpoints).transpose()?;
+    let slices = Arc::new(Slices::new(recording.slicer(), shaper.clone()));
+    let mut scheduler = Scheduler::start(slices.clone(), plan, checkpoint.clone())?;
     summary::announce(&shaper, &recording, arguments.duration);
     let mut command = None;
     if let Some(name) = &scope.command {
@@ -96,31 +90,29 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
     let shows_progress = terminal::shows_progress() && command.is_none();
     let (end, is_stuck) = tokio::select! {
         end = watch::until_end(&recording, &mut signals, arguments.duration, &targets, shows_progress) => (end, false),
-        Some(()) = async { windows.as_mut()?.failure().await; Some(()) } => (End::Signal(Signal::TERM), true),
+        () = scheduler.failure() => (End::Signal(Signal::TERM), true),
         () = watch::until_a_worker_dies() => (End::Signal(Signal::TERM), false),
     };
-    if let Some(windows) = &mut windows {
-        signals.wait_for("the current window", || windows.halt(PATIENCE)).await;
+    // A cut needs the recording to run, but a checkpoint must not make it last longer.
+    if makes_windows {
+        signals.wait_for("the current window", || scheduler.stop(POLL_INTERVAL)).await;
     }
-    let lacks_windows = windows.as_ref().is_some_and(|windows| !windows.has_halted());
+    let lacks_windows = makes_windows && !scheduler.has_windows();
     let stopped = recording.stop();
     terminal::end_progress();
-    if let Some(checkpoints) = &mut checkpoints {
-        signals.wait_for("a checkpoint", || checkpoints.stop(PATIENCE)).await;
+    if !makes_windows {
+        signals.wait_for("a checkpoint", || scheduler.stop(POLL_INTERVAL)).await;
     }
     let status = match &mut command {
         Some(child) => end_command(child, &targets[0], end).await?,
         None => 0,
     };
 
-    let is_hurried = windows.is_some() && end == End::Signal(Signal::TERM);
+    let is_hurried = makes_windows && end == End::Signal(Signal::TERM);
     let last = collect(stopped, &shaper.blocklist, &finder, &mut signals, is_hurried).await;
     let events = last.events;
     let last = shaper.shape(last.profile, last.stats);
-    let Shaped { mut profile, stats, unmatched } = match windows {
-        Some(windows) => windows.finish(last),
-        None => last,
-    };
+    let Shaped { mut profile, stats, unmatched } = slices.finish(scheduler, last);
     summary::describe(&mut profile, &stats, scope);
     let (profile, timeline) = split_times(Timeline { profile, events });
     let report = summary::report(&profile, &stats, scope);
@@ -157,23 +149,26 @@ fn memory_limit(given: Option<u64>) -> u64 {
 }
 
 /// Refuses, before sampling starts, whatever could not be written, stored, served or sent.
-fn destinations(arguments: &RecordArguments, host: Option<String>) -> Result<(Outputs, Option<Plan>)> {
+fn destinations(arguments: &RecordArguments, host: Option<String>) -> Result<(Outputs, Option<WindowPlan>)> {
     let (targets, stats, owner) = (&arguments.output, arguments.stats.as_deref(), privileges::sudo_caller());
-    let collectors = arguments.collectors.prepare()?;
+    let (collectors, style) = (arguments.collectors.prepare()?, arguments.style.style());
     if collectors.is_empty() && !arguments.service.wants_windows() {
-        return Ok((Outputs::prepare(targets, stats, owner)?, None));
+        return Ok((Outputs::prepare(targets, stats, owner)?.styled(style), None));
     }
-    let outputs = Outputs::prepare_exactly(targets, stats, owner)?;
+    let outputs = Outputs::prepare_exactly(targets, stats, owner)?.styled(style);
     ensure!(
         !outputs.needs_times(),
         "a timeline cannot be recorded together with --store, --listen or a collector, whose windows keep no times"
     );
-    let service = privileges::as_user(|| arguments.service.prepare(owner, host))?;
-    let exporter = arguments.collectors.start(collectors, arguments.service.store.as_deref())?.map(Arc::new);
-    for collector in exporter.iter().flat_map(|exporter| exporter.counts()) {
+    let mut sinks = privileges::as_user(|| arguments.service.prepare(owner, host))?;
+    sinks.exporter =
+        arguments.collectors.start(collectors, arguments.service.store.as_deref())?.map(Arc::new);
+    for collector in sinks.exporter.iter().flat_map(|exporter| exporter.counts()) {
         say(format!("Sending to {} at {}", collector.name, collector.url));
     }
-    Ok((outputs, Some(Plan { interval: arguments.interval, service, exporter, whole: None })))
+    let user_labels = arguments.label.iter().map(|(key, _)| key.clone()).collect();
+    let plan = WindowPlan { interval: arguments.interval, sinks, user_labels, total: outputs.total_plan() };
+    Ok((outputs, Some(plan)))
 }
 
 /// The profile for the formats that keep no times, and the timeline if there is one.
@@ -212,8 +207,8 @@ async fn end_command(child: &mut Child, child_end: &ProcessEnd, end: End) -> Res
             vec![(Duration::ZERO, signal), (GRACE / 5, Signal::TERM), (GRACE, Signal::KILL)]
         }
     };
-    for (patience, signal) in steps {
-        if timeout(patience, child_end.wait()).await.is_err() {
+    for (delay, signal) in steps {
+        if timeout(delay, child_end.wait()).await.is_err() {
             kill_process(Pid::from_child(child), signal).ok();
         }
     }
@@ -234,7 +229,7 @@ async fn collect(
 ) -> Slice {
     let began = Instant::now();
     signals
-        .wait_for("the last names", || stopped.wait(PATIENCE) || is_hurried && began.elapsed() > HURRY)
+        .wait_for("the last names", || stopped.wait(POLL_INTERVAL) || is_hurried && began.elapsed() > HURRY)
         .await;
     let fetched = match finder.debuginfod.as_ref().filter(|_| !is_hurried) {
         Some(client) => fetch::wait(client, signals, Some(FETCH_LIMIT)).await,
@@ -252,7 +247,7 @@ async fn write(
     std::thread::Builder::new().name("write".into()).spawn(move || done.send(work()).ok())?;
     let mut written = Err(RecvTimeoutError::Timeout);
     let is_done = || {
-        written = results.recv_timeout(PATIENCE);
+        written = results.recv_timeout(POLL_INTERVAL);
         !matches!(written, Err(RecvTimeoutError::Timeout))
     };
     signals.wait_for("the outputs to be written", is_done).await;

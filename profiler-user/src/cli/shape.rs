@@ -4,7 +4,6 @@ use profiler_capture::process::procfs::host_name;
 use profiler_capture::record::{Scope, Stats};
 use profiler_profiles::{BLOCKED, Blocklist, Profile};
 
-#[derive(Default)]
 pub struct Shaper {
     pub blocklist: Blocklist,
     pub labels: Vec<(String, String)>,
@@ -12,7 +11,6 @@ pub struct Shaper {
     pub scope: Scope,
 }
 
-#[derive(Clone)]
 pub struct Shaped {
     pub profile: Profile,
     pub stats: Stats,
@@ -53,14 +51,5 @@ impl Shaper {
 
     fn hides(&self, key: &str) -> bool {
         self.dropped_labels.iter().any(|own| own == key) || self.labels.iter().any(|(own, _)| own == key)
-    }
-}
-
-impl Shaped {
-    pub fn without_samples(&self) -> Self {
-        let mut profile = Profile { metadata: self.profile.metadata.clone(), ..Profile::default() };
-        // Cgroups come and go, and the summary names only one that was held back.
-        profile.metadata.notes.cgroups.retain(|load| load.throttled_ns > 0);
-        Self { profile, stats: self.stats.clone(), unmatched: self.unmatched.clone() }
     }
 }

@@ -83,22 +83,23 @@ impl Log for Logger {
     fn log(&self, record: &Record) {
         if self.enabled(record.metadata()) {
             let prefix = match record.level() {
-                Level::Error | Level::Warn => "warning",
-                _ if record.target().starts_with("profiler_ebpf") => "bpf",
-                _ => "debug",
+                Level::Error | Level::Warn => "warning: ",
+                _ if record.target().starts_with("profiler_ebpf") => "bpf: ",
+                Level::Info if record.target().starts_with("profiler") => "",
+                _ => "debug: ",
             };
-            say(format!("{prefix}: {}", record.args()));
+            say(format!("{prefix}{}", record.args()));
         }
     }
 
     fn flush(&self) {}
 }
 
-/// `-v` shows our own messages and the BPF programs'; `-vv` those of libraries too.
+/// Our own warnings and notices always show. `-v` adds our debug messages and the BPF programs'; `-vv` those of libraries too.
 pub fn start_logging(verbosity: u8) {
     if log::set_logger(&Logger).is_ok() {
         log::set_max_level(
-            [LevelFilter::Warn, LevelFilter::Debug, LevelFilter::Trace][usize::from(verbosity.min(2))],
+            [LevelFilter::Info, LevelFilter::Debug, LevelFilter::Trace][usize::from(verbosity.min(2))],
         );
     }
 }

@@ -15,3 +15,21 @@ pub fn release_freed_memory() {
         libc::malloc_trim(0);
     }
 }
+
+/// Makes the allocator keep large freed blocks for reuse, which is faster.
+pub fn keep_freed_memory() {
+    set_malloc_thresholds(4 << 20, 32 << 20);
+}
+
+/// Left alone, glibc raises its thresholds after a large block is freed, and each arena then keeps up to 64 MiB.
+pub fn return_freed_memory_early() {
+    set_malloc_thresholds(128 << 10, 128 << 10);
+}
+
+fn set_malloc_thresholds(mmap_bytes: i32, trim_bytes: i32) {
+    #[cfg(target_env = "gnu")]
+    for (setting, bytes) in [(libc::M_MMAP_THRESHOLD, mmap_bytes), (libc::M_TRIM_THRESHOLD, trim_bytes)] {
+        // SAFETY: has no preconditions.
+        unsafe { libc::mallopt(setting, bytes) };
+    }
+}

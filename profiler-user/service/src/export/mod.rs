@@ -23,8 +23,6 @@ use anyhow::{Result, ensure};
 pub use collector::{Collector, Protocol};
 pub use counts::CollectorCounts;
 pub use otlp::OtlpEnvironment;
-use profiler_profiles::Profile;
-use profiler_profiles::formats::Format;
 use profiler_support::sync::lock;
 use profiler_support::worker;
 pub use queue::SpoolFolder;
@@ -34,6 +32,7 @@ pub use wire::{Address, Credentials, TlsFiles, parse_header};
 use self::lane::Lane;
 use self::pace::Orders;
 use self::queue::Queue;
+use crate::encoded::EncodedWindow;
 
 /// A spooled window's file name has room for this many.
 const MAX_COLLECTORS: usize = 8;
@@ -63,10 +62,10 @@ impl Exporter {
     }
 
     /// Returns once the window is on disk, or else queued in memory. One without samples is left out.
-    pub fn submit(&self, window: &Arc<Profile>) {
-        let mut bytes = Vec::new();
-        if !window.samples.is_empty() && Format::Pprof.write(window, &mut bytes).is_ok() {
-            self.queue.add(bytes.into());
+    pub fn submit(&self, window: impl Into<EncodedWindow>) {
+        let window = window.into();
+        if window.has_samples {
+            self.queue.add(window.pprof);
             self.orders.send_modify(|_| ());
         }
     }

@@ -1,11 +1,12 @@
 //! Pyroscope's `Push` and Parca's `WriteRaw`. Both carry pprof files under the labels of a series.
 
-use profiler_profiles::formats::Format;
+use bytes::Bytes;
 use profiler_profiles::{Label, Profile};
 use prost::Message;
 
 use super::labels::{MAX_LABELS, fit, is_ours};
 use super::split::{Part, text_of};
+use crate::encoded::encode;
 
 /// Each value of these makes a series, so they are sent only when asked for.
 const OPTIONAL_LABELS: [&str; 3] = ["pid", "thread", "tid"];
@@ -30,7 +31,7 @@ fn strict_name(key: &str) -> String {
 }
 
 /// Moves the labels that all samples have to the series, and adds `defaults` where there is no such label.
-fn series(mut profile: Profile, defaults: &[(&str, &str)]) -> (Vec<Pair>, Vec<u8>) {
+fn series(mut profile: Profile, defaults: &[(&str, &str)]) -> (Vec<Pair>, Bytes) {
     let mut shared = profile.label_sets.first().cloned().unwrap_or_default();
     shared.retain(|label| profile.label_sets.iter().all(|set| set.contains(label)));
     profile.label_sets.iter_mut().for_each(|set| set.retain(|label| !shared.contains(label)));
@@ -40,8 +41,7 @@ fn series(mut profile: Profile, defaults: &[(&str, &str)]) -> (Vec<Pair>, Vec<u8
         }
     }
     shared.sort();
-    let mut file = Vec::new();
-    Format::Pprof.write(&profile, &mut file).expect("writing to memory cannot fail");
+    let file = encode(&profile);
     (shared.iter().map(|it| Pair { name: it.key.clone(), value: text_of(it).into() }).collect(), file)
 }
 
@@ -115,8 +115,8 @@ struct Pair {
 
 #[derive(Message)]
 struct RawSample {
-    #[prost(bytes = "vec", tag = "1")]
-    file: Vec<u8>,
+    #[prost(bytes = "bytes", tag = "1")]
+    file: Bytes,
     /// Empty for Parca, whose second field is another.
     #[prost(string, tag = "2")]
     id: String,

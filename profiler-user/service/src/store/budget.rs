@@ -6,7 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::Result;
-use profiler_support::memory::release_freed_memory;
+use profiler_support::memory::{keep_freed_memory, release_freed_memory, return_freed_memory_early};
 use profiler_support::sync::lock;
 
 use super::deadline::Deadline;
@@ -41,6 +41,31 @@ pub struct Turn(QueryBudget);
 impl QueryBudget {
     pub fn new(limit: Option<u64>) -> Self {
         Self(Arc::new(Pool { limit: limit.map(|bytes| bytes as usize), ..Pool::default() }))
+    }
+
+    /// A quarter of the limit, since a recording needs the rest itself. It also tunes the allocator.
+    pub fn in_recording(memory_limit: Option<u64>) -> Self {
+        let budget = Self::new(memory_limit.map(|limit| limit / 4));
+        if budget.is_tight() {
+            return_freed_memory_early();
+        }
+        budget
+    }
+
+    /// For a process that only answers queries. It also tunes the allocator.
+    pub fn in_reader(memory_limit: Option<u64>) -> Self {
+        /// For the program, its threads and its connections.
+        const OWN_BYTES: u64 = 16 << 20;
+        // Reservations are estimates, and the allocator has waste of its own.
+        let share = |limit: u64| limit.saturating_sub(OWN_BYTES).max(limit / 2) / 3 * 2;
+        let budget = Self::new(memory_limit.map(share));
+        if budget.is_tight() {
+            return_freed_memory_early();
+        } else {
+            // A query frees its buffers after each index. Handing them to the kernel would cost a quarter of its time.
+            keep_freed_memory();
+        }
+        budget
     }
 
     pub fn is_limited(&self) -> bool {

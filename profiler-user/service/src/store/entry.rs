@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use bytes::Bytes;
 use profiler_profiles::Profile;
-use profiler_profiles::formats::{Format, Input, InputKind, MAX_PPROF_BYTES, read_pprof};
+use profiler_profiles::formats::{Input, InputKind, MAX_PPROF_BYTES, read_pprof};
 use rustix::fs::{Mode, OFlags};
 
 use super::budget::{QueryBudget, Reservation};
@@ -74,11 +74,6 @@ impl Entry {
 pub(super) fn key_of(profile: &Profile, mark: u64) -> Key {
     let start_ns = profile.metadata.start_ns.max(0);
     Key { start_ns, end_ns: start_ns.saturating_add(profile.metadata.duration_ns.max(0)), mark }
-}
-
-pub(super) fn packed(profile: &Profile) -> io::Result<Bytes> {
-    let mut bytes = Vec::new();
-    Format::Pprof.write(profile, &mut bytes).map(|()| bytes.into_boxed_slice().into())
 }
 
 /// Never waits for a pipe.

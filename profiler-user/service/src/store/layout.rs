@@ -33,6 +33,17 @@ pub fn is_store(folder: &Path) -> bool {
     folder.join(MARKER).is_file()
 }
 
+/// The stores in a folder, if it holds stores and nothing else.
+pub fn stores_in(folder: &Path) -> Option<Vec<PathBuf>> {
+    let entries = folder.read_dir().ok()?.map_while(Result::ok);
+    let is_shown = |name: &str| !name.starts_with('.') && name != "lost+found";
+    let entries = entries.filter(|entry| is_shown(&entry.file_name().to_string_lossy()));
+    let mut stores =
+        entries.map(|it| Some(it.path()).filter(|it| is_store(it))).collect::<Option<Vec<_>>>()?;
+    stores.sort();
+    Some(stores).filter(|stores| !stores.is_empty())
+}
+
 /// If the file is named as a window: its store, or the folder that it was copied to.
 pub fn store_of(file: &Path) -> Option<&Path> {
     parse_window(file.file_name()?.to_str()?)?;

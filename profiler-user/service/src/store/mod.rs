@@ -26,7 +26,7 @@ pub use budget::{QueryBudget, Reservation, is_over_budget};
 pub use deadline::Deadline;
 pub use entry::{Reader, open_regular};
 pub use indexer::lower_priority;
-pub use layout::{ALL_TIME, is_store, list, store_of};
+pub use layout::{ALL_TIME, is_store, list, store_of, stores_in};
 pub use query::Point;
 pub use recent::Recent;
 pub use source::{Files, Source};

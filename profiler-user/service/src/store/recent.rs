@@ -3,12 +3,13 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
-use profiler_profiles::Profile;
 use profiler_support::sync::lock;
 
 use super::budget::QueryBudget;
-use super::entry::{Content, Entry, key_of, packed};
+use super::entry::{Content, Entry};
+use super::index::Key;
 use super::layout::{HOUR_NS, SLOT_NS, floor};
+use crate::encoded::EncodedWindow;
 
 const KEPT_NS: i64 = HOUR_NS;
 
@@ -24,10 +25,11 @@ impl Recent {
         Self { entries: Arc::default(), budget }
     }
 
-    pub fn add(&self, window: &Profile) {
-        let Ok(bytes) = packed(window) else { return };
-        let (key, mut entries) = (key_of(window, bytes.len() as u64), lock(&self.entries));
-        entries.push_back(Entry { key, slot: floor(key.start_ns, SLOT_NS), content: Content::Pprof(bytes) });
+    pub fn add(&self, window: impl Into<EncodedWindow>) {
+        let EncodedWindow { time, pprof, .. } = window.into();
+        let key = Key { start_ns: time.start, end_ns: time.end, mark: pprof.len() as u64 };
+        let mut entries = lock(&self.entries);
+        entries.push_back(Entry { key, slot: floor(key.start_ns, SLOT_NS), content: Content::Pprof(pprof) });
         // Their lengths tell their age, since the clock may have been set.
         let length = |entry: &Entry| entry.key.end_ns - entry.key.start_ns;
         let mut time: i64 = entries.iter().map(length).sum();

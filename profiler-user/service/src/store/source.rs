@@ -12,7 +12,7 @@ use profiler_profiles::{Profile, printable};
 use profiler_support::clock;
 
 use super::budget::{QueryBudget, Reservation};
-use super::entry::{Content, Entry, Reader, key_of, packed};
+use super::entry::{Content, Entry, Reader, key_of};
 use super::index::{Builder, Key, Packed};
 use super::layout::{self, HOUR_NS, SLOT_NS, Window, floor};
 use super::recent::Recent;
@@ -66,7 +66,7 @@ impl Files {
         }
         let content = match path {
             Some(path) => Content::File(path.into()),
-            None => Content::Pprof(packed(profile)?),
+            None => Content::Pprof(crate::encoded::encode(profile)),
         };
         let key = key_of(profile, number);
         self.entries.push(Entry { key, slot: self.built.len() as i64, content });

@@ -9,8 +9,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use profiler_profiles::Profile;
-use profiler_profiles::formats::Format;
 use profiler_support::clock::{MILLISECOND_NS, SECOND_NS};
 use profiler_support::files::{Folder, Owner, is_disk_full, is_temporary};
 
@@ -21,6 +19,7 @@ use super::inventory::Inventory;
 use super::layout::{self, ALL_TIME, HOUR_NS, SLOT_NS, Window, floor, hour_name};
 use super::order::{Uptime, WriteOrder};
 use super::privacy;
+use crate::encoded::EncodedWindow;
 
 /// How often old windows make way for one write to a full disk. The second time allows for the file system's own
 /// blocks. More would wipe the store when something else takes all the room that is freed.
@@ -59,15 +58,10 @@ pub struct Store {
     /// Whether the windows that were there at the start have their place in the order.
     has_ordered_found: bool,
     /// Oldest first.
-    held: VecDeque<Encoded>,
+    held: VecDeque<EncodedWindow>,
     counts: Counts,
     indexer: Indexer,
     budget: QueryBudget,
-}
-
-struct Encoded {
-    time: Range<i64>,
-    bytes: Vec<u8>,
 }
 
 impl Store {
@@ -128,22 +122,19 @@ impl Store {
     }
 
     /// A window that cannot be written waits in memory, and is tried again with the next.
-    pub fn add(&mut self, window: &Profile) -> Result<()> {
+    pub fn add(&mut self, window: impl Into<EncodedWindow>) -> Result<()> {
         self.add_at(window, Uptime::now())
     }
 
-    pub(super) fn add_at(&mut self, window: &Profile, uptime: Uptime) -> Result<()> {
-        let start = window.metadata.start_ns.max(0);
-        let time = start..start.saturating_add(window.metadata.duration_ns.max(0));
-        let mut bytes = Vec::new();
-        Format::Pprof.write(window, &mut bytes)?;
-        bytes.shrink_to_fit();
+    pub(super) fn add_at(&mut self, window: impl Into<EncodedWindow>, uptime: Uptime) -> Result<()> {
+        let window = window.into();
+        let start = window.time.start;
         self.follow_sharing();
-        self.put_in_order(&time, uptime);
+        self.put_in_order(&window.time, uptime);
         if let Some(slot) = self.indexer.take_finished() {
             self.inventory.measure(&self.root, &self.order, floor(slot, HOUR_NS));
         }
-        self.held.push_back(Encoded { time, bytes });
+        self.held.push_back(window);
         let outcome = self.write_held();
         self.bound_held();
         self.indexer.enter(&self.path, floor(start, SLOT_NS), &self.budget);
@@ -197,15 +188,15 @@ impl Store {
     }
 
     fn bound_held(&mut self) {
-        let mut bytes: usize = self.held.iter().map(|window| window.bytes.len()).sum();
+        let mut bytes: usize = self.held.iter().map(|window| window.pprof.len()).sum();
         while self.held.len() > 1 && bytes > self.budget.for_kept_windows() {
-            bytes -= self.held.pop_front().map_or(0, |oldest| oldest.bytes.len());
+            bytes -= self.held.pop_front().map_or(0, |oldest| oldest.pprof.len());
             self.counts.failed += 1;
         }
     }
 
-    fn make_room_and_write(&mut self, window: &Encoded) -> io::Result<()> {
-        let needed = window.bytes.len() as u64;
+    fn make_room_and_write(&mut self, window: &EncodedWindow) -> io::Result<()> {
+        let needed = window.pprof.len() as u64;
         // Room is made first, so that the cap holds at every moment if two windows fit.
         self.expire(needed);
         let mut written = self.write(window);
@@ -230,16 +221,16 @@ impl Store {
         self.take_stock()
     }
 
-    fn write(&mut self, window: &Encoded) -> io::Result<()> {
+    fn write(&mut self, window: &EncodedWindow) -> io::Result<()> {
         let mut time = window.time.clone();
         let folder = self.root.create_child(&hour_name(time.start))?;
         // The clock may have been set back.
         while folder.has(&layout::window_name(&time)) {
             time.end += MILLISECOND_NS;
         }
-        folder.write(&layout::window_name(&time), |file| file.write_all(&window.bytes))?;
+        folder.write(&layout::window_name(&time), |file| file.write_all(&window.pprof))?;
         let written_ms = self.order.written_ms(&time);
-        self.inventory.add_window(floor(time.start, HOUR_NS), window.bytes.len() as u64, written_ms);
+        self.inventory.add_window(floor(time.start, HOUR_NS), window.pprof.len() as u64, written_ms);
         Ok(())
     }
 

@@ -150,7 +150,7 @@ fn other_users_get_only_health_and_metrics() {
 }
 
 #[test]
-fn idle_connections_lower_priority() {
+fn idle_connections_give_way() {
     let server = Running::start(None, Ok(()));
     let mut idle: Vec<_> =
         (0..MAX_CONNECTIONS).map(|_| TcpStream::connect(server.address).unwrap()).collect();

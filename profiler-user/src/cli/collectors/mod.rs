@@ -12,7 +12,6 @@ use clap::Args;
 use profiler_service::export::{
     Address, Collector, Credentials, Exporter, OtlpEnvironment, Protocol, SpoolFolder, SpoolSettings,
 };
-use profiler_service::web::Metrics;
 
 use self::flags::{Given, OtlpFlags, ParcaFlags, Planned, PyroscopeFlags};
 use super::{privileges, values};
@@ -121,34 +120,5 @@ impl CollectorArguments {
             }
         }
         Ok(collectors)
-    }
-}
-
-pub fn write_metrics(exporter: &Exporter, out: &mut Metrics) {
-    for counts in exporter.counts() {
-        let collector = ("collector", counts.name.as_str());
-        let name = |ending| format!("profiler_export_{ending}");
-        for (result, windows) in [("sent", counts.sent), ("refused", counts.refused)] {
-            let help = "Windows that a collector has answered.";
-            out.counter(&name("windows_total"), help, &[collector, ("result", result)], windows);
-        }
-        for (reason, windows) in counts.dropped() {
-            let help = "Windows that a collector will never get.";
-            out.counter(&name("dropped_windows_total"), help, &[collector, ("reason", reason)], windows);
-        }
-        let help = "Windows that the spool could not take, and that waited in memory.";
-        out.counter(&name("unspooled_windows_total"), help, &[collector], counts.unspooled);
-        out.counter(&name("retries_total"), "Requests that were sent again.", &[collector], counts.retries);
-        let help = "Windows that wait for a collector.";
-        out.gauge(&name("queued_windows"), help, &[collector], counts.queued_windows);
-        out.gauge(
-            &name("queued_bytes"),
-            "The size of the waiting windows.",
-            &[collector],
-            counts.queued_bytes,
-        );
-        let help = "When a collector last accepted a request; 0 if it never has.";
-        let seconds = counts.last_success_ns.unwrap_or_default() as f64 / 1e9;
-        out.gauge(&name("last_success_timestamp_seconds"), help, &[collector], seconds);
     }
 }

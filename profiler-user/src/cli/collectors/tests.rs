@@ -1,7 +1,6 @@
-use std::sync::Arc;
-
 use clap::Parser;
 use profiler_profiles::examples::recording;
+use profiler_service::web::Metrics;
 use profiler_testing::receiver::Receiver;
 
 use super::*;
@@ -30,7 +29,7 @@ fn a_credential_reaches_only_its_own_collector() {
     let mut window = recording(&[("app", "main", 1)]);
     window.metadata.duration_ns = 1;
     window.metadata.start_ns = profiler_support::clock::unix_ns();
-    exporter.submit(&Arc::new(window));
+    exporter.submit(&window);
     let sent = receivers.each_ref().map(|receiver| {
         let head = receiver.next().accept().head;
         head.lines().filter(|line| line.starts_with("x-")).collect::<Vec<_>>().join(" ")
@@ -39,7 +38,7 @@ fn a_credential_reaches_only_its_own_collector() {
 
     exporter.finish(Duration::from_secs(30));
     let mut metrics = Metrics::default();
-    write_metrics(&exporter, &mut metrics);
+    exporter.counts().iter().for_each(|counts| counts.write_metrics(&mut metrics));
     assert!(
         metrics
             .into_text()

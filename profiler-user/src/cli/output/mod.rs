@@ -1,6 +1,5 @@
 //! Where results go: checked before a recording starts, and written when it ends.
 
-mod checkpoint;
 mod style;
 mod target;
 #[cfg(test)]
@@ -13,11 +12,12 @@ use std::time::Duration;
 use std::{panic, thread};
 
 use anyhow::{Result, anyhow, bail};
-pub use checkpoint::{Append, Checkpoint};
 use profiler_capture::replay;
+use profiler_code::binary::copies::file_on_disk;
 use profiler_profiles::formats::{Format, Style, spall};
 use profiler_profiles::timeline::Timeline;
 use profiler_profiles::{Profile, printable};
+use profiler_service::windows::{Checkpoint, TotalPlan};
 use profiler_support::files::{Destination, Entry, Fill, Owner};
 pub use style::StyleArguments;
 pub use target::Target;
@@ -142,7 +142,7 @@ impl Outputs {
 
     /// For what must be on disk while the recording runs. The outputs' own folder comes first, since in a container
     /// the others may be read-only, in memory, or gone after a kill.
-    pub fn scratch_folders(&self) -> Vec<PathBuf> {
+    fn scratch_folders(&self) -> Vec<PathBuf> {
         let files =
             self.outputs.iter().filter(|output| matches!(output.destination, Destination::Regular { .. }));
         let own = files.filter_map(|output| Some(Path::new(".").join(output.path.parent()?)));
@@ -152,6 +152,14 @@ impl Outputs {
     /// `None` if no profile is to be written.
     pub fn checkpoint(&self) -> Option<Checkpoint> {
         self.formats().next().map(|_| Checkpoint::new(&self.scratch_folders(), self.owner))
+    }
+
+    /// How a recording that is cut into windows sums them for these outputs. `None` if no profile is to be written.
+    pub fn total_plan(&self) -> Option<TotalPlan> {
+        self.formats().next()?;
+        // A file in memory would count toward the memory limit.
+        let spill_file = self.scratch_folders().iter().find_map(|folder| file_on_disk(folder, 0));
+        Some(TotalPlan { spill_file, profile_copies: self.profile_copies() })
     }
 
     /// Tries every output, whatever happens to the others. Results are in the order given, stats last.

@@ -1,14 +1,14 @@
 //! Opens the stores and files that `serve` and `history` are given.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use profiler_capture::process::Hierarchy;
 use profiler_profiles::formats::html::SOURCE_LABEL;
 use profiler_profiles::{Label, Profile};
 use profiler_service::store::{self, Archive, Files, QueryBudget, Source};
 
-use super::memory;
 use crate::cli::tools::reading::{self, Loaded, ReadArguments, Reader};
 
 /// More files than this came from a wildcard, and are one source.
@@ -22,13 +22,13 @@ pub struct Inputs {
 
 impl Inputs {
     pub fn open(paths: &[PathBuf], arguments: &ReadArguments) -> Result<Self> {
-        let (range, budget) = (arguments.range()?, memory::budget_of_reader());
+        let (range, budget) = (arguments.range()?, QueryBudget::in_reader(Hierarchy::own_memory_limit()));
         // The archive chooses by time, since a store is indexed a slot at a time, and by source, which is its own label.
         let mut reading = ReadArguments { since: None, until: None, ..arguments.clone() };
         reading.conditions.retain(|(key, _)| key != SOURCE_LABEL);
         let reader = Arc::new(Reader::new(&reading)?);
         let mut paths: Vec<_> =
-            paths.iter().flat_map(|path| stores_in(path).unwrap_or(vec![path.clone()])).collect();
+            paths.iter().flat_map(|path| store::stores_in(path).unwrap_or(vec![path.clone()])).collect();
         let mut seen = std::collections::HashSet::new();
         paths.retain(|path| seen.insert(path.canonicalize().unwrap_or(path.clone())));
         let (stores, others): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| store::is_store(path));
@@ -72,17 +72,6 @@ impl Inputs {
             self.reader.finish();
         }
     }
-}
-
-/// If the folder holds stores and nothing else.
-fn stores_in(folder: &Path) -> Option<Vec<PathBuf>> {
-    let entries = folder.read_dir().ok()?.map_while(Result::ok);
-    let is_shown = |name: &str| !name.starts_with('.') && name != "lost+found";
-    let entries = entries.filter(|entry| is_shown(&entry.file_name().to_string_lossy()));
-    let mut stores =
-        entries.map(|it| Some(it.path()).filter(|it| store::is_store(it))).collect::<Option<Vec<_>>>()?;
-    stores.sort();
-    Some(stores).filter(|stores| !stores.is_empty())
 }
 
 fn shaping(reader: &Arc<Reader>) -> store::Reader {

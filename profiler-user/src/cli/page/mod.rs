@@ -3,13 +3,12 @@
 mod history;
 mod inputs;
 mod listen;
-mod memory;
 mod serve;
 mod service;
 
 use anyhow::Result;
 use clap::Subcommand;
-pub use service::{PreparedService, Service, ServiceArguments};
+pub use service::ServiceArguments;
 
 use super::privileges;
 

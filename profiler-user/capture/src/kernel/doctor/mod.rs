@@ -30,6 +30,8 @@ pub struct Finding {
     pub text: String,
     /// Empty when all is fine.
     pub fix: String,
+    /// Whether `CAP_SYS_ADMIN` would lift the kernel's refusal.
+    pub needs_sys_admin: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,11 +65,17 @@ impl Topic {
     }
 
     pub fn fine(self, text: impl Into<String>) -> Finding {
-        Finding { topic: self, verdict: Verdict::Fine, text: text.into(), fix: String::new() }
+        Finding {
+            topic: self,
+            verdict: Verdict::Fine,
+            text: text.into(),
+            fix: String::new(),
+            needs_sys_admin: false,
+        }
     }
 
     fn limited(self, text: impl Into<String>, fix: impl Into<String>) -> Finding {
-        Finding { topic: self, verdict: Verdict::Limited, text: text.into(), fix: fix.into() }
+        Finding { verdict: Verdict::Limited, fix: fix.into(), ..self.fine(text) }
     }
 
     fn broken(self, text: impl Into<String>, fix: impl Into<String>) -> Finding {
@@ -103,8 +111,9 @@ pub fn explain(facts: &Facts, error: &anyhow::Error) -> Finding {
         Some(libc::ENOMEM) => "free some memory, or raise the memory limit of this cgroup",
         Some(libc::EPERM | libc::EACCES | libc::ENOSYS) if !whole.contains("Verifier output: 0:") => {
             if facts.perf_paranoia > 2 && !facts.capabilities.contains(Caps::SYS_ADMIN) {
-                "this kernel wants CAP_SYS_ADMIN while kernel.perf_event_paranoid is above 2: \
-                 sudo sysctl kernel.perf_event_paranoid=2"
+                let fix = "this kernel wants CAP_SYS_ADMIN while kernel.perf_event_paranoid is above 2: \
+                           sudo sysctl kernel.perf_event_paranoid=2";
+                return Finding { needs_sys_admin: true, ..Topic::Loading.broken(text, fix) };
             } else if facts.has_seccomp {
                 "allow the bpf and perf_event_open system calls in this container's or service's seccomp filter"
             } else {

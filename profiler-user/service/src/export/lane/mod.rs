@@ -9,6 +9,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::Result;
+use bytes::Bytes;
 use profiler_profiles::formats::read_pprof;
 use profiler_support::clock::unix_ns;
 use profiler_support::worker;
@@ -152,7 +153,7 @@ impl Lane {
     }
 
     /// A passing lack of descriptors or memory is not the window's fault.
-    async fn read(&mut self, number: u64) -> Option<io::Result<Arc<[u8]>>> {
+    async fn read(&mut self, number: u64) -> Option<io::Result<Bytes>> {
         loop {
             match self.queue.read(number) {
                 Err(error)

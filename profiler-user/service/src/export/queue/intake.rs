@@ -1,9 +1,9 @@
 //! Where a new window goes, and what goes to make room for it.
 
 use std::io;
-use std::sync::Arc;
 use std::time::Instant;
 
+use bytes::Bytes;
 use profiler_support::sync::lock;
 
 use super::marks::{self, Mark};
@@ -14,7 +14,7 @@ const MAX_MEMORY_BYTES: u64 = 32 << 20;
 const BLOCK: u64 = 4096;
 
 impl Queue {
-    pub fn add(&self, window: Arc<[u8]>) {
+    pub fn add(&self, window: Bytes) {
         let mut number = lock(&self.next_number);
         let marks: Vec<_> = self.keys.iter().map(|key| Mark { key: key.clone(), rows: Some(0) }).collect();
         let (bytes, written) = (window.len() as u64, self.write(*number, &marks, &window));

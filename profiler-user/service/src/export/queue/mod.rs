@@ -6,10 +6,11 @@ mod spool;
 
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Instant;
 
 use anyhow::{Context, Result};
+use bytes::Bytes;
 use profiler_support::sync::lock;
 
 use self::marks::Mark;
@@ -44,7 +45,7 @@ struct Entry {
 }
 
 enum Place {
-    Memory(Arc<[u8]>),
+    Memory(Bytes),
     File(String),
 }
 
@@ -117,11 +118,11 @@ impl Queue {
         self.state().entries.contains_key(&number)
     }
 
-    pub fn read(&self, number: u64) -> io::Result<Arc<[u8]>> {
+    pub fn read(&self, number: u64) -> io::Result<Bytes> {
         // With the lock held, since another collector may rename the file.
         match (self.state().entries.get(&number).map(|entry| &entry.place), &self.spool) {
             (Some(Place::Memory(window)), _) => Ok(window.clone()),
-            (Some(Place::File(name)), Some(spool)) => spool.read(name).map(Arc::from),
+            (Some(Place::File(name)), Some(spool)) => spool.read(name).map(Bytes::from),
             _ => Err(io::ErrorKind::NotFound.into()),
         }
     }

@@ -5,8 +5,9 @@ mod holding;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use profiler_profiles::Label;
+use bytes::Bytes;
 use profiler_profiles::examples::recording;
+use profiler_profiles::{Label, Profile};
 use profiler_support::clock::unix_ns;
 use profiler_testing::receiver::Receiver;
 
@@ -17,7 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const NEVER: &str = "503 Busy\r\nretry-after: 3000";
 
 /// Each service is one request to Pyroscope.
-fn window(services: &[&str]) -> Arc<Profile> {
+fn window(services: &[&str]) -> Profile {
     let mut window = recording(&services.iter().map(|_| ("app", "main", 1)).collect::<Vec<_>>());
     window
         .label_sets
@@ -25,7 +26,7 @@ fn window(services: &[&str]) -> Arc<Profile> {
         .zip(services)
         .for_each(|(set, name)| set.push(Label::text("service_name", *name)));
     (window.metadata.start_ns, window.metadata.duration_ns) = (unix_ns(), 1000);
-    Arc::new(window)
+    window
 }
 
 fn pyroscope(url: &str, credentials: Credentials) -> Collector {
@@ -150,7 +151,7 @@ fn at_the_cap_the_oldest_goes_and_so_does_what_pyroscope_would_find_too_old() {
     exporter.submit(&window(&["a"]));
     receiver.next().answer(NEVER);
     let mut old = window(&["old"]);
-    Arc::make_mut(&mut old).metadata.start_ns -= 3_601_000_000_000;
+    old.metadata.start_ns -= 3_601_000_000_000;
     [window(&["b"]), old, window(&["c"]), window(&["d"])].iter().for_each(|it| exporter.submit(it));
     let counts = finish(exporter);
     assert_eq!((counts.dropped_full, counts.queued_windows, spooled(folder.path()).len()), (2, 3, 3));
@@ -164,7 +165,7 @@ fn at_the_cap_the_oldest_goes_and_so_does_what_pyroscope_would_find_too_old() {
 #[test]
 fn the_queue_in_memory_is_bounded() {
     let queue = Queue::open(&[otlp("http://127.0.0.1:1", PATIENCE)], None).unwrap();
-    let window: Arc<[u8]> = vec![0; 1 << 20].into();
+    let window: Bytes = vec![0; 1 << 20].into();
     (0..40).for_each(|_| queue.add(window.clone()));
     let counts = &queue.counts()[0];
     assert_eq!((counts.queued_bytes, counts.dropped_full), (32 << 20, 8));
@@ -178,7 +179,7 @@ fn a_spool_that_was_removed_is_made_again() {
     let queue =
         Queue::open(&[otlp("http://127.0.0.1:1", PATIENCE)], Some(&settings(&spool, 1 << 20))).unwrap();
     fs::remove_dir_all(&spool).unwrap();
-    queue.add(Arc::new([1]));
+    queue.add(vec![1].into());
     assert_eq!((spooled(&spool).len(), queue.counts()[0].unspooled), (1, 0));
 }
 
@@ -197,9 +198,9 @@ fn a_spool_in_a_store_follows_no_link_and_leaves_the_store_to_its_writer() {
     fs::remove_file(store.join("spool")).unwrap();
     let queue = open().unwrap();
     fs::remove_dir_all(&store).unwrap();
-    queue.add(Arc::new([1]));
+    queue.add(vec![1].into());
     fs::create_dir(&store).unwrap();
-    queue.add(Arc::new([2]));
+    queue.add(vec![2].into());
     assert_eq!(spooled(&store.join("spool")).len(), 2);
 }
 

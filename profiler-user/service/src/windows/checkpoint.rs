@@ -11,8 +11,6 @@ use profiler_profiles::formats::PprofWriter;
 use profiler_support::files::{Entry, Owner};
 use profiler_support::sync::lock;
 
-use crate::cli::terminal::say;
-
 /// Each wait is twice the one before, up to the longest. That leaves 20 s of a minute for writing.
 const FIRST_WAIT: Duration = Duration::from_secs(5);
 const LONGEST_WAIT: Duration = Duration::from_secs(40);
@@ -35,7 +33,7 @@ struct State {
 }
 
 impl Checkpoint {
-    pub(super) fn new(folders: &[PathBuf], owner: Owner) -> Self {
+    pub fn new(folders: &[PathBuf], owner: Owner) -> Self {
         // A name of its own, so that the next run leaves alone what a killed one left.
         let name = format!("profile-{:08x}.checkpoint", fastrand::u32(..));
         let paths =
@@ -45,12 +43,12 @@ impl Checkpoint {
         Self { paths, owner, state: Mutex::new(state) }
     }
 
-    pub fn due(&self) -> Instant {
+    pub(super) fn due(&self) -> Instant {
         lock(&self.state).due
     }
 
     /// Replaces the checkpoint by what `fill` appends. If that fails as `Interrupted`, the earlier one stays.
-    pub fn save(&self, fill: &dyn Fn(Append) -> io::Result<()>) {
+    pub(super) fn save(&self, fill: &dyn Fn(Append) -> io::Result<()>) {
         let mut state = lock(&self.state);
         state.wait = (2 * state.wait).min(LONGEST_WAIT);
         state.due = Instant::now() + state.wait;
@@ -81,7 +79,7 @@ impl Checkpoint {
     fn note_saved(&self, path: &PathBuf) {
         if lock(&self.state).saved.as_ref() != Some(path) {
             self.remove();
-            say(format!("In case of a kill, a pprof checkpoint is kept at {}", path.display()));
+            log::info!("In case of a kill, a pprof checkpoint is kept at {}", path.display());
         }
         let mut state = lock(&self.state);
         (state.saved, state.is_failing) = (Some(path.clone()), false);
@@ -95,11 +93,11 @@ impl Checkpoint {
     }
 }
 
-/// One that was not removed is all that the user has.
+/// A checkpoint that was not removed is all that the user has.
 impl Drop for Checkpoint {
     fn drop(&mut self) {
         if let Some(path) = &lock(&self.state).saved {
-            say(format!("The last checkpoint stays at {}", path.display()));
+            log::info!("The last checkpoint stays at {}", path.display());
         }
     }
 }

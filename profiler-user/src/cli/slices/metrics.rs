@@ -1,0 +1,37 @@
+//! The account of a recording's ticks, as Prometheus metrics.
+
+use profiler_capture::record::{Stats, reason};
+use profiler_service::web::Metrics;
+use profiler_support::clock::SECOND_NS;
+
+pub fn write(stats: &Stats, out: &mut Metrics) {
+    for (outcome, ticks) in [
+        ("recorded", stats.recorded),
+        ("idle", stats.kernel.idle),
+        ("out_of_scope", stats.kernel.out_of_scope),
+        ("blocked", stats.blocked),
+        ("lost", stats.lost()),
+    ] {
+        out.counter("profiler_ticks_total", "Ticks, by what became of them.", &[("outcome", outcome)], ticks);
+    }
+    for (why, ticks) in [("ring_full", stats.kernel.lost_ring_full), ("unresolved", stats.lost_unresolved)] {
+        out.counter("profiler_lost_ticks_total", "Lost ticks, by reason.", &[("reason", why)], ticks);
+    }
+    for (stop, ticks) in stats.truncations() {
+        let labels = [("reason", reason(stop).0)];
+        out.counter("profiler_truncated_ticks_total", "Recorded ticks whose stack is cut.", &labels, ticks);
+    }
+    let lost_records = stats.lost_mapping_records;
+    for (name, help, count) in [
+        ("profiler_unnamed_ticks_total", "Recorded ticks whose leaf has no name.", stats.unnamed),
+        ("profiler_late_ticks_total", "Ticks that came over 1.5 periods late.", stats.kernel.late_ticks),
+        ("profiler_stack_copies_total", "Ticks that were finished in user space.", stats.copies),
+        ("profiler_lost_mapping_records_total", "Process records that were dropped.", lost_records),
+    ] {
+        out.counter(name, help, &[], count);
+    }
+    let [stalled, gap] =
+        [stats.kernel.stalled_ns, stats.kernel.max_gap_ns].map(|ns| ns as f64 / SECOND_NS as f64);
+    out.counter("profiler_stalled_seconds_total", "Time that no tick stands for.", &[], stalled);
+    out.gauge("profiler_max_tick_gap_seconds", "The longest gap between two ticks so far.", &[], gap);
+}
