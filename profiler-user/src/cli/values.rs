@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use jiff::SpanRelativeTo;
+use jiff::fmt::friendly::SpanParser;
 use profiler_profiles::Blocklist;
 
 pub fn frequency(text: &str) -> Result<u32> {
@@ -19,9 +21,7 @@ pub fn pid(text: &str) -> Result<u32> {
 /// A bare number is seconds. Parts add up, as in `1m30s`.
 pub fn duration(text: &str) -> Result<Duration> {
     const LONGEST: Duration = Duration::from_secs(3650 * 86_400);
-    let seconds = text.parse().ok().or_else(|| seconds_with_units(text));
-    let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let duration = duration.context("expected a time such as 30, 30s, 500ms, 5m or 1h")?;
+    let duration = parse_duration(text).context("expected a time such as 30, 30s, 500ms, 5m or 1h")?;
     ensure!(!duration.is_zero() && duration <= LONGEST, "the time must be above zero and at most ten years");
     Ok(duration)
 }
@@ -59,18 +59,18 @@ pub fn memory_limit(text: &str) -> Result<u64> {
     Ok(bytes)
 }
 
-fn seconds_with_units(mut text: &str) -> Option<f64> {
-    let mut total = None;
-    while !text.is_empty() {
-        let (number, rest) = text.split_at(text.find(char::is_alphabetic)?);
-        let (unit, rest) = rest.split_at(rest.find(|next: char| !next.is_alphabetic()).unwrap_or(rest.len()));
-        let units = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("min", 60.0), ("h", 3600.0), ("d", 86_400.0)];
-        let (_, seconds) = units.into_iter().find(|&(name, _)| name == unit)?;
-        *total.get_or_insert(0.0) +=
-            number.trim().parse::<f64>().ok().filter(|&count| count >= 0.0)? * seconds;
-        text = rest;
+fn parse_duration(text: &str) -> Option<Duration> {
+    // jiff takes neither a bare number nor a fraction of a day.
+    let (number, unit_seconds) = text.strip_suffix('d').map_or((text, 1.0), |days| (days, 86_400.0));
+    if let Ok(number) = number.parse::<f64>() {
+        return Duration::try_from_secs_f64(number * unit_seconds).ok();
     }
-    total
+    // jiff would read 14:30:00 as a length, but for `--since` it is a time of day.
+    if text.contains(':') {
+        return None;
+    }
+    let span = SpanParser::new().parse_span(text.trim()).ok()?;
+    span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
 }
 
 pub fn label(text: &str) -> Result<(String, String)> {
@@ -99,12 +99,24 @@ mod tests {
 
     #[test]
     fn times_read_as_people_write_them() {
-        for (text, milliseconds) in
-            [("30", 30_000), ("0.5", 500), ("500ms", 500), ("5m", 300_000), ("1m30s", 90_000)]
-        {
+        for (text, milliseconds) in [
+            ("30", 30_000),
+            ("0.5", 500),
+            ("500ms", 500),
+            ("5m", 300_000),
+            ("1m30s", 90_000),
+            ("1h 30min", 5_400_000),
+            ("1.5h", 5_400_000),
+            ("0.5d", 43_200_000),
+            ("1d12h", 129_600_000),
+            ("2 weeks", 1_209_600_000),
+        ] {
             assert_eq!(duration(text).unwrap(), Duration::from_millis(milliseconds), "{text}");
         }
-        for text in ["", "0", "-1", "s", "5x", "1m30", "1m-30s", "inf", "nan", "1e300", "99999d"] {
+        for text in [
+            "", "0", "-1", "s", "5x", "1m30", "1m-30s", "inf", "nan", "1e300", "99999d", "1mo", "5M",
+            "01:30:00", "-5m",
+        ] {
             assert!(duration(text).is_err(), "{text}");
         }
     }
