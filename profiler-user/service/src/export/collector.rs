@@ -65,13 +65,13 @@ impl Protocol {
     pub(super) fn split(&self, window: Profile, done: usize) -> Parts {
         match self {
             Self::Otlp(options) => {
-                Parts::new(window, OTLP, done, |labels| otlp::shape(labels, &options.resource))
+                Parts::new(window, OTLP, done, |labels| otlp::relabel(labels, &options.resource))
             }
             Self::Pyroscope { series_labels, .. } => {
-                Parts::new(window, PYROSCOPE, done, |labels| series::shape(labels, series_labels))
+                Parts::new(window, PYROSCOPE, done, |labels| series::relabel(labels, series_labels))
             }
             Self::Parca { series_labels } => {
-                Parts::new(window, PARCA, done, |labels| series::shape(labels, series_labels))
+                Parts::new(window, PARCA, done, |labels| series::relabel(labels, series_labels))
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Pyroscope's `Push` and Parca's `WriteRaw`. Both carry pprof files under the labels of a series.
 
 use bytes::Bytes;
-use profiler_profiles::{Label, Profile};
+use profiler_profiles::{Label, Metadata, Profile};
 use prost::Message;
 
 use super::labels::{MAX_LABELS, fit, is_ours};
@@ -14,7 +14,7 @@ const OPTIONAL_LABELS: [&str; 3] = ["pid", "thread", "tid"];
 const ROOM: usize = MAX_LABELS - 2;
 
 /// Leaves only labels that both servers accept.
-pub fn shape(labels: &mut Vec<Label>, wanted: &[String]) {
+pub fn relabel(labels: &mut Vec<Label>, wanted: &[String]) {
     labels.retain(|label| !OPTIONAL_LABELS.contains(&&*label.key) || wanted.contains(&label.key));
     // Where two names become one, the one that was so already wins.
     labels.sort_by_cached_key(|it| (!is_ours(&it.key), strict_name(&it.key) != it.key));
@@ -45,10 +45,21 @@ fn series(mut profile: Profile, defaults: &[(&str, &str)]) -> (Vec<Pair>, Bytes)
     (shared.iter().map(|it| Pair { name: it.key.clone(), value: text_of(it).into() }).collect(), file)
 }
 
+/// The first part of Pyroscope's profile type. Its page knows CPU time as `process_cpu`.
+fn pyroscope_name(metadata: &Metadata) -> String {
+    let measured =
+        metadata.default_type().filter(|kind| !kind.is_samples()).or(metadata.period_type.as_ref());
+    match measured {
+        Some(kind) if kind.is_cpu() => "process_cpu".into(),
+        Some(kind) => strict_name(&kind.name),
+        None => "samples".into(),
+    }
+}
+
 pub fn encode_push(part: Part, ids: &mut fastrand::Rng) -> Vec<u8> {
     let series = part.pieces.into_iter().map(|profile| {
-        let (labels, file) =
-            series(profile, &[("__name__", "process_cpu"), ("service_name", "unknown_service")]);
+        let name = pyroscope_name(&profile.metadata);
+        let (labels, file) = series(profile, &[("__name__", &name), ("service_name", "unknown_service")]);
         PushSeries { labels, samples: vec![RawSample { file, id: uuid(ids) }] }
     });
     PushRequest { series: series.collect() }.encode_to_vec()
@@ -126,26 +137,34 @@ struct RawSample {
 mod tests {
     use super::*;
 
-    fn shaped(labels: &[(&str, &str)], wanted: &[String]) -> String {
+    fn relabelled(labels: &[(&str, &str)], wanted: &[String]) -> String {
         let mut labels = labels.iter().map(|&(key, value)| Label::text(key, value)).collect();
-        shape(&mut labels, wanted);
+        relabel(&mut labels, wanted);
         labels.iter().map(|label| format!("{}={} ", label.key, text_of(label))).collect()
+    }
+
+    #[test]
+    fn pyroscope_gets_the_name_of_what_is_measured() {
+        let mut metadata = profiler_profiles::examples::recording(&[]).metadata;
+        assert_eq!(pyroscope_name(&metadata), "process_cpu");
+        metadata.sample_types.push(profiler_profiles::ValueType::new("cache-misses", "count"));
+        assert_eq!(pyroscope_name(&metadata), "cache_misses");
     }
 
     #[test]
     fn pid_and_thread_go_only_when_asked_for() {
         let labels = [("comm", "a"), ("pid", "1"), ("thread", "t"), ("tid", "2")];
-        assert_eq!(shaped(&labels, &[]), "comm=a ");
-        assert_eq!(shaped(&labels, &["thread".into()]), "comm=a thread=t ");
+        assert_eq!(relabelled(&labels, &[]), "comm=a ");
+        assert_eq!(relabelled(&labels, &["thread".into()]), "comm=a thread=t ");
     }
 
     #[test]
     fn names_become_strict_and_distinct_and_ours_stay() {
         let odd = [("a.b", "1"), ("a_b", "2"), ("__name__", "3"), ("9ö", "4"), ("empty", "")];
-        assert_eq!(shaped(&odd, &[]), "a_b=2 label_9_=4 label___name__=3 ");
+        assert_eq!(relabelled(&odd, &[]), "a_b=2 label_9_=4 label___name__=3 ");
         let keys: Vec<_> =
             (0..40).map(|number| format!("a{number}")).chain(["systemd_unit".into()]).collect();
-        let many = shaped(&keys.iter().map(|key| (&**key, "x")).collect::<Vec<_>>(), &[]);
+        let many = relabelled(&keys.iter().map(|key| (&**key, "x")).collect::<Vec<_>>(), &[]);
         assert_eq!((many.matches('=').count(), many.contains("systemd_unit")), (28, true));
     }
 }

@@ -27,7 +27,7 @@ const ENVIRONMENT_WINS: [&str; 2] = ["service.name", "host.name"];
 const ADDED: [&str; 4] = ["__name__", "__delta__", "__otel__", "service_name"];
 
 /// `common` comes from the environment. The label `thread` stays as it is, since it goes on the sample.
-pub fn shape(labels: &mut Vec<Label>, common: &[(String, String)]) {
+pub fn relabel(labels: &mut Vec<Label>, common: &[(String, String)]) {
     labels.sort_by_key(|label| !is_ours(&label.key));
     let mut attributes = IndexMap::<&str, _, RandomState>::default();
     for label in labels.iter() {

@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use percent_encoding::percent_decode_str;
 
-use super::OtlpOptions;
-use crate::export::{Address, Credentials, TlsFiles, parse_header};
+use super::options::OtlpOptions;
+use crate::export::wire::{Address, Credentials, TlsFiles, parse_header};
 
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
 

@@ -1,17 +1,33 @@
+use std::time::Duration;
+
+use opentelemetry_proto::tonic::common::v1::any_value::Value;
+use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
+use opentelemetry_proto::tonic::profiles::v1development::{ProfilesData, ResourceProfiles};
 use profiler_profiles::examples::recording;
+use profiler_profiles::{Label, Profile, ValueType};
+use prost::Message;
 
 use super::*;
 use crate::export::{Address, Protocol};
 
-fn requests(window: &Profile, common: &[(&str, &str)], done: usize) -> Vec<messages::ExportRequest> {
+/// A request has the fields of `ProfilesData`.
+fn requests(window: &Profile, common: &[(&str, &str)], done: usize) -> Vec<ProfilesData> {
     let resource = common.iter().map(|&(key, value)| (key.into(), value.into())).collect();
     let protocol = Protocol::Otlp(OtlpOptions { resource, ..OtlpOptions::default() });
     let parts = protocol.split(window.clone(), done);
     parts.map(|part| Message::decode(&*protocol.encode(part, 1)).unwrap()).collect()
 }
 
-fn request(window: &Profile, common: &[(&str, &str)]) -> messages::ExportRequest {
+fn request(window: &Profile, common: &[(&str, &str)]) -> ProfilesData {
     requests(window, common, 0).remove(0)
+}
+
+fn attributes(resource: &ResourceProfiles) -> Vec<KeyValue> {
+    resource.resource.clone().unwrap().attributes
+}
+
+fn text(value: &Option<AnyValue>) -> Option<&str> {
+    if let Value::StringValue(text) = value.as_ref()?.value.as_ref()? { Some(text) } else { None }
 }
 
 /// So many processes of one program, each with the same stacks.
@@ -31,11 +47,14 @@ fn workers(count: u32, stacks: &[String]) -> Profile {
 
 /// How many milliseconds late each profile is dated, and its number of stacks.
 fn dated(window: &Profile, done: usize) -> Vec<Vec<(i64, usize)>> {
-    let date = |resource: &messages::ResourceProfiles| {
-        let profile = &resource.scopes[0].profiles[0];
+    let date = |resource: &ResourceProfiles| {
+        let profile = &resource.scope_profiles[0].profiles[0];
         ((profile.time_unix_nano as i64 - window.metadata.start_ns) / 1_000_000, profile.samples.len())
     };
-    requests(window, &[], done).iter().map(|request| request.resources.iter().map(date).collect()).collect()
+    requests(window, &[], done)
+        .iter()
+        .map(|request| request.resource_profiles.iter().map(date).collect())
+        .collect()
 }
 
 fn with_variables<T>(variables: &[(&str, &str)], work: impl FnOnce(OtlpEnvironment) -> T) -> T {
@@ -47,23 +66,52 @@ fn with_variables<T>(variables: &[(&str, &str)], work: impl FnOnce(OtlpEnvironme
 fn every_table_starts_with_zero_and_has_no_row_twice() {
     let window =
         recording(&[("a", "main;read@[kernel.kallsyms]", 1), ("b", "main;read@[kernel.kallsyms]", 2)]);
-    let messages::ExportRequest { resources, dictionary: tables } = request(&window, &[]);
+    let ProfilesData { resource_profiles: resources, dictionary } = request(&window, &[]);
+    let tables = dictionary.unwrap();
     let firsts = [
-        tables.mappings[0].encoded_len(),
-        tables.locations[0].encoded_len(),
-        tables.functions[0].encoded_len(),
-        tables.attributes[0].encoded_len(),
-        tables.stacks[0].encoded_len(),
-        tables.strings[0].len(),
+        tables.mapping_table[0].encoded_len(),
+        tables.location_table[0].encoded_len(),
+        tables.function_table[0].encoded_len(),
+        tables.attribute_table[0].encoded_len(),
+        tables.stack_table[0].encoded_len(),
+        tables.string_table[0].len(),
     ];
-    assert_eq!((firsts, tables.links.len()), ([0; 6], 1));
-    assert_eq!([tables.mappings.len(), tables.locations.len(), tables.functions.len()], [3; 3]);
-    let [first, second] = [0, 1].map(|index| &resources[index].scopes[0].profiles[0]);
-    assert_eq!((first.samples[0].stack, second.samples[0].stack, tables.stacks.len()), (1, 1, 2));
-    assert_eq!((first.id.len(), first.id == second.id), (16, false));
-    let leaf = &tables.locations[tables.stacks[1].locations[0] as usize];
-    let frame_type = tables.attributes[leaf.attributes[0] as usize].value.as_ref().unwrap();
-    assert_eq!(frame_type.text.as_deref(), Some("kernel"));
+    assert_eq!((firsts, tables.link_table.len()), ([0; 6], 1));
+    assert_eq!(
+        [tables.mapping_table.len(), tables.location_table.len(), tables.function_table.len()],
+        [3; 3]
+    );
+    let [first, second] = [0, 1].map(|index| &resources[index].scope_profiles[0].profiles[0]);
+    assert_eq!(
+        (first.samples[0].stack_index, second.samples[0].stack_index, tables.stack_table.len()),
+        (1, 1, 2)
+    );
+    assert_eq!((first.profile_id.len(), first.profile_id == second.profile_id), (16, false));
+    let leaf = &tables.location_table[tables.stack_table[1].location_indices[0] as usize];
+    let frame_type = tables.attribute_table[leaf.attribute_indices[0] as usize].value.clone();
+    assert_eq!(text(&frame_type), Some("kernel"));
+}
+
+#[test]
+fn each_sample_type_that_the_period_does_not_imply_is_a_profile() {
+    let sent = |window: &Profile| {
+        let ProfilesData { resource_profiles, dictionary } = request(window, &[]);
+        let strings = dictionary.unwrap().string_table;
+        let profiles = resource_profiles[0].scope_profiles[0].profiles.iter().map(|profile| {
+            let [kind, period] = [profile.sample_type, profile.period_type].map(Option::unwrap).map(|kind| {
+                format!("{}/{}", strings[kind.type_strindex as usize], strings[kind.unit_strindex as usize])
+            });
+            format!("{kind} {:?} by {period}", profile.samples[0].values)
+        });
+        profiles.collect::<Vec<_>>()
+    };
+    let mut window = recording(&[("a", "main", 3)]);
+    assert_eq!(sent(&window), ["samples/count [3] by cpu/nanoseconds"]);
+    window.metadata.sample_types = vec![ValueType::wall(), ValueType::inuse_space(), ValueType::samples()];
+    window.metadata.period_type = Some(ValueType::wall());
+    window.samples[0].values = vec![30, 4096, 3];
+    let expected = ["inuse_space/bytes [4096] by wall/nanoseconds", "samples/count [3] by wall/nanoseconds"];
+    assert_eq!(sent(&window), expected);
 }
 
 #[test]
@@ -73,10 +121,11 @@ fn the_environment_names_the_service_but_not_another_pod() {
         [("k8s_pod", "web-1"), ("service_name", "web"), ("pid", "7"), ("thread", "t"), ("team", "x")];
     window.relabel(&labels.map(|(key, value)| (key.into(), value.into())), &[]);
     let common = [("k8s.pod.name", "profiler-1"), ("service.name", "shop"), ("team", "y"), ("zone", "z")];
-    let attributes = &request(&window, &common).resources[0].resource.attributes;
-    let show = |it: &messages::KeyValue| match (&it.value.text, it.value.number) {
-        (Some(text), None) => format!("{}={text:?} ", it.key),
-        (_, number) => format!("{}={} ", it.key, number.unwrap()),
+    let attributes = attributes(&request(&window, &common).resource_profiles[0]);
+    let show = |it: &KeyValue| match it.value.as_ref().and_then(|value| value.value.as_ref()) {
+        Some(Value::StringValue(text)) => format!("{}={text:?} ", it.key),
+        Some(Value::IntValue(number)) => format!("{}={number} ", it.key),
+        other => panic!("{other:?}"),
     };
     assert_eq!(
         attributes.iter().map(show).collect::<String>(),
@@ -105,11 +154,11 @@ fn names_count_once_for_each_process_as_they_do_in_pyroscope() {
 fn a_storm_of_processes_is_not_dated_into_the_next_window() {
     let mut window = workers(500, &["main".into()]);
     window.metadata.duration_ns = 400_000_000;
-    let resources = request(&window, &[]).resources;
-    let profiles = || resources.iter().map(|resource| &resource.scopes[0].profiles[0]);
+    let resources = request(&window, &[]).resource_profiles;
+    let profiles = || resources.iter().map(|resource| &resource.scope_profiles[0].profiles[0]);
     assert_eq!(profiles().flat_map(|it| &it.samples).map(|it| it.values[0]).sum::<i64>(), 500);
     assert_eq!(dated(&window, 0), [(0..=200).map(|delay| (delay, 1)).collect::<Vec<_>>()]);
-    assert_eq!([199, 200].map(|index| resources[index].resource.attributes.len()), [2, 1]);
+    assert_eq!([199, 200].map(|index| attributes(&resources[index]).len()), [2, 1]);
 }
 
 #[test]
@@ -118,10 +167,10 @@ fn attributes_leave_room_for_pyroscopes_own_and_ours_stay() {
     let mut labels: Vec<_> = (0..40).map(|number| (format!("a{number}"), "é".repeat(2000))).collect();
     labels.extend(["systemd_unit", "__delta__"].map(|key| (key.into(), "x".into())));
     window.relabel(&labels, &[]);
-    let attributes = request(&window, &[]).resources.remove(0).resource.attributes;
+    let attributes = attributes(&request(&window, &[]).resource_profiles[0]);
     let has = |key| attributes.iter().any(|it| it.key == key);
     assert!(attributes.len() == 26 && has("systemd_unit") && has("comm") && !has("__delta__"));
-    assert_eq!(attributes.iter().filter_map(|it| it.value.text.as_ref()).map(String::len).max(), Some(2048));
+    assert_eq!(attributes.iter().filter_map(|it| text(&it.value)).map(str::len).max(), Some(2048));
 }
 
 #[test]

@@ -5,7 +5,7 @@
 
 mod dates;
 mod rows;
-mod scale;
+mod size;
 #[cfg(test)]
 mod tests;
 
@@ -14,10 +14,11 @@ use std::ops::Range;
 use profiler_profiles::{Label, Profile};
 use profiler_support::clock::MILLISECOND_NS;
 pub use rows::{shorten, text_of};
+pub use size::distinct_columns;
 
 use self::dates::{Dates, series_of_processes};
 use self::rows::{cut_root, extract, mend};
-use self::scale::{PIECE, Scale};
+use self::size::PieceSize;
 
 /// All other labels describe a sample's origin: its host, service and container.
 const PROCESS_LABELS: [&str; 5] = ["comm", "exe", "pid", "thread", "tid"];
@@ -60,8 +61,8 @@ pub struct Parts {
 }
 
 impl Parts {
-    /// `shape` makes a set of labels fit the server.
-    pub fn new(mut window: Profile, limits: Limits, done: usize, shape: impl Fn(&mut Vec<Label>)) -> Self {
+    /// `relabel` makes a set of labels fit the server.
+    pub fn new(mut window: Profile, limits: Limits, done: usize, relabel: impl Fn(&mut Vec<Label>)) -> Self {
         let is_of_process = |label: &Label| PROCESS_LABELS.contains(&label.key.as_str());
         let keys: Vec<(Vec<_>, Vec<_>)> = window
             .label_sets
@@ -70,7 +71,7 @@ impl Parts {
             .collect();
         let mut order: Vec<_> = (0..keys.len()).collect();
         order.sort_by_key(|&set| &keys[set]);
-        window.label_sets.iter_mut().for_each(shape);
+        window.label_sets.iter_mut().for_each(relabel);
         let series = (limits.pieces == Pieces::EachProcess).then(|| series_of_processes(&mut window, &order));
         let process = |set: usize| window.label_sets[set].iter().filter(|label| label.key != "thread");
 
@@ -128,19 +129,20 @@ impl Parts {
     fn measure(&mut self) -> (Vec<Range<usize>>, usize) {
         let (start, mut pieces, mut bytes) = (self.next_row, Vec::<Range<usize>>::new(), 0);
         let last = self.window.samples.len().min(start.saturating_add(self.limits.rows));
-        let mut scale = Scale::default();
+        let mut size = PieceSize::new(&self.window.metadata);
         for row in start..last {
             let starts_piece = row == start || self.group(row) != self.group(row - 1);
             if starts_piece {
                 if row > start && self.limits.pieces == Pieces::OneOrigin {
                     break;
                 }
-                scale = Scale::default();
+                size = PieceSize::new(&self.window.metadata);
             }
             let sample = &self.window.samples[row];
-            let mut with_row = bytes + scale.row(&self.window, sample) + if starts_piece { PIECE } else { 0 };
+            let mut with_row =
+                bytes + size.row(&self.window, sample) + if starts_piece { size.header() } else { 0 };
             let overflow = sample.stack.iter().position(|&location| {
-                with_row += scale.frame(&self.window, location);
+                with_row += size.frame(&self.window, location);
                 with_row > self.limits.bytes
             });
             if overflow.is_some() && row > start {
