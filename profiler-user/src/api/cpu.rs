@@ -6,7 +6,7 @@ use profiler_capture::record::{OWN_THREADS, Options, Scope};
 use profiler_profiles::formats::Format;
 use profiler_profiles::{Blocklist, Sample};
 
-use super::Error;
+use super::error::Error;
 use super::sampling::Sampling;
 
 /// Takes CPU profiles of the calling process, with whole stacks, kernel frames and names.

@@ -10,7 +10,7 @@ use profiler_profiles::timeline::{Events, Timeline};
 use profiler_profiles::{Blocklist, printable};
 use rustix::thread::{CapabilitySet, capabilities};
 
-use super::{Error, Privilege};
+use super::error::{Error, Privilege};
 
 pub struct Sampling {
     recording: Option<Recording>,

@@ -74,7 +74,7 @@ pub struct RecordArguments {
     #[arg(long, value_name = "NAME", help_heading = SCOPE)]
     pub unit: Vec<String>,
     #[command(flatten)]
-    pub shaping: ShapingArguments,
+    pub frames: FrameArguments,
     /// Keep an interpreter's own frames, such as _PyEval_EvalFrameDefault, between the interpreted ones
     #[arg(long, help_heading = "Frames")]
     pub keep_dispatch_frames: bool,
@@ -126,7 +126,7 @@ pub struct DoctorArguments {
 
 /// Which frames are named and kept.
 #[derive(Args)]
-pub struct ShapingArguments {
+pub struct FrameArguments {
     /// One more folder with debug files; repeatable
     #[arg(long, value_name = "DIR", help_heading = "Frames")]
     pub debug_dir: Vec<PathBuf>,
@@ -138,7 +138,7 @@ pub struct ShapingArguments {
     pub blocklist_file: Vec<PathBuf>,
 }
 
-impl ShapingArguments {
+impl FrameArguments {
     pub fn blocklist(&self) -> Result<Blocklist> {
         let mut blocklist = Blocklist::default();
         self.blocklist.iter().try_for_each(|pattern| blocklist.add(pattern))?;

@@ -7,8 +7,8 @@ use profiler_capture::kernel::doctor::{self, Facts, Finding, Topic, Verdict};
 use profiler_capture::kernel::{self, Plan};
 use profiler_profiles::{Glob, printable};
 
-use super::FAILED;
 use super::args::DoctorArguments;
+use super::exit::FAILED;
 
 pub fn run(arguments: &DoctorArguments) -> u8 {
     let facts = Facts::gather();

@@ -5,12 +5,13 @@ mod child;
 mod collectors;
 mod config;
 mod doctor;
+mod exit;
 mod fetch;
 mod output;
 mod page;
 mod privileges;
+mod processor;
 mod record;
-mod shape;
 mod slices;
 mod stderr;
 mod summary;
@@ -26,12 +27,8 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 
 use self::args::{Arguments, Command};
+use self::exit::{FAILED, FAILED_AROUND_COMMAND, WRONG_USAGE};
 use self::terminal::say;
-
-const FAILED: u8 = 1;
-const WRONG_USAGE: u8 = 2;
-/// With a COMMAND, whose own status may well be 1, a failure of ours is what it is for `env`.
-const FAILED_AROUND_COMMAND: u8 = 125;
 
 /// Runs the `profiler` command.
 pub fn main() -> ExitCode {
@@ -63,7 +60,7 @@ pub fn main() -> ExitCode {
     }
     let failed = if arguments.record.command.is_empty() { FAILED } else { FAILED_AROUND_COMMAND };
     let status = match arguments.command {
-        None => block_on(record::run(arguments.record)),
+        None => watch::block_on(record::run(arguments.record)),
         Some(Command::Doctor(arguments)) => Ok(doctor::run(&arguments)),
         Some(Command::Symbolize(arguments)) => privileges::as_user(|| symbolize::run(arguments)),
         Some(Command::Tools(command)) => tools::run(command),
@@ -73,10 +70,6 @@ pub fn main() -> ExitCode {
         say(format!("profiler: {error:#}"));
         if error.is::<tools::usage::WrongUsage>() { WRONG_USAGE } else { failed }
     }))
-}
-
-fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }
 
 /// One line, where clap would print the usage as well.

@@ -20,7 +20,7 @@ use tokio::time::timeout;
 
 use super::args::RecordArguments;
 use super::output::{Outputs, Target, Written};
-use super::shape::{Shaped, Shaper};
+use super::processor::{Processed, Processor};
 use super::slices::Slices;
 use super::terminal::{self, say};
 use super::watch::{self, End, ProcessEnd, Signals};
@@ -38,19 +38,18 @@ const WINDOW_COPIES: u64 = 2;
 const GRACE: Duration = Duration::from_secs(5);
 
 pub async fn run(arguments: RecordArguments) -> Result<u8> {
-    let shaping = &arguments.shaping;
-    let (blocklist, finder) =
-        privileges::as_user(|| Ok((shaping.blocklist()?, Arc::new(shaping.finder()?))))?;
+    let frames = &arguments.frames;
+    let (blocklist, finder) = privileges::as_user(|| Ok((frames.blocklist()?, Arc::new(frames.finder()?))))?;
     let (labels, dropped_labels) = (arguments.label.clone(), arguments.drop_label.clone());
-    let shaper = Arc::new(Shaper { blocklist, labels, dropped_labels, scope: scope(&arguments)? });
-    let scope = &shaper.scope;
+    let processor = Arc::new(Processor { blocklist, labels, dropped_labels, scope: scope(&arguments)? });
+    let scope = &processor.scope;
     privileges::raise_file_limit();
     let watch_pid = |&pid: &u32| ProcessEnd::of(pid).with_context(|| format!("cannot follow PID {pid}"));
     let mut targets = scope.pids.iter().map(watch_pid).collect::<Result<Vec<_>>>()?;
     let facts = Facts::gather();
     doctor::check(&facts, &arguments.kernel)?;
     let mut signals = Signals::catch()?;
-    let (outputs, plan) = destinations(&arguments, shaper.shown_host())?;
+    let (outputs, plan) = destinations(&arguments, processor.shown_host())?;
     let makes_windows = plan.is_some();
     let exporter = plan.as_ref().and_then(|plan| plan.sinks.exporter.clone());
     // A store keeps the windows anyway.
@@ -67,9 +66,9 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
     };
     let recording = Recording::start(options, scope, finder.clone())
         .map_err(|error| doctor::failure(&explain(&facts, &error)))?;
-    let slices = Arc::new(Slices::new(recording.slicer(), shaper.clone()));
+    let slices = Arc::new(Slices::new(recording.slicer(), processor.clone()));
     let mut scheduler = Scheduler::start(slices.clone(), plan, checkpoint.clone())?;
-    summary::announce(&shaper, &recording, arguments.duration);
+    summary::announce(&processor, &recording, arguments.duration);
     let mut command = None;
     if let Some(name) = &scope.command {
         let stdout_is_taken = arguments.output.iter().any(Target::is_stdout)
@@ -109,10 +108,10 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
     };
 
     let is_hurried = makes_windows && end == End::Signal(Signal::TERM);
-    let last = collect(stopped, &shaper.blocklist, &finder, &mut signals, is_hurried).await;
+    let last = collect(stopped, &processor.blocklist, &finder, &mut signals, is_hurried).await;
     let events = last.events;
-    let last = shaper.shape(last.profile, last.stats);
-    let Shaped { mut profile, stats, unmatched } = slices.finish(scheduler, last);
+    let last = processor.process(last.profile, last.stats);
+    let Processed { mut profile, stats, unmatched } = slices.finish(scheduler, last);
     summary::describe(&mut profile, &stats, scope);
     let (profile, timeline) = split_times(Timeline { profile, events });
     let report = summary::report(&profile, &stats, scope);

@@ -37,10 +37,10 @@ pub fn write(text: &str) {
     CHANGED.notify_all();
 }
 
-/// Waits until all is written, but no longer than `patience`.
-pub fn flush(patience: Duration) {
+/// Waits until all is written, but no longer than `timeout`.
+pub fn flush(timeout: Duration) {
     let is_pending = |queue: &mut Queue| !queue.text.is_empty() || queue.writing_since.is_some();
-    drop(CHANGED.wait_timeout_while(lock(&QUEUE), patience, is_pending));
+    drop(CHANGED.wait_timeout_while(lock(&QUEUE), timeout, is_pending));
 }
 
 /// Whether one write has been going on for longer than this.

@@ -13,7 +13,7 @@ use super::summary::{self, count};
 use super::terminal::say;
 use super::tools::convert::{OUTPUT_HELP, check_limits};
 use super::tools::reading::{ReadArguments, Reader};
-use super::watch::Signals;
+use super::watch::{Signals, block_on};
 use super::{fetch, privileges};
 
 #[derive(Args)]
@@ -38,7 +38,7 @@ pub fn run(arguments: SymbolizeArguments) -> Result<u8> {
     let wanted = unnamed_build_ids(&profile);
     if let Some(client) = &finder.debuginfod {
         wanted.iter().filter(|id| finder.by_build_id(id).is_none()).for_each(|id| client.request(id));
-        super::block_on(async { Ok(fetch::wait(client, &mut Signals::catch()?, None).await) })?;
+        block_on(async { Ok(fetch::wait(client, &mut Signals::catch()?, None).await) })?;
     }
     let named = add_names(&mut profile, &finder, &wanted);
     say(format!("Named {} more addresses.", count(named as u64)));

@@ -9,7 +9,7 @@ use profiler_profiles::printable;
 use profiler_support::sync::lock;
 
 /// How long the main thread waits for a reader that has been keeping up.
-const PATIENCE: Duration = Duration::from_millis(200);
+const FLUSH_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// Whether the cursor is on a progress line.
 static HAS_PROGRESS: Mutex<bool> = Mutex::new(false);
@@ -23,8 +23,8 @@ fn write(text: &str, is_progress: bool) {
     }
     drop(has_progress);
     // Only this thread prints results and starts commands, whose output should follow what it has said.
-    if std::thread::current().name() == Some("main") && !super::stderr::is_stuck_for(PATIENCE) {
-        super::stderr::flush(PATIENCE);
+    if std::thread::current().name() == Some("main") && !super::stderr::is_stuck_for(FLUSH_TIMEOUT) {
+        super::stderr::flush(FLUSH_TIMEOUT);
     }
 }
 

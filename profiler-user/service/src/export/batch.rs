@@ -7,7 +7,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
-use super::Protocol;
+use super::collector::Protocol;
 use super::split::Parts;
 
 const MAX_REQUESTS: usize = 16;
@@ -36,16 +36,16 @@ pub struct Batches {
     /// Tells this window from all others.
     seed: u64,
     /// What is left of the time for single requests.
-    patience: Duration,
+    sequential_time: Duration,
 }
 
 impl Batches {
     pub fn new(parts: Parts, seed: u64, length: Duration) -> Self {
-        Self { parts, seed, patience: (length / SLOW_SHARE).max(NEVER_SLOW) }
+        Self { parts, seed, sequential_time: (length / SLOW_SHARE).max(NEVER_SLOW) }
     }
 
     pub fn was_accepted_after(&mut self, time: Duration) {
-        self.patience = self.patience.saturating_sub(time);
+        self.sequential_time = self.sequential_time.saturating_sub(time);
     }
 
     pub fn is_finished(&self) -> bool {
@@ -53,7 +53,7 @@ impl Batches {
     }
 
     pub fn next(&mut self, protocol: &Protocol) -> Option<Batch> {
-        let width = if self.patience.is_zero() { MAX_REQUESTS } else { 1 };
+        let width = if self.sequential_time.is_zero() { MAX_REQUESTS } else { 1 };
         let mut batch = Batch::default();
         while batch.requests.len() < width
             && batch.bytes < FULL_BYTES

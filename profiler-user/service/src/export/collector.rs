@@ -8,7 +8,7 @@ use profiler_profiles::Profile;
 use super::otlp::{self, OtlpOptions};
 use super::series;
 use super::split::{Limits, Part, Parts, Pieces};
-use super::wire::{Address, Call, Credentials, Framing, Link, Verdict};
+use super::wire::{Address, Call, Credentials, Framing, Transport, Verdict};
 
 pub enum Protocol {
     Otlp(OtlpOptions),
@@ -27,7 +27,7 @@ pub struct Collector {
     pub(super) name: String,
     /// Safe to show.
     pub(super) url: String,
-    link: Link,
+    transport: Transport,
 }
 
 /// It refuses more than its burst of 2 MiB, and would cut deeper stacks at the leaf. A request is not atomic,
@@ -109,10 +109,10 @@ impl Collector {
     ) -> Result<Self> {
         let name = if number > 1 { format!("{}{number}", protocol.name()) } else { protocol.name().into() };
         let url = address.to_string();
-        Ok(Self { link: Link::new(address, protocol.call(), credentials)?, protocol, name, url })
+        Ok(Self { transport: Transport::new(address, protocol.call(), credentials)?, protocol, name, url })
     }
 
     pub(super) async fn send(&mut self, messages: impl Iterator<Item = &[u8]>) -> Vec<Verdict> {
-        self.link.send(messages).await
+        self.transport.send(messages).await
     }
 }

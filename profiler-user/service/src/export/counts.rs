@@ -31,7 +31,7 @@ pub struct CollectorCounts {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Fate {
+pub(super) enum Outcome {
     Sent,
     Refused,
     Full,
@@ -51,14 +51,14 @@ impl CollectorCounts {
         ]
     }
 
-    pub(super) fn count(&mut self, fate: Fate) {
-        *match fate {
-            Fate::Sent => &mut self.sent,
-            Fate::Refused => &mut self.refused,
-            Fate::Full => &mut self.dropped_full,
-            Fate::Expired => &mut self.dropped_expired,
-            Fate::Damaged => &mut self.dropped_damaged,
-            Fate::AtExit => &mut self.dropped_at_exit,
+    pub(super) fn count(&mut self, outcome: Outcome) {
+        *match outcome {
+            Outcome::Sent => &mut self.sent,
+            Outcome::Refused => &mut self.refused,
+            Outcome::Full => &mut self.dropped_full,
+            Outcome::Expired => &mut self.dropped_expired,
+            Outcome::Damaged => &mut self.dropped_damaged,
+            Outcome::AtExit => &mut self.dropped_at_exit,
         } += 1;
     }
 

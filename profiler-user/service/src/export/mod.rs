@@ -2,11 +2,11 @@
 
 mod batch;
 mod collector;
+mod consumer;
 mod counts;
 mod labels;
-mod lane;
 mod otlp;
-mod pace;
+mod pacer;
 mod queue;
 mod series;
 mod split;
@@ -25,26 +25,21 @@ pub use counts::CollectorCounts;
 pub use otlp::OtlpEnvironment;
 use profiler_support::sync::lock;
 use profiler_support::worker;
-pub use queue::SpoolFolder;
+pub use queue::{SpoolFolder, SpoolSettings};
 use tokio::sync::watch;
 pub use wire::{Address, Credentials, TlsFiles, parse_header};
 
-use self::lane::Lane;
-use self::pace::Orders;
+use self::consumer::Consumer;
+use self::pacer::Shutdown;
 use self::queue::Queue;
 use crate::encoded::EncodedWindow;
 
 /// A spooled window's file name has room for this many.
 const MAX_COLLECTORS: usize = 8;
 
-pub struct SpoolSettings {
-    pub folder: SpoolFolder,
-    pub max_bytes: u64,
-}
-
 pub struct Exporter {
     queue: Arc<Queue>,
-    orders: watch::Sender<Orders>,
+    shutdown: watch::Sender<Shutdown>,
     threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
@@ -53,10 +48,11 @@ impl Exporter {
     pub fn start(collectors: Vec<Collector>, spool: Option<&SpoolSettings>) -> Result<Self> {
         ensure!(collectors.len() <= MAX_COLLECTORS, "at most {MAX_COLLECTORS} collectors can be given");
         let queue = Arc::new(Queue::open(&collectors, spool)?);
-        let exporter = Self { queue, orders: watch::Sender::default(), threads: Mutex::default() };
+        let exporter = Self { queue, shutdown: watch::Sender::default(), threads: Mutex::default() };
         for (index, collector) in collectors.into_iter().enumerate() {
-            let lane = Lane::new(index, collector, exporter.queue.clone(), exporter.orders.subscribe());
-            lock(&exporter.threads).push(lane.spawn()?);
+            let consumer =
+                Consumer::new(index, collector, exporter.queue.clone(), exporter.shutdown.subscribe());
+            lock(&exporter.threads).push(consumer.spawn()?);
         }
         Ok(exporter)
     }
@@ -66,7 +62,7 @@ impl Exporter {
         let window = window.into();
         if window.has_samples {
             self.queue.add(window.pprof);
-            self.orders.send_modify(|_| ());
+            self.shutdown.send_modify(|_| ());
         }
     }
 
@@ -83,7 +79,7 @@ impl Exporter {
     }
 
     fn stop(&self, limit: Duration) {
-        self.orders.send_replace(Orders { deadline: Some(Instant::now() + limit) });
+        self.shutdown.send_replace(Shutdown { deadline: Some(Instant::now() + limit) });
         let threads = std::mem::take(&mut *lock(&self.threads));
         threads.into_iter().for_each(worker::join);
     }

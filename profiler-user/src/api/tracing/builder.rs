@@ -4,7 +4,14 @@ use std::path::PathBuf;
 
 use profiler_profiles::formats::{FlameGraphOptions, FoldOptions};
 
-use super::TracingOptions;
+use super::options::TracingOptions;
+
+impl TracingOptions {
+    /// Starts from the defaults: 99 Hz, and no file.
+    pub fn builder() -> TracingOptionsBuilder {
+        TracingOptionsBuilder::default()
+    }
+}
 
 /// From [`TracingOptions::builder`]. Each method sets the field of its name.
 #[derive(Clone, Debug, Default)]

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command};
 use std::thread;
 
-use crate::api::Error;
+use crate::api::error::Error;
 
 /// The command runs only if `prepare`, which gets its PID, succeeds.
 pub fn spawn<T>(

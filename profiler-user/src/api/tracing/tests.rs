@@ -2,6 +2,7 @@ use std::io::Seek;
 use std::os::fd::AsRawFd;
 
 use profiler_profiles::examples::recording;
+use profiler_profiles::formats::FlameGraphOptions;
 
 use super::*;
 

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use profiler_service::export::{Address, Collector, Credentials, Protocol, TlsFiles, parse_header};
 
-use super::COLLECTORS;
+pub const COLLECTORS: &str = "Collectors";
 
 /// The flags that every protocol has. Their values are checked later, since clap would quote a bad one.
 macro_rules! protocol_flags {

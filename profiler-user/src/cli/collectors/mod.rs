@@ -13,10 +13,8 @@ use profiler_service::export::{
     Address, Collector, Credentials, Exporter, OtlpEnvironment, Protocol, SpoolFolder, SpoolSettings,
 };
 
-use self::flags::{Given, OtlpFlags, ParcaFlags, Planned, PyroscopeFlags};
+use self::flags::{COLLECTORS, Given, OtlpFlags, ParcaFlags, Planned, PyroscopeFlags};
 use super::{privileges, values};
-
-const COLLECTORS: &str = "Collectors";
 
 #[derive(Args)]
 pub struct CollectorArguments {

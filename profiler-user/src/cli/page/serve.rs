@@ -12,7 +12,7 @@ use profiler_service::web::ServerConfig;
 use super::inputs::Inputs;
 use super::listen::{Address, ListenArguments, announce};
 use crate::cli::tools::reading::ReadArguments;
-use crate::cli::watch::Signals;
+use crate::cli::watch::{Signals, block_on};
 
 /// Without --listen. If it is taken, any free port will do.
 const USUAL_PORT: u16 = 7100;
@@ -42,7 +42,7 @@ pub fn run(arguments: &ServeArguments) -> Result<u8> {
         inputs.archive.label_values(&Selection::default(), "")?;
         inputs.warn_of_unmatched();
     }
-    crate::cli::block_on(async {
+    block_on(async {
         let mut signals = Signals::catch()?;
         announce(&listener, Some(&host_name()))?;
         let _server = listener.serve(ServerConfig {

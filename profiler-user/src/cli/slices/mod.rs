@@ -14,11 +14,11 @@ use profiler_service::windows::{Append, Scheduler, SliceSource, SumKind};
 use profiler_support::sync::lock;
 
 use self::truncated::count_as_truncated;
-use super::shape::{Shaped, Shaper};
+use super::processor::{Processed, Processor};
 
 pub struct Slices {
     slicer: Arc<Slicer>,
-    shaper: Arc<Shaper>,
+    processor: Arc<Processor>,
     account: Mutex<Account>,
 }
 
@@ -33,22 +33,22 @@ struct Account {
 }
 
 impl Slices {
-    pub fn new(slicer: Arc<Slicer>, shaper: Arc<Shaper>) -> Self {
-        Self { slicer, shaper, account: Mutex::default() }
+    pub fn new(slicer: Arc<Slicer>, processor: Arc<Processor>) -> Self {
+        Self { slicer, processor, account: Mutex::default() }
     }
 
     /// Returns the whole recording. Unless the scheduler has handed back windows, that is only `last`.
-    pub fn finish(self: Arc<Self>, scheduler: Scheduler, last: Shaped) -> Shaped {
+    pub fn finish(self: Arc<Self>, scheduler: Scheduler, last: Processed) -> Processed {
         if !scheduler.has_windows() {
             return last;
         }
         let profile = scheduler.finish(self.count(last));
         let Account { of_total, unmatched, .. } = std::mem::take(&mut *lock(&self.account));
-        Shaped { profile, stats: of_total, unmatched: unmatched.unwrap_or_default() }
+        Processed { profile, stats: of_total, unmatched: unmatched.unwrap_or_default() }
     }
 
     /// Warns of what is new, since a service may never print its summary.
-    fn count(&self, Shaped { profile, stats, unmatched }: Shaped) -> Profile {
+    fn count(&self, Processed { profile, stats, unmatched }: Processed) -> Profile {
         let mut account = lock(&self.account);
         let hints: Vec<_> = stats.hints.difference(&account.of_total.hints).copied().collect();
         let is_first_loss = account.of_total.lost() == 0 && stats.lost() > 0;
@@ -66,16 +66,16 @@ impl Slices {
 
 impl SliceSource for Slices {
     fn cut(&self, is_stopping: &dyn Fn() -> bool) -> Option<Profile> {
-        let Slice { profile, stats, .. } = self.slicer.cut(&self.shaper.blocklist, is_stopping)?;
-        Some(self.count(self.shaper.shape(profile, stats)))
+        let Slice { profile, stats, .. } = self.slicer.cut(&self.processor.blocklist, is_stopping)?;
+        Some(self.count(self.processor.process(profile, stats)))
     }
 
     fn snapshot(&self, is_stopping: &dyn Fn() -> bool, append: Append) -> io::Result<()> {
         let mut snapshot =
-            self.slicer.snapshot(&self.shaper.blocklist, is_stopping).ok_or(ErrorKind::Interrupted)?;
+            self.slicer.snapshot(&self.processor.blocklist, is_stopping).ok_or(ErrorKind::Interrupted)?;
         while !snapshot.is_done() {
             let part = snapshot.next_part().filter(|_| !is_stopping()).ok_or(ErrorKind::Interrupted)?;
-            let mut profile = self.shaper.shape(part.profile, part.stats).profile;
+            let mut profile = self.processor.process(part.profile, part.stats).profile;
             if !snapshot.is_done() {
                 profile.metadata.notes = Default::default();
             }

@@ -9,20 +9,20 @@ use profiler_capture::record::{Recording, Scope, Stats, share};
 use profiler_profiles::{CodeKind, Profile};
 
 use super::output::Written;
-use super::shape::Shaper;
+use super::processor::Processor;
 use super::terminal::{self, say};
 
 const PROGRAMS: usize = 5;
 const FUNCTIONS: usize = 10;
 
 /// Scripts wait for a line that starts with `Profiling`.
-pub fn announce(shaper: &Shaper, recording: &Recording, duration: Option<Duration>) {
+pub fn announce(processor: &Processor, recording: &Recording, duration: Option<Duration>) {
     let until = match duration {
         Some(duration) => format!("for {}", seconds(duration)),
-        None if shaper.scope.command.is_some() => "until it ends".into(),
+        None if processor.scope.command.is_some() => "until it ends".into(),
         None => "until Ctrl-C".into(),
     };
-    let scope = shaper.shown_scope();
+    let scope = processor.shown_scope();
     say(format!("Profiling {scope} at {} Hz on {}, {until}.", recording.frequency(), cpus(recording.cpus())));
 }
 

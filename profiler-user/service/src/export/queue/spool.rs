@@ -18,6 +18,11 @@ const VERSION: &str = "v1";
 /// A window while it is being written.
 const NEW: &str = "new";
 
+pub struct SpoolSettings {
+    pub folder: SpoolFolder,
+    pub max_bytes: u64,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum SpoolFolder {
     /// The one that `--spool` names.

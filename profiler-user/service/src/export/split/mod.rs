@@ -3,11 +3,11 @@
 //! The rows of a window are put in an order that no setting changes, and a part is a range of them. So one
 //! number says how much a collector has, even to a later run with other limits.
 
-mod dates;
 mod rows;
 mod size;
 #[cfg(test)]
 mod tests;
+mod timestamps;
 
 use std::ops::Range;
 
@@ -16,9 +16,9 @@ use profiler_support::clock::MILLISECOND_NS;
 pub use rows::{shorten, text_of};
 pub use size::distinct_columns;
 
-use self::dates::{Dates, series_of_processes};
-use self::rows::{cut_root, extract, mend};
+use self::rows::{cut_root, extract, normalize};
 use self::size::PieceSize;
+use self::timestamps::{Timestamps, series_of_processes};
 
 /// All other labels describe a sample's origin: its host, service and container.
 const PROCESS_LABELS: [&str; 5] = ["comm", "exe", "pid", "thread", "tid"];
@@ -53,7 +53,7 @@ pub struct Parts {
     limits: Limits,
     /// For each label set. Rows of different groups never share a piece.
     groups: Vec<usize>,
-    dates: Dates,
+    timestamps: Timestamps,
     truncated: u32,
     next_row: usize,
     /// How many parts came before the next.
@@ -85,10 +85,10 @@ impl Parts {
             (ranks[pair[1]], groups[pair[1]]) = (rank + 1, groups[pair[0]] + usize::from(differs));
         }
         window.samples.sort_by_key(|sample| ranks[sample.label_set as usize]);
-        let truncated = mend(&mut window, limits.depth);
+        let truncated = normalize(&mut window, limits.depth);
 
-        let dates = Dates::new(series.unwrap_or_else(|| groups.clone()));
-        let mut parts = Self { window, limits, groups, dates, truncated, next_row: 0, number: 0 };
+        let timestamps = Timestamps::new(series.unwrap_or_else(|| groups.clone()));
+        let mut parts = Self { window, limits, groups, timestamps, truncated, next_row: 0, number: 0 };
         let done = done.min(parts.window.samples.len());
         while parts.next_row < done {
             let (mut pieces, _) = parts.measure();
@@ -113,9 +113,9 @@ impl Parts {
         for rows in pieces {
             let label_set = self.window.samples[rows.start].label_set;
             delays.push(match self.limits.pieces {
-                Pieces::OneOrigin => self.dates.take(label_set, 0),
+                Pieces::OneOrigin => self.timestamps.take(label_set, 0),
                 // Requests differ in time too, in case a relay drops the attributes that tell series apart.
-                Pieces::EachProcess => self.dates.take(label_set, self.number),
+                Pieces::EachProcess => self.timestamps.take(label_set, self.number),
                 // Parca adds up the profiles of one time.
                 Pieces::EachLabelSet => 0,
             });

@@ -28,7 +28,7 @@ pub fn cut_root(stack: &mut Vec<u32>, kept: usize, truncated: u32) {
 }
 
 /// Fills in what a server would drop without a word. Returns the location of `[truncated]`.
-pub fn mend(window: &mut Profile, max_depth: usize) -> u32 {
+pub fn normalize(window: &mut Profile, max_depth: usize) -> u32 {
     let [truncated, unknown] = ["[truncated]", UNKNOWN].map(|name| {
         let lines = vec![Line { function: window.functions.len() as u32, line: 0 }];
         window.functions.push(Function::named(name));

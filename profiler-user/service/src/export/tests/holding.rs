@@ -65,7 +65,7 @@ fn a_relay_that_accepts_only_empty_requests_costs_nothing() {
 #[test]
 fn otlps_500_is_final_only_if_an_empty_request_passes() {
     let receiver = Receiver::start();
-    let ending = send(otlp(&receiver.url, PATIENCE), &["a", "b"]);
+    let ending = send(otlp(&receiver.url, TIMEOUT), &["a", "b"]);
     let first = receiver.next().answer("500 Oops");
     receiver.next().expect_empty().accept();
     let second = receiver.next().answer("500 Oops");

@@ -14,7 +14,7 @@ use profiler_testing::receiver::Receiver;
 use super::otlp::OtlpOptions;
 use super::*;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const NEVER: &str = "503 Busy\r\nretry-after: 3000";
 
 /// Each service is one request to Pyroscope.
@@ -49,7 +49,7 @@ fn start(receiver: &Receiver, spool: Option<(&Path, u64)>) -> Exporter {
 }
 
 fn finish(exporter: Exporter) -> CollectorCounts {
-    exporter.finish(PATIENCE);
+    exporter.finish(TIMEOUT);
     exporter.counts().remove(0)
 }
 
@@ -100,7 +100,7 @@ fn a_slow_server_gets_requests_side_by_side_and_only_the_failed_one_again() {
 fn a_silent_collector_delays_no_other_and_its_loss_is_counted() {
     let (silent, hasty, quick) = (Receiver::start(), Receiver::start(), Receiver::start());
     let collectors = vec![
-        otlp(&silent.url, 10 * PATIENCE),
+        otlp(&silent.url, 10 * TIMEOUT),
         otlp(&hasty.url, Duration::from_millis(300)),
         pyroscope(&quick.url, Credentials::default()),
     ];
@@ -133,7 +133,7 @@ fn a_restart_goes_on_after_the_last_accepted_part_even_at_a_new_url() {
     fs::write(folder.path().join("v1/new"), "cut short by kill -9").unwrap();
     // Another protocol leaves them alone.
     let settings = settings(folder.path(), 1 << 20);
-    assert_eq!(finish(Exporter::start(vec![otlp(&second.url, PATIENCE)], Some(&settings)).unwrap()).sent, 0);
+    assert_eq!(finish(Exporter::start(vec![otlp(&second.url, TIMEOUT)], Some(&settings)).unwrap()).sent, 0);
     assert_eq!(spooled(folder.path()), files);
 
     let exporter = start(&second, spool);
@@ -164,7 +164,7 @@ fn at_the_cap_the_oldest_goes_and_so_does_what_pyroscope_would_find_too_old() {
 
 #[test]
 fn the_queue_in_memory_is_bounded() {
-    let queue = Queue::open(&[otlp("http://127.0.0.1:1", PATIENCE)], None).unwrap();
+    let queue = Queue::open(&[otlp("http://127.0.0.1:1", TIMEOUT)], None).unwrap();
     let window: Bytes = vec![0; 1 << 20].into();
     (0..40).for_each(|_| queue.add(window.clone()));
     let counts = &queue.counts()[0];
@@ -177,7 +177,7 @@ fn a_spool_that_was_removed_is_made_again() {
     let folder = tempfile::tempdir().unwrap();
     let spool = folder.path().join("spool");
     let queue =
-        Queue::open(&[otlp("http://127.0.0.1:1", PATIENCE)], Some(&settings(&spool, 1 << 20))).unwrap();
+        Queue::open(&[otlp("http://127.0.0.1:1", TIMEOUT)], Some(&settings(&spool, 1 << 20))).unwrap();
     fs::remove_dir_all(&spool).unwrap();
     queue.add(vec![1].into());
     assert_eq!((spooled(&spool).len(), queue.counts()[0].unspooled), (1, 0));
@@ -189,7 +189,7 @@ fn a_spool_in_a_store_follows_no_link_and_leaves_the_store_to_its_writer() {
     let (store, elsewhere) = (folder.path().join("store"), folder.path().join("elsewhere"));
     let folder = SpoolFolder::InStore { store: store.clone(), owner: None };
     let settings = SpoolSettings { folder, max_bytes: 1 << 20 };
-    let open = || Queue::open(&[otlp("http://127.0.0.1:1", PATIENCE)], Some(&settings));
+    let open = || Queue::open(&[otlp("http://127.0.0.1:1", TIMEOUT)], Some(&settings));
     [&store, &elsewhere].into_iter().for_each(|path| fs::create_dir(path).unwrap());
     std::os::unix::fs::symlink(&elsewhere, store.join("spool")).unwrap();
     assert!(format!("{:#}", open().err().unwrap()).contains("store/spool (see --spool and --no-spool)"));

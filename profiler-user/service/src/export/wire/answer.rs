@@ -4,7 +4,7 @@ use std::io::Read;
 
 use prost::Message;
 
-use super::{Framing, MAX_REPLY_BYTES};
+use super::call::{Framing, MAX_REPLY_BYTES};
 
 /// Only OTLP's has any fields.
 #[derive(Message)]
@@ -13,7 +13,8 @@ pub struct Answer {
     pub partial_success: Option<PartialSuccess>,
 }
 
-/// Both are optional, so that encoding it again gives the length that it came with.
+/// Unlike in `opentelemetry-proto`, both fields are optional, so that encoding it again gives the length that it
+/// came with.
 #[derive(Message)]
 pub struct PartialSuccess {
     #[prost(int64, optional, tag = "1")]

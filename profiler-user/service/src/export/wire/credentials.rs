@@ -9,7 +9,8 @@ use hyper::HeaderMap;
 use hyper::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use profiler_profiles::read_text;
 
-use super::{Address, TlsFiles};
+use super::address::Address;
+use super::tls::TlsFiles;
 
 /// Hiding anything shorter would garble a server's words.
 const SHORTEST_SECRET: usize = 4;

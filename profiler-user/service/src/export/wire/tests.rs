@@ -1,10 +1,13 @@
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use Framing::{Connect, Grpc, OtlpGrpc, OtlpHttp};
 use base64::Engine;
+use hyper::header::AUTHORIZATION;
 use profiler_testing::{expect_calm, seeded};
 use proptest::prelude::*;
 
+use super::credentials::Identity;
+use super::verdict::Reply;
 use super::*;
 
 fn judge(framing: Framing, status: u16, headers: &[(&str, &str)], body: &[u8]) -> Verdict {

@@ -8,8 +8,8 @@ use hyper::{HeaderMap, StatusCode};
 use percent_encoding::percent_decode_str;
 use prost::Message;
 
-use super::Framing;
 use super::answer::{Answer, PartialSuccess, gunzip, unframe};
+use super::call::Framing;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 const GRPC_CODES: &str = "OK CANCELLED UNKNOWN INVALID_ARGUMENT DEADLINE_EXCEEDED NOT_FOUND ALREADY_EXISTS \

@@ -4,30 +4,30 @@ use profiler_capture::process::procfs::host_name;
 use profiler_capture::record::{Scope, Stats};
 use profiler_profiles::{BLOCKED, Blocklist, Profile};
 
-pub struct Shaper {
+pub struct Processor {
     pub blocklist: Blocklist,
     pub labels: Vec<(String, String)>,
     pub dropped_labels: Vec<String>,
     pub scope: Scope,
 }
 
-pub struct Shaped {
+pub struct Processed {
     pub profile: Profile,
     pub stats: Stats,
     /// The blocklist's patterns that matched nothing.
     pub unmatched: Vec<String>,
 }
 
-impl Shaper {
+impl Processor {
     /// Whatever leaves the profiler comes through here, so this is the one place that hides names.
-    pub fn shape(&self, mut profile: Profile, mut stats: Stats) -> Shaped {
+    pub fn process(&self, mut profile: Profile, mut stats: Stats) -> Processed {
         let unmatched = self.blocklist.apply(&mut profile).unmatched;
         profile.hide_labels(&self.labels, &self.dropped_labels);
         profile.metadata.notes.scopes.push(self.shown_scope());
         if !self.blocklist.is_empty() || self.hides("exe") {
             stats.blame_only_binaries_of(&profile);
         }
-        Shaped { profile, stats, unmatched }
+        Processed { profile, stats, unmatched }
     }
 
     /// The scope in words, unless those could give away a hidden name.

@@ -11,7 +11,7 @@ const TRIES: u32 = 3;
 
 /// What becomes of a request that has failed although an empty one passes.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Ruling {
+pub enum Decision {
     Retry,
     /// Its window stays in the queue while later ones are tried.
     SetAside,
@@ -19,7 +19,7 @@ pub enum Ruling {
 }
 
 #[derive(Default)]
-pub struct Hold {
+pub struct CircuitBreaker {
     /// The empty requests that have failed in a row.
     failed_probes: u32,
     /// The windows up to this number have been set aside, or are done.
@@ -28,7 +28,7 @@ pub struct Hold {
     last_accepted: Option<u64>,
 }
 
-impl Hold {
+impl CircuitBreaker {
     /// Whether an empty request must pass before data is sent.
     pub fn wants_probe(&self) -> bool {
         !self.failed_probes.is_multiple_of(DATA_EVERY)
@@ -60,13 +60,13 @@ impl Hold {
     }
 
     /// `failures` counts those in a row after which an empty request passed.
-    pub fn rule(&self, window: u64, failures: u32) -> Ruling {
+    pub fn decide(&self, window: u64, failures: u32) -> Decision {
         if failures < TRIES && !self.was_set_aside(window) {
-            Ruling::Retry
+            Decision::Retry
         } else if self.is_overtaken(window) {
-            Ruling::GiveUp
+            Decision::GiveUp
         } else {
-            Ruling::SetAside
+            Decision::SetAside
         }
     }
 }
@@ -77,10 +77,10 @@ mod tests {
 
     #[test]
     fn a_held_queue_still_tries_its_data_now_and_then() {
-        let mut hold = Hold::default();
+        let mut breaker = CircuitBreaker::default();
         let has_data = |_: &u32| {
-            let has_data = !hold.wants_probe();
-            hold.probe_failed();
+            let has_data = !breaker.wants_probe();
+            breaker.probe_failed();
             has_data
         };
         assert_eq!((0..40).filter(has_data).collect::<Vec<_>>(), [0, 16, 32]);
@@ -88,17 +88,17 @@ mod tests {
 
     #[test]
     fn only_a_later_window_that_passed_since_the_last_block_condemns_a_request() {
-        let mut hold = Hold::default();
-        hold.accepted(5);
-        assert_eq!([hold.rule(5, 2), hold.rule(5, 3)], [Ruling::Retry, Ruling::SetAside]);
-        hold.set_aside(5);
-        assert_eq!([hold.rule(5, 1), hold.rule(6, 1)], [Ruling::SetAside, Ruling::Retry]);
-        hold.accepted(6);
-        assert_eq!(hold.rule(5, 1), Ruling::GiveUp);
-        hold.accepted(4);
-        assert_eq!(hold.rule(5, 1), Ruling::SetAside);
-        hold.accepted(6);
-        hold.probe_failed();
-        assert_eq!([hold.rule(5, 1), hold.rule(5, 3)], [Ruling::Retry, Ruling::SetAside]);
+        let mut breaker = CircuitBreaker::default();
+        breaker.accepted(5);
+        assert_eq!([breaker.decide(5, 2), breaker.decide(5, 3)], [Decision::Retry, Decision::SetAside]);
+        breaker.set_aside(5);
+        assert_eq!([breaker.decide(5, 1), breaker.decide(6, 1)], [Decision::SetAside, Decision::Retry]);
+        breaker.accepted(6);
+        assert_eq!(breaker.decide(5, 1), Decision::GiveUp);
+        breaker.accepted(4);
+        assert_eq!(breaker.decide(5, 1), Decision::SetAside);
+        breaker.accepted(6);
+        breaker.probe_failed();
+        assert_eq!([breaker.decide(5, 1), breaker.decide(5, 3)], [Decision::Retry, Decision::SetAside]);
     }
 }

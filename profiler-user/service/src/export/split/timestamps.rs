@@ -9,14 +9,14 @@ use profiler_support::clock::MILLISECOND_NS;
 /// Even in the short window that ends a recording, this many processes of a series keep their pids.
 const MIN_PROCESSES: usize = 100;
 
-pub struct Dates {
+pub struct Timestamps {
     /// For each label set.
     series: Vec<usize>,
     /// For each series, the first millisecond of the window that has no profile.
     free: Vec<i64>,
 }
 
-impl Dates {
+impl Timestamps {
     pub fn new(series: Vec<usize>) -> Self {
         Self { free: vec![0; series.len()], series }
     }

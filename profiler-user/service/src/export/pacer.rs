@@ -15,15 +15,15 @@ const MAX_BACK_OFF: Duration = Duration::from_secs(30);
 /// At the end of a run.
 const HURRIED_BACK_OFF: Duration = Duration::from_millis(250);
 
-/// Any change also says that there may be a new window.
+/// Tells the consumers when they must end. It is also sent unchanged, to wake them for a new window.
 #[derive(Clone, Copy, Default)]
-pub struct Orders {
+pub struct Shutdown {
     /// Set when the run ends.
     pub deadline: Option<Instant>,
 }
 
-pub struct Pace {
-    pub orders: watch::Receiver<Orders>,
+pub struct Pacer {
+    pub shutdown: watch::Receiver<Shutdown>,
     random: fastrand::Rng,
     /// The share of a window's length by which this host is late.
     phase: f64,
@@ -36,13 +36,13 @@ pub struct Pace {
     failures: u32,
 }
 
-impl Pace {
-    pub fn new(orders: watch::Receiver<Orders>) -> Self {
+impl Pacer {
+    pub fn new(shutdown: watch::Receiver<Shutdown>) -> Self {
         let now = Instant::now();
         // Seeded by the kernel, since hosts that boot from one image at one time must still differ.
         let mut random = fastrand::Rng::with_seed(RandomState::new().hash_one(()));
         Self {
-            orders,
+            shutdown,
             phase: random.f64(),
             random,
             preferred: now,
@@ -77,12 +77,12 @@ impl Pace {
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        self.orders.borrow().deadline
+        self.shutdown.borrow().deadline
     }
 
     /// `None` if the run will have ended by then.
     pub async fn wait(&mut self) -> Option<()> {
-        let ending = self.orders.wait_for(|orders| orders.deadline.is_some());
+        let ending = self.shutdown.wait_for(|shutdown| shutdown.deadline.is_some());
         timeout_at(self.preferred.max(self.allowed).into(), ending).await.ok();
         if self.deadline().is_some_and(|deadline| self.allowed > deadline) {
             return None;
@@ -97,12 +97,12 @@ mod tests {
     use super::*;
 
     /// How many of 500 hosts go in each second after `step`.
-    fn fleet(step: impl Fn(&mut Pace)) -> [u32; 200] {
+    fn fleet(step: impl Fn(&mut Pacer)) -> [u32; 200] {
         let mut seconds = [0; 200];
         for _ in 0..500 {
-            let (mut pace, start) = (Pace::new(watch::channel(Orders::default()).1), Instant::now());
-            step(&mut pace);
-            seconds[(pace.preferred - start).as_secs() as usize] += 1;
+            let (mut pacer, start) = (Pacer::new(watch::channel(Shutdown::default()).1), Instant::now());
+            step(&mut pacer);
+            seconds[(pacer.preferred - start).as_secs() as usize] += 1;
         }
         seconds
     }
@@ -118,31 +118,31 @@ mod tests {
 
     #[test]
     fn a_fleet_is_spread_over_the_window_and_so_is_its_backlog() {
-        expect_spread(fleet(|pace| pace.begin_window(Instant::now(), Duration::from_secs(10))), 0..10);
-        let backlog = |pace: &mut Pace| {
-            pace.phase = 0.0;
-            pace.space_windows(Duration::from_secs(40));
-            pace.begin_window(Instant::now(), Duration::from_secs(40));
+        expect_spread(fleet(|pacer| pacer.begin_window(Instant::now(), Duration::from_secs(10))), 0..10);
+        let backlog = |pacer: &mut Pacer| {
+            pacer.phase = 0.0;
+            pacer.space_windows(Duration::from_secs(40));
+            pacer.begin_window(Instant::now(), Duration::from_secs(40));
         };
         expect_spread(fleet(backlog), 5..15);
     }
 
     #[test]
     fn retries_grow_apart_and_obey_the_server() {
-        let fail = |pace: &mut Pace, windows| {
+        let fail = |pacer: &mut Pacer, windows| {
             for _ in 0..windows {
-                pace.begin_window(Instant::now(), Duration::ZERO);
-                pace.back_off(Duration::ZERO);
+                pacer.begin_window(Instant::now(), Duration::ZERO);
+                pacer.back_off(Duration::ZERO);
             }
         };
-        expect_spread(fleet(|pace| fail(pace, 4)), 4..8);
-        expect_spread(fleet(|pace| fail(pace, 40)), 15..30);
-        let after_recovery = |pace: &mut Pace| {
-            fail(pace, 40);
-            pace.rest(Duration::ZERO);
-            fail(pace, 3);
+        expect_spread(fleet(|pacer| fail(pacer, 4)), 4..8);
+        expect_spread(fleet(|pacer| fail(pacer, 40)), 15..30);
+        let after_recovery = |pacer: &mut Pacer| {
+            fail(pacer, 40);
+            pacer.rest(Duration::ZERO);
+            fail(pacer, 3);
         };
         expect_spread(fleet(after_recovery), 2..4);
-        expect_spread(fleet(|pace| pace.back_off(Duration::from_secs(100))), 100..125);
+        expect_spread(fleet(|pacer| pacer.back_off(Duration::from_secs(100))), 100..125);
     }
 }

@@ -4,19 +4,27 @@ use std::time::{Duration, Instant};
 
 use profiler_support::clock::unix_ns;
 
-use super::hold::Ruling;
-use super::{Delivery, Lane};
-use crate::export::batch::Batch;
-use crate::export::counts::Fate;
+use super::breaker::Decision;
+use super::state::Consumer;
+use crate::export::batch::{Batch, Batches};
+use crate::export::counts::Outcome;
 use crate::export::wire::Verdict;
 
 /// At the end of a run, when the spool will keep the window.
 const HURRIED_TRIES: u32 = 3;
 
+/// A window on its way.
+pub struct Delivery {
+    pub number: u64,
+    pub start_ns: i64,
+    pub batches: Batches,
+    pub outcome: Outcome,
+}
+
 /// Why no more requests of a batch are sent.
 pub enum End {
     Answered,
-    Dropped(Fate),
+    Dropped(Outcome),
     SetAside,
 }
 
@@ -30,30 +38,30 @@ struct Tries {
     asked: Duration,
 }
 
-impl Lane {
+impl Consumer {
     /// `None` gives up for this run.
     pub(super) async fn send_batch(&mut self, batch: &mut Batch, delivery: &mut Delivery) -> Option<End> {
-        let mut tries = Tries { is_retry: self.hold.was_set_aside(delivery.number), ..Tries::default() };
+        let mut tries = Tries { is_retry: self.breaker.was_set_aside(delivery.number), ..Tries::default() };
         let mut hurried = 0;
         loop {
-            self.pace.wait().await?;
+            self.pacer.wait().await?;
             if !self.queue.holds(delivery.number) {
-                return Some(End::Dropped(Fate::Full));
+                return Some(End::Dropped(Outcome::Full));
             } else if self.has_expired(delivery.start_ns) {
-                return Some(End::Dropped(Fate::Expired));
+                return Some(End::Dropped(Outcome::Expired));
             }
-            let mut ruling = None;
-            if !self.hold.wants_probe() || self.probe(&mut tries).await {
-                ruling = self.try_batch(batch, delivery, &mut tries).await;
+            let mut decision = None;
+            if !self.breaker.wants_probe() || self.probe(&mut tries).await {
+                decision = self.try_batch(batch, delivery, &mut tries).await;
             }
             let Some(first) = batch.requests.first() else { return Some(End::Answered) };
             self.queue.advance(self.index, delivery.number, first.first_row as u32);
-            self.pace.back_off(std::mem::take(&mut tries.asked));
-            if ruling == Some(Ruling::SetAside) {
-                self.pace.wait().await?;
+            self.pacer.back_off(std::mem::take(&mut tries.asked));
+            if decision == Some(Decision::SetAside) {
+                self.pacer.wait().await?;
                 return Some(End::SetAside);
             }
-            hurried += u32::from(self.pace.deadline().is_some());
+            hurried += u32::from(self.pacer.deadline().is_some());
             // Nothing is lost by leaving it to the next run.
             if hurried >= HURRIED_TRIES && self.queue.is_durable() {
                 return None;
@@ -61,15 +69,15 @@ impl Lane {
         }
     }
 
-    /// Leaves in the batch what must be sent again. There is a ruling if that failed and an empty request passed.
+    /// Leaves in the batch what must be sent again. There is a decision if that failed and an empty request passed.
     async fn try_batch(
         &mut self,
         batch: &mut Batch,
         delivery: &mut Delivery,
         tries: &mut Tries,
-    ) -> Option<Ruling> {
+    ) -> Option<Decision> {
         if std::mem::replace(&mut tries.is_retry, true) {
-            self.queue.tally(self.index, |counts| counts.retries += batch.requests.len() as u64);
+            self.queue.update_counts(self.index, |counts| counts.retries += batch.requests.len() as u64);
         }
         let sent = Instant::now();
         let verdicts = self.collector.send(batch.requests.iter().map(|it| &*it.message)).await;
@@ -77,10 +85,10 @@ impl Lane {
             delivery.batches.was_accepted_after(sent.elapsed());
         }
         let needs_probe = verdicts.iter().any(|it| matches!(it, Verdict::Blocked(_) | Verdict::Doubtful(_)));
-        let mut ruling = None;
+        let mut decision = None;
         if needs_probe && self.probe(tries).await {
             tries.suspect += 1;
-            ruling = Some(self.hold.rule(delivery.number, tries.suspect));
+            decision = Some(self.breaker.decide(delivery.number, tries.suspect));
         } else {
             tries.suspect = 0;
         }
@@ -88,15 +96,17 @@ impl Lane {
             match verdict {
                 Verdict::Accepted { warning } => self.accepted(delivery.number, warning),
                 Verdict::Refused(words) => self.refused(delivery, &words),
-                Verdict::Doubtful(words) if ruling.is_some() => self.refused(delivery, &words),
-                Verdict::Blocked(words) if ruling == Some(Ruling::GiveUp) => self.refused(delivery, &words),
+                Verdict::Doubtful(words) if decision.is_some() => self.refused(delivery, &words),
+                Verdict::Blocked(words) if decision == Some(Decision::GiveUp) => {
+                    self.refused(delivery, &words)
+                }
                 failure => {
                     self.failed(failure, tries);
                     batch.requests.push(request);
                 }
             }
         }
-        ruling
+        decision
     }
 
     /// Sends an empty request, and returns whether it passed.
@@ -104,11 +114,11 @@ impl Lane {
         match self.collector.send([&[][..]].into_iter()).await.remove(0) {
             // Pyroscope refuses a request without profiles, but only once the URL and the credentials are right.
             Verdict::Accepted { .. } | Verdict::Refused(_) => {
-                self.hold.probe_passed();
+                self.breaker.probe_passed();
                 true
             }
             failure => {
-                self.hold.probe_failed();
+                self.breaker.probe_failed();
                 self.failed(failure, tries);
                 false
             }
@@ -116,8 +126,8 @@ impl Lane {
     }
 
     fn accepted(&mut self, window: u64, warning: Option<String>) {
-        self.hold.accepted(window);
-        self.queue.tally(self.index, |counts| counts.last_success_ns = Some(unix_ns()));
+        self.breaker.accepted(window);
+        self.queue.update_counts(self.index, |counts| counts.last_success_ns = Some(unix_ns()));
         if std::mem::take(&mut self.is_down) {
             log::warn!("{} at {} works again", self.collector.name, self.collector.url);
         }
@@ -128,7 +138,7 @@ impl Lane {
 
     fn refused(&mut self, delivery: &mut Delivery, words: &str) {
         self.warn(format!("refused a window: {words}"));
-        delivery.fate = Fate::Refused;
+        delivery.outcome = Outcome::Refused;
     }
 
     fn failed(&mut self, failure: Verdict, tries: &mut Tries) {

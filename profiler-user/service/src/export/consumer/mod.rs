@@ -1,0 +1,129 @@
+//! One collector's thread, which consumes the queue. It sends the oldest window first.
+
+mod breaker;
+mod retry;
+mod state;
+
+use std::io;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use anyhow::Result;
+use bytes::Bytes;
+use profiler_profiles::formats::read_pprof;
+use profiler_support::worker;
+use tokio::time::sleep_until;
+
+use self::retry::{Delivery, End};
+pub use self::state::Consumer;
+use super::batch::Batches;
+use super::counts::Outcome;
+use super::queue::Pending;
+
+enum Attempt {
+    Settled(Outcome),
+    /// It stays in the queue while later windows are tried.
+    SetAside,
+}
+
+impl Consumer {
+    pub fn spawn(mut self) -> Result<JoinHandle<()>> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
+        let mut shutdown = self.pacer.shutdown.clone();
+        let time_is_up = async move {
+            let deadline = shutdown.wait_for(|shutdown| shutdown.deadline.is_some()).await.ok()?.deadline?;
+            sleep_until(deadline.into()).await;
+            Some(())
+        };
+        let thread = std::thread::Builder::new().name(self.collector.name.clone()).spawn(move || {
+            let _watch = worker::watch();
+            runtime.block_on(async {
+                tokio::select! { _ = time_is_up => (), _ = self.run() => () }
+            });
+            // A name lookup may hang.
+            runtime.shutdown_background();
+        });
+        Ok(thread?)
+    }
+
+    async fn run(&mut self) -> Option<()> {
+        let (mut last, mut first_set_aside) = (None, None);
+        loop {
+            let is_ending = self.pacer.shutdown.borrow_and_update().deadline.is_some();
+            if first_set_aside.is_some_and(|number| self.breaker.is_overtaken(number)) {
+                (last, first_set_aside) = (None, None);
+            }
+            match self.queue.next(self.index, last) {
+                Some(pending) => {
+                    match self.send_window(&pending).await? {
+                        Attempt::Settled(outcome) => self.queue.settle(self.index, pending.number, outcome),
+                        Attempt::SetAside => {
+                            self.breaker.set_aside(pending.number);
+                            first_set_aside.get_or_insert(pending.number);
+                        }
+                    }
+                    last = Some(pending.number);
+                    // Lets the deadline be noticed among windows that need no request.
+                    tokio::task::yield_now().await;
+                }
+                None if is_ending && (first_set_aside.is_none() || self.queue.is_durable()) => return None,
+                None if first_set_aside.is_some() => (last, first_set_aside) = (None, None),
+                None => self.pacer.shutdown.changed().await.ok()?,
+            }
+        }
+    }
+
+    /// `None` gives up for this run.
+    async fn send_window(&mut self, pending: &Pending) -> Option<Attempt> {
+        let bytes = self.read(pending.number).await?.map_err(anyhow::Error::from);
+        let (checksum, window) =
+            match bytes.and_then(|bytes| Ok((crc32fast::hash(&bytes), read_pprof(&bytes)?))) {
+                Ok(read) => read,
+                Err(_) if !self.queue.holds(pending.number) => return Some(Attempt::Settled(Outcome::Full)),
+                Err(error) => {
+                    self.warn(format!("loses window {} of the spool: {error}", pending.number));
+                    return Some(Attempt::Settled(Outcome::Damaged));
+                }
+            };
+        let start_ns = window.metadata.start_ns;
+        if self.has_expired(start_ns) {
+            return Some(Attempt::Settled(Outcome::Expired));
+        }
+        let length = Duration::from_nanos(window.metadata.duration_ns.max(0) as u64);
+        self.pacer.begin_window(pending.arrived, length);
+
+        let parts = self.collector.protocol.split(window, pending.rows_done as usize);
+        let batches = Batches::new(parts, u64::from(checksum).rotate_left(32) ^ start_ns as u64, length);
+        let mut delivery = Delivery { number: pending.number, start_ns, batches, outcome: Outcome::Sent };
+        let mut is_first = true;
+        while let Some(mut batch) = delivery.batches.next(&self.collector.protocol) {
+            match self.send_batch(&mut batch, &mut delivery).await? {
+                End::Answered => self.pacer.rest(self.collector.protocol.rest_after(batch.bytes)),
+                End::Dropped(outcome) => return Some(Attempt::Settled(outcome)),
+                End::SetAside => return Some(Attempt::SetAside),
+            }
+            if std::mem::take(&mut is_first) {
+                self.pacer.space_windows(length);
+            }
+            if !delivery.batches.is_finished() {
+                self.queue.advance(self.index, pending.number, batch.end_row as u32);
+            }
+        }
+        Some(Attempt::Settled(delivery.outcome))
+    }
+
+    /// A passing lack of descriptors or memory is not the window's fault.
+    async fn read(&mut self, number: u64) -> Option<io::Result<Bytes>> {
+        loop {
+            match self.queue.read(number) {
+                Err(error)
+                    if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM)) =>
+                {
+                    self.pacer.back_off(Duration::ZERO);
+                    self.pacer.wait().await?;
+                }
+                outcome => return Some(outcome),
+            }
+        }
+    }
+}
