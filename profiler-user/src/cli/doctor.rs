@@ -4,8 +4,7 @@ use std::io::Write;
 
 use anyhow::{Result, anyhow};
 use profiler_capture::kernel::doctor::{self, Facts, Finding, Topic, Verdict};
-use profiler_capture::kernel::{self, Plan};
-use profiler_profiles::{Glob, printable};
+use profiler_profiles::printable;
 
 use super::args::DoctorArguments;
 use super::exit::FAILED;
@@ -14,10 +13,8 @@ pub fn run(arguments: &DoctorArguments) -> u8 {
     let facts = Facts::gather();
     let mut findings = examine(&facts, arguments);
     if worst(&findings) < Verdict::Broken {
-        findings.push(match try_loading(arguments.freq) {
-            Ok(cpus) => Topic::Loading.fine(format!("accepted, with a clock event on each of {cpus} CPUs")),
-            Err(error) => doctor::explain(&facts, &error),
-        });
+        super::privileges::raise_file_limit();
+        findings.push(doctor::try_loading(&facts, arguments.freq));
         findings.push(doctor::try_naming());
     }
     let mut report = String::new();
@@ -65,19 +62,4 @@ fn examine(facts: &Facts, arguments: &DoctorArguments) -> Vec<Finding> {
 
 fn worst(findings: &[Finding]) -> Verdict {
     findings.iter().map(|finding| finding.verdict).max().unwrap_or(Verdict::Fine)
-}
-
-/// Loads every program, and samples nothing.
-fn try_loading(frequency: u32) -> Result<usize> {
-    super::privileges::raise_file_limit();
-    let plan = Plan {
-        frequency,
-        chooses_cgroups: true,
-        keeps_each_tick: false,
-        keeps_thread_ids: false,
-        memory_limit: None,
-        uses_marks: true,
-        comm_patterns: vec![kernel::comm_pattern(&Glob::new("*")?)],
-    };
-    Ok(kernel::load(&plan)?.sampler.cpu_count())
 }

@@ -8,9 +8,10 @@ use aya::maps::{ArrayOfMaps, HashMap, IterableMap, Map, MapData};
 use bytemuck::{Pod, Zeroable};
 use profiler_common::record::{Count, CountKey};
 
-use super::sys::{Plain, bpf};
+use super::pod::AyaPod;
+use super::sys::bpf;
 
-type CountMap = HashMap<MapData, Plain<CountKey>, Plain<Count>>;
+type CountMap = HashMap<MapData, AyaPod<CountKey>, AyaPod<Count>>;
 
 pub struct Counts {
     slot: ArrayOfMaps<MapData, CountMap>,

@@ -4,9 +4,9 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
-use aya::Ebpf;
 use aya::maps::{Array, Map, RingBuf};
-use aya::programs::{PerfEvent, ProgramError, ProgramInfo, RawTracePoint};
+use aya::programs::ProgramFd;
+use aya::{Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
 use profiler_common::clock::CpuClock;
 use profiler_common::record::SYMBOL_BYTES;
@@ -14,17 +14,18 @@ use profiler_common::runtime::{ANNOUNCED_SLOTS, HOST_SLOTS, Host};
 use profiler_common::scope::{CommPattern, marks};
 use profiler_common::settings::Settings;
 use profiler_common::unwind::{MAX_USER_FRAMES, Row};
-use profiler_support::arch;
 use profiler_support::clock::SECOND_NS;
+use profiler_support::sync::lock;
+use profiler_support::{arch, memory};
 
 use super::btf::KernelTypes;
 use super::cgroups::{CgroupVerdicts, MAX_VERDICTS, parse_notice};
-use super::loader::loader;
 use super::mapped::SharedWords;
+use super::pod::AyaPod;
+use super::programs::{NAME_ADDRESS, Programs, SharedPrograms};
 use super::runtimes::MAX_INTERPRETERS;
-use super::sys::{Plain, run_once};
 use super::tables::{MAX_BINDINGS, MAX_PAGES, MAX_ROWS};
-use super::{Clocks, Counts, KernelRuntimes, KernelTables, Marks, Sampler, SymbolPrinter};
+use super::{Clocks, Counts, KernelRuntimes, KernelTables, PidFilter, Sampler, SymbolPrinter};
 
 static OBJECT: &[u8] = cfg_select! {
     target_arch = "aarch64" => aya::include_bytes_aligned!("../../bpf/profiler-aarch64.o"),
@@ -35,10 +36,10 @@ static OBJECT: &[u8] = cfg_select! {
 const PERIOD_NS_FOR_A_FRAME: u64 = 400;
 const MIN_FRAMES: u64 = 1024;
 
-pub struct Plan {
+pub struct LoadOptions {
     pub frequency: u32,
-    /// Whether processes are chosen by their marks.
-    pub uses_marks: bool,
+    /// Whether processes are chosen through the [`PidFilter`].
+    pub filters_pids: bool,
     pub comm_patterns: Vec<CommPattern>,
     pub chooses_cgroups: bool,
     pub keeps_each_tick: bool,
@@ -54,31 +55,40 @@ pub struct Loaded {
     pub runtimes: KernelRuntimes,
     /// `None` if the kernel refuses its program.
     pub symbol_printer: Option<SymbolPrinter>,
-    pub marks: Marks,
+    pub marks: PidFilter,
     pub verdicts: CgroupVerdicts,
     /// The whole path of our own cgroup.
     pub own_cgroup: String,
     pub clocks: Arc<Clocks>,
     /// What the maps take of the kernel's memory.
     pub map_bytes: u64,
+    pub(super) programs: SharedPrograms,
 }
 
-pub fn load(plan: &Plan) -> Result<Loaded> {
+pub fn load(options: &LoadOptions) -> Result<Loaded> {
+    // aya parses the kernel's BTF here, for CO-RE relocations, which our object does not have. Doing it first and
+    // freeing it at once keeps its 20 MB out of the peak. aya 0.15 parses it only on demand, but needs Rust 1.98.
+    let mut loader = EbpfLoader::new();
+    loader.btf(None);
+    memory::release_freed_memory();
+
     let cpus =
         aya::util::nr_cpus().map_err(|(path, error)| anyhow::anyhow!("cannot read {path}: {error}"))?;
-    let ticks_a_second = online_cpu_count() * u64::from(plan.frequency);
+    let ticks_a_second = online_cpu_count() * u64::from(options.frequency);
     // Room for a tenth of a second in which every tick carries 25 KiB of stack.
     let ring_bytes = (ticks_a_second * 2560).next_power_of_two().clamp(4 << 20, 64 << 20);
-    let ring_bytes =
-        plan.memory_limit.map_or(ring_bytes, |limit| ring_bytes.min(1 << (limit / 24).max(1 << 20).ilog2()));
+    let ring_bytes = options
+        .memory_limit
+        .map_or(ring_bytes, |limit| ring_bytes.min(1 << (limit / 24).max(1 << 20).ilog2()));
     // A full count map only sends more ticks through the ring.
     let count_capacity = (10 * ticks_a_second).clamp(1024, 1 << 16) as u32;
-    let mark_words = if plan.uses_marks { marks::WORDS } else { 1 };
-    let settings = settings(plan, ring_bytes)?;
+    let mark_words = if options.filters_pids { marks::WORDS } else { 1 };
+    let settings = settings(options, ring_bytes)?;
     let is_verbose = log::log_enabled!(log::Level::Debug);
     let log_level = if is_verbose { aya_log::Level::Debug as u8 } else { 0 };
-    let mut ebpf = loader()
-        .override_global("SETTINGS", &Plain(settings), true)
+    let global = AyaPod(settings);
+    let mut ebpf = loader
+        .override_global("SETTINGS", &global, true)
         .override_global(aya_log::LEVEL, &log_level, true)
         .map_max_entries("CLOCKS", cpus as u32)
         .map_max_entries("SCRATCH", cpus as u32)
@@ -98,35 +108,43 @@ pub fn load(plan: &Plan) -> Result<Loaded> {
 
     let map_bytes = ebpf.maps().map(|(_, map)| locked_bytes(map)).sum();
     let mut patterns = Array::try_from(ebpf.map_mut("COMM_PATTERNS").context("no pattern map")?)?;
-    for (index, &pattern) in (0..).zip(&plan.comm_patterns) {
-        patterns.set(index, Plain(pattern), 0)?;
+    for (index, &pattern) in (0..).zip(&options.comm_patterns) {
+        patterns.set(index, AyaPod(pattern), 0)?;
     }
-    load_programs(&mut ebpf, plan.uses_marks, settings.scoped != 0)?;
 
     let clocks = Arc::new(Clocks(share(&ebpf, "CLOCKS", cpus * size_of::<CpuClock>())?));
     let rows = share(&ebpf, "ROWS", MAX_ROWS as usize * size_of::<Row>())?;
     let tables =
         KernelTables::new(take(&mut ebpf, "BINDINGS")?, take(&mut ebpf, "PAGES")?, rows, clocks.clone())?;
-    let marks = Marks(share(&ebpf, "MARKS", mark_words as usize * 8)?);
+    let marks = PidFilter(share(&ebpf, "MARKS", mark_words as usize * 8)?);
     let [slot, first, second] = ["COUNTS", "FIRST_COUNTS", "SECOND_COUNTS"].map(|name| take(&mut ebpf, name));
     let counts = Counts::new(slot?, first?, second?, count_capacity)?;
     let verdicts = CgroupVerdicts::new(take(&mut ebpf, "CGROUP_VERDICTS")?)?;
     let mut ring: RingBuf<_> = take(&mut ebpf, "RING")?.try_into()?;
-    let own_cgroup =
-        ring.next().and_then(|record| parse_notice(&record)).map_or("/".into(), |(.., path)| path);
     let logger = is_verbose.then(|| EbpfLogger::init(&mut ebpf)).transpose()?;
-    let symbol_printer = symbol_printer(&mut ebpf).inspect_err(|error| log::debug!("{error:#}")).ok();
-    let tick = ebpf.program("on_tick").context("no tick program")?.fd()?.try_clone()?;
+    let answer = share(&ebpf, "SYMBOL", SYMBOL_BYTES)?;
     let runtimes = KernelRuntimes {
         table: take(&mut ebpf, "RUNTIMES")?.try_into()?,
         tried: Vec::new(),
         pythons: take(&mut ebpf, "PYTHONS")?.try_into()?,
         hosts: share(&ebpf, "HOSTS", HOST_SLOTS * size_of::<Host>())?,
         announced: share(&ebpf, "ANNOUNCED", ANNOUNCED_SLOTS * 8)?,
-        programs: Arc::new(Mutex::new(Some(ebpf))),
+        programs: Arc::new(Mutex::new(Programs::new(ebpf))),
     };
+
     let programs = runtimes.programs.clone();
-    let sampler = Sampler::new(programs, tick, ring, logger, clocks.clone(), settings.period_ns)?;
+    let tick = load_programs(&mut lock(&programs), options.filters_pids, settings.scoped != 0)?;
+    // `find_self` has left this record.
+    let own_cgroup =
+        ring.next().and_then(|record| parse_notice(&record)).map_or("/".into(), |(.., path)| path);
+    let symbol_printer = match lock(&programs).load(NAME_ADDRESS) {
+        Ok(_) => Some(SymbolPrinter { programs: programs.clone(), answer }),
+        Err(error) => {
+            log::debug!("the kernel's symbols are read from /proc/kallsyms: {error:#}");
+            None
+        }
+    };
+    let sampler = Sampler::new(programs.clone(), tick, ring, logger, clocks.clone(), settings.period_ns)?;
     Ok(Loaded {
         sampler,
         counts,
@@ -138,32 +156,26 @@ pub fn load(plan: &Plan) -> Result<Loaded> {
         own_cgroup,
         clocks,
         map_bytes,
+        programs,
     })
-}
-
-fn symbol_printer(ebpf: &mut Ebpf) -> Result<SymbolPrinter> {
-    let answer = share(ebpf, "SYMBOL", SYMBOL_BYTES)?;
-    let program: &mut RawTracePoint =
-        ebpf.program_mut("name_address").context("no such program")?.try_into()?;
-    program.load().context("the kernel's symbols are read from its list")?;
-    Ok(SymbolPrinter { program: program.fd()?.try_clone()?, answer })
 }
 
 fn online_cpu_count() -> u64 {
     aya::util::online_cpus().map_or(1, |cpus| cpus.len() as u64)
 }
 
-fn settings(plan: &Plan, ring_bytes: u64) -> Result<Settings> {
+fn settings(options: &LoadOptions, ring_bytes: u64) -> Result<Settings> {
     let types = KernelTypes::load()?;
     let mut seed = [0; 8];
     rustix::rand::getrandom(&mut seed, rustix::rand::GetRandomFlags::INSECURE)?;
-    let has_maple_tree = types.has_maple_tree();
+    let offsets = types.offsets()?;
+    let has_maple_tree = offsets.mm_tree_root != 0 && types.has_maple_tree();
     if !has_maple_tree {
         log::warn!(
             "this kernel keeps memory regions in an unknown form, so every stack is copied, which costs more"
         );
     }
-    let period_ns = SECOND_NS / u64::from(plan.frequency);
+    let period_ns = SECOND_NS / u64::from(options.frequency);
     Ok(Settings {
         period_ns,
         max_frames: (period_ns / PERIOD_NS_FOR_A_FRAME).clamp(MIN_FRAMES, MAX_USER_FRAMES as u64),
@@ -173,39 +185,30 @@ fn settings(plan: &Plan, ring_bytes: u64) -> Result<Settings> {
         wake_bytes: ring_bytes / 4,
         pid_namespace: std::fs::metadata("/proc/self/ns/pid").context("cannot read /proc/self/ns/pid")?.ino()
             as u32,
-        scoped: (plan.uses_marks || !plan.comm_patterns.is_empty() || plan.chooses_cgroups).into(),
-        chooses_cgroups: plan.chooses_cgroups.into(),
-        keeps_each_tick: plan.keeps_each_tick.into(),
-        keeps_thread_ids: plan.keeps_thread_ids.into(),
-        comm_patterns: plan.comm_patterns.len() as u32,
+        scoped: (options.filters_pids || !options.comm_patterns.is_empty() || options.chooses_cgroups).into(),
+        chooses_cgroups: options.chooses_cgroups.into(),
+        keeps_each_tick: options.keeps_each_tick.into(),
+        keeps_thread_ids: options.keeps_thread_ids.into(),
+        comm_patterns: options.comm_patterns.len() as u32,
         has_maple_tree: has_maple_tree.into(),
         unused: 0,
-        offsets: types.offsets()?,
+        offsets,
     })
 }
 
-fn load_programs(ebpf: &mut Ebpf, follows_forks: bool, is_scoped: bool) -> Result<()> {
-    const REFUSED: &str = "the kernel refused a BPF program";
-    let probe: &mut RawTracePoint = ebpf.program_mut("find_self").context("no such program")?.try_into()?;
-    probe.load().context(REFUSED)?;
-    run_once(probe.fd()?, 0).context("cannot find this PID namespace's depth")?;
-    let tick: &mut PerfEvent = ebpf.program_mut("on_tick").context("no tick program")?.try_into()?;
-    tick.load().context(REFUSED)?;
-    log_cost("on_tick", tick.info());
-    let hooks =
-        [("on_fork", "sched_process_fork", follows_forks), ("on_exit", "sched_process_exit", is_scoped)];
-    for (name, tracepoint, _) in hooks.into_iter().filter(|&(.., is_needed)| is_needed) {
-        let hook: &mut RawTracePoint = ebpf.program_mut(name).context("no such program")?.try_into()?;
-        hook.load().context(REFUSED)?;
-        hook.attach(tracepoint).with_context(|| format!("cannot attach to {tracepoint}"))?;
+/// Returns the program for the clock events.
+fn load_programs(programs: &mut Programs, follows_forks: bool, is_scoped: bool) -> Result<ProgramFd> {
+    programs.load("find_self")?;
+    programs.run("find_self", 0).context("cannot find this PID namespace's depth")?;
+    if follows_forks {
+        programs.load("on_fork")?;
+        programs.attach("on_fork", "sched_process_fork")?;
     }
-    Ok(())
-}
-
-/// The kernel gives up at a million, and start-up pays for each.
-pub(super) fn log_cost(name: &str, info: Result<ProgramInfo, ProgramError>) {
-    let steps = info.ok().and_then(|info| info.verified_instruction_count());
-    log::debug!("loaded {name}, after {} steps of the verifier", steps.unwrap_or(0));
+    if is_scoped {
+        programs.load("on_exit")?;
+        programs.attach("on_exit", "sched_process_exit")?;
+    }
+    programs.load("on_tick")
 }
 
 fn locked_bytes(map: &Map) -> u64 {

@@ -2,41 +2,21 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::mem::offset_of;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
 use std::sync::atomic::Ordering;
 
-use bytemuck::{Pod, Zeroable};
+use perf_event_open_sys::bindings::{self, perf_event_attr, perf_event_mmap_page};
+// Never use `ioctls::REFRESH`. On a clock event it deadlocks the kernels that docs/kernel.md lists.
+use perf_event_open_sys::{ioctls, perf_event_open};
 use rustix::param::page_size;
 
 use super::mapped::SharedWords;
 
-/// Within what a user may lock for each CPU, with room for a second profiler.
+/// This is within what a user may lock for each CPU, and leaves room for a second profiler.
 const BUFFER_BYTES: usize = 128 << 10;
-/// Places in `struct perf_event_mmap_page`, in words.
-const HEAD: usize = 128;
-const TAIL: usize = 129;
-
-// Never add PERF_EVENT_IOC_REFRESH. On a clock event it deadlocks the kernels that docs/kernel.md lists.
-const ENABLE: libc::Ioctl = 0x2400;
-const DISABLE: libc::Ioctl = 0x2401;
-const SET_PERIOD: libc::Ioctl = 0x4008_2404;
-const SET_BPF: libc::Ioctl = 0x4004_2408;
-
-/// `struct perf_event_attr`, up to the last member that we set.
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-struct Attributes {
-    kind: u32,
-    size: u32,
-    config: u64,
-    period: u64,
-    sample_type: u64,
-    read_format: u64,
-    flags: u64,
-    wake_bytes: u32,
-    unused: [u32; 10],
-    clock: i32,
-}
+const HEAD_WORD: usize = offset_of!(perf_event_mmap_page, data_head) / 8;
+const TAIL_WORD: usize = offset_of!(perf_event_mmap_page, data_tail) / 8;
 
 pub struct CpuEvent {
     file: File,
@@ -44,57 +24,31 @@ pub struct CpuEvent {
 }
 
 impl CpuEvent {
-    /// It begins disabled.
+    /// The event begins disabled.
     pub fn open(cpu: u32, period_ns: u64, program: BorrowedFd) -> io::Result<Self> {
-        const SOFTWARE: u32 = 1;
-        const CPU_CLOCK: u64 = 0;
-        const SAMPLE_TIME: u64 = 1 << 2;
-        const READ_TIME_ENABLED: u64 = 1;
-        const CLOSE_ON_EXEC: u64 = 8;
-        // disabled, mmap, comm, task, watermark, sample_id_all, mmap2, comm_exec, use_clockid, ksymbol
-        const FLAG_BITS: [u32; 10] = [0, 8, 9, 13, 14, 18, 23, 24, 25, 29];
-        let attributes = Attributes {
-            kind: SOFTWARE,
-            size: size_of::<Attributes>() as u32,
-            config: CPU_CLOCK,
-            period: period_ns,
-            sample_type: SAMPLE_TIME,
-            read_format: READ_TIME_ENABLED,
-            flags: FLAG_BITS.iter().map(|bit| 1 << bit).sum(),
-            wake_bytes: BUFFER_BYTES as u32 / 4,
-            unused: [0; 10],
-            clock: libc::CLOCK_MONOTONIC,
-        };
+        let mut attributes = clock_attributes(period_ns);
+        let flags = bindings::PERF_FLAG_FD_CLOEXEC.into();
         // SAFETY: `attributes` has the size that it states.
-        let descriptor = unsafe {
-            libc::syscall(libc::SYS_perf_event_open, &raw const attributes, -1, cpu, -1, CLOSE_ON_EXEC)
-        };
-        if descriptor < 0 {
-            return Err(io::Error::last_os_error());
-        }
+        let descriptor = check(unsafe { perf_event_open(&mut attributes, -1, cpu as i32, -1, flags) })?;
         // SAFETY: the descriptor is new, and nothing else owns it.
-        let file = unsafe { File::from_raw_fd(descriptor as i32) };
-        let event = Self { buffer: SharedWords::map(&file, page_size() + BUFFER_BYTES)?, file };
-        event.control(SET_BPF, program.as_raw_fd())?;
-        Ok(event)
+        let file = unsafe { File::from_raw_fd(descriptor) };
+        let buffer = SharedWords::map(&file, page_size() + BUFFER_BYTES)?;
+        // SAFETY: the request takes an integer, and touches none of our memory.
+        check(unsafe { ioctls::SET_BPF(descriptor, program.as_raw_fd() as u32) })?;
+        Ok(Self { file, buffer })
     }
 
-    /// Once it is disabled, no tick of this CPU is under way.
+    /// Once the event is disabled, no tick of this CPU is under way.
     pub fn set_enabled(&self, enabled: bool) -> io::Result<()> {
-        self.control(if enabled { ENABLE } else { DISABLE }, 0)
+        let request = if enabled { ioctls::ENABLE } else { ioctls::DISABLE };
+        // SAFETY: both requests take an integer, and touch none of our memory.
+        check(unsafe { request(self.file.as_raw_fd(), 0) }).map(drop)
     }
 
     /// The running period begins again.
     pub fn set_period(&self, period_ns: u64) -> io::Result<()> {
-        // SAFETY: the request reads one word.
-        let result = unsafe { libc::ioctl(self.file.as_raw_fd(), SET_PERIOD, &raw const period_ns) };
-        if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
-    }
-
-    fn control(&self, request: libc::Ioctl, argument: i32) -> io::Result<()> {
-        // SAFETY: each of our requests takes a plain integer.
-        let result = unsafe { libc::ioctl(self.file.as_raw_fd(), request, libc::c_long::from(argument)) };
-        if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+        // SAFETY: the kernel takes the argument as the address of a `u64`, which it only reads.
+        check(unsafe { ioctls::PERIOD(self.file.as_raw_fd(), (&raw const period_ns) as u64) }).map(drop)
     }
 
     /// An event whose CPU has been offline stays dead, and only its stopped time shows it.
@@ -111,13 +65,14 @@ impl CpuEvent {
 
     /// Takes all that the buffer holds, and tells whether it was so full that records may be missing.
     pub fn read_records(&self, into: &mut Vec<u64>) -> bool {
-        /// A mapping record with the longest path.
+        /// This is the size of a `PERF_RECORD_MMAP2` with the longest path.
         const LARGEST_RECORD: u64 = 4200;
         let (control, data) = self.buffer.words().split_at(page_size() / 8);
-        let (tail, head) = (control[TAIL].load(Ordering::Relaxed), control[HEAD].load(Ordering::Acquire));
+        let (tail, head) =
+            (control[TAIL_WORD].load(Ordering::Relaxed), control[HEAD_WORD].load(Ordering::Acquire));
         into.clear();
         into.extend((tail / 8..head / 8).map(|at| data[at as usize % data.len()].load(Ordering::Relaxed)));
-        control[TAIL].store(head, Ordering::Release);
+        control[TAIL_WORD].store(head, Ordering::Release);
         head - tail + LARGEST_RECORD > BUFFER_BYTES as u64
     }
 }
@@ -126,4 +81,35 @@ impl AsFd for CpuEvent {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.file.as_fd()
     }
+}
+
+fn clock_attributes(period_ns: u64) -> perf_event_attr {
+    let mut attributes = perf_event_attr {
+        type_: bindings::PERF_TYPE_SOFTWARE,
+        size: size_of::<perf_event_attr>() as u32,
+        config: bindings::PERF_COUNT_SW_CPU_CLOCK.into(),
+        sample_type: bindings::PERF_SAMPLE_TIME.into(),
+        read_format: bindings::PERF_FORMAT_TOTAL_TIME_ENABLED.into(),
+        clockid: libc::CLOCK_MONOTONIC,
+        ..perf_event_attr::default()
+    };
+    attributes.sample_period = period_ns;
+    attributes.set_disabled(1);
+    attributes.wakeup_watermark = BUFFER_BYTES as u32 / 4;
+    attributes.set_watermark(1);
+    // These ask for the side-band records.
+    attributes.set_mmap(1);
+    attributes.set_mmap2(1);
+    attributes.set_comm(1);
+    attributes.set_comm_exec(1);
+    attributes.set_task(1);
+    attributes.set_ksymbol(1);
+    // Each record then ends with its time, on the clock that the BPF programs read.
+    attributes.set_sample_id_all(1);
+    attributes.set_use_clockid(1);
+    attributes
+}
+
+fn check(result: i32) -> io::Result<i32> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }

@@ -1,29 +1,24 @@
 //! The programs that read a language runtime's frames. Each is loaded when its first binary is seen.
 
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
-use aya::Ebpf;
 use aya::maps::{HashMap, MapData, ProgramArray};
-use aya::programs::PerfEvent;
 use profiler_code::runtimes::{Interpreter, Runtime, python};
 use profiler_common::runtime::Host;
 use profiler_support::sync::lock;
 
 use super::mapped::SharedWords;
-use super::sys::Plain;
+use super::pod::AyaPod;
+use super::programs::SharedPrograms;
 
 pub(super) const MAX_INTERPRETERS: u32 = 256;
 
-/// `None` once sampling is over. A program can be loaded only while all of its maps are open.
-pub(super) type Programs = Arc<Mutex<Option<Ebpf>>>;
-
 pub struct KernelRuntimes {
-    pub(super) programs: Programs,
+    pub(super) programs: SharedPrograms,
     pub(super) table: ProgramArray<MapData>,
     pub(super) tried: Vec<Runtime>,
-    pub(super) pythons: HashMap<MapData, u32, Plain<python::Interpreter>>,
+    pub(super) pythons: HashMap<MapData, u32, AyaPod<python::Interpreter>>,
     pub(super) hosts: SharedWords,
     pub(super) announced: SharedWords,
 }
@@ -32,7 +27,7 @@ impl KernelRuntimes {
     /// A program that the kernel refuses is reported only once.
     pub fn add(&mut self, binary: u32, interpreter: &Interpreter) -> Result<()> {
         match interpreter {
-            Interpreter::Python(python) => self.pythons.insert(binary, Plain(*python), 0),
+            Interpreter::Python(python) => self.pythons.insert(binary, AyaPod(*python), 0),
         }
         .context("too many different interpreters are running")?;
         let runtime = interpreter.runtime();
@@ -40,7 +35,7 @@ impl KernelRuntimes {
             return Ok(());
         }
         self.tried.push(runtime);
-        self.load(runtime).context("the kernel refused the BPF program that reads them")
+        self.load(runtime)
     }
 
     fn load(&mut self, runtime: Runtime) -> Result<()> {
@@ -48,11 +43,10 @@ impl KernelRuntimes {
             Runtime::Python => "on_python",
         };
         let mut programs = lock(&self.programs);
-        let Some(programs) = programs.as_mut() else { return Ok(()) };
-        let program: &mut PerfEvent = programs.program_mut(name).context("no such program")?.try_into()?;
-        program.load()?;
-        super::load::log_cost(name, program.info());
-        Ok(self.table.set(runtime as u32, program.fd()?, 0)?)
+        if programs.is_closed() {
+            return Ok(());
+        }
+        Ok(self.table.set(runtime as u32, &programs.load(name)?, 0)?)
     }
 
     pub fn remove(&mut self, binary: u32) {

@@ -16,9 +16,9 @@ use profiler_support::sync::lock;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::cgroups::parse_notice;
-use super::pace::Pace;
+use super::jitter::JitteredPeriod;
 use super::perf::CpuEvent;
-use super::runtimes::Programs;
+use super::programs::SharedPrograms;
 use super::{Clocks, Event, Tick, sideband};
 
 /// A CPU that has not ticked for this long, and for three periods, may have been offline.
@@ -51,12 +51,12 @@ pub struct Sampler {
     logger: Option<EbpfLogger<&'static dyn log::Log>>,
     program: ProgramFd,
     clocks: Arc<Clocks>,
-    pace: Pace,
+    period: JitteredPeriod,
     cpus_checked_ns: u64,
     /// Read already, but too new for the last batch.
     ticks: Vec<Tick>,
     events: Vec<(u64, Event)>,
-    programs: Programs,
+    programs: SharedPrograms,
 }
 
 struct Cpu {
@@ -67,7 +67,7 @@ struct Cpu {
 
 impl Sampler {
     pub(super) fn new(
-        programs: Programs,
+        programs: SharedPrograms,
         program: ProgramFd,
         ring: RingBuf<MapData>,
         logger: Option<EbpfLogger<&'static dyn log::Log>>,
@@ -80,7 +80,7 @@ impl Sampler {
             logger,
             program,
             clocks,
-            pace: Pace::new(period_ns, fastrand::u64(..), clock::monotonic_ns()),
+            period: JitteredPeriod::new(period_ns, fastrand::u64(..), clock::monotonic_ns()),
             cpus_checked_ns: 0,
             ticks: Vec::new(),
             events: Vec::new(),
@@ -97,7 +97,7 @@ impl Sampler {
     }
 
     fn open(&mut self, cpu: u32) -> std::io::Result<()> {
-        let event = CpuEvent::open(cpu, self.pace.period_ns(), self.program.as_fd())?;
+        let event = CpuEvent::open(cpu, self.period.period_ns(), self.program.as_fd())?;
         self.clocks.restart(cpu);
         self.cpus.insert(
             cpu,
@@ -143,7 +143,7 @@ impl Sampler {
     /// After `stop`.
     pub fn read_rest(&mut self) -> Batch {
         let rest = self.read_up_to(usize::MAX);
-        lock(&self.programs).take();
+        lock(&self.programs).close();
         rest
     }
 
@@ -190,10 +190,10 @@ impl Sampler {
     }
 
     pub fn vary_period(&mut self) {
-        if !self.pace.advance(clock::monotonic_ns()) {
+        if !self.period.advance(clock::monotonic_ns()) {
             return;
         }
-        let period_ns = self.pace.period_ns();
+        let period_ns = self.period.period_ns();
         for (&number, cpu) in &self.cpus {
             self.clocks.excuse(number, clock::monotonic_ns() + period_ns + period_ns / 2);
             cpu.event
@@ -213,7 +213,7 @@ impl Sampler {
         for (&number, cpu) in &mut self.cpus {
             let ticks = self.clocks.ticks_on(number);
             let is_silent =
-                now_ns.saturating_sub(cpu.seen_alive_ns) > SILENCE_NS.max(3 * self.pace.period_ns());
+                now_ns.saturating_sub(cpu.seen_alive_ns) > SILENCE_NS.max(3 * self.period.period_ns());
             if ticks != cpu.ticks || is_silent && cpu.event.is_alive() {
                 (cpu.ticks, cpu.seen_alive_ns) = (ticks, now_ns);
             } else if is_silent {

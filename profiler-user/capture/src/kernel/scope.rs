@@ -11,9 +11,10 @@ use super::mapped::SharedWords;
 /// Linux keeps this much of a process's name.
 const COMM_BYTES: usize = 15;
 
-pub struct Marks(pub(super) SharedWords);
+/// The map with two bits for each PID: whether the process is profiled, and whether its children will be.
+pub struct PidFilter(pub(super) SharedWords);
 
-impl Marks {
+impl PidFilter {
     pub fn add(&self, pid: u32, bits: u64) {
         let (word, shift) = marks::place(pid);
         if let Some(word) = self.0.words().get(word as usize) {

@@ -2,22 +2,22 @@
 
 use std::sync::atomic::Ordering;
 
-use aya::programs::ProgramFd;
+use profiler_support::sync::lock;
 
 use super::mapped::SharedWords;
-use super::sys::run_once;
+use super::programs::{NAME_ADDRESS, SharedPrograms};
 
 pub struct SymbolPrinter {
-    pub(super) program: ProgramFd,
+    pub(super) programs: SharedPrograms,
     pub(super) answer: SharedWords,
 }
 
 impl SymbolPrinter {
-    /// In the form of `%pS`.
+    /// Returns what `printk` prints for `%pS`: `name+offset/size [module]`.
     pub fn print(&mut self, address: u64) -> Option<String> {
         let words = self.answer.words();
         words[0].store(0, Ordering::Relaxed);
-        run_once(&self.program, address).ok()?;
+        lock(&self.programs).run(NAME_ADDRESS, address).ok()?;
         let bytes = words.iter().flat_map(|word| word.load(Ordering::Relaxed).to_ne_bytes());
         String::from_utf8(bytes.take_while(|&byte| byte != 0).collect()).ok()
     }

@@ -13,7 +13,7 @@ use profiler_support::clock::{self, SECOND_NS};
 
 use super::Clocks;
 use super::mapped::SharedWords;
-use super::sys::Plain;
+use super::pod::AyaPod;
 
 /// Rows are written block after block, round and round, and a block is evicted as a whole.
 const BLOCKS: u32 = 16;
@@ -24,10 +24,10 @@ pub(super) const MAX_PAGES: u32 = BLOCKS * BLOCK_PAGES;
 pub(super) const MAX_BINDINGS: u32 = 1 << 13;
 
 pub struct KernelTables {
-    binding_map: HashMap<MapData, u64, Plain<Binding>>,
+    binding_map: HashMap<MapData, u64, AyaPod<Binding>>,
     /// Oldest first, each with the binary that it leads to.
     bindings: IndexMap<u64, (Binding, Option<u32>)>,
-    page_map: HashMap<MapData, Plain<Site>, Plain<PageSpan>>,
+    page_map: HashMap<MapData, AyaPod<Site>, AyaPod<PageSpan>>,
     /// The block of each page.
     pages: foldhash::HashMap<Site, u32>,
     rows: SharedWords,
@@ -74,7 +74,7 @@ impl KernelTables {
                 self.binding_map.remove(&old).ok();
             }
         }
-        match self.binding_map.insert(key, Plain(binding), 0) {
+        match self.binding_map.insert(key, AyaPod(binding), 0) {
             Ok(()) => drop(self.bindings.insert(key, (binding, site.binary().map(|(binary, _)| binary)))),
             Err(error) => log::debug!("cannot bind a file: {error}"),
         }
@@ -93,7 +93,7 @@ impl KernelTables {
 
     fn evict_pages(&mut self, is_evicted: impl Fn(Site, u32) -> bool) {
         for (page, _) in self.pages.extract_if(|&page, &mut block| is_evicted(page, block)) {
-            self.page_map.remove(&Plain(page)).ok();
+            self.page_map.remove(&AyaPod(page)).ok();
         }
     }
 
@@ -117,7 +117,7 @@ impl KernelTables {
         for (word, &row) in self.rows.words()[span.first as usize..].iter().zip(rows) {
             word.store(bytemuck::cast(row), Ordering::Relaxed);
         }
-        match self.page_map.insert(Plain(page), Plain(span), 0) {
+        match self.page_map.insert(AyaPod(page), AyaPod(span), 0) {
             Ok(()) => drop(self.pages.insert(page, self.arena.block)),
             Err(error) => log::debug!("cannot load unwind rows: {error}"),
         }

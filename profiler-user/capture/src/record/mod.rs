@@ -138,6 +138,7 @@ impl Recording {
             own_cgroup,
             clocks,
             map_bytes,
+            ..
         } = kernel::load(&scope.plan(options))?;
         let ask = symbol_printer.map(|mut printer| Box::new(move |address| printer.print(address)) as _);
         let mut kernel_symbols = KernelSymbols::running(ask);

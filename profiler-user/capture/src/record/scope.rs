@@ -8,7 +8,7 @@ use profiler_common::scope::{Comm, CommPattern, marks};
 use profiler_profiles::Glob;
 
 use super::Options;
-use crate::kernel::{self, Clocks, Marks, Plan};
+use crate::kernel::{self, Clocks, LoadOptions, PidFilter};
 use crate::process::{CgroupChoice, Hierarchy, Identity, procfs};
 
 /// Its parts add up. With none, it is everything in our PID namespace.
@@ -25,7 +25,7 @@ pub struct Scope {
 
 pub struct ActiveScope {
     /// `None` for everything.
-    choice: Option<(Marks, Vec<CommPattern>, CgroupChoice)>,
+    choice: Option<(PidFilter, Vec<CommPattern>, CgroupChoice)>,
     hierarchy: Hierarchy,
     wait_before_ns: u64,
 }
@@ -38,7 +38,7 @@ impl Scope {
     }
 
     pub fn is_everything(&self) -> bool {
-        !self.uses_marks() && !self.is_open_ended()
+        !self.filters_pids() && !self.is_open_ended()
     }
 
     /// Whether processes may come that descend from none of those in it now.
@@ -46,7 +46,7 @@ impl Scope {
         !self.comms.is_empty() || !self.cgroups.is_empty()
     }
 
-    fn uses_marks(&self) -> bool {
+    fn filters_pids(&self) -> bool {
         !self.pids.is_empty() || self.command.is_some()
     }
 
@@ -54,10 +54,10 @@ impl Scope {
         self.comms.iter().map(kernel::comm_pattern).collect()
     }
 
-    pub(super) fn plan(&self, options: Options) -> Plan {
-        Plan {
+    pub(super) fn plan(&self, options: Options) -> LoadOptions {
+        LoadOptions {
             frequency: options.frequency,
-            uses_marks: self.uses_marks(),
+            filters_pids: self.filters_pids(),
             comm_patterns: self.comm_patterns(),
             chooses_cgroups: !self.cgroups.is_empty(),
             keeps_each_tick: options.keeps_each_tick,
@@ -67,7 +67,7 @@ impl Scope {
     }
 
     /// The kernel must already be passing marks on to new children.
-    pub(super) fn activate(&self, marks: Marks, hierarchy: Hierarchy) -> ActiveScope {
+    pub(super) fn activate(&self, marks: PidFilter, hierarchy: Hierarchy) -> ActiveScope {
         let own = if self.without_children { marks::PROFILED } else { marks::BOTH };
         if self.command.is_some() {
             marks.add(std::process::id(), marks::HEREDITARY);
@@ -87,7 +87,7 @@ impl Scope {
 }
 
 /// A process that forks during a pass may not have its marks yet, so passes repeat until one finds nothing.
-fn mark_descendants(marks: &Marks, roots: &[u32]) {
+fn mark_descendants(marks: &PidFilter, roots: &[u32]) {
     const MAX_PASSES: usize = 16;
     for _ in 0..MAX_PASSES {
         let mut children: HashMap<u32, Vec<u32>> = HashMap::new();

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 
 use rustix::thread::{CapabilitySet, capabilities};
 
-use super::BTF_PATH;
+use crate::kernel::btf::BTF_PATH;
 use crate::process::procfs;
 
 #[derive(Clone, Debug)]

@@ -8,7 +8,7 @@ use profiler_code::symbols::{Naming, NativeSymbols};
 use profiler_code::unwind::Tables;
 use profiler_common::address::ElfAddress;
 
-use super::{Finding, Topic};
+use super::finding::{Finding, Topic};
 use crate::process::{Mapping, Viewpoint, procfs};
 
 /// Some addresses fall between functions, so this many are tried.

@@ -1,3 +1,5 @@
+use rustix::thread::CapabilitySet as Caps;
+
 use super::*;
 
 fn healthy() -> Facts {
