@@ -13,8 +13,9 @@ pub(super) enum Element<'a> {
     Frame(&'a Frame<'a>),
 }
 
+/// Where an element stands in its stack.
 #[derive(Clone, Copy)]
-pub(super) struct Place {
+pub(super) struct Position {
     pub is_root: bool,
     pub is_leaf: bool,
 }
@@ -33,7 +34,7 @@ pub(super) struct Paths<'a> {
     table: FrameTable<'a>,
     /// Elements are numbered: the frames, then one for an empty stack, then the processes. These are by label set.
     processes: Vec<Option<u32>>,
-    /// The item of each element, in each of the four places.
+    /// The item of each element, in each of the four positions.
     items: [Vec<u32>; 4],
     is_leaf_first: bool,
 }
@@ -70,7 +71,7 @@ pub(super) fn count_for_text(stacks: &mut [Stack], metadata: &Metadata) {
     }
 }
 
-impl Place {
+impl Position {
     fn index(self) -> usize {
         usize::from(self.is_root) * 2 + usize::from(self.is_leaf)
     }
@@ -78,8 +79,8 @@ impl Place {
 
 impl<'a, T: Hash + Ord> Stacks<'a, T> {
     /// Elements that `describe` turns into equal items are one from then on. It is called once for each
-    /// element and place, so that all the work for each frame of each stack is done on integers.
-    pub fn new(profile: &'a Profile, describe: impl Fn(Element, Place) -> T) -> Self {
+    /// element and position, so that all the work for each frame of each stack is done on integers.
+    pub fn new(profile: &'a Profile, describe: impl Fn(Element, Position) -> T) -> Self {
         let table = FrameTable::new(profile);
         let first_process = table.frames.len() + 1;
         let mut names = IndexSet::<_, RandomState>::default();
@@ -94,14 +95,14 @@ impl<'a, T: Hash + Ord> Stacks<'a, T> {
         let nothing = Frame { name: "[unknown]".into(), binary: "", kind: None };
         let mut known = [(); 4].map(|()| vec![None; first_process + names.len()]);
         let mut items = IndexSet::<T, RandomState>::default();
-        for (number, place) in profile.samples.iter().flat_map(|sample| paths.elements(sample, 0)) {
+        for (number, position) in profile.samples.iter().flat_map(|sample| paths.elements(sample, 0)) {
             let number = number as usize;
-            known[place.index()][number].get_or_insert_with(|| {
+            known[position.index()][number].get_or_insert_with(|| {
                 let element = match number.checked_sub(first_process) {
                     Some(process) => Element::Process(names[process]),
                     None => Element::Frame(paths.table.frames.get(number).unwrap_or(&nothing)),
                 };
-                items.insert_full(describe(element, place)).0 as u32
+                items.insert_full(describe(element, position)).0 as u32
             });
         }
         let mut items: Vec<(T, usize)> = items.into_iter().zip(0..).collect();
@@ -160,7 +161,7 @@ impl Paths<'_> {
     }
 
     /// How many locations at the start of two paths surely give the same items. The last never counts, since
-    /// its place may differ.
+    /// its position may differ.
     fn shared_locations(&self, a: &Sample, b: &Sample) -> usize {
         let most = a.stack.len().min(b.stack.len()).saturating_sub(1);
         let (a_stack, b_stack) = (a.stack.iter(), b.stack.iter());
@@ -174,11 +175,11 @@ impl Paths<'_> {
     }
 
     fn items_after(&self, sample: &Sample, skipped: usize) -> impl Iterator<Item = u32> {
-        self.elements(sample, skipped).map(|(number, place)| self.items[place.index()][number as usize])
+        self.elements(sample, skipped).map(|(number, position)| self.items[position.index()][number as usize])
     }
 
     /// The path's elements, from behind its first `skipped` locations.
-    fn elements(&self, sample: &Sample, skipped: usize) -> impl Iterator<Item = (u32, Place)> {
+    fn elements(&self, sample: &Sample, skipped: usize) -> impl Iterator<Item = (u32, Position)> {
         let is_leaf_first = self.is_leaf_first;
         let mut root = self.processes[sample.label_set as usize];
         if sample.stack.is_empty() {
@@ -195,7 +196,7 @@ impl Paths<'_> {
             let number = std::mem::replace(&mut ahead, next())?;
             let (starts, ends) = (std::mem::take(&mut is_first), ahead.is_none());
             let (is_root, is_leaf) = if is_leaf_first { (ends, starts) } else { (starts, ends) };
-            Some((number, Place { is_root, is_leaf }))
+            Some((number, Position { is_root, is_leaf }))
         })
     }
 }

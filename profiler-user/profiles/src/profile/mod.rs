@@ -3,6 +3,7 @@
 mod align;
 mod blocklist;
 mod builder;
+mod call_tree;
 mod compact;
 pub mod demangle;
 mod difference;
@@ -13,6 +14,7 @@ mod frames;
 mod gate;
 mod glob;
 mod hide;
+mod label_table;
 mod labels;
 mod merge;
 mod model;
@@ -22,18 +24,19 @@ mod ranking;
 mod size;
 mod text;
 pub mod timeline;
-mod tree;
 mod value_type;
 mod values;
 
 pub use align::{align, comparable_name, matching_shares};
 pub use blocklist::Blocklist;
 pub use builder::{Builder, MAX_DEPTH, MAX_FRAMES, MAX_ROWS, MAX_TEXT_BYTES};
+pub use call_tree::{CallTree, Symbol, SymbolTree, TreeRow, TreeView};
 pub use filtered::FilteredSum;
 pub use frames::{Frame, FrameTable};
 pub use gate::{Judgement, Run, Verdict, judge};
 pub use glob::{Glob, GlobToken};
 pub use hide::BLOCKED;
+pub use label_table::{LabelTable, SOURCE_LABEL};
 pub use merge::Merger;
 pub use model::{
     CodeKind, Function, Label, LabelValue, Line, Location, Mapping, Metadata, Profile, Runtime, Sample,
@@ -42,6 +45,5 @@ pub use notes::{CgroupLoad, Notes, Rate};
 pub use printable::printable;
 pub use size::Size;
 pub use text::read_text;
-pub use tree::{TreeNode, TreeView};
 pub use value_type::ValueType;
 pub use values::Rounding;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use anyhow::{Result, ensure};
-use profiler_profiles::formats::html::SOURCE_LABEL;
+use profiler_profiles::SOURCE_LABEL;
 use profiler_profiles::{ValueType, printable};
 use profiler_support::clock::MILLISECOND_NS;
 use profiler_support::sync::lock;

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use profiler_profiles::formats::html::Symbol;
+use profiler_profiles::Symbol;
 use profiler_profiles::formats::quantity::{grouped, quantity};
 use profiler_profiles::{Glob, ValueType};
 use profiler_service::store::{Point, Selection};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use profiler_capture::process::Hierarchy;
-use profiler_profiles::formats::html::SOURCE_LABEL;
+use profiler_profiles::SOURCE_LABEL;
 use profiler_profiles::{Label, Profile};
 use profiler_service::store::{self, Archive, Files, QueryBudget, Source};
 

@@ -7,11 +7,12 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 use profiler_profiles::formats::quantity::grouped;
-use profiler_profiles::{FrameTable, Glob, Profile, TreeView, ValueType};
+use profiler_profiles::{FrameTable, Glob, Profile, TreeView};
 
 use super::reading::{ReadArguments, Reader};
 use super::table::{Cell, Column, Table, TableArguments};
-use super::{tree, words};
+use super::tree;
+use super::words::{self, Whole};
 
 const ROWS: usize = 25;
 const PROCESSES: usize = 5;
@@ -51,18 +52,6 @@ enum Order {
     #[value(name = "self")]
     Own,
     Total,
-}
-
-/// What a row's figures are shares of.
-pub struct Whole {
-    pub kind: ValueType,
-    pub value: i64,
-}
-
-impl Whole {
-    pub fn cells(&self, value: i64) -> [Cell; 2] {
-        [Cell::percent(value, self.value), Cell::new(value, words::amount(value, &self.kind))]
-    }
 }
 
 pub fn run(arguments: &TopArguments) -> Result<u8> {

@@ -1,11 +1,10 @@
 //! The trees of `profiler top`.
 
 use anyhow::{Result, bail};
-use profiler_profiles::{Profile, TreeNode, TreeView};
+use profiler_profiles::{Profile, TreeRow, TreeView};
 
 use super::table::{Cell, Column, Table, TableFormat};
-use super::top::Whole;
-use super::words;
+use super::words::{self, Whole};
 
 const ROWS: usize = 200;
 /// In a deeper tree, an only child stands right below its parent.
@@ -20,13 +19,13 @@ pub fn table(
     format: TableFormat,
 ) -> Result<Table> {
     let is_pruned = limit.is_none() && format == TableFormat::Table;
-    let largest = profile.tree(view, 1, 0).pop().map(|root| root.total_value);
+    let largest = profile.tree(view, 1, 0).0.pop().map(|root| root.total_value);
     let least = match (view, largest) {
         (TreeView::Callers(glob) | TreeView::Callees(glob), None) => bail!(words::no_match(glob, &[profile])),
         _ if !is_pruned => 0,
         (_, largest) => largest.unwrap_or(0).unsigned_abs().div_ceil(100),
     };
-    let nodes = profile.tree(view, words::row_limit(limit, format, ROWS), least);
+    let (nodes, omitted) = profile.tree(view, words::row_limit(limit, format, ROWS), least);
     let has_binaries = nodes.iter().any(|node| !node.binary.is_empty());
     let is_upwards = matches!(view, TreeView::Callers(_));
     let mut table = Table::new(vec![
@@ -50,14 +49,14 @@ pub fn table(
         ];
         table.rows.push(whole.cells(node.total_value).into_iter().chain(rest).collect());
     }
-    if is_pruned && profile.tree(view, nodes.len() + 1, 0).len() > nodes.len() {
+    if is_pruned && omitted > 0 {
         table.below.push("Small branches are left out; --limit 0 shows all.".into());
     }
     Ok(table)
 }
 
 /// The lines in front of each name.
-fn branches(nodes: &[TreeNode]) -> impl Iterator<Item = String> {
+fn branches(nodes: &[TreeRow]) -> impl Iterator<Item = String> {
     let is_deep = nodes.iter().any(|node| node.depth > MAX_INDENTED_DEPTH);
     // For each depth, what stands in front of that node's children.
     let mut fronts: Vec<String> = Vec::new();

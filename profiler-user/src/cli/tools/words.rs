@@ -4,7 +4,21 @@ use profiler_profiles::formats::quantity::{duration, grouped, quantity};
 use profiler_profiles::{Glob, Metadata, Profile, ValueType};
 use serde_json::{Map, Value, json};
 
+use super::table::{Cell, TableFormat};
+
 const MAX_SUGGESTIONS: usize = 5;
+
+/// What a row's figures are shares of.
+pub struct Whole {
+    pub kind: ValueType,
+    pub value: i64,
+}
+
+impl Whole {
+    pub fn cells(&self, value: i64) -> [Cell; 2] {
+        [Cell::percent(value, self.value), Cell::new(value, amount(value, &self.kind))]
+    }
+}
 
 /// The type that tables show.
 pub fn shown_type(profile: &Profile) -> ValueType {
@@ -83,7 +97,7 @@ pub fn no_match(glob: &Glob, profiles: &[&Profile]) -> String {
 }
 
 /// `--limit`, where 0 is all. Only people need it by default.
-pub fn row_limit(given: Option<usize>, format: super::table::TableFormat, for_people: usize) -> usize {
-    let limit = given.or((format == super::table::TableFormat::Table).then_some(for_people));
+pub fn row_limit(given: Option<usize>, format: TableFormat, for_people: usize) -> usize {
+    let limit = given.or((format == TableFormat::Table).then_some(for_people));
     limit.filter(|&limit| limit > 0).unwrap_or(usize::MAX)
 }

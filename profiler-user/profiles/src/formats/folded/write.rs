@@ -3,12 +3,12 @@
 use std::io::{self, Write};
 
 use crate::formats::FoldOptions;
-use crate::formats::stacks::{Element, Place, Stacks, count_for_text};
+use crate::formats::stacks::{Element, Position, Stacks, count_for_text};
 use crate::profile::{CodeKind, Profile, printable};
 
 pub fn write(profile: &Profile, options: &FoldOptions, out: &mut impl Write) -> io::Result<()> {
     let Stacks { items, mut stacks, paths } =
-        Stacks::new(profile, |element, place| field(element, place, options));
+        Stacks::new(profile, |element, position| field(element, position, options));
     count_for_text(&mut stacks, &profile.metadata);
     let is_difference = profile.is_difference();
     for stack in stacks.iter().filter(|stack| stack.count != 0 || stack.base[0] != 0) {
@@ -24,9 +24,9 @@ pub fn write(profile: &Profile, options: &FoldOptions, out: &mut impl Write) -> 
 }
 
 /// A name with the `;` that follows it, so that sorting by fields sorts the lines.
-fn field(element: Element, place: Place, options: &FoldOptions) -> String {
+fn field(element: Element, position: Position, options: &FoldOptions) -> String {
     let mut field = match element {
-        Element::Process(name) if place.is_leaf => without_trailing_number(harmless(name)),
+        Element::Process(name) if position.is_leaf => without_trailing_number(harmless(name)),
         Element::Process(name) => harmless(name),
         Element::Frame(frame) if frame.kind == Some(CodeKind::Kernel) && options.annotate_kernel => {
             harmless(&frame.name) + "_[k]"
@@ -34,18 +34,18 @@ fn field(element: Element, place: Place, options: &FoldOptions) -> String {
         Element::Frame(frame) if frame.kind == Some(CodeKind::Jit) && options.annotate_jit => {
             harmless(&frame.name) + "_[j]"
         }
-        // In every place, so that a function has one name whether or not it is the leaf.
+        // In every position, so that a function has one name whether or not it is the leaf.
         Element::Frame(frame) => without_trailing_number(harmless(&frame.name)),
     };
     // Readers skip such a line as a comment.
-    if place.is_root && field.starts_with('#') {
+    if position.is_root && field.starts_with('#') {
         field.insert(0, '_');
     }
     // And such a line as a header.
-    if place.is_root && place.is_leaf {
+    if position.is_root && position.is_leaf {
         field = field.replace(": ", ":_") + if field.ends_with(':') { "_" } else { "" };
     }
-    if !place.is_leaf {
+    if !position.is_leaf {
         field.push(';');
     }
     field

@@ -1,23 +1,21 @@
 //! The interactive page, and the shapes of data that it reads. As a file, it holds its profiles.
 
+mod columns;
 mod document;
-mod labels;
 #[cfg(test)]
 mod tests;
-mod tree;
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+pub use columns::Columns;
 use document::DataDocument;
 pub use document::Document;
-pub use labels::{LabelTable, SOURCE_LABEL};
 use serde::Serialize;
 use serde_json::{Value, json, to_string};
-pub use tree::{CallTree, Columns, Symbol};
 
 use super::comments;
-use crate::profile::{Metadata, Profile, Sample, printable};
+use crate::profile::{LabelTable, Metadata, Profile, Sample, SymbolTree, printable};
 
 /// A tree takes several times the memory of its stacks, so a file is written in parts of about 8 MB.
 const PART_NODES: usize = 200_000;
@@ -71,7 +69,7 @@ struct Part {
 impl Part {
     /// Takes as many of the first `samples` as one part holds.
     fn take(index: usize, profile: &Profile, sets: &[u32], samples: &mut &[Sample]) -> Self {
-        let mut tree = CallTree::default();
+        let mut tree = SymbolTree::default();
         let nodes = tree.add_up_to(PART_NODES, profile, samples);
         let (taken, rest) = samples.split_at(nodes.len());
         *samples = rest;
@@ -86,7 +84,7 @@ impl Part {
         let rows = sums
             .into_iter()
             .flat_map(|((node, set), [count, value])| [node.into(), set.into(), count, value]);
-        Self { profile: index, tree: tree.columns(|_| false).0, rows: rows.collect() }
+        Self { profile: index, tree: Columns::new(&tree, |_| false).0, rows: rows.collect() }
     }
 }
 

@@ -2,9 +2,10 @@
 
 use std::io::{self, Write};
 
+use super::layout::MARGIN;
+use super::options::{FlameGraphOptions, WIDTH};
 use super::palette::{CHANGE_LEGEND, Category, change_colour};
 use super::text::{escaped, wrapped};
-use super::{FlameGraphOptions, MARGIN, WIDTH};
 use crate::formats::comments;
 use crate::formats::quantity::{duration, utc_time};
 use crate::profile::Metadata;

@@ -1,9 +1,10 @@
-//! Turns sorted stacks into boxes.
-
-use std::cmp::Reverse;
+//! Turns the heaviest nodes of the call tree into boxes.
 
 use crate::formats::stacks::{Paths, Stack};
+use crate::profile::CallTree;
 
+/// The pixels on either side of the graph.
+pub const MARGIN: usize = 16;
 /// A box narrower than one part in this many is left out. That is about a tenth of a pixel.
 const FINEST_PART: i64 = 12_000;
 /// Beyond this many boxes the narrowest are left out, since a browser would crawl.
@@ -33,67 +34,40 @@ pub struct Layout {
     pub omitted: usize,
 }
 
-/// Running totals of the stacks to the left.
-#[derive(Clone, Copy, Default)]
-struct Edge {
-    weight: i64,
-    count: i64,
-}
-
 impl Layout {
     /// `min_width` is a percentage.
     pub fn new(stacks: &[Stack], paths: &Paths, min_width: Option<f64>) -> Self {
-        let drawable = || stacks.iter().filter(|stack| stack.weight > 0);
-        let total = drawable().map(|stack| stack.weight).fold(0, i64::saturating_add);
+        let stacks: Vec<_> = stacks.iter().filter(|stack| stack.weight > 0).collect();
+        let total = stacks.iter().map(|stack| stack.weight).fold(0, i64::saturating_add);
+        if total == 0 {
+            return Self { spans: Vec::new(), omitted: 0 };
+        }
         let least_weight = min_width
             .map_or(total / FINEST_PART, |percent| (total as f64 * percent / 100.0).ceil() as i64)
             .max(1);
-        let mut layout = Self { spans: Vec::new(), omitted: 0 };
-        let mut open: Vec<(u32, Edge)> = Vec::new();
-        let mut edge = Edge::default();
-        // An empty path at the end closes all that is still open.
-        for (stack, path) in
-            drawable().map(|stack| (stack, paths.of(stack))).chain([(&Stack::default(), Vec::new())])
-        {
-            let shared = open.iter().zip(&path).take_while(|((open, _), item)| open == *item).count();
-            for ((item, left), depth) in open.drain(shared..).zip(shared + 1..) {
-                if edge.weight - left.weight >= least_weight {
-                    layout.spans.push(span(Some(item), depth, left, edge));
-                } else {
-                    layout.omitted += 1;
-                }
-            }
-            open.extend(path[shared..].iter().map(|&item| (item, edge)));
-            edge.weight = edge.weight.saturating_add(stack.weight);
-            edge.count = edge.count.saturating_add(stack.count);
-            if layout.spans.len() > 4 * MAX_SPANS {
-                layout.keep_widest();
-            }
-        }
-        if total > 0 {
-            layout.spans.push(span(None, 0, Edge::default(), edge));
-        }
-        layout.keep_widest();
-        layout.spans.sort_unstable_by_key(|span| (span.start, span.depth));
-        layout
+        let (mut tree, omitted) = CallTree::heaviest(
+            &stacks,
+            |it| paths.of(it),
+            |it| it.weight,
+            MAX_SPANS - 1,
+            least_weight as u64,
+        );
+        tree.nodes.sort_unstable_by_key(|node| (node.data.stacks.start, node.data.depth));
+        // The stacks to the left of the box at hand, and their weight.
+        let (mut passed, mut start) = (0, 0);
+        let spans = tree.nodes.into_iter().map(|node| {
+            let (range, depth) = (node.data.stacks, node.data.depth);
+            start =
+                stacks[passed..range.start].iter().map(|stack| stack.weight).fold(start, i64::saturating_add);
+            passed = range.start;
+            let count = stacks[range].iter().map(|stack| stack.count).fold(0, i64::saturating_add);
+            Span { item: (depth > 0).then_some(node.symbol), depth, start, weight: node.data.total, count }
+        });
+        Self { spans: spans.collect(), omitted }
     }
 
     /// `None` if there is nothing to draw.
     pub fn root(&self) -> Option<&Span> {
         self.spans.first()
     }
-
-    /// A box always ranks before those that it contains, so none loses its parent.
-    fn keep_widest(&mut self) {
-        if self.spans.len() > MAX_SPANS {
-            self.spans
-                .select_nth_unstable_by_key(MAX_SPANS, |span| (Reverse(span.weight), span.depth, span.start));
-            self.omitted += self.spans.drain(MAX_SPANS..).len();
-        }
-    }
-}
-
-fn span(item: Option<u32>, depth: usize, left: Edge, right: Edge) -> Span {
-    let (weight, count) = (right.weight - left.weight, right.count.saturating_sub(left.count));
-    Span { item, depth, start: left.weight, weight, count }
 }

@@ -14,7 +14,7 @@ mod text;
 use std::io::{self, Write};
 
 use figures::Figures;
-use layout::{Layout, Span};
+use layout::{Layout, MARGIN, Span};
 pub use options::FlameGraphOptions;
 use palette::{Category, change_colour};
 use text::{escaped, shortened};
@@ -27,8 +27,6 @@ const SCRIPT: &str = include_str!("flame.js");
 const STYLE: &str = include_str!("flame.css");
 
 // In pixels. The script reads those it needs from the graph's attributes.
-const WIDTH: usize = 1200;
-const MARGIN: usize = 16;
 const ROW_HEIGHT: usize = 19;
 const LABEL_INSET: f64 = 4.0;
 const COLUMN_WIDTH: f64 = 6.65;

@@ -1,5 +1,8 @@
 //! What a user can choose about a flame graph.
 
+/// The usual width in pixels.
+pub(super) const WIDTH: usize = 1200;
+
 /// How a flame graph is drawn.
 ///
 /// Start from [`Default`] and set the fields that you need.
@@ -24,6 +27,6 @@ pub struct FlameGraphOptions {
 
 impl FlameGraphOptions {
     pub(super) fn pixels(&self) -> usize {
-        self.width.map_or(super::WIDTH, |width| width.clamp(300, 100_000) as usize)
+        self.width.map_or(WIDTH, |width| width.clamp(300, 100_000) as usize)
     }
 }

@@ -4,10 +4,12 @@ use std::mem::take;
 
 use anyhow::{Result, ensure};
 use profiler_profiles::formats::comments;
-use profiler_profiles::formats::html::{CallTree, LabelTable};
+use profiler_profiles::{LabelTable, SymbolTree};
 use profiler_profiles::{Profile, Sample, printable};
 
-use super::{Head, Key, MAGIC, MAX_SECTION_BYTES, PREFIX_BYTES, Packed, SECTIONS, Segment, Summary, put};
+use super::format::{Head, Key, MAGIC, MAX_SECTION_BYTES, PREFIX_BYTES, SECTIONS, Summary, put_varint};
+use super::packed::Packed;
+use super::segment::Segment;
 use crate::store::budget::QueryBudget;
 use crate::store::cache::Blob;
 
@@ -31,7 +33,7 @@ pub struct Builder {
 #[derive(Default)]
 struct Open {
     head: Head,
-    tree: CallTree,
+    tree: SymbolTree,
     labels: LabelTable,
     groups: Vec<u8>,
     /// Node and value, and where each group's end.
@@ -96,7 +98,7 @@ impl Builder {
     fn is_full(&self) -> bool {
         let Self { open, budget, .. } = self;
         open.rows.len() > budget.part(512, FULL_ROWS)
-            || open.tree.nodes.len() > full_nodes(budget)
+            || open.tree.calls.nodes.len() > full_nodes(budget)
             || open.tree.text_bytes() > budget.part(48, FULL_TEXT_BYTES)
             || open.labels.sets.len() > budget.part(16 << 10, FULL_LABEL_SETS)
             || open.group_ends.len() > budget.part(1024, FULL_ROWS)
@@ -151,7 +153,7 @@ impl Open {
             self.group_ends.push(self.rows.len());
             let (count, rows) = (sum(group.iter().map(|sample| sample.2)), self.rows.len() - earlier_rows);
             for number in [group[0].0.into(), count, value(group), rows as i64] {
-                put(&mut self.groups, number);
+                put_varint(&mut self.groups, number);
             }
         }
         self.head.notes = comments::shown(&metadata.notes);
@@ -161,27 +163,23 @@ impl Open {
 
     fn add_sums(&mut self, segment: &Segment, symbols: &[(&str, &str)], max_nodes: usize) -> Result<()> {
         let stacks = segment.stacks(symbols.len())?;
-        ensure!(self.tree.nodes.len() + stacks.parent.len() <= max_nodes, "too many stacks to sum");
+        ensure!(self.tree.calls.nodes.len() + stacks.parent.len() <= max_nodes, "too many stacks to sum");
         let own = segment.sums(&stacks, |_| true)?;
-        let mut totals = own.clone();
-        for node in (1..own.len()).rev() {
-            totals[stacks.parent[node] as usize] =
-                totals[stacks.parent[node] as usize].wrapping_add(totals[node]);
-        }
+        let totals = stacks.totals(&own);
         let ours = symbols.iter().map(|&(key, file)| {
             let symbol = self.tree.symbol(key, file);
             (symbol, self.tree.is_in_file(symbol, file))
         });
-        let (ours, mut places): (Vec<_>, _) = (ours.collect(), vec![0; own.len()]);
+        let (ours, mut positions): (Vec<_>, _) = (ours.collect(), vec![0; own.len()]);
         for node in 1..own.len() {
             let (symbol, has_lines) = ours[stacks.symbol[node] as usize];
             let line = if has_lines { stacks.line[node] } else { 0 };
-            places[node] = self.tree.child(places[stacks.parent[node] as usize], symbol, line);
-            self.tree.vote(places[node], line, totals[node].saturating_abs());
+            positions[node] = self.tree.child(positions[stacks.parent[node] as usize], symbol, line);
+            self.tree.vote(positions[node], line, totals[node].saturating_abs());
         }
-        self.summed.resize(self.tree.nodes.len(), 0);
-        for (place, own) in places.into_iter().zip(own) {
-            self.summed[place as usize] = self.summed[place as usize].wrapping_add(own);
+        self.summed.resize(self.tree.calls.nodes.len(), 0);
+        for (position, own) in positions.into_iter().zip(own) {
+            self.summed[position as usize] = self.summed[position as usize].wrapping_add(own);
         }
         Ok(())
     }
@@ -191,23 +189,23 @@ impl Open {
     }
 
     fn encode(mut self) -> Result<Vec<u8>> {
-        let (nodes, places) = preorder(&self.tree);
-        let (mut rows, mut start, mut own) = (Vec::new(), 0, vec![0i64; places.len()]);
-        self.summed.iter().zip(&places).for_each(|(&value, &place)| own[place as usize] = value);
+        let (nodes, positions) = encode_nodes(&self.tree);
+        let (mut rows, mut start, mut own) = (Vec::new(), 0, vec![0i64; positions.len()]);
+        self.summed.iter().zip(&positions).for_each(|(&value, &position)| own[position as usize] = value);
         for end in self.group_ends {
             let (group, mut previous) = (&mut self.rows[start..end], 0);
-            group.iter_mut().for_each(|row| row.0 = places[row.0 as usize]);
+            group.iter_mut().for_each(|row| row.0 = positions[row.0 as usize]);
             group.sort_unstable();
             for &mut (node, value) in group {
-                put(&mut rows, (node - previous).into());
-                put(&mut rows, value);
+                put_varint(&mut rows, (node - previous).into());
+                put_varint(&mut rows, value);
                 own[node as usize] = own[node as usize].wrapping_add(value);
                 previous = node;
             }
             start = end;
         }
         let mut sums = Vec::new();
-        own.into_iter().for_each(|value| put(&mut sums, value));
+        own.into_iter().for_each(|value| put_varint(&mut sums, value));
         let symbols: String =
             self.tree.symbols.iter().flat_map(|(key, file)| [key, "\t", file, "\n"]).collect();
         self.head.pairs = self.labels.pairs.into_iter().collect();
@@ -217,10 +215,10 @@ impl Open {
             [serde_json::to_vec(&self.head)?, self.groups, symbols.into(), nodes, rows, sums];
         let mut out = MAGIC.to_vec();
         out.resize(PREFIX_BYTES, 0);
-        for (section, place) in sections.iter().zip((MAGIC.len() + 4..).step_by(4)) {
+        for (section, offset) in sections.iter().zip((MAGIC.len() + 4..).step_by(4)) {
             ensure!(section.len() <= MAX_SECTION_BYTES, "a profile is too large for the page");
             let packed = zstd::bulk::compress(section, 1)?;
-            out[place..place + 4].copy_from_slice(&(packed.len() as u32).to_le_bytes());
+            out[offset..offset + 4].copy_from_slice(&(packed.len() as u32).to_le_bytes());
             out.extend(packed);
         }
         let (checksum, rest) = out[MAGIC.len()..].split_at_mut(4);
@@ -233,25 +231,16 @@ fn sum(values: impl Iterator<Item = i64>) -> i64 {
     values.fold(0, i64::saturating_add)
 }
 
-/// Returns the section, and each node's place in it.
-fn preorder(tree: &CallTree) -> (Vec<u8>, Vec<u32>) {
-    let nodes = &tree.nodes;
-    let mut sizes = vec![1; nodes.len()];
-    (1..nodes.len()).rev().for_each(|node| sizes[nodes[node].parent as usize] += sizes[node]);
-    let (mut places, mut next_free) = (vec![0; nodes.len()], vec![1; nodes.len()]);
-    let (mut depths, mut order) = (vec![0u32; nodes.len()], vec![0u32; nodes.len()]);
-    for node in 1..nodes.len() {
-        let parent = nodes[node].parent as usize;
-        (places[node], depths[node]) = (next_free[parent], depths[parent] + 1);
-        next_free[parent] += sizes[node];
-        next_free[node] = places[node] + 1;
-        order[places[node] as usize] = node as u32;
-    }
-    let mut section = Vec::new();
-    for node in order.into_iter().skip(1).map(|node| node as usize) {
-        for number in [depths[node], nodes[node].symbol, nodes[node].line] {
-            put(&mut section, number.into());
+/// Returns the section of nodes, and each node's position in it.
+fn encode_nodes(tree: &SymbolTree) -> (Vec<u8>, Vec<u32>) {
+    let (nodes, order) = (&tree.calls.nodes, tree.calls.preorder());
+    let (mut section, mut positions, mut depths) = (Vec::new(), vec![0; nodes.len()], vec![0; nodes.len()]);
+    for (position, index) in order.into_iter().enumerate().skip(1) {
+        let (index, node) = (index as usize, &nodes[index as usize]);
+        (positions[index], depths[index]) = (position as u32, depths[node.parent as usize] + 1);
+        for number in [depths[index], node.symbol, node.data.line] {
+            put_varint(&mut section, number.into());
         }
     }
-    (section, places)
+    (section, positions)
 }

@@ -4,115 +4,11 @@
 //! each stack once for the segment, and each sample as two numbers.
 
 mod build;
+mod format;
 mod packed;
 mod segment;
 
-use anyhow::{Context, Result};
 pub(super) use build::{Builder, sum_up};
+pub(super) use format::{Key, Summary};
 pub(super) use packed::Packed;
-use profiler_profiles::ValueType;
-pub(super) use segment::{Group, Segment, Stacks};
-use serde::{Deserialize, Serialize};
-
-/// Changes with the format. An index that starts otherwise is built again.
-const MAGIC: &[u8; 8] = b"PROFIDX3";
-/// Version 2 differs only in that no window goes on in the next segment.
-const READABLE_MAGICS: [&[u8; 8]; 2] = [MAGIC, b"PROFIDX2"];
-/// The magic, a CRC-32 of the rest of the segment, and the length of each section.
-const PREFIX_BYTES: usize = MAGIC.len() + 4 + 4 * SECTIONS;
-const SECTIONS: usize = 6;
-const MAX_SECTION_BYTES: usize = 256 << 20;
-
-/// Each is compressed with zstd. All but the head and the symbols are varints.
-#[derive(Clone, Copy)]
-enum Section {
-    /// [`Head`], as JSON.
-    Head,
-    /// For each window and label set in it: the set, samples, value and number of rows.
-    Groups,
-    /// A line for each: its key, a tab and its file.
-    Symbols,
-    /// In preorder, without the root: depth, symbol and line.
-    Nodes,
-    /// For each group, by node: the step from the previous node, and the value.
-    Rows,
-    /// For each node, the sum of its rows.
-    Sums,
-}
-
-/// Tells a window from every other of its source.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Key {
-    pub start_ns: i64,
-    pub end_ns: i64,
-    /// In a store, the file's size.
-    pub mark: u64,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct Head {
-    /// The sample type of the values. `None` if every window is damaged.
-    pub measure: Option<ValueType>,
-    /// Those of the last window.
-    pub notes: Vec<String>,
-    pub windows: Vec<Summary>,
-    pub pairs: Vec<(String, String)>,
-    pub sets: Vec<Vec<u32>>,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct Summary {
-    pub key: Key,
-    /// Why it could not be read.
-    pub damage: Option<String>,
-    /// Whether it only adds samples to a window that filled the previous segment.
-    #[serde(default)]
-    pub is_continued: bool,
-    /// Exact, unlike the key's.
-    pub start_ns: i64,
-    pub duration_ns: i64,
-    pub host: String,
-    pub period: i64,
-    pub lost: u64,
-    pub late_ticks: u64,
-    pub stalled_ns: u64,
-    /// Cgroups, and for how many nanoseconds.
-    pub throttled: Vec<(String, u64)>,
-    groups: usize,
-}
-
-/// Negative numbers are rare, and take ten bytes.
-fn put(out: &mut Vec<u8>, number: i64) {
-    let mut rest = number as u64;
-    while rest >= 0x80 {
-        out.push(rest as u8 | 0x80);
-        rest >>= 7;
-    }
-    out.push(rest as u8);
-}
-
-struct Numbers<'a>(std::slice::Iter<'a, u8>);
-
-impl Numbers<'_> {
-    #[inline]
-    fn next(&mut self) -> Option<i64> {
-        let mut number = 0;
-        for shift in (0..64).step_by(7) {
-            let byte = *self.0.next()?;
-            number |= i64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Some(number);
-            }
-        }
-        None
-    }
-
-    #[inline]
-    fn below(&mut self, limit: usize) -> Option<usize> {
-        usize::try_from(self.next()?).ok().filter(|&number| number < limit)
-    }
-}
-
-fn sound<T>(read: Option<T>) -> Result<T> {
-    read.context("an index is damaged; remove the store's *.index files, which are built again")
-}
+pub(super) use segment::{Group, Nodes, Segment};

@@ -8,7 +8,9 @@ use anyhow::Result;
 use bytes::Buf;
 use serde::Deserialize;
 
-use super::{Key, MAGIC, MAX_SECTION_BYTES, PREFIX_BYTES, READABLE_MAGICS, SECTIONS, Section, sound};
+use super::format::{
+    Key, MAGIC, MAX_SECTION_BYTES, PREFIX_BYTES, READABLE_MAGICS, SECTIONS, Section, or_damaged,
+};
 use crate::store::budget::QueryBudget;
 use crate::store::cache::Blob;
 
@@ -24,7 +26,7 @@ pub struct Packed {
     unpacked_bytes: [usize; SECTIONS],
 }
 
-/// The part of a [`super::Summary`] that tells whether an index is up to date.
+/// The part of a [`super::format::Summary`] that tells whether an index is up to date.
 #[derive(Deserialize)]
 pub struct Listed {
     pub key: Key,
@@ -50,7 +52,7 @@ impl Packed {
 
     fn at(blob: &Arc<Blob>, start: usize, budget: &QueryBudget) -> Result<Self> {
         let prefix = blob.read(start..start + PREFIX_BYTES)?;
-        let mut numbers = sound(READABLE_MAGICS.iter().find_map(|magic| prefix.strip_prefix(*magic)))?;
+        let mut numbers = or_damaged(READABLE_MAGICS.iter().find_map(|magic| prefix.strip_prefix(*magic)))?;
         let (checksum, mut end) = (numbers.get_u32_le(), start + PREFIX_BYTES);
         let sections = [(); SECTIONS].map(|()| {
             let from = end;
@@ -59,12 +61,13 @@ impl Packed {
         });
         let mut memory = budget.reserve(end - start)?;
         let bytes = blob.read(start..end)?;
-        sound((crc32fast::hash(&bytes[MAGIC.len() + 4..]) == checksum).then_some(()))?;
+        or_damaged((crc32fast::hash(&bytes[MAGIC.len() + 4..]) == checksum).then_some(()))?;
         let mut unpacked_bytes = [0; SECTIONS];
         for (section, unpacked) in sections.iter().zip(&mut unpacked_bytes) {
             let size =
                 zstd::zstd_safe::get_frame_content_size(&bytes[section.start - start..section.end - start]);
-            *unpacked = sound(size.ok().flatten().filter(|&size| size <= MAX_SECTION_BYTES as u64))? as usize;
+            *unpacked =
+                or_damaged(size.ok().flatten().filter(|&size| size <= MAX_SECTION_BYTES as u64))? as usize;
         }
         drop(bytes);
         let mut segment = Self {
@@ -76,7 +79,7 @@ impl Packed {
             unpacked_bytes,
         };
         memory.resize(2 * unpacked_bytes[Section::Head as usize])?;
-        let head: ListedHead = sound(serde_json::from_slice(&segment.unpack(Section::Head)?).ok())?;
+        let head: ListedHead = or_damaged(serde_json::from_slice(&segment.unpack(Section::Head)?).ok())?;
         segment.windows = head.windows.into();
         Ok(segment)
     }
@@ -89,14 +92,14 @@ impl Packed {
     pub fn working_bytes(&self) -> usize {
         let [head, groups, symbols, nodes, rows, sums] = self.unpacked_bytes;
         // A node takes at least three bytes in its own section and one among the sums, or more if it has a value.
-        // A query keeps eight columns for every node, and a term for each that has a value.
+        // A query keeps eight columns for every node, and a sum for each that has a value.
         let node_count = sums.min(nodes / 3);
         64 * node_count + 12 * sums + 2 * rows + 5 * symbols + 8 * (head + groups)
     }
 
     pub(super) fn unpack(&self, section: Section) -> Result<Vec<u8>> {
         let packed = self.blob.read(self.sections[section as usize].clone())?;
-        sound(zstd::bulk::decompress(&packed, self.unpacked_bytes[section as usize]).ok())
+        or_damaged(zstd::bulk::decompress(&packed, self.unpacked_bytes[section as usize]).ok())
     }
 
     pub fn copy_to(&self, out: &mut impl Write) -> io::Result<()> {

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 
-use super::{Head, MAX_SECTION_BYTES, Numbers, Packed, Section, Summary, sound};
+use super::format::{Head, MAX_SECTION_BYTES, Section, Summary, Varints, or_damaged};
+use super::packed::Packed;
 use crate::store::budget::{QueryBudget, Reservation};
 
 pub struct Segment {
@@ -22,19 +23,31 @@ pub struct Group {
     rows: usize,
 }
 
-/// In preorder. Node 0 is the root.
-pub struct Stacks {
+/// A call tree as it is on disk, in preorder. Node 0 is the root.
+pub struct Nodes {
     pub parent: Vec<u32>,
     pub symbol: Vec<u32>,
     pub line: Vec<u32>,
 }
 
+impl Nodes {
+    /// Each node's own value together with those of its descendants.
+    pub fn totals(&self, own: &[i64]) -> Vec<i64> {
+        let mut totals = own.to_vec();
+        for node in (1..own.len()).rev() {
+            let parent = self.parent[node] as usize;
+            totals[parent] = totals[parent].wrapping_add(totals[node]);
+        }
+        totals
+    }
+}
+
 impl Segment {
     pub fn open(packed: &Packed, budget: &QueryBudget) -> Result<Self> {
         let mut segment = Self::without_windows(packed, budget)?;
-        segment.head = sound(serde_json::from_slice(&packed.unpack(Section::Head)?).ok())?;
+        segment.head = or_damaged(serde_json::from_slice(&packed.unpack(Section::Head)?).ok())?;
         let Head { pairs, sets, .. } = &segment.head;
-        sound(sets.iter().flatten().all(|&pair| (pair as usize) < pairs.len()).then_some(()))?;
+        or_damaged(sets.iter().flatten().all(|&pair| (pair as usize) < pairs.len()).then_some(()))?;
         Ok(segment)
     }
 
@@ -58,7 +71,7 @@ impl Segment {
     /// By window.
     pub fn groups(&self) -> Result<Vec<Group>> {
         let section = self.packed.unpack(Section::Groups)?;
-        let mut numbers = Numbers(section.iter());
+        let mut numbers = Varints(section.iter());
         let windows = self.head.windows.iter().enumerate();
         let windows =
             windows.flat_map(|(window, Summary { groups, .. })| std::iter::repeat_n(window, *groups));
@@ -67,31 +80,31 @@ impl Segment {
                 (numbers.below(self.head.sets.len())?, numbers.next()?, numbers.next()?);
             Some(Group { window, set, samples, value, rows: numbers.below(MAX_SECTION_BYTES)? })
         });
-        sound(groups.collect())
+        or_damaged(groups.collect())
     }
 
     /// Calls `look` with each symbol's key and file.
     pub fn with_symbols<T>(&self, look: impl FnOnce(&[(&str, &str)]) -> Result<T>) -> Result<T> {
-        let text = sound(String::from_utf8(self.packed.unpack(Section::Symbols)?).ok())?;
+        let text = or_damaged(String::from_utf8(self.packed.unpack(Section::Symbols)?).ok())?;
         let mut start = 0;
         let symbols = memchr::memchr_iter(b'\n', text.as_bytes()).map(|end| {
             let line = &text[std::mem::replace(&mut start, end + 1)..end];
             memchr::memrchr(b'\t', line.as_bytes()).map(|tab| (&line[..tab], &line[tab + 1..]))
         });
-        let symbols: Vec<_> = sound(symbols.collect())?;
-        sound(symbols.first())?;
+        let symbols: Vec<_> = or_damaged(symbols.collect())?;
+        or_damaged(symbols.first())?;
         look(&symbols)
     }
 
-    pub fn stacks(&self, symbols: usize) -> Result<Stacks> {
+    pub fn stacks(&self, symbols: usize) -> Result<Nodes> {
         let section = self.packed.unpack(Section::Nodes)?;
-        let (mut numbers, mut path) = (Numbers(section.iter()), vec![0]);
+        let (mut numbers, mut path) = (Varints(section.iter()), vec![0]);
         let [parent, symbol, line] = [(); 3].map(|()| {
             let mut column = Vec::with_capacity(1 + section.len() / 3);
             column.push(0);
             column
         });
-        let mut stacks = Stacks { parent, symbol, line };
+        let mut stacks = Nodes { parent, symbol, line };
         let mut read = || {
             while numbers.0.len() > 0 {
                 path.truncate(numbers.below(path.len() + 1)?);
@@ -102,16 +115,16 @@ impl Segment {
             }
             Some(())
         };
-        sound(read()).map(|()| stacks)
+        or_damaged(read()).map(|()| stacks)
     }
 
     /// For each node, the sum of its rows in the groups that are `wanted`.
-    pub fn sums(&self, stacks: &Stacks, wanted: impl Fn(&Group) -> bool) -> Result<Vec<i64>> {
+    pub fn sums(&self, stacks: &Nodes, wanted: impl Fn(&Group) -> bool) -> Result<Vec<i64>> {
         let mut sums = vec![0i64; stacks.parent.len()];
         if self.groups()?.iter().all(&wanted) {
             let section = self.packed.unpack(Section::Sums)?;
-            let mut numbers = Numbers(section.iter());
-            sound(sums.iter_mut().try_for_each(|sum| numbers.next().map(|value| *sum = value)))?;
+            let mut numbers = Varints(section.iter());
+            or_damaged(sums.iter_mut().try_for_each(|sum| numbers.next().map(|value| *sum = value)))?;
         } else {
             self.rows(stacks, wanted, |_, node, value| sums[node] = sums[node].wrapping_add(value))?;
         }
@@ -121,13 +134,13 @@ impl Segment {
     /// Calls `row` with the window, node and value of each row in the groups that are `wanted`.
     pub fn rows(
         &self,
-        stacks: &Stacks,
+        stacks: &Nodes,
         wanted: impl Fn(&Group) -> bool,
         mut row: impl FnMut(usize, usize, i64),
     ) -> Result<()> {
         let (section, nodes) = (self.packed.unpack(Section::Rows)?, stacks.parent.len());
-        let mut numbers = Numbers(section.iter());
-        sound(self.groups()?.iter().try_for_each(|group| {
+        let mut numbers = Varints(section.iter());
+        or_damaged(self.groups()?.iter().try_for_each(|group| {
             let (is_wanted, mut node) = (wanted(group), 0);
             for _ in 0..group.rows {
                 node += numbers.below(nodes - node)?;

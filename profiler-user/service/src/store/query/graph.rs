@@ -7,9 +7,10 @@ use anyhow::{Context, Result};
 use profiler_profiles::formats::html::Columns;
 use serde::Serialize;
 
-use super::addend::{Addend, add};
-use super::feed::Feed;
-use super::sums::{SYMBOL_BYTES, Sums, threshold};
+use super::hour_batch::HourBatch;
+use super::merged_tree::{MergedTree, SYMBOL_BYTES, threshold};
+use super::segment_sums::{SegmentSums, add};
+use super::trouble::Trouble;
 use crate::store::archive::{Archive, Coverage, Selection};
 use crate::store::budget::Reservation;
 
@@ -43,25 +44,17 @@ pub struct Graph {
     _memory: Reservation,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Serialize)]
-pub struct Trouble {
-    pub lost: u64,
-    pub late_ticks: u64,
-    pub stalled_ns: u64,
-    pub throttled_ns: u64,
-}
-
 impl Archive {
     pub fn graph(&self, selection: &Selection) -> Result<Graph> {
         self.graph_within(selection, MAX_NODES)
     }
 
     pub(super) fn graph_within(&self, selection: &Selection, max_nodes: usize) -> Result<Graph> {
-        let mut sums = Sums::new(max_nodes * SLACK, &self.budget);
+        let mut sums = MergedTree::new(max_nodes * SLACK, &self.budget);
         let hasher = sums.hasher.clone();
         let (mut samples, mut notes, mut trouble) = (0, Vec::new(), Trouble::default());
-        let mut read = |add_segment: &mut dyn FnMut(Addend) -> Result<()>| {
-            let mut feed = Feed {
+        let mut read = |add_segment: &mut dyn FnMut(SegmentSums) -> Result<()>| {
+            let mut batch = HourBatch {
                 archive: self,
                 hasher: hasher.clone(),
                 add: add_segment,
@@ -76,22 +69,22 @@ impl Archive {
                     .for_each(|group| add(&mut samples, group.samples));
                 part.troubles().for_each(|(_, theirs, _)| trouble.add(theirs));
                 notes.clone_from(&part.segment.head.notes);
-                feed.take(part, groups.iter().all(|group| part.takes(group)))
+                batch.take(part, groups.iter().all(|group| part.takes(group)))
             })?;
-            feed.end_hour().map(|()| coverage)
+            batch.end_hour().map(|()| coverage)
         };
         let coverage = if self.budget.is_tight() {
             // Missing indexes are built first, while the sums take no memory.
             self.walk(selection, |_| Ok(()))?;
-            read(&mut |addend| sums.add(addend))?
+            read(&mut |segment| sums.add(segment))?
         } else {
             // Reading a segment and adding it take about as long, so each has a thread.
             thread::scope(|scope| {
-                let (sender, addends) = sync_channel(self.budget.part(QUEUED_SEGMENT_BYTES, 2));
-                let add_all = || addends.into_iter().try_for_each(|addend| sums.add(addend));
+                let (sender, segments) = sync_channel(self.budget.part(QUEUED_SEGMENT_BYTES, 2));
+                let add_all = || segments.into_iter().try_for_each(|segment| sums.add(segment));
                 let adder = thread::Builder::new().spawn_scoped(scope, add_all)?;
                 let coverage =
-                    read(&mut move |addend| sender.send(addend).ok().context("cannot add an index"));
+                    read(&mut move |segment| sender.send(segment).ok().context("cannot add an index"));
                 adder.join().ok().context("cannot add an index")?.and(coverage)
             })?
         };
@@ -100,11 +93,11 @@ impl Archive {
         let totals: Vec<_> = sums.functions.iter().map(|[_, total]| total.unsigned_abs()).collect();
         let least = threshold(&totals, MAX_OTHER_FUNCTIONS);
         let mut is_shown: Vec<_> = totals.iter().map(|&total| total > least).collect();
-        sums.tree.nodes.iter().for_each(|node| is_shown[node.symbol as usize] = true);
+        sums.tree.calls.nodes.iter().for_each(|node| is_shown[node.symbol as usize] = true);
         let shown = sums.tree.symbols.iter().zip(&is_shown).filter(|(_, is_shown)| **is_shown);
         let symbol_bytes: usize = shown.map(|((key, file), _)| SYMBOL_BYTES + key.len() + file.len()).sum();
         let _memory = self.budget.reserve(sums.nodes.len() * SHOWN_NODE_BYTES + symbol_bytes)?;
-        let (tree, symbols) = sums.tree.columns(|symbol| is_shown[symbol]);
+        let (tree, symbols) = Columns::new(&sums.tree, |symbol| is_shown[symbol]);
         let [own, hidden] = [0, 1].map(|at| sums.nodes.iter().map(|node| node[at]).collect());
         let [function_own, function_total] =
             [0, 1].map(|at| symbols.iter().map(|&symbol| sums.functions[symbol][at]).collect());
@@ -120,14 +113,5 @@ impl Archive {
             function_total,
             _memory,
         })
-    }
-}
-
-impl Trouble {
-    pub fn add(&mut self, other: Self) {
-        self.lost = self.lost.saturating_add(other.lost);
-        self.late_ticks = self.late_ticks.saturating_add(other.late_ticks);
-        self.stalled_ns = self.stalled_ns.saturating_add(other.stalled_ns);
-        self.throttled_ns = self.throttled_ns.saturating_add(other.throttled_ns);
     }
 }

@@ -49,16 +49,16 @@ impl Grid {
         Ok(grid)
     }
 
-    fn place(&self, time_ns: i64) -> f64 {
+    fn position(&self, time_ns: i64) -> f64 {
         (time_ns.saturating_sub(self.start_ns) as f64 / self.step_ns).clamp(0.0, COLUMNS as f64)
     }
 
     pub fn column_of(&self, key: &Key) -> usize {
-        (self.place(key.start_ns.midpoint(key.end_ns)) as usize).min(COLUMNS - 1)
+        (self.position(key.start_ns.midpoint(key.end_ns)) as usize).min(COLUMNS - 1)
     }
 
     fn overlaps(&self, time: Range<i64>) -> impl Iterator<Item = (usize, f64)> + use<> {
-        let (from, to, step_ns) = (self.place(time.start), self.place(time.end), self.step_ns);
+        let (from, to, step_ns) = (self.position(time.start), self.position(time.end), self.step_ns);
         (from as usize..to.ceil() as usize)
             .map(move |at| (at, (to.min(at as f64 + 1.0) - from.max(at as f64)) * step_ns))
     }

@@ -1,7 +1,7 @@
 //! A function's time in each window.
 
 use anyhow::Result;
-use profiler_profiles::formats::html::Symbol;
+use profiler_profiles::Symbol;
 use serde::Serialize;
 
 use super::grid::{COLUMNS, Grid};

@@ -1,11 +1,11 @@
 //! The timeline stacked by function, which shows a change that leaves the sum as it was.
 
 use anyhow::Result;
-use profiler_profiles::formats::html::Symbol;
+use profiler_profiles::Symbol;
 
 use super::grid::Grid;
 use super::labels::Totals;
-use super::timeline::{SHOWN_SERIES, Series};
+use super::series::{SHOWN_SERIES, Series};
 use crate::store::archive::{Archive, Part, Selection};
 
 /// Stands for the leaf function where a label's key is expected. The page knows it.
@@ -29,12 +29,12 @@ impl Archive {
         let mut series: Vec<_> = shown.iter().map(|(key, _)| Series::new(BY_FUNCTION, key)).collect();
         let mut rest = Series::new("", "");
         self.walk(selection, |part| {
-            let place = |key: &str| shown.iter().position(|it| it.0 == key).unwrap_or(shown.len());
-            let places: Vec<_> =
-                part.segment.with_symbols(|all| Ok(all.iter().map(|it| place(it.0)).collect()))?;
+            let find_series = |key: &str| shown.iter().position(|it| it.0 == key).unwrap_or(shown.len());
+            let series_of: Vec<_> =
+                part.segment.with_symbols(|all| Ok(all.iter().map(|it| find_series(it.0)).collect()))?;
             let mut sums = vec![[0i64; SHOWN_SERIES + 1]; part.windows.len()];
-            leaves(part, places.len(), |window, symbol, value| {
-                let sum = &mut sums[window][places[symbol]];
+            leaves(part, series_of.len(), |window, symbol, value| {
+                let sum = &mut sums[window][series_of[symbol]];
                 *sum = sum.wrapping_add(value);
             })?;
             for (window, sums) in part.segment.head.windows.iter().zip(sums) {

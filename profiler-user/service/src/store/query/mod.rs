@@ -1,16 +1,18 @@
 //! The questions that the page and `profiler history` ask of an archive.
 
-mod addend;
-mod feed;
 mod graph;
 mod grid;
 mod history;
+mod hour_batch;
 mod labels;
 mod leaves;
-mod sums;
+mod merged_tree;
+mod segment_sums;
+mod series;
 #[cfg(test)]
 mod tests;
 mod timeline;
+mod trouble;
 mod windows;
 
 pub use history::Point;

@@ -2,8 +2,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use profiler_profiles::Symbol;
 use profiler_profiles::examples::{PERIOD, any_profile, counts};
-use profiler_profiles::formats::html::Symbol;
 use profiler_profiles::{CgroupLoad, Profile};
 use profiler_testing::seeded;
 use proptest::prelude::*;
@@ -193,8 +193,8 @@ fn a_window_that_is_repaired_at_the_same_size_comes_back() {
             fs::create_dir(index_of(folder.path())).unwrap();
         }
         let path = list(folder.path(), ALL_TIME).unwrap().remove(2).path;
-        let sound = fs::read(&path).unwrap();
-        for (bytes, expected) in [(vec![0; sound.len()], (850, 1)), (sound, (1850, 0))] {
+        let or_damaged = fs::read(&path).unwrap();
+        for (bytes, expected) in [(vec![0; or_damaged.len()], (850, 1)), (or_damaged, (1850, 0))] {
             fs::write(&path, bytes).unwrap();
             let graph = archive.graph(&Selection::default()).unwrap();
             assert_eq!((graph.samples, graph.coverage.damaged), expected);

@@ -1,20 +1,19 @@
-//! CPU use over time, and what makes it look lower than it was.
+//! The values over time, and what makes it look lower than it was.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use foldhash::HashMap;
-use profiler_profiles::formats::html::SOURCE_LABEL;
+use profiler_profiles::SOURCE_LABEL;
 use profiler_support::clock::MILLISECOND_NS;
 use serde::Serialize;
 
-use super::graph::Trouble;
 use super::grid::{COLUMNS, Grid};
 use super::leaves::BY_FUNCTION;
-use crate::store::archive::{Archive, Coverage, Part, Selection};
-use crate::store::index::{Key, Summary};
+use super::series::{SHOWN_SERIES, Series};
+use super::trouble::Trouble;
+use crate::store::archive::{Archive, Coverage, Selection};
 
-pub(super) const SHOWN_SERIES: usize = 8;
 /// Past this many, the lighter half joins the rest.
 const MAX_SERIES: usize = 4096;
 /// Its rates, its names and its place in a map.
@@ -38,15 +37,6 @@ pub struct Timeline {
     pub keys: BTreeSet<String>,
 }
 
-#[derive(Serialize)]
-pub struct Series {
-    pub key: String,
-    pub value: String,
-    pub total: i64,
-    /// Per second, for each column.
-    pub rates: Vec<f32>,
-}
-
 #[derive(Default, Serialize)]
 pub struct Mark {
     pub from_ms: i64,
@@ -55,27 +45,6 @@ pub struct Mark {
     pub trouble: Trouble,
     /// One that was throttled most.
     pub cgroup: String,
-}
-
-impl Series {
-    pub(super) fn new(key: &str, value: &str) -> Self {
-        Self { key: key.into(), value: value.into(), total: 0, rates: vec![0.0; COLUMNS] }
-    }
-
-    pub(super) fn add(&mut self, grid: &Grid, source: usize, window: &Key, value: i64) {
-        self.total = self.total.saturating_add(value);
-        grid.spread(source, window, value, &mut self.rates);
-    }
-
-    /// Takes in all but the `count` heaviest, and returns those.
-    fn absorb(&mut self, mut series: Vec<Self>, count: usize) -> Vec<Self> {
-        series.sort_by(|a, b| b.total.cmp(&a.total).then_with(|| a.value.cmp(&b.value)));
-        for light in series.split_off(count.min(series.len())) {
-            self.total = self.total.saturating_add(light.total);
-            self.rates.iter_mut().zip(light.rates).for_each(|(sum, rate)| *sum += rate);
-        }
-        series
-    }
 }
 
 impl Archive {
@@ -149,32 +118,6 @@ impl Archive {
             marks: marks.into_values().collect(),
             edges_ms,
             keys,
-        })
-    }
-}
-
-impl Part<'_> {
-    /// The windows that had any, each with the cgroup that was throttled most. A cgroup whose samples are
-    /// all filtered out is left out.
-    pub(super) fn troubles(&self) -> impl Iterator<Item = (&Summary, Trouble, &str)> {
-        let mut is_shown = HashMap::<_, bool>::default();
-        for (set, &is_taken) in self.sets.iter().enumerate() {
-            *is_shown.entry(self.label(set, "cgroup")).or_default() |= is_taken;
-        }
-        let is_any_shown = self.sets.is_empty() || self.sets.contains(&true);
-        let windows =
-            self.segment.head.windows.iter().zip(&self.windows).filter(move |it| *it.1 && is_any_shown);
-        windows.filter_map(move |(window, _)| {
-            let throttled =
-                window.throttled.iter().filter(|(path, _)| is_shown.get(&Some(path)) != Some(&false));
-            let trouble = Trouble {
-                lost: window.lost,
-                late_ticks: window.late_ticks,
-                stalled_ns: window.stalled_ns,
-                throttled_ns: throttled.clone().map(|it| it.1).fold(0, u64::saturating_add),
-            };
-            let worst = throttled.max_by_key(|it| it.1).map_or("", |it| &it.0);
-            (trouble != Trouble::default()).then_some((window, trouble, worst))
         })
     }
 }

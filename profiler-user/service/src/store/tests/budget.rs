@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use profiler_profiles::Symbol;
 use profiler_profiles::examples::PERIOD;
-use profiler_profiles::formats::html::Symbol;
 use profiler_profiles::{Profile, Sample};
 
 use super::{NOON, ROOMY, SECOND, reopen, window};

@@ -1,13 +1,12 @@
-//! Stacks as the page draws them: a tree of functions under their processes.
+//! A call tree of functions under their processes, to which any number of profiles can be added.
 
-use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
-use serde::Serialize;
 
+use super::tree::CallTree;
 use crate::profile::{CodeKind, FrameTable, Profile, Sample, printable};
 
-/// The letters are in indexes, and the page knows them.
+// The kinds of symbols. Indexes on disk hold these letters, and the page knows them.
 const ROOT: &str = "r";
 const PROCESS: &str = "p";
 const NATIVE: &str = "n";
@@ -38,46 +37,30 @@ impl<'a> Symbol<'a> {
     }
 }
 
+/// Finds the source line that most of a node's time is on, by the Boyer-Moore majority vote.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Node {
-    pub parent: u32,
-    pub symbol: u32,
-    /// The line that most of its time is on, if one has the most; else any that was sampled. 0 if unknown.
+pub struct HotLine {
+    /// If no line has the majority, this is any that was sampled. 0 if unknown.
     pub line: u32,
-    /// How far that line is ahead in a majority vote.
+    /// How far that line is ahead.
     lead: f32,
-    /// 0 if it has none. Most have one child, and so need no place in the map, where each look-up misses the cache.
-    first_child: u32,
 }
 
-/// Node 0 and symbol 0 are the root. A parent comes before its children.
-pub struct CallTree {
-    /// Each key's source file.
+pub struct SymbolTree {
+    /// Each symbol's key and source file. Symbol 0 is the root.
     pub symbols: IndexMap<Box<str>, Box<str>, RandomState>,
-    pub nodes: Vec<Node>,
-    /// By parent and symbol, without the first ones.
-    children: HashMap<(u32, u32), u32>,
+    pub calls: CallTree<HotLine>,
     text_bytes: usize,
 }
 
-/// The tree as JSON.
-#[derive(Default, Serialize)]
-pub struct Columns {
-    /// Kind, binary, name and file.
-    pub symbols: Vec<[String; 4]>,
-    pub parent: Vec<u32>,
-    pub symbol: Vec<u32>,
-    pub line: Vec<u32>,
-}
-
-impl Default for CallTree {
+impl Default for SymbolTree {
     fn default() -> Self {
         let symbols = [(format!("{ROOT}\t\tall").into(), "".into())].into_iter().collect();
-        Self { symbols, nodes: vec![Node::default()], children: HashMap::default(), text_bytes: 0 }
+        Self { symbols, calls: CallTree::default(), text_bytes: 0 }
     }
 }
 
-impl CallTree {
+impl SymbolTree {
     pub fn symbol(&mut self, key: &str, file: &str) -> u32 {
         self.symbols.get_index_of(key).unwrap_or_else(|| {
             self.text_bytes += key.len() + file.len();
@@ -95,32 +78,15 @@ impl CallTree {
     }
 
     pub fn child(&mut self, parent: u32, symbol: u32, line: u32) -> u32 {
-        let new = self.nodes.len() as u32;
-        let child = self.link(parent, symbol, new);
-        if child == new {
-            self.nodes.push(Node { parent, symbol, line, ..Node::default() });
-        }
-        child
-    }
-
-    /// The parent's child with this symbol, which is `new` if it had none.
-    fn link(&mut self, parent: u32, symbol: u32, new: u32) -> u32 {
-        match self.nodes[parent as usize].first_child {
-            0 => {
-                self.nodes[parent as usize].first_child = new;
-                new
-            }
-            first if self.nodes[first as usize].symbol == symbol => first,
-            _ => *self.children.entry((parent, symbol)).or_insert(new),
-        }
+        self.calls.child(parent, symbol, HotLine { line, lead: 0.0 })
     }
 
     #[inline]
     pub fn vote(&mut self, node: u32, line: u32, weight: i64) {
-        let node = &mut self.nodes[node as usize];
-        node.lead += if node.line == line { weight as f32 } else { -weight as f32 };
-        if node.lead < 0.0 {
-            (node.line, node.lead) = (line, -node.lead);
+        let hot = &mut self.calls.nodes[node as usize].data;
+        hot.lead += if hot.line == line { weight as f32 } else { -weight as f32 };
+        if hot.lead < 0.0 {
+            *hot = HotLine { line, lead: -hot.lead };
         }
     }
 
@@ -130,7 +96,7 @@ impl CallTree {
         let mut symbols = vec![None; table.frames.len()];
         let mut processes = vec![None; profile.label_sets.len()];
         let leaves = samples.iter().map_while(|sample| {
-            if self.nodes.len() > max_nodes {
+            if self.calls.nodes.len() > max_nodes {
                 return None;
             }
             let weight = sample.value(column).saturating_abs();
@@ -159,44 +125,6 @@ impl CallTree {
             Some(node)
         });
         leaves.collect()
-    }
-
-    /// Keeps the root, and the nodes that are `wanted` and have a kept parent. Returns their old indices.
-    pub fn retain(&mut self, wanted: impl Fn(usize) -> bool) -> Vec<u32> {
-        let (mut kept, mut moves) = (vec![0], vec![Some(0); self.nodes.len()]);
-        self.children.clear();
-        self.nodes[0].first_child = 0;
-        for index in 1..self.nodes.len() {
-            let node = self.nodes[index];
-            moves[index] = moves[node.parent as usize].filter(|_| wanted(index)).map(|parent| {
-                let place = kept.len() as u32;
-                self.nodes[kept.len()] = Node { parent, first_child: 0, ..node };
-                self.link(parent, node.symbol, place);
-                kept.push(index as u32);
-                place
-            });
-        }
-        self.nodes.truncate(kept.len());
-        kept
-    }
-
-    /// With the symbols that nodes use, and those that are `wanted`. Also returns their old indices.
-    pub fn columns(&self, wanted: impl Fn(usize) -> bool) -> (Columns, Vec<usize>) {
-        let mut is_used: Vec<_> = (0..self.symbols.len()).map(wanted).collect();
-        self.nodes.iter().for_each(|node| is_used[node.symbol as usize] = true);
-        let (mut columns, mut kept, mut moves) = (Columns::default(), Vec::new(), vec![0; is_used.len()]);
-        for (index, (key, file)) in self.symbols.iter().enumerate().filter(|&(index, _)| is_used[index]) {
-            let Symbol { kind, binary, name } = Symbol::of_key(key);
-            moves[index] = kept.len() as u32;
-            kept.push(index);
-            columns.symbols.push([kind, binary, name, file].map(String::from));
-        }
-        for node in &self.nodes {
-            columns.parent.push(node.parent);
-            columns.symbol.push(moves[node.symbol as usize]);
-            columns.line.push(node.line);
-        }
-        (columns, kept)
     }
 }
 

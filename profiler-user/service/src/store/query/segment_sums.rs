@@ -5,24 +5,24 @@ use std::hash::BuildHasher;
 use anyhow::Result;
 use foldhash::quality::RandomState;
 
-use crate::store::index::{Group, Segment, Stacks};
+use crate::store::index::{Group, Nodes, Segment};
 
 /// A node with one part in this many of its segment is heavy.
 const HEAVY_PARTS: i64 = 2000;
 
-pub(super) struct Addend {
-    pub stacks: Stacks,
+pub(super) struct SegmentSums {
+    pub stacks: Nodes,
     /// Self and total for each symbol, unless it is not used.
     pub functions: Vec<Option<[i64; 2]>>,
     /// The nodes that have a value of their own or are heavy, in preorder.
-    pub terms: Vec<Term>,
+    pub node_sums: Vec<NodeSum>,
     /// Every symbol's key and file, end to end, and where each of those ends.
     text: String,
     ends: Vec<[usize; 2]>,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Term {
+pub(super) struct NodeSum {
     pub node: u32,
     /// A hash of the keys from the root to here.
     pub path: u64,
@@ -36,7 +36,7 @@ pub(super) fn add(sum: &mut i64, value: i64) {
     *sum = sum.wrapping_add(value);
 }
 
-impl Addend {
+impl SegmentSums {
     pub fn new(segment: &Segment, wanted: impl Fn(&Group) -> bool, hasher: &RandomState) -> Result<Self> {
         segment.with_symbols(|symbols| {
             let stacks = segment.stacks(symbols.len())?;
@@ -44,14 +44,13 @@ impl Addend {
         })
     }
 
-    fn of_sums(own: &[i64], stacks: Stacks, symbols: &[(&str, &str)], hasher: &RandomState) -> Self {
+    fn of_sums(own: &[i64], stacks: Nodes, symbols: &[(&str, &str)], hasher: &RandomState) -> Self {
         // The last node with a value, at or below each. Values may be negative, so a total of 0 says nothing.
         let mut last_used: Vec<_> =
             own.iter().zip(0..).map(|(&it, node)| node * u32::from(it != 0)).collect();
-        let mut total = own.to_vec();
+        let total = stacks.totals(own);
         for node in (1..own.len()).rev() {
             let parent = stacks.parent[node] as usize;
-            total[parent] = total[parent].wrapping_add(total[node]);
             last_used[parent] = last_used[parent].max(last_used[node]);
         }
 
@@ -72,9 +71,9 @@ impl Addend {
             wanted[count] = node as u32;
             count += usize::from((own[node] != 0) | (total[node] > heavy));
         }
-        let terms = wanted[..count].iter().map(|&node| {
+        let node_sums = wanted[..count].iter().map(|&node| {
             let (path, own, total) = (paths[node as usize], own[node as usize], total[node as usize]);
-            Term { node, path, own, weight: if total > heavy { total } else { 0 } }
+            NodeSum { node, path, own, weight: if total > heavy { total } else { 0 } }
         });
         let functions = functions.into_iter().zip(counted_to).map(|(sums, to)| (to > 0).then_some(sums));
         let mut text = String::with_capacity(symbols.iter().map(|(key, file)| key.len() + file.len()).sum());
@@ -83,7 +82,7 @@ impl Addend {
             text.len()
         };
         let ends = symbols.iter().map(|&(key, file)| [append(key), append(file)]).collect();
-        Self { stacks, functions: functions.collect(), terms: terms.collect(), text, ends }
+        Self { stacks, functions: functions.collect(), node_sums: node_sums.collect(), text, ends }
     }
 
     /// Each one's key and file.

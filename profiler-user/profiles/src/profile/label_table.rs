@@ -1,9 +1,9 @@
-//! Labels as the page filters by them: printable text, each pair once.
+//! Labels as the page and the index filter by them: printable text, each pair once.
 
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
-use crate::profile::{LabelValue, Profile, printable};
+use super::{LabelValue, Profile, printable};
 
 /// Tells apart the files or stores that one page shows.
 pub const SOURCE_LABEL: &str = "source";
@@ -11,7 +11,7 @@ pub const SOURCE_LABEL: &str = "source";
 #[derive(Default)]
 pub struct LabelTable {
     pub pairs: IndexSet<(String, String), RandomState>,
-    /// Of indices of pairs.
+    /// Each is a list of indices into `pairs`.
     pub sets: IndexSet<Vec<u32>, RandomState>,
 }
 

@@ -1,13 +1,10 @@
-//! Stacks as a tree: from the roots down, or from one function up or down.
-
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::ops::Range;
+//! The call tree as `top` shows it: from the roots down, or from one function up or down.
 
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
-use super::{FrameTable, Glob, Profile};
+use super::tree::CallTree;
+use crate::profile::{FrameTable, Glob, Profile};
 
 #[derive(Clone, Copy)]
 pub enum TreeView<'a> {
@@ -18,86 +15,50 @@ pub enum TreeView<'a> {
 }
 
 #[derive(Debug)]
-pub struct TreeNode {
+pub struct TreeRow {
     pub name: String,
     /// Empty for a process or a marker.
     pub binary: String,
     pub depth: usize,
-    /// Of the stacks that end here.
+    /// The weight of the stacks that end here.
     pub self_value: i64,
     pub total_value: i64,
     pub is_last_child: bool,
     pub is_only_child: bool,
 }
 
-/// The paths in a range share their items up to `depth`.
-struct Branch {
-    paths: Range<usize>,
-    depth: usize,
-    total: i64,
-    children: Vec<usize>,
-}
-
 impl Profile {
-    /// The `limit` largest nodes of at least `least`, each before its children, and larger children first.
-    pub fn tree(&self, view: TreeView, limit: usize, least: u64) -> Vec<TreeNode> {
+    /// The `limit` largest nodes of at least `least`, each before its children, and larger children first. Also
+    /// returns how many were left out.
+    pub fn tree(&self, view: TreeView, limit: usize, least: u64) -> (Vec<TreeRow>, usize) {
         let table = FrameTable::new(self);
         let (paths, processes) = self.paths(&table, view);
-        let sum = |range: Range<usize>| paths[range].iter().fold(0, |sum, path| path.1.saturating_add(sum));
-        let mut kept = vec![Branch { paths: 0..paths.len(), depth: 0, total: 0, children: Vec::new() }];
-        let mut offered = BinaryHeap::new();
-        while kept.len() <= limit {
-            let (parent, Branch { paths: range, depth, .. }) = (kept.len() - 1, &kept[kept.len() - 1]);
-            let mut start = range.start;
-            for group in paths[range.clone()].chunk_by(|a, b| a.0.get(*depth) == b.0.get(*depth)) {
-                let (end, is_deeper) = (start + group.len(), group[0].0.len() > *depth);
-                offered
-                    .extend(is_deeper.then(|| (sum(start..end).unsigned_abs(), Reverse(start), end, parent)));
-                start = end;
-            }
-            let Some((_, Reverse(start), end, parent)) = offered.pop().filter(|next| next.0 >= least) else {
-                break;
-            };
-            let (index, depth) = (kept.len(), kept[parent].depth + 1);
-            kept[parent].children.push(index);
-            kept.push(Branch { paths: start..end, depth, total: sum(start..end), children: Vec::new() });
-        }
-
-        let below = |branch: &Branch| {
-            let is_only = branch.children.len() == 1;
-            branch
-                .children
-                .iter()
-                .rev()
-                .enumerate()
-                .map(|(at, &child)| (child, at == 0, is_only))
-                .collect::<Vec<_>>()
-        };
-        let (mut nodes, mut pending) = (Vec::new(), below(&kept[0]));
-        while let Some((index, is_last_child, is_only_child)) = pending.pop() {
-            let branch @ Branch { paths: range, depth, total, .. } = &kept[index];
-            let item = paths[range.start].0[depth - 1] as usize;
-            let (name, binary) = match table.frames.get(item) {
+        let (tree, omitted) = CallTree::heaviest(&paths, |path| path.0.clone(), |path| path.1, limit, least);
+        let mut children = vec![0; tree.nodes.len()];
+        tree.nodes.iter().skip(1).for_each(|node| children[node.parent as usize] += 1);
+        let mut children_left = children.clone();
+        let rows = tree.preorder().into_iter().skip(1).map(|node| {
+            let node = &tree.nodes[node as usize];
+            let (symbol, parent) = (node.symbol as usize, node.parent as usize);
+            let (name, binary) = match table.frames.get(symbol) {
                 Some(frame) => (frame.name.to_string(), frame.binary.into()),
-                None => (processes[item - table.frames.len()].into(), String::new()),
+                None => (processes[symbol - table.frames.len()].into(), String::new()),
             };
-            let ending = paths[range.clone()].partition_point(|path| path.0.len() == *depth);
-            let (self_value, total_value) = (sum(range.start..range.start + ending), *total);
-            nodes.push(TreeNode {
+            children_left[parent] -= 1;
+            TreeRow {
                 name,
                 binary,
-                depth: depth - 1,
-                self_value,
-                total_value,
-                is_last_child,
-                is_only_child,
-            });
-            pending.extend(below(branch));
-        }
-        nodes
+                depth: node.data.depth - 1,
+                self_value: node.data.own,
+                total_value: node.data.total,
+                is_last_child: children_left[parent] == 0,
+                is_only_child: children[parent] == 1,
+            }
+        });
+        (rows.collect(), omitted)
     }
 
-    /// Sorted, with their values. Items are numbered: the frames, then the processes.
+    /// The view's stacks with their weights, sorted, and the processes. Those are numbered after the frames.
     fn paths(&self, table: &FrameTable, view: TreeView) -> (Vec<(Vec<u32>, i64)>, Vec<&str>) {
         let matches: Vec<_> = match view {
             TreeView::Whole => Vec::new(),
@@ -137,7 +98,7 @@ mod tests {
 
     fn tree(view: TreeView, limit: usize, least: i64) -> Vec<String> {
         let profile = recording(&[("p", "main;a;hash", 2), ("p", "main;b;hash;hash", 5), ("p", "main;b", 1)]);
-        let line = |node: TreeNode| {
+        let line = |node: TreeRow| {
             format!(
                 "{}{} {}/{}",
                 "-".repeat(node.depth),
@@ -146,7 +107,7 @@ mod tests {
                 node.total_value / PERIOD
             )
         };
-        profile.tree(view, limit, (least * PERIOD) as u64).into_iter().map(line).collect()
+        profile.tree(view, limit, (least * PERIOD) as u64).0.into_iter().map(line).collect()
     }
 
     #[test]

@@ -1,25 +1,25 @@
-//! Hands segments to whatever adds them, and whole hours as their sums.
+//! Holds back the segments of which every sample is wanted, so that a whole hour's saved sum can stand in for them.
 
 use anyhow::Result;
 use foldhash::quality::RandomState;
 
-use super::addend::Addend;
+use super::segment_sums::SegmentSums;
 use crate::store::archive::{Archive, Part};
 use crate::store::index::{Group, Packed, Segment};
 use crate::store::layout::{HOUR_NS, floor};
 
 const MAX_HELD: usize = 24;
 
-pub(super) struct Feed<'a> {
+pub(super) struct HourBatch<'a> {
     pub archive: &'a Archive,
     pub hasher: RandomState,
-    pub add: &'a mut dyn FnMut(Addend) -> Result<()>,
+    pub add: &'a mut dyn FnMut(SegmentSums) -> Result<()>,
     /// The source and the hour of the segments that are held, all of whose samples are wanted.
     pub hour: (usize, i64),
     pub held: Vec<Packed>,
 }
 
-impl Feed<'_> {
+impl HourBatch<'_> {
     pub fn take(&mut self, part: &Part, is_whole: bool) -> Result<()> {
         // With little memory, an hour's sum seldom fits, and the held segments would be opened beside this one.
         let may_wait = is_whole && !self.archive.budget.is_tight();
@@ -46,6 +46,6 @@ impl Feed<'_> {
     }
 
     fn send(&mut self, segment: &Segment, wanted: impl Fn(&Group) -> bool) -> Result<()> {
-        (self.add)(Addend::new(segment, wanted, &self.hasher)?)
+        (self.add)(SegmentSums::new(segment, wanted, &self.hasher)?)
     }
 }

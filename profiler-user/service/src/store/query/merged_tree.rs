@@ -6,9 +6,9 @@ use std::hash::BuildHasher;
 use anyhow::Result;
 use foldhash::HashMap;
 use foldhash::quality::RandomState;
-use profiler_profiles::formats::html::CallTree;
+use profiler_profiles::SymbolTree;
 
-use super::addend::{Addend, add};
+use super::segment_sums::{SegmentSums, add};
 use crate::store::budget::{QueryBudget, Reservation};
 
 /// Past either, the nodes of new functions are left out.
@@ -18,8 +18,8 @@ const MAX_TEXT_BYTES: usize = 48 << 20;
 const NODE_BYTES: usize = 128;
 pub(super) const SYMBOL_BYTES: usize = 192;
 
-pub(super) struct Sums {
-    pub tree: CallTree,
+pub(super) struct MergedTree {
+    pub tree: SymbolTree,
     /// Self and hidden.
     pub nodes: Vec<[i64; 2]>,
     /// Self and total.
@@ -28,7 +28,7 @@ pub(super) struct Sums {
     /// By the hash of a path.
     known_nodes: HashMap<u64, u32>,
     /// By the hash of a key and a file.
-    known_symbols: HashMap<u64, Ours>,
+    known_symbols: HashMap<u64, MergedSymbol>,
     /// Past this many nodes, the tree is cut to half.
     usual_nodes: usize,
     /// What the budget allows. With this many nodes the tree takes only heavy ones, until it is cut.
@@ -38,7 +38,7 @@ pub(super) struct Sums {
 }
 
 #[derive(Clone, Copy)]
-struct Ours {
+struct MergedSymbol {
     symbol: u32,
     /// Whether its lines are in the file that we have for it.
     has_lines: bool,
@@ -46,29 +46,30 @@ struct Ours {
 
 /// Where a segment's node is in our tree.
 #[derive(Clone, Copy)]
-enum Place {
-    At(u32),
+enum Target {
+    Node(u32),
+    /// It was left out, and its value counts in this caller.
     HiddenIn(u32),
 }
 
 /// A segment whose functions have been added, and whose nodes have not.
 struct Pending {
-    addend: Addend,
+    segment: SegmentSums,
     /// For each of its symbols.
-    ours: Vec<Option<Ours>>,
+    merged: Vec<Option<MergedSymbol>>,
 }
 
 impl Pending {
-    fn ours(&self, node: usize) -> Option<Ours> {
-        self.ours[self.addend.stacks.symbol[node] as usize]
+    fn merged(&self, node: usize) -> Option<MergedSymbol> {
+        self.merged[self.segment.stacks.symbol[node] as usize]
     }
 
     fn line(&self, node: usize) -> u32 {
-        if self.ours(node).is_some_and(|it| it.has_lines) { self.addend.stacks.line[node] } else { 0 }
+        if self.merged(node).is_some_and(|it| it.has_lines) { self.segment.stacks.line[node] } else { 0 }
     }
 }
 
-impl Sums {
+impl MergedTree {
     pub fn new(usual_nodes: usize, budget: &QueryBudget) -> Self {
         let (tree, functions, hasher, known_nodes, known_symbols) = Default::default();
         let (max_nodes, memory) = (budget.part(3 * NODE_BYTES, usize::MAX), budget.reserve_nothing());
@@ -88,26 +89,26 @@ impl Sums {
     }
 
     /// It must have been made with [`Self::hasher`].
-    pub fn add(&mut self, addend: Addend) -> Result<()> {
+    pub fn add(&mut self, segment: SegmentSums) -> Result<()> {
         if self.nodes.len() > self.usual_nodes {
             self.cut(self.usual_nodes / 2);
         }
-        // All the addend's nodes may be new.
-        self.cut(self.max_nodes.saturating_sub(addend.stacks.parent.len()).max(self.max_nodes / 4));
-        let ours = addend.symbols().zip(&addend.functions).map(|(symbol, &values)| {
-            let (values, ours) = (values?, self.symbol(symbol)?);
-            self.functions[ours.symbol as usize].iter_mut().zip(values).for_each(|(sum, it)| add(sum, it));
-            Some(ours)
+        // All the segment's nodes may be new.
+        self.cut(self.max_nodes.saturating_sub(segment.stacks.parent.len()).max(self.max_nodes / 4));
+        let merged = segment.symbols().zip(&segment.functions).map(|(symbol, &values)| {
+            let (values, merged) = (values?, self.symbol(symbol)?);
+            self.functions[merged.symbol as usize].iter_mut().zip(values).for_each(|(sum, it)| add(sum, it));
+            Some(merged)
         });
-        let ours = ours.collect();
-        self.add_nodes(&Pending { ours, addend });
+        let merged = merged.collect();
+        self.add_nodes(&Pending { merged, segment });
         let symbol_bytes = self.tree.symbols.len() * SYMBOL_BYTES + self.tree.text_bytes();
         // A cut frees none of the memory that the nodes had.
         self.most_nodes = self.most_nodes.max(self.nodes.len());
         Ok(self.memory.resize(self.most_nodes * NODE_BYTES + symbol_bytes)?)
     }
 
-    fn symbol(&mut self, (key, file): (&str, &str)) -> Option<Ours> {
+    fn symbol(&mut self, (key, file): (&str, &str)) -> Option<MergedSymbol> {
         let hash = self.hasher.hash_one((key, file));
         if let Some(&known) = self.known_symbols.get(&hash) {
             return Some(known);
@@ -116,66 +117,67 @@ impl Sums {
         let symbol =
             (!is_full || self.tree.symbols.contains_key(key)).then(|| self.tree.symbol(key, file))?;
         self.functions.resize(self.tree.symbols.len(), [0; 2]);
-        let ours = Ours { symbol, has_lines: self.tree.is_in_file(symbol, file) };
+        let merged = MergedSymbol { symbol, has_lines: self.tree.is_in_file(symbol, file) };
         if self.known_symbols.len() < MAX_SYMBOLS {
-            self.known_symbols.insert(hash, ours);
+            self.known_symbols.insert(hash, merged);
         }
-        Some(ours)
+        Some(merged)
     }
 
     fn add_nodes(&mut self, pending: &Pending) {
-        let terms = &pending.addend.terms;
-        let known: Vec<_> = terms.iter().map(|term| self.known_nodes.get(&term.path).copied()).collect();
-        let mut places = vec![None; pending.addend.stacks.parent.len()];
-        places[0] = Some(Place::At(0));
-        for (term, known) in terms.iter().zip(known) {
-            let node = term.node as usize;
-            let may_grow = term.weight > 0 || self.nodes.len() < self.max_nodes;
-            let place = known.map_or_else(|| self.place(pending, node, may_grow, &mut places), Place::At);
-            places[node] = Some(place);
-            match place {
-                Place::HiddenIn(caller) => add(&mut self.nodes[caller as usize][1], term.own),
-                Place::At(place) => {
-                    add(&mut self.nodes[place as usize][0], term.own);
-                    if term.weight > 0 {
-                        self.tree.vote(place, pending.line(node), term.weight);
+        let node_sums = &pending.segment.node_sums;
+        let known: Vec<_> = node_sums.iter().map(|sum| self.known_nodes.get(&sum.path).copied()).collect();
+        let mut targets = vec![None; pending.segment.stacks.parent.len()];
+        targets[0] = Some(Target::Node(0));
+        for (sum, known) in node_sums.iter().zip(known) {
+            let node = sum.node as usize;
+            let may_grow = sum.weight > 0 || self.nodes.len() < self.max_nodes;
+            let target =
+                known.map_or_else(|| self.find_target(pending, node, may_grow, &mut targets), Target::Node);
+            targets[node] = Some(target);
+            match target {
+                Target::HiddenIn(caller) => add(&mut self.nodes[caller as usize][1], sum.own),
+                Target::Node(target) => {
+                    add(&mut self.nodes[target as usize][0], sum.own);
+                    if sum.weight > 0 {
+                        self.tree.vote(target, pending.line(node), sum.weight);
                     }
                     if known.is_none() {
-                        self.known_nodes.insert(term.path, place);
+                        self.known_nodes.insert(sum.path, target);
                     }
                 }
             }
         }
     }
 
-    /// Finds or adds the node, and those of its callers that have no place yet. Unless the tree may grow, it
-    /// hides those in the last caller that has a place.
-    fn place(
+    /// Finds or adds the node, and those of its callers that have no target yet. Unless the tree may grow, it
+    /// hides those in the last caller that has a target.
+    fn find_target(
         &mut self,
         pending: &Pending,
         mut node: usize,
         may_grow: bool,
-        places: &mut [Option<Place>],
-    ) -> Place {
-        let mut unplaced = Vec::new();
-        let mut place = loop {
-            match places[node] {
-                Some(place) => break place,
-                None => unplaced.push(node),
+        targets: &mut [Option<Target>],
+    ) -> Target {
+        let mut missing = Vec::new();
+        let mut target = loop {
+            match targets[node] {
+                Some(target) => break target,
+                None => missing.push(node),
             }
-            node = pending.addend.stacks.parent[node] as usize;
+            node = pending.segment.stacks.parent[node] as usize;
         };
-        for node in unplaced.into_iter().rev() {
-            place = match (place, pending.ours(node)) {
-                (Place::At(parent), Some(ours)) if may_grow => {
-                    Place::At(self.tree.child(parent, ours.symbol, pending.line(node)))
+        for node in missing.into_iter().rev() {
+            target = match (target, pending.merged(node)) {
+                (Target::Node(parent), Some(merged)) if may_grow => {
+                    Target::Node(self.tree.child(parent, merged.symbol, pending.line(node)))
                 }
-                (Place::At(caller) | Place::HiddenIn(caller), _) => Place::HiddenIn(caller),
+                (Target::Node(caller) | Target::HiddenIn(caller), _) => Target::HiddenIn(caller),
             };
-            places[node] = Some(place);
+            targets[node] = Some(target);
         }
-        self.nodes.resize(self.tree.nodes.len(), [0; 2]);
-        place
+        self.nodes.resize(self.tree.calls.nodes.len(), [0; 2]);
+        target
     }
 
     /// Keeps at most the `count` heaviest nodes. The others are hidden in their parents.
@@ -185,16 +187,16 @@ impl Sums {
         }
         let mut totals: Vec<_> = self.nodes.iter().map(|[own, hidden]| own.wrapping_add(*hidden)).collect();
         for node in (1..totals.len()).rev() {
-            let parent = self.tree.nodes[node].parent as usize;
+            let parent = self.tree.calls.nodes[node].parent as usize;
             totals[parent] = totals[parent].wrapping_add(totals[node]);
         }
         let sizes: Vec<_> = totals.iter().map(|total| total.unsigned_abs()).collect();
         let least = threshold(&sizes, count);
         for node in (1..totals.len()).filter(|&node| sizes[node] <= least) {
-            add(&mut self.nodes[self.tree.nodes[node].parent as usize][1], totals[node]);
+            add(&mut self.nodes[self.tree.calls.nodes[node].parent as usize][1], totals[node]);
         }
-        let kept = self.tree.retain(|node| sizes[node] > least);
-        kept.iter().enumerate().for_each(|(place, &node)| self.nodes[place] = self.nodes[node as usize]);
+        let kept = self.tree.calls.retain(|node| sizes[node] > least);
+        kept.iter().enumerate().for_each(|(target, &node)| self.nodes[target] = self.nodes[node as usize]);
         self.nodes.truncate(kept.len());
         self.known_nodes.clear();
     }
