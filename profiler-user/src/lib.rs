@@ -13,6 +13,7 @@
 #![warn(missing_docs)]
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports, reason = "the binary is their only user"))]
 
+mod any_format;
 mod api;
 
 #[cfg(feature = "cli")]

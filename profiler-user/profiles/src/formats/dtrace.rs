@@ -5,8 +5,9 @@ use std::io::{self, Write};
 use anyhow::{Result, bail};
 use foldhash::HashMap;
 
-use super::input::{Count, Counted, Lines, ReadOptions, TextLine, decoded, looks_like_count, quoted};
+use super::options::ReadOptions;
 use super::stacks::{Element, Stacks, count_for_text};
+use super::text::{Count, Counted, Lines, TextLine, looks_like_count, quoted};
 use crate::profile::{Builder, Function, Profile, demangle, printable};
 
 const INDENT: &str = "              ";
@@ -46,7 +47,7 @@ pub fn read(mut lines: Lines, options: &ReadOptions, warnings: &mut Vec<String>)
             let keeps_offset = options.keeps_offsets && !stack.is_empty();
             let known = &mut known[usize::from(keeps_offset)];
             let location = known.get(line.text).copied().unwrap_or_else(|| {
-                let location = frame(&decoded(line.text), keeps_offset, &mut counted.builder);
+                let location = frame(&String::from_utf8_lossy(line.text), keeps_offset, &mut counted.builder);
                 *known.entry(line.text.into()).or_insert(location)
             });
             stack.push(location);

@@ -6,8 +6,10 @@ use std::borrow::Cow;
 
 use anyhow::{Result, ensure};
 
-use super::input::{MAX_LINE_BYTES, MAX_TEXT_FILE_BYTES};
-use super::{FoldOptions, Format, comments, pprof, spall};
+use super::fold::FoldOptions;
+use super::format::Format;
+use super::text::{MAX_LINE_BYTES, MAX_TEXT_FILE_BYTES};
+use super::{comments, pprof, spall};
 use crate::profile::{
     FrameTable, Label, LabelValue, MAX_DEPTH, MAX_FRAMES, MAX_ROWS, MAX_TEXT_BYTES, Profile, Sample,
     printable,

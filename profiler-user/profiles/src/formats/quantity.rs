@@ -41,23 +41,8 @@ pub fn duration(nanoseconds: i64) -> String {
 }
 
 pub fn utc_time(unix_ns: i64) -> String {
-    let seconds = unix_ns.max(0) / 1_000_000_000;
-    let (mut days, mut year, mut month) = (seconds / 86_400, 1970, 1);
-    loop {
-        let is_leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
-        let length = match month {
-            2 => 28 + i64::from(is_leap),
-            4 | 6 | 9 | 11 => 30,
-            _ => 31,
-        };
-        if days < length {
-            break;
-        }
-        days -= length;
-        (year, month) = if month == 12 { (year + 1, 1) } else { (year, month + 1) };
-    }
-    let (hour, minute, second) = (seconds / 3600 % 24, seconds / 60 % 60, seconds % 60);
-    format!("{year}-{month:02}-{:02} {hour:02}:{minute:02}:{second:02} UTC", days + 1)
+    let time = jiff::Timestamp::from_nanosecond(unix_ns.max(0).into()).unwrap_or_default();
+    time.strftime("%F %T UTC").to_string()
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use super::printable;
 
 /// Linux keeps this much of a process's name.
-pub(super) const COMM_BYTES: usize = 15;
+pub const COMM_BYTES: usize = 15;
 
 #[derive(Clone, Debug)]
 pub struct Glob {

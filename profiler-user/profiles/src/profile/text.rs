@@ -4,7 +4,13 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, bail, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+/// Turns UTF-16 that has a byte order mark into UTF-8, and passes any other bytes on as they are.
+pub fn utf16_as_utf8(source: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source)
+}
 
 /// Reads UTF-8 or UTF-16, and returns it without a byte order mark and with `\n` for each line ending.
 /// The file may be a pipe. Errors give the line and cause, and leave naming the file to the caller.
@@ -17,34 +23,17 @@ pub fn read_text(path: &Path, max_mib: u64) -> Result<String> {
 }
 
 fn decode(bytes: &[u8]) -> Result<String> {
-    let (text, complete) = match bytes {
-        [0xff, 0xfe, ..] | [1..=0xff, 0, ..] => utf16_prefix(bytes, u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=0xff, ..] => utf16_prefix(bytes, u16::from_be_bytes),
-        _ => utf8_prefix(bytes),
-    };
+    let mut utf8 = Vec::new();
+    utf16_as_utf8(bytes).read_to_end(&mut utf8)?;
+    let text = String::from_utf8_lossy(&utf8);
     // Joined files have a byte order mark in the middle, and DOS tools end a file with Ctrl-Z.
     let text =
         text.trim_end_matches('\x1a').replace('\u{feff}', "").replace("\r\n", "\n").replace('\r', "\n");
-    match text.find('\0').or((!complete).then_some(text.len())) {
-        None => Ok(text),
-        Some(fault) => {
-            let line = text[..fault].matches('\n').count() + 1;
-            Err(anyhow!("line {line}: not UTF-8 or UTF-16 text; save the file as UTF-8"))
-        }
+    if let Some(fault) = text.find(['\0', char::REPLACEMENT_CHARACTER]) {
+        let line = text[..fault].matches('\n').count() + 1;
+        bail!("line {line}: not UTF-8, or UTF-16 with a byte order mark; save the file as UTF-8");
     }
-}
-
-/// The text before the first fault, and whether that is all of it.
-fn utf8_prefix(bytes: &[u8]) -> (String, bool) {
-    let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-    (valid.to_owned(), valid.len() == bytes.len())
-}
-
-fn utf16_prefix(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> (String, bool) {
-    let units = bytes.as_chunks().0.iter().copied().map(unit);
-    let text: String = char::decode_utf16(units).map_while(Result::ok).collect();
-    let complete = text.encode_utf16().count() * 2 == bytes.len();
-    (text, complete)
+    Ok(text)
 }
 
 #[cfg(test)]

@@ -1,18 +1,16 @@
 //! Reading and writing the public profile.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Write};
 use std::path::Path;
 
 use profiler_capture::replay;
-use profiler_code::binary::DebugFinder;
 use profiler_profiles as inner;
-use profiler_profiles::formats::{
-    self, FlameGraphOptions, FoldOptions, Input, InputKind, ReadOptions, Style, read_pprof, spall,
-};
+use profiler_profiles::formats::{self, FlameGraphOptions, FoldOptions, Style, read_pprof, spall};
 use profiler_profiles::timeline::Timeline;
 
-use super::Profile;
+use super::profile::Profile;
+use crate::any_format::AnyFormat;
 use crate::api::Error;
 
 /// A format to write.
@@ -56,8 +54,11 @@ impl Profile {
         if path.is_dir() {
             return Err(Error::at(path)(io::ErrorKind::IsADirectory.into()));
         }
-        let source = read_any(&File::open(path).map_err(Error::at(path))?);
-        Self::all_columns(&source.map_err(|cause| unreadable(cause.context(path.display().to_string())))?)
+        let (file, mut warnings) = (File::open(path).map_err(Error::at(path))?, Vec::new());
+        let read = AnyFormat::default().read(Some(&file), &mut warnings);
+        let (_, timeline) = read.map_err(|cause| unreadable(cause.context(path.display().to_string())))?;
+        warnings.iter().for_each(|warning| log::warn!("{warning}"));
+        Self::all_columns(&timeline.profile)
     }
 
     /// Writes the values, not the diff values. It buffers and flushes by itself.
@@ -110,29 +111,4 @@ pub fn write(timeline: &Timeline, format: &Format, out: &mut impl Write) -> io::
 
 fn unreadable(cause: anyhow::Error) -> Error {
     Error::InvalidProfile(format!("{cause:#}"))
-}
-
-fn read_any(mut file: &File) -> anyhow::Result<inner::Profile> {
-    /// Of a `perf.data` that has to be unpacked, or comes through a pipe.
-    const MAX_COPY_BYTES: u64 = 16 << 30;
-    let (input, finder) = (Input::open(file)?, DebugFinder::new(Vec::new(), None));
-    let timeline = match input.kind {
-        InputKind::Spall => spall::read(input.into_bytes()?, false)?,
-        InputKind::PerfData if !input.is_gzipped && file.rewind().is_ok() => {
-            replay::read(file, &finder, false)?
-        }
-        InputKind::PerfData => {
-            let mut copy = tempfile::tempfile()?;
-            let copied = io::copy(&mut input.into_bytes()?.take(MAX_COPY_BYTES), &mut copy)?;
-            anyhow::ensure!(copied < MAX_COPY_BYTES, "it is over the limit of {} GiB", MAX_COPY_BYTES >> 30);
-            replay::read(copy, &finder, false)?
-        }
-        _ => {
-            let mut warnings = Vec::new();
-            let profile = input.read(&ReadOptions::default(), &mut warnings)?;
-            warnings.iter().for_each(|warning| log::warn!("{warning}"));
-            Timeline::untimed(profile)
-        }
-    };
-    Ok(timeline.profile)
 }

@@ -5,13 +5,12 @@ use std::hash::{Hash, Hasher};
 
 use profiler_profiles::{self as inner, LabelValue, Location};
 
-use super::Profile;
-
 /// One stack with its labels and its value.
 #[derive(Clone, Copy)]
 pub struct Sample<'a> {
-    pub(super) profile: &'a Profile,
-    pub(super) index: usize,
+    pub(super) profile: &'a inner::Profile,
+    pub(super) inner: &'a inner::Sample,
+    pub(super) diff_value: i64,
 }
 
 /// One function of a stack, inlined or not. A text that is not known is empty, and such a number is 0.
@@ -26,7 +25,7 @@ pub struct Frame<'a> {
     pub line: i64,
     /// Whether it was inlined into the next frame.
     pub is_inlined: bool,
-    /// The instruction's address. See [`Profile::normalized`].
+    /// The instruction's address. See [`Profile::normalized`](crate::Profile::normalized).
     pub address: u64,
     /// The binary's path, or a name in brackets.
     pub binary: &'a str,
@@ -54,17 +53,17 @@ pub struct StacktraceKey(Vec<u8>);
 impl<'a> Sample<'a> {
     /// In the unit of the profile's sample type.
     pub fn value(&self) -> i64 {
-        self.inner().value(self.profile.inner.metadata.default_column())
+        self.inner.value(self.profile.metadata.default_column())
     }
 
-    /// How much it grew, in a profile from [`Profile::diff`]; 0 in any other.
+    /// How much it grew, in a profile from [`Profile::diff`](crate::Profile::diff); 0 in any other.
     pub fn diff_value(&self) -> i64 {
-        self.profile.diff_values.get(self.index).copied().unwrap_or(0)
+        self.diff_value
     }
 
     /// Leaf first.
     pub fn frames(&self) -> impl DoubleEndedIterator<Item = Frame<'a>> + use<'a> {
-        let profile = &self.profile.inner;
+        let profile = self.profile;
         self.locations().flat_map(move |location| {
             let mapping = profile.mapping_of(location);
             let (binary, build_id) = mapping.map_or(("", ""), |mapping| (&mapping.path, &mapping.build_id));
@@ -102,7 +101,7 @@ impl<'a> Sample<'a> {
 
     /// What tells it from other samples.
     pub fn key(&self) -> StacktraceKey {
-        let (profile, mut bytes) = (&self.profile.inner, Transcript(Vec::new()));
+        let (profile, mut bytes) = (self.profile, HashedBytes(Vec::new()));
         self.all_labels().hash(&mut bytes);
         for location in self.locations() {
             let binary = profile.mapping_of(location).map(|mapping| {
@@ -119,17 +118,13 @@ impl<'a> Sample<'a> {
         StacktraceKey(bytes.0)
     }
 
-    fn inner(&self) -> &'a inner::Sample {
-        &self.profile.inner.samples[self.index]
-    }
-
     fn locations(&self) -> impl DoubleEndedIterator<Item = &'a Location> + use<'a> {
-        let locations = &self.profile.inner.locations;
-        self.inner().stack.iter().map(|&index| &locations[index as usize])
+        let locations = &self.profile.locations;
+        self.inner.stack.iter().map(|&index| &locations[index as usize])
     }
 
     fn all_labels(&self) -> &'a [inner::Label] {
-        &self.profile.inner.label_sets[self.inner().label_set as usize]
+        &self.profile.label_sets[self.inner.label_set as usize]
     }
 }
 
@@ -152,9 +147,9 @@ pub(super) fn normal_address(profile: &inner::Profile, location: &Location) -> u
 }
 
 /// Keeps all that `Hash` writes, which is never the start of what it writes for another value.
-struct Transcript(Vec<u8>);
+struct HashedBytes(Vec<u8>);
 
-impl Hasher for Transcript {
+impl Hasher for HashedBytes {
     fn write(&mut self, bytes: &[u8]) {
         self.0.extend_from_slice(bytes);
     }

@@ -1,10 +1,12 @@
 use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
 
 use profiler_profiles::examples::{PERIOD, recording};
 use profiler_profiles::formats::{self, FoldOptions};
-use profiler_profiles::{Label, LabelValue};
+use profiler_profiles::{self as inner, Label, LabelValue};
 
 use super::*;
+use crate::api::Error;
 
 fn pprof(profile: &inner::Profile) -> Vec<u8> {
     let mut bytes = Vec::new();

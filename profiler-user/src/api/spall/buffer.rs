@@ -6,7 +6,7 @@ use std::io;
 
 use profiler_profiles::formats::spall::{self, Named};
 
-use super::Context;
+use super::context::Context;
 
 /// The events of one thread. It is written out when it is full, by [`flush`](Self::flush), and when it is
 /// dropped.
@@ -27,8 +27,22 @@ pub struct Buffer {
 #[must_use = "the span ends when this is dropped"]
 pub struct Span<'a>(&'a Buffer);
 
+impl Context {
+    /// A buffer of 64 KiB for the calling thread. A thread must have only one at a time.
+    pub fn buffer(&self) -> Buffer {
+        let tid = rustix::thread::gettid().as_raw_nonzero().get() as u32;
+        self.buffer_for(std::process::id(), tid, 64 << 10)
+    }
+
+    /// A buffer for the lane with these ids, which need not be real ones. Its size is kept between 1 KiB and
+    /// 1 MiB, since the viewer needs a whole buffer at once.
+    pub fn buffer_for(&self, pid: u32, tid: u32, bytes: usize) -> Buffer {
+        Buffer::new(self.clone(), pid, tid, bytes.clamp(1 << 10, 1 << 20))
+    }
+}
+
 impl Buffer {
-    pub(super) fn new(context: Context, pid: u32, tid: u32, capacity: usize) -> Self {
+    fn new(context: Context, pid: u32, tid: u32, capacity: usize) -> Self {
         Self { context, events: spall::Buffer::new(pid, tid, capacity).into(), capacity, latest: 0.into() }
     }
 

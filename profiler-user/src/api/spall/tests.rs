@@ -1,3 +1,4 @@
+use std::io;
 use std::time::{Duration, Instant};
 
 use profiler_profiles::examples::counts;

@@ -1,11 +1,14 @@
 //! What a recording tells its user in words.
 
+mod figures;
 mod quality;
 
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use profiler_capture::record::{Recording, Scope, Stats, share};
+use figures::percent;
+pub use figures::{count, seconds};
+use profiler_capture::record::{Recording, Scope, Stats};
 use profiler_profiles::{CodeKind, Profile};
 
 use super::output::Written;
@@ -59,7 +62,7 @@ pub fn report(profile: &Profile, stats: &Stats, scope: &Scope) -> Vec<String> {
         for function in
             profile.hottest_functions(FUNCTIONS).into_iter().filter(|function| function.self_value > 0)
         {
-            let place = match function.binary.as_str() {
+            let origin = match function.binary.as_str() {
                 _ if function.kind == Some(CodeKind::Kernel) && function.binary.starts_with("[kernel") => {
                     "  [kernel]".into()
                 }
@@ -72,9 +75,9 @@ pub fn report(profile: &Profile, stats: &Stats, scope: &Scope) -> Vec<String> {
                 binary if binary.starts_with('[') => format!("  {binary}"),
                 binary => format!("  ({binary})"),
             };
-            let room = terminal::columns().unwrap_or(200).saturating_sub(19 + place.chars().count()).max(30);
+            let room = terminal::columns().unwrap_or(200).saturating_sub(19 + origin.chars().count()).max(30);
             let (own, total) = (of_total(function.self_value), of_total(function.total_value));
-            lines.push(format!("  {own:>6}  {total:>6}  {}{place}", shortened(&function.name, room)));
+            lines.push(format!("  {own:>6}  {total:>6}  {}{origin}", shortened(&function.name, room)));
         }
     }
     lines.push(String::new());
@@ -163,19 +166,4 @@ fn shortened(name: &str, room: usize) -> String {
 
 fn cpus(number: usize) -> String {
     if number == 1 { "1 CPU".into() } else { format!("{number} CPUs") }
-}
-
-fn percent(part: u64, whole: u64) -> String {
-    format!("{:.1}%", 100.0 * share(part, whole))
-}
-
-pub fn count(number: u64) -> String {
-    if number < 1000 { number.to_string() } else { format!("{},{:03}", count(number / 1000), number % 1000) }
-}
-
-pub fn seconds(time: Duration) -> String {
-    match time.as_secs_f64() {
-        short if short < 1.0 => format!("{:.0} ms", short * 1000.0),
-        long => format!("{long:.1} s"),
-    }
 }

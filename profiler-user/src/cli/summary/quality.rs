@@ -5,7 +5,7 @@ use std::time::Duration;
 use profiler_capture::record::{Blame, Stats, reason, share};
 use profiler_common::unwind::Stop;
 
-use super::{count, percent, seconds};
+use super::figures::{count, percent, seconds};
 
 /// A binary is blamed from this share of the samples on.
 const WORTH_BLAMING: f64 = 0.01;

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 use profiler_profiles::printable;
 use serde_json::{Map, Value};
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// One long name must not push the last column out of sight for every row.
 const MAX_PADDED_WIDTH: usize = 60;
@@ -106,7 +107,7 @@ impl Table {
         let rows = self.rows.iter().map(|row| shown.iter().map(|&at| printable(&row[at].shown)).collect());
         let rows: Vec<Vec<_>> = std::iter::once(titles).chain(rows).collect();
         let mut widths: Vec<_> =
-            (0..shown.len()).map(|at| rows.iter().map(|row| width(&row[at])).max().unwrap_or(0)).collect();
+            (0..shown.len()).map(|at| rows.iter().map(|row| row[at].width()).max().unwrap_or(0)).collect();
         let texts: Vec<_> = (0..shown.len()).filter(|&at| !self.columns[shown[at]].is_number).collect();
         for &at in texts.iter().rev() {
             let others = widths.iter().map(|width| width + GAP.len()).sum::<usize>() - widths[at] - GAP.len();
@@ -117,7 +118,7 @@ impl Table {
         let line = |row: &Vec<std::borrow::Cow<str>>| {
             let cells = row.iter().zip(&widths).zip(&shown).map(|((text, &room), &at)| {
                 let text = if terminal_width.is_some() { shortened(text, room) } else { text.to_string() };
-                let padding = " ".repeat(room.saturating_sub(width(&text)));
+                let padding = " ".repeat(room.saturating_sub(text.width()));
                 if self.columns[at].is_number { padding + &text } else { text + &padding }
             });
             cells.collect::<Vec<_>>().join(GAP).trim_end().to_owned() + "\n"
@@ -183,19 +184,14 @@ fn csv_cell(value: &Value) -> String {
     }
 }
 
-/// East Asian scripts and emoji take two columns.
-fn width(text: &str) -> usize {
-    text.chars().map(|character| if character < '\u{2e80}' { 1 } else { 2 }).sum()
-}
-
 /// Cuts the middle, since a long name starts with its module and ends with the function.
 fn shortened(text: &str, room: usize) -> String {
-    if width(text) <= room {
+    if text.width() <= room {
         return text.into();
     }
     let fitting = |characters: &mut dyn Iterator<Item = char>, mut room: usize| -> Vec<char> {
         let mut fits =
-            |character: &char| room.checked_sub(width(&character.to_string())).map(|left| room = left);
+            |character: &char| room.checked_sub(character.width().unwrap_or(0)).map(|left| room = left);
         characters.take_while(|character| fits(character).is_some()).collect()
     };
     let (start, end) =
@@ -231,6 +227,13 @@ mod tests {
         assert!(table.json().is_ascii());
         let read: Value = serde_json::from_str(&table.json()).unwrap();
         assert_eq!(read[2], serde_json::json!({"self": -1, "name": "\x1b[2J\u{9b}"}));
+    }
+
+    #[test]
+    fn a_combining_mark_takes_no_column() {
+        let columns = vec![Column::text("name", "name"), Column::number("self", "self")];
+        let rows = vec![vec![Cell::text("cafe\u{301}"), Cell::new(1, "1")]];
+        assert_eq!(Table { rows, ..Table::new(columns) }.aligned(None), "name  self\ncafe\u{301}     1\n");
     }
 
     #[test]

@@ -3,9 +3,8 @@
 use anyhow::{Result, bail};
 use foldhash::HashMap;
 
-use crate::formats::input::{
-    Count, Counted, Lines, ReadOptions, TextLine, decoded, looks_like_count, quoted,
-};
+use crate::formats::options::ReadOptions;
+use crate::formats::text::{Count, Counted, Lines, TextLine, looks_like_count, quoted};
 use crate::profile::{Builder, Function, Profile};
 
 /// No header is longer.
@@ -67,7 +66,7 @@ pub fn read(mut lines: Lines, options: &ReadOptions, warnings: &mut Vec<String>)
 }
 
 fn frame(field: &[u8], builder: &mut Builder) -> u32 {
-    let text = decoded(field);
+    let text = String::from_utf8_lossy(field);
     let marks = [("_[k]", "[kernel.kallsyms]"), ("_[j]", "[jit]")];
     let marked = marks.into_iter().find_map(|(mark, path)| Some((text.strip_suffix(mark)?, path)));
     let function = builder.function(Function::named(marked.map_or(&*text, |(name, _)| name)));

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use crate::formats::FoldOptions;
+use crate::formats::fold::FoldOptions;
 use crate::formats::stacks::{Element, Position, Stacks, count_for_text};
 use crate::profile::{CodeKind, Profile, printable};
 

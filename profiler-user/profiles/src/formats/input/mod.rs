@@ -1,23 +1,21 @@
 //! Tells a file's format by its content, and reads it.
 
-mod counts;
 mod gzip;
-mod lines;
 #[cfg(test)]
 mod tests;
-mod utf16;
 
+use std::borrow::Cow;
+use std::fmt;
 use std::io::{Cursor, Read};
 
 use anyhow::{Result, bail, ensure};
-pub(super) use counts::{Count, Counted, looks_like_count};
 pub(super) use gzip::MAX_RATIO as MAX_GZIP_RATIO;
 use gzip::{Gunzip, is_gzip};
-pub use lines::MAX_TEXT_FILE_BYTES;
-pub(super) use lines::{Lines, MAX_LINE_BYTES, TextLine, decoded, quoted};
 
+use super::options::ReadOptions;
+use super::text::{Lines, looks_like_count};
 use super::{dtrace, folded, perf_data, perf_script, pprof, spall};
-use crate::profile::Profile;
+use crate::profile::{COMM_BYTES, Profile, printable, utf16_as_utf8};
 
 /// Of one window's file in a store or a spool, which is read whole.
 pub const MAX_PPROF_BYTES: usize = super::pprof::MAX_MESSAGE_BYTES;
@@ -51,19 +49,13 @@ impl InputKind {
     }
 }
 
-#[derive(Clone, Debug)]
-pub struct ReadOptions {
-    /// Multiplies every value.
-    pub scale: f64,
-    /// The event to read from `perf script` text; by default, the first.
-    pub event: Option<String>,
-    /// Whether DTrace's callers keep their `+0x…`.
-    pub keeps_offsets: bool,
-}
+/// The error for text that may well be a profile, and so must not be passed over without a word.
+#[derive(Debug)]
+pub struct UnmarkedUtf16;
 
-impl Default for ReadOptions {
-    fn default() -> Self {
-        Self { scale: 1.0, event: None, keeps_offsets: false }
+impl fmt::Display for UnmarkedUtf16 {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("offset 0: it looks like UTF-16 without a byte order mark; save it as UTF-8")
     }
 }
 
@@ -90,10 +82,10 @@ impl<'a> Input<'a> {
                 (head, source) = peek(Box::new(Gunzip::new(source, max_ratio)))?;
             }
         }
+        // No binary format starts with a byte order mark, so those pass unchanged.
+        let (head, source) = peek(Box::new(utf16_as_utf8(source)))?;
         ensure!(!head.is_empty(), "it is empty");
-        if let Some(unit) = utf16::byte_order(&head) {
-            source = Box::new(utf16::Utf16::new(source, unit));
-        } else if let Some(kind) = binary_kind(&head)? {
+        if let Some(kind) = binary_kind(&head)? {
             return Ok(Self { kind, is_gzipped, body: Body::Bytes(source) });
         }
         let mut lines = Lines::new(source);
@@ -110,14 +102,37 @@ impl<'a> Input<'a> {
 
     pub fn read(self, options: &ReadOptions, warnings: &mut Vec<String>) -> Result<Profile> {
         let mut profile = match (self.kind, self.body) {
-            (InputKind::Folded, Body::Text(lines)) => return folded::read(lines, options, warnings),
-            (InputKind::Dtrace, Body::Text(lines)) => return dtrace::read(lines, options, warnings),
+            (InputKind::Folded, Body::Text(lines)) => folded::read(lines, options, warnings)?,
+            (InputKind::Dtrace, Body::Text(lines)) => dtrace::read(lines, options, warnings)?,
             (_, Body::Text(lines)) => perf_script::read(lines, options, warnings)?,
             (InputKind::Pprof, Body::Bytes(source)) => pprof::read(source)?,
             (other, _) => bail!("it is {}, which cannot be read here", other.name()),
         };
-        profile.scale(options.scale).map(|()| profile)
+        // Folded and DTrace text are scaled as they are read, before their fractions are rounded.
+        if matches!(self.kind, InputKind::PerfScript | InputKind::Pprof) {
+            profile.scale(options.scale)?;
+        }
+        if self.kind != InputKind::Pprof
+            && let Some(name) = undecoded_name(&profile)
+        {
+            warnings.push(format!(
+                "'{:.100}' has \u{fffd} for bytes that are not UTF-8; if the file is Latin-1, save it as UTF-8",
+                printable(&name)
+            ));
+        }
+        Ok(profile)
     }
+}
+
+/// The first name in which U+FFFD stands for bytes that could not be decoded.
+fn undecoded_name(profile: &Profile) -> Option<Cow<'_, str>> {
+    const MARK: char = char::REPLACEMENT_CHARACTER;
+    // Linux may cut a thread's name within a character, which is no fault of the file.
+    let is_cut = |name: &str| name.len() >= COMM_BYTES && name.ends_with(MARK);
+    let labels = profile.label_sets.iter().flatten().map(|label| label.value.text()).filter(|it| !is_cut(it));
+    let functions = profile.functions.iter().map(|function| &function.name);
+    let names = functions.chain(profile.mappings.iter().map(|mapping| &mapping.path));
+    names.map(Cow::from).chain(labels).find(|name| name.contains(MARK))
 }
 
 /// Reads a pprof file, gzipped or not, and refuses any other.
@@ -144,6 +159,9 @@ fn binary_kind(head: &[u8]) -> Result<Option<InputKind>> {
         [0xfd, b'7', b'z', b'X', b'Z', ..] => "xz",
         [b'B', b'Z', b'h', _, b'1', b'A', ..] => "bzip2",
         [b'P', b'K', 3, 4, ..] => "zip",
+        [1..=0xff, 0, 1..=0xff, 0, 1..=0xff, 0, ..] | [0, 1..=0xff, 0, 1..=0xff, 0, 1..=0xff, ..] => {
+            bail!(UnmarkedUtf16)
+        }
         _ if head.get(257..262) == Some(b"ustar") && head.contains(&0) => "tar",
         _ if !head.iter().take(32).any(is_control) => return Ok(None),
         _ if pprof::is_pprof(head) => return Ok(Some(InputKind::Pprof)),

@@ -186,7 +186,7 @@ fn event(part: &Timeline) -> (String, [u64; ATTRIBUTES_BYTES as usize / 8]) {
         Some((name, "count")) => (attr::RAW, name.into()),
         Some((name, unit)) => (attr::RAW, format!("{name}/{unit}")),
     };
-    let (period, flags) = match part.ruler().period_ns {
+    let (period, flags) = match part.time_scale().period_ns {
         Some(period_ns @ ..=SECOND_NS) if SECOND_NS / (SECOND_NS / period_ns) == period_ns => {
             (SECOND_NS / period_ns, attr::FREQ)
         }

@@ -35,7 +35,7 @@ impl<'a> Plan<'a> {
         for (timeline, locations) in parts.iter().zip(&resolvable.locations) {
             let (profile, kernel) = (&timeline.profile, resolvable.kernel.as_ref());
             let part = Part { profile, table: FrameTable::new(profile), resolvable: locations, kernel };
-            let (ruler, splits) = (timeline.ruler(), has_a_record_for_each_count(timeline));
+            let (time_scale, splits) = (timeline.time_scale(), has_a_record_for_each_count(timeline));
             let mut indices = HashMap::<*const Sample, u32>::default();
             timeline.each_tick(|tick, sample, count| {
                 let stack = *indices.entry(sample).or_insert_with(|| {
@@ -43,7 +43,7 @@ impl<'a> Plan<'a> {
                     stacks.push(Stack { chain: addresses.chain(&part, sample), comm, thread });
                     stacks.len() as u32 - 1
                 });
-                let (pieces, length_ns) = (if splits { count } else { 1 }, ruler.length_ns(tick, count));
+                let (pieces, length_ns) = (if splits { count } else { 1 }, time_scale.length_ns(tick, count));
                 for later in (0..pieces).rev() {
                     let time_ns = tick.time_ns.saturating_sub(length_ns / pieces * later);
                     let weight = tick.weight / pieces + u64::from(later < tick.weight % pieces);
@@ -60,14 +60,14 @@ impl<'a> Plan<'a> {
 }
 
 fn has_a_record_for_each_count(timeline: &Timeline) -> bool {
-    let ruler = timeline.ruler();
-    let counts = timeline.profile.samples.iter().map(|sample| ruler.count_and_weight(sample).0);
+    let time_scale = timeline.time_scale();
+    let counts = timeline.profile.samples.iter().map(|sample| time_scale.count_and_weight(sample).0);
     let is_too_many = !matches!(timeline.events, Events::Ticks(_))
         && counts.fold(0, u64::saturating_add) > MAX_MADE_UP_TICKS;
-    if ruler.is_counted && is_too_many {
+    if time_scale.is_counted && is_too_many {
         log::warn!(
             "over {MAX_MADE_UP_TICKS} samples: perf.data gets one for each stack, with all of its weight"
         );
     }
-    ruler.is_counted && !is_too_many
+    time_scale.is_counted && !is_too_many
 }

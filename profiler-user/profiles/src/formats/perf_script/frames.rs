@@ -3,7 +3,6 @@
 use foldhash::HashMap;
 
 use super::syntax::{FrameLine, is_ids, last_word};
-use crate::formats::input::decoded;
 use crate::profile::{Builder, CodeKind, Function, Label, Location, demangle};
 
 /// Beyond this the memory of lines starts afresh.
@@ -33,7 +32,7 @@ impl Rows {
 
     pub fn add_frame(&mut self, line: &[u8], frame: &FrameLine) -> KnownFrame {
         self.remember(line);
-        let binary = decoded(frame.binary.unwrap_or_default());
+        let binary = String::from_utf8_lossy(frame.binary.unwrap_or_default());
         let path = path_of(&binary);
         let (function, address) = if matches!(frame.symbol, b"" | b"[unknown]") {
             let name = path.as_deref().and_then(|path| path.rsplit('/').next()).unwrap_or("unknown");
@@ -54,7 +53,7 @@ impl Rows {
 
     fn function(&mut self, symbol: &[u8]) -> u32 {
         self.functions.get(symbol).copied().unwrap_or_else(|| {
-            let function = self.builder.function(demangle::printed(&decoded(symbol)));
+            let function = self.builder.function(demangle::printed(&String::from_utf8_lossy(symbol)));
             *self.functions.entry(symbol.into()).or_insert(function)
         })
     }
@@ -77,7 +76,7 @@ impl Rows {
         }
         self.remember(task);
         let (comm, ids) = Some(last_word(task)).filter(|(_, ids)| is_ids(ids)).unwrap_or((task, b""));
-        let (comm, ids) = (decoded(comm), decoded(ids));
+        let (comm, ids) = (String::from_utf8_lossy(comm), String::from_utf8_lossy(ids));
         let (pid, tid) = ids.split_once('/').unwrap_or(("", &ids));
         let labels =
             [("comm", &*comm), ("pid", pid), ("tid", tid)].into_iter().filter(|(_, text)| !text.is_empty());

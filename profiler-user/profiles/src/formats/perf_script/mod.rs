@@ -9,7 +9,8 @@ use frames::{KnownFrame, Rows};
 use summary::Summary;
 use syntax::{FrameLine, Header, is_ids};
 
-use super::input::{Lines, ReadOptions, TextLine, quoted};
+use super::options::ReadOptions;
+use super::text::{Lines, TextLine, quoted};
 use crate::profile::{MAX_DEPTH, Profile};
 
 /// No text above the first sample is longer, comments aside.

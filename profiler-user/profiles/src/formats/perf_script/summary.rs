@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 
 use super::syntax::Header;
-use crate::formats::input::{ReadOptions, decoded};
+use crate::formats::options::ReadOptions;
 use crate::profile::{Builder, Metadata, Profile, ValueType};
 
 const MAX_NAMED_EVENTS: usize = 8;
@@ -37,7 +37,7 @@ impl Summary {
 
     /// From `--header`.
     pub fn add_comment(&mut self, line: &[u8]) {
-        let line = decoded(&line[1..]);
+        let line = String::from_utf8_lossy(&line[1..]);
         let Some((key, value)) = line.split_once(':').map(|(key, value)| (key.trim(), value.trim())) else {
             return;
         };
@@ -55,11 +55,14 @@ impl Summary {
     /// Whether the sample is of the event that is read.
     pub fn add_sample(&mut self, header: &Header) -> bool {
         if self.event.as_deref() != Some(header.event) {
-            let name = decoded(header.event);
+            let name = String::from_utf8_lossy(header.event);
             let is_named = |wanted: &String| *wanted == name || wanted == plain_name(&name);
             let is_wanted = match &self.event {
                 // Two kinds of core count the same event as `cpu_core/cycles/` and `cpu_atom/cycles/`.
-                Some(event) => name.starts_with("cpu_") && plain_name(&decoded(event)) == plain_name(&name),
+                Some(event) => {
+                    name.starts_with("cpu_")
+                        && plain_name(&String::from_utf8_lossy(event)) == plain_name(&name)
+                }
                 None => self.wanted.as_ref().is_none_or(is_named),
             };
             if !is_wanted {
@@ -84,7 +87,7 @@ impl Summary {
         if let Some(wanted) = self.wanted.as_ref().filter(|_| !others.is_empty()) {
             ensure!(self.event.is_some(), "it has no event '{wanted}', only {others}");
         }
-        let event = decoded(self.event.as_deref().unwrap_or_default());
+        let event = String::from_utf8_lossy(self.event.as_deref().unwrap_or_default());
         if self.wanted.is_none() && !others.is_empty() {
             warnings
                 .push(format!("read the samples of {event} and left out those of {others}; --event chooses"));

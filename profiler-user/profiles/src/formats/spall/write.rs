@@ -32,7 +32,7 @@ pub fn write(parts: &[Timeline], out: &mut impl Write) -> io::Result<()> {
 
 /// Samples that were read from a Spall file are spans too.
 fn is_sampled(part: &Timeline) -> bool {
-    !matches!(part.events, Events::Spans(_)) || part.ruler().is_counted
+    !matches!(part.events, Events::Spans(_)) || part.time_scale().is_counted
 }
 
 /// A lane's id: the thread's own, if that is free.
@@ -137,9 +137,9 @@ impl Lane<'_> {
 }
 
 fn write_ticks(part: &Timeline, taken: &mut HashSet<(u32, u32)>, out: &mut impl Write) -> io::Result<()> {
-    let (table, ruler) = (FrameTable::new(&part.profile), part.ruler());
-    let mark = match ruler.period_ns {
-        _ if !ruler.weighs_time => format!("{COUNT_MARK}{} ", ruler.drawn_ns),
+    let (table, time_scale) = (FrameTable::new(&part.profile), part.time_scale());
+    let mark = match time_scale.period_ns {
+        _ if !time_scale.weighs_time => format!("{COUNT_MARK}{} ", time_scale.drawn_ns),
         Some(period_ns) => format!("{CPU_MARK}{period_ns} "),
         None => String::new(),
     };
@@ -169,7 +169,7 @@ fn write_ticks(part: &Timeline, taken: &mut HashSet<(u32, u32)>, out: &mut impl 
         }
 
         // Ticks are never quite a period apart, least of all when the thread has moved to another CPU.
-        let length_ns = ruler.length_ns(tick, count);
+        let length_ns = time_scale.length_ns(tick, count);
         let start_ns = tick.time_ns.saturating_sub(length_ns).max(lane.end_ns);
         let follows_on = !lane.open.is_empty() && start_ns - lane.end_ns <= length_ns / 2;
         let start_ns = if follows_on { lane.end_ns } else { start_ns };

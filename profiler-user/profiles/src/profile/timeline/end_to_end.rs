@@ -4,21 +4,21 @@ use std::io;
 
 use foldhash::HashSet;
 
-use super::{Tick, Timeline};
-use crate::profile::{FrameTable, Sample};
+use super::scale::TimeScale;
+use super::ticks::Tick;
+use crate::profile::{FrameTable, Profile, Sample};
 
 pub fn each_tick<'a>(
-    timeline: &'a Timeline,
+    profile: &'a Profile,
     mut visit: impl FnMut(&Tick, &'a Sample, u64) -> io::Result<()>,
 ) -> io::Result<()> {
-    let profile = &timeline.profile;
     let table = FrameTable::new(profile);
     let owner = |sample| ["comm", "pid", "thread", "tid"].map(|key| profile.text_label(sample, key));
     let names = |sample| table.stack(sample).map(|frame| &table.frames[frame as usize].name);
     let mut samples: Vec<_> = profile.samples.iter().map(|sample| (owner(sample), sample)).collect();
     samples.sort_by(|one, other| one.0.cmp(&other.0).then_with(|| names(one.1).cmp(names(other.1))));
 
-    let ruler = timeline.ruler();
+    let time_scale = TimeScale::new(profile);
     let mut ids = Ids::default();
     let mut time_ns = 0u64;
     for process in samples.chunk_by(|one, next| one.0[..2] == next.0[..2]) {
@@ -30,10 +30,10 @@ pub fn each_tick<'a>(
             let is_first = name.or(comm) == comm && tid.is_none_or(|tid| Some(tid) == wanted);
             let tid = if is_first { pid } else { ids.take(tid) };
             for (_, sample) in thread {
-                let (count, weight) = ruler.count_and_weight(sample);
+                let (count, weight) = time_scale.count_and_weight(sample);
                 if count > 0 {
                     let mut tick = Tick { time_ns, weight, pid, tid, cpu: 0, stack: 0 };
-                    time_ns = time_ns.saturating_add(ruler.length_ns(&tick, count));
+                    time_ns = time_ns.saturating_add(time_scale.length_ns(&tick, count));
                     tick.time_ns = time_ns;
                     visit(&tick, sample, count)?;
                 }

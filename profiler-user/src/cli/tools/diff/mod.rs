@@ -133,9 +133,9 @@ pub fn run(arguments: &DiffArguments) -> Result<u8> {
 
 /// The verdict ends the report. Where stdout is for a program or goes to a file, stderr has it for the log.
 fn tell(findings: &[Finding], is_stdout_for_people: bool) -> Result<()> {
-    let place = |status: rustix::fs::Stat| (status.st_dev, status.st_ino);
+    let file_id = |status: rustix::fs::Stat| (status.st_dev, status.st_ino);
     let is_one_stream =
-        rustix::fs::fstat(io::stdout()).map(place) == rustix::fs::fstat(io::stderr()).map(place);
+        rustix::fs::fstat(io::stdout()).map(file_id) == rustix::fs::fstat(io::stderr()).map(file_id);
     if is_stdout_for_people && !findings.is_empty() {
         let lines = findings.iter().map(|finding| format!("{}\n", printable(&finding.sentence)));
         table::print(format!("\n{}", lines.collect::<String>()))?;

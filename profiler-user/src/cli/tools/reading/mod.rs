@@ -5,6 +5,7 @@ mod flags;
 mod search;
 
 use std::collections::BTreeSet;
+use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, mpsc};
@@ -19,6 +20,7 @@ use profiler_service::store::ALL_TIME;
 use profiler_support::sync::lock;
 pub use search::Source;
 
+use crate::any_format::AnyFormat;
 use crate::cli::summary::warn_of_unmatched;
 
 /// With fewer files, threads are not worth their memory.
@@ -151,6 +153,61 @@ impl Reader {
         })?;
         let mut sum = only.unwrap_or_else(|| merger.finish());
         self.select(&mut sum).with_context(|| format!("cannot use {}", sources[0].name())).map(|()| sum)
+    }
+
+    /// With every flag applied, but for what `select` does. `None` if the profile is from another time, or is
+    /// a window that is gone or damaged.
+    pub fn load(&self, source: &Source) -> Result<Option<Loaded>> {
+        match Loaded::read(&self.any_format(), source, !source.is_window) {
+            Err(cause) if source.is_window => {
+                if cause.downcast_ref::<io::Error>().is_none_or(|cause| cause.kind() != ErrorKind::NotFound) {
+                    log::warn!("passed over the window {}: {cause:#}", source.name());
+                }
+                Ok(None)
+            }
+            read => self.shape(source, read.with_context(|| format!("cannot read {}", source.name()))?),
+        }
+    }
+
+    /// The same for a file that was found earlier, whose damage is the caller's to report.
+    pub fn load_found(&self, path: &Path) -> Result<Option<Loaded>> {
+        let source = Source { path: path.into(), is_window: false, argument: 0 };
+        self.shape(&source, Loaded::read(&self.any_format(), &source, false)?)
+    }
+
+    fn shape(&self, source: &Source, mut loaded: Loaded) -> Result<Option<Loaded>> {
+        let profile = &mut loaded.profile;
+        loaded.samples = profile.sample_count().unwrap_or(0) as f64 / self.options.scale;
+        let (start, length) = (profile.metadata.start_ns, profile.metadata.duration_ns.max(1));
+        if self.range != ALL_TIME && start == 0 {
+            log::warn!(
+                "{} does not say when it was taken, so --since and --until do not apply",
+                source.name()
+            );
+        } else if self.range != ALL_TIME
+            && (start >= self.range.end || start.saturating_add(length) <= self.range.start)
+        {
+            return Ok(None);
+        }
+        if self.needs_processes && matches!(loaded.kind, InputKind::Folded | InputKind::Dtrace) {
+            profile.take_roots_as_processes();
+        }
+        self.filter(profile);
+        // Other types are chosen early, so that profiles which share only that one can be summed.
+        let name = self.arguments.sample_type.as_deref().and_then(|name| name.split('/').next());
+        if name.is_some_and(|name| !["samples", "cpu"].contains(&name)) {
+            self.select(profile).with_context(|| format!("cannot use {}", source.name()))?;
+        }
+        let mut seen = self.seen();
+        if !seen.kinds.contains(&loaded.kind) {
+            seen.kinds.push(loaded.kind);
+        }
+        Ok(Some(loaded))
+    }
+
+    fn any_format(&self) -> AnyFormat<'_> {
+        let debug_dirs = &self.arguments.debug_dir;
+        AnyFormat { options: self.options.clone(), debug_dirs, keeps_times: self.keeps_times }
     }
 
     /// Applies `--sample-type`. Do it after summing, which needs both the samples and their time.

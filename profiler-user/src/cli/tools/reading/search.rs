@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use profiler_profiles::formats::{Format, Input, InputKind};
+use profiler_profiles::formats::{Format, Input, InputKind, UnmarkedUtf16};
 use profiler_service::store::{self, ALL_TIME};
 
 use crate::cli::tools::usage::WrongUsage;
@@ -171,14 +171,20 @@ impl Search {
 
 /// Any note may end a line in a number, so text counts as folded only if it reads well and has a real stack.
 fn looks_like_profile(path: &Path) -> bool {
-    let Some(input) = File::open(path).ok().and_then(|file| Input::open(file).ok()) else { return false };
-    let is_doubtful = matches!(input.kind, InputKind::Folded | InputKind::Dtrace);
-    !is_doubtful
-        || match input.read(&Default::default(), &mut Vec::new()) {
-            Ok(profile) => profile.samples.iter().any(|sample| sample.stack.len() > 1),
-            Err(cause) => {
-                log::warn!("passed over {}: {cause}", path.display());
-                false
+    let pass_over = |cause: anyhow::Error| {
+        log::warn!("passed over {}: {cause}", path.display());
+        false
+    };
+    let Ok(file) = File::open(path) else { return false };
+    match Input::open(file) {
+        Ok(input) if matches!(input.kind, InputKind::Folded | InputKind::Dtrace) => {
+            match input.read(&Default::default(), &mut Vec::new()) {
+                Ok(profile) => profile.samples.iter().any(|sample| sample.stack.len() > 1),
+                Err(cause) => pass_over(cause),
             }
         }
+        Ok(_) => true,
+        Err(cause) if cause.is::<UnmarkedUtf16>() => pass_over(cause),
+        Err(_) => false,
+    }
 }

@@ -4,7 +4,7 @@ use super::ticks::Tick;
 use crate::profile::{Profile, Sample};
 
 #[derive(Clone, Copy)]
-pub struct Ruler {
+pub struct TimeScale {
     count_column: Option<usize>,
     weight_column: Option<usize>,
     /// Whether the profile counts its samples.
@@ -13,17 +13,17 @@ pub struct Ruler {
     pub weighs_time: bool,
     /// The time between two samples of a busy thread.
     pub period_ns: Option<u64>,
-    /// Of one count, where nothing is weighed in time.
+    /// The length that one count is drawn with, if the weights are not time.
     pub drawn_ns: u64,
 }
 
-impl Ruler {
+impl TimeScale {
     pub fn new(profile: &Profile) -> Self {
         let metadata = &profile.metadata;
         let has_time = metadata.period_type.as_ref().is_some_and(|kind| kind.unit == "nanoseconds");
         let stated = u64::try_from(metadata.period).ok().filter(|&period| has_time && period > 0);
         let from_rate = || metadata.notes.rates.first()?.period_ns();
-        let mut ruler = Self {
+        let mut time_scale = Self {
             count_column: metadata.count_column(),
             weight_column: metadata.default_column(),
             is_counted: metadata.count_column().is_some(),
@@ -31,12 +31,12 @@ impl Ruler {
             period_ns: stated.or_else(from_rate).filter(|&period| period > 0),
             drawn_ns: 1,
         };
-        let counts = profile.samples.iter().map(|sample| ruler.count_and_weight(sample).0);
+        let counts = profile.samples.iter().map(|sample| time_scale.count_and_weight(sample).0);
         // Counts that large are cycles or bytes, and at a millisecond each they would not fit.
         if counts.fold(0, u64::saturating_add) < 1 << 30 {
-            ruler.drawn_ns = ruler.period_ns.unwrap_or(1_000_000);
+            time_scale.drawn_ns = time_scale.period_ns.unwrap_or(1_000_000);
         }
-        ruler
+        time_scale
     }
 
     /// What a difference has lost cannot be drawn, and counts as nothing.

@@ -1,13 +1,13 @@
 //! A profile together with when its samples were taken.
 
 mod end_to_end;
-mod ruler;
+mod scale;
 mod ticks;
 
 use std::io;
 
 use foldhash::HashMap;
-pub use ruler::Ruler;
+pub use scale::TimeScale;
 pub use ticks::{Tick, TickLog, Ticks};
 
 use super::{Label, LabelValue, Profile, Sample};
@@ -95,8 +95,8 @@ impl Timeline {
         self.profile.samples.iter().filter_map(|sample| Some((link(sample)?, sample))).collect()
     }
 
-    pub fn ruler(&self) -> Ruler {
-        Ruler::new(&self.profile)
+    pub fn time_scale(&self) -> TimeScale {
+        TimeScale::new(&self.profile)
     }
 
     /// Calls `visit` in the order of time, with each tick, its sample, and how many samples it stands for.
@@ -105,7 +105,7 @@ impl Timeline {
         &'a self,
         mut visit: impl FnMut(&Tick, &'a Sample, u64) -> io::Result<()>,
     ) -> io::Result<()> {
-        let Events::Ticks(ticks) = &self.events else { return end_to_end::each_tick(self, visit) };
+        let Events::Ticks(ticks) = &self.events else { return end_to_end::each_tick(&self.profile, visit) };
         let samples = self.linked_samples();
         ticks.each(|tick| samples.get(&tick.stack).map_or(Ok(()), |sample| visit(tick, sample, 1)))
     }

@@ -2,7 +2,8 @@
 
 use anyhow::{Result, bail};
 
-use super::{ReadOptions, quoted};
+use super::lines::quoted;
+use crate::formats::options::ReadOptions;
 use crate::profile::{Builder, Metadata, Profile, Rounding, ValueType};
 
 #[derive(Clone, Copy)]

@@ -1,6 +1,5 @@
 //! The lines of a text of any length, however it was saved.
 
-use std::borrow::Cow;
 use std::io::{ErrorKind, Read};
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
@@ -124,15 +123,6 @@ impl<'a> Lines<'a> {
         let limit = MAX_TEXT_FILE_BYTES;
         ensure!(self.bytes_read <= limit, "the text is over the limit of {} GiB", limit >> 30);
         Ok(())
-    }
-}
-
-/// UTF-8, or else Latin-1, as Windows saves it. The kernel may cut a thread's name within a character.
-pub fn decoded(name: &[u8]) -> Cow<'_, str> {
-    match str::from_utf8(name) {
-        Ok(text) => text.into(),
-        Err(fault) if fault.error_len().is_none() && name.len() == 15 => String::from_utf8_lossy(name),
-        Err(_) => name.iter().copied().map(char::from).collect(),
     }
 }
 

@@ -1,0 +1,100 @@
+//! The formats that can be written, and the way to each writer.
+
+use std::io::{self, BufWriter, Write};
+
+use super::fold::FoldOptions;
+use super::svg::FlameGraphOptions;
+use super::{dtrace, folded, html, pprof, svg};
+use crate::profile::Profile;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Pprof,
+    Folded,
+    Svg,
+    Html,
+    Dtrace,
+    Spall,
+    PerfData,
+}
+
+/// The choices that folded text, DTrace text and flame graphs leave to the user.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Style {
+    pub fold: FoldOptions,
+    pub flame_graph: FlameGraphOptions,
+}
+
+impl Style {
+    /// The page with each side's own time and notes, which a difference lacks.
+    pub fn write_comparison(&self, sides: [&Profile; 2], out: &mut impl Write) -> io::Result<()> {
+        let [base, new] = sides.map(|side| self.fold.apply(side));
+        html::write_comparison(&base, &new, out)
+    }
+}
+
+impl Format {
+    pub const ALL: [Self; 7] =
+        [Self::Pprof, Self::Folded, Self::Svg, Self::Html, Self::Dtrace, Self::Spall, Self::PerfData];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pprof => "pprof",
+            Self::Folded => "folded",
+            Self::Svg => "svg",
+            Self::Html => "html",
+            Self::Dtrace => "dtrace",
+            Self::Spall => "spall",
+            Self::PerfData => "perf",
+        }
+    }
+
+    /// The usual one first.
+    pub fn endings(self) -> &'static [&'static str] {
+        match self {
+            Self::Pprof => &[".pb.gz", ".pprof"],
+            Self::Folded => &[".folded", ".collapsed"],
+            Self::Svg => &[".svg"],
+            Self::Html => &[".html"],
+            Self::Dtrace => &[".stacks"],
+            Self::Spall => &[".spall"],
+            Self::PerfData => &[".data"],
+        }
+    }
+
+    /// Whether it is written from timelines, by `spall::write` or `replay::write`, and not by `write`.
+    pub fn has_times(self) -> bool {
+        matches!(self, Self::Spall | Self::PerfData)
+    }
+
+    /// How much more memory writing takes, in copies of the profile.
+    pub fn profile_copies(self, style: &Style) -> u64 {
+        match self {
+            Self::Pprof | Self::Spall => 0,
+            // It has eight bytes for each frame.
+            Self::PerfData => 2,
+            _ => style.fold.changes_profile().into(),
+        }
+    }
+
+    /// Buffers and flushes by itself. The same profile always gives the same bytes.
+    pub fn write(self, profile: &Profile, out: &mut impl Write) -> io::Result<()> {
+        self.write_styled(profile, &Style::default(), out)
+    }
+
+    pub fn write_styled(self, profile: &Profile, style: &Style, out: &mut impl Write) -> io::Result<()> {
+        let mut out = BufWriter::with_capacity(256 << 10, out);
+        match self {
+            Self::Pprof => pprof::write(profile, &mut out),
+            Self::Folded => folded::write(&style.fold.apply(profile), &style.fold, &mut out),
+            Self::Svg => svg::write(&style.fold.apply(profile), &style.flame_graph, &mut out),
+            Self::Html => html::write(&style.fold.apply(profile), &mut out),
+            Self::Dtrace => {
+                let fold = FoldOptions { include_binaries: false, ..style.fold.clone() };
+                dtrace::write(&fold.apply(profile), &mut out)
+            }
+            _ => Err(io::ErrorKind::Unsupported.into()),
+        }?;
+        out.flush()
+    }
+}
