@@ -65,10 +65,14 @@ mod tests {
             mark in "\u{feff}?",
             ending in "\n|\r\n|\r",
         ) {
-            let saved = mark + &clean.replace('\n', &ending);
+            let saved = mark.clone() + &clean.replace('\n', &ending);
             let utf16 = |bytes: fn(u16) -> [u8; 2]| saved.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
-            for bytes in [saved.as_bytes(), &utf16(u16::to_le_bytes), &utf16(u16::to_be_bytes)] {
-                prop_assert_eq!(&decode(bytes).unwrap(), &clean);
+            prop_assert_eq!(&decode(saved.as_bytes()).unwrap(), &clean);
+            for bytes in [utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+                match decode(&bytes) {
+                    Ok(text) => prop_assert_eq!(&text, &clean),
+                    Err(error) => prop_assert!(mark.is_empty() && error.to_string().contains("mark")),
+                }
             }
         }
 

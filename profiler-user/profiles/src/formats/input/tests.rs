@@ -70,6 +70,10 @@ fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
     text.encode_utf16().flat_map(bytes).collect()
 }
 
+fn marked_utf16(text: &str) -> Vec<u8> {
+    utf16(&format!("\u{feff}{text}"), u16::to_le_bytes)
+}
+
 fn written(format: Format, profile: &Profile) -> Vec<u8> {
     let mut bytes = Vec::new();
     format.write(profile, &mut bytes).unwrap();
@@ -109,8 +113,6 @@ fn every_way_of_saving_a_text_reads_like_the_clean_one() {
             ("old Mac", clean.replace('\n', "\r").into()),
             ("PowerShell", utf16(&windows, u16::to_le_bytes)),
             ("big-endian", utf16(&windows, u16::to_be_bytes)),
-            ("UTF-16 unmarked", utf16(clean, u16::to_le_bytes)),
-            ("Latin-1", clean.chars().map(|character| character as u8).collect()),
             ("blank lines", format!("\n \n{}", clean.replace('\n', "\n\n")).into()),
             ("trailing spaces", clean.replace('\n', " \t\n").into()),
             ("tabs", clean.replace("    ", "\t").replace(" 2\n", "\t2\n").into()),
@@ -131,6 +133,24 @@ fn every_way_of_saving_a_text_reads_like_the_clean_one() {
             }
         }
     }
+}
+
+#[test]
+fn text_that_cannot_be_decoded_is_never_misread_silently() {
+    let warnings = |bytes: &[u8]| read_with(bytes, &ReadOptions::default()).unwrap().1;
+    for clean in TEXTS {
+        for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+            expect_refusal(utf16(clean, unit), "offset 0: it looks like UTF-16 without a byte order mark");
+        }
+        let latin1: Vec<_> = clean.chars().map(|character| character as u8).collect();
+        assert_eq!(lines(&latin1), ["web;main;gr��e 1", "web;main;operator new 2"]);
+        assert!(warnings(&latin1)[0].starts_with("'gr��e' has � for bytes that are not UTF-8"));
+        assert!(warnings(clean.as_bytes()).is_empty());
+    }
+    let half_a_character = [marked_utf16("a;b"), vec![0, 0xd8], utf16("c 1\n", u16::to_le_bytes)].concat();
+    assert!(warnings(&half_a_character)[0].starts_with("'b�c' has �"));
+    let cut_by_linux = [&"worker-関数名".as_bytes()[..15], b" 7 1.5: 9 cycles:\n\t20 f (/a)\n"].concat();
+    assert!(warnings(&cut_by_linux).is_empty());
 }
 
 #[test]
@@ -178,7 +198,7 @@ fn a_fault_is_named_with_its_line() {
     expect_refusal("a;b 1\na;c 1e30\n", "line 2: the count '1e30' is beyond 64 bits");
     expect_refusal(format!("a;b {0}\na;c {0}\n", i64::MAX), "line 2: the counts add up to over 64 bits");
     expect_refusal(format!("{FOLDED}\0\0\0"), "line 3: not text");
-    expect_refusal(&utf16(FOLDED, u16::to_le_bytes)[..61], "line 2: the UTF-16 text is damaged");
+    expect_refusal(&marked_utf16(FOLDED)[..63], "line 2: the file ends before the count");
     expect_refusal(DTRACE.trim_end_matches([' ', '1', '\n']).to_owned() + "\n", "line 7: the stack that");
     expect_refusal(&PERF_SCRIPT[..PERF_SCRIPT.len() - 6], "line 11: the file ends within");
     expect_refusal(PERF_SCRIPT.replace("3000 ", "??? "), "line 10: neither a sample nor a frame");
@@ -282,7 +302,7 @@ proptest! {
 
     #[test]
     fn a_damaged_text_is_usable_or_refused_with_a_place(damage in damage()) {
-        for bytes in TEXTS.into_iter().flat_map(|text| [text.into(), utf16(text, u16::to_le_bytes)]) {
+        for bytes in TEXTS.into_iter().flat_map(|text| [text.into(), marked_utf16(text)]) {
             expect_calm(|| match read(damage.apply(&bytes, 1..bytes.len())) {
                 Ok(profile) => drop(written(Format::Folded, &profile)),
                 Err(cause) => {
