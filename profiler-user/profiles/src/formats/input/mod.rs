@@ -82,9 +82,9 @@ impl<'a> Input<'a> {
                 (head, source) = peek(Box::new(Gunzip::new(source, max_ratio)))?;
             }
         }
+        ensure!(!head.is_empty(), "it is empty");
         // No binary format starts with a byte order mark, so those pass unchanged.
         let (head, source) = peek(Box::new(utf16_as_utf8(source)))?;
-        ensure!(!head.is_empty(), "it is empty");
         if let Some(kind) = binary_kind(&head)? {
             return Ok(Self { kind, is_gzipped, body: Body::Bytes(source) });
         }
