@@ -63,7 +63,7 @@ pub fn main() -> ExitCode {
         None => watch::block_on(record::run(arguments.record)),
         Some(Command::Doctor(arguments)) => Ok(doctor::run(&arguments)),
         Some(Command::Symbolize(arguments)) => privileges::as_user(|| symbolize::run(arguments)),
-        Some(Command::Tools(command)) => tools::run(command),
+        Some(Command::Tools(command)) => tools::run(command, Arguments::command),
         Some(Command::Page(command)) => page::run(command),
     };
     ExitCode::from(status.unwrap_or_else(|error| {

@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use anyhow::Result;
+use profiler_support::files::Owner;
 use rustix::process::{Resource, Rlimit, geteuid, getrlimit, setrlimit};
 use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
 
@@ -18,7 +19,7 @@ pub fn raise_file_limit() {
 }
 
 /// The user and group of whoever called sudo.
-pub fn sudo_caller() -> Option<(u32, u32)> {
+pub fn sudo_caller() -> Owner {
     let id = |name| std::env::var(name).ok()?.parse().ok();
     Some((id("SUDO_UID")?, id("SUDO_GID")?)).filter(|&(user, _)| user != 0 && geteuid().is_root())
 }

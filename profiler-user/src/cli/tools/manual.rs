@@ -4,27 +4,26 @@ use std::collections::BTreeSet;
 use std::io;
 
 use anyhow::Result;
-use clap::{Command, CommandFactory};
+use clap::Command;
 use clap_complete::Shell;
 use clap_mangen::Man;
 
 use super::table::print;
-use crate::cli::args::Arguments;
 
 const EXIT_STATUS: &str = r#".SH "EXIT STATUS"
 0 done, also after Ctrl\-C; 1 failed; 2 wrong usage; 3 a \fBdiff\fR gate failed.
 With COMMAND it is the command's own, and 125, 126 and 127 mean what they do for \fBenv\fR(1).
 "#;
 
-pub fn completions(shell: Shell) -> Result<u8> {
+pub fn completions(shell: Shell, mut root: Command) -> Result<u8> {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Arguments::command(), "profiler", &mut script);
+    clap_complete::generate(shell, &mut root, "profiler", &mut script);
     print(script).map(|()| 0)
 }
 
 /// One page for all commands, in which a group of flags that several share stands once.
-pub fn man() -> Result<u8> {
-    let mut command = Arguments::command().disable_help_subcommand(true).subcommand_value_name("SUBCOMMAND");
+pub fn man(root: Command) -> Result<u8> {
+    let mut command = root.disable_help_subcommand(true).subcommand_value_name("SUBCOMMAND");
     command.build();
     let (main, mut page) = (Man::new(command.clone()), String::new());
     let sections = [

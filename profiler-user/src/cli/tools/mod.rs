@@ -37,13 +37,14 @@ pub enum Command {
     Man,
 }
 
-pub fn run(command: Command) -> Result<u8> {
+/// `root` describes the whole command line, for the man page and completions.
+pub fn run(command: Command, root: fn() -> clap::Command) -> Result<u8> {
     privileges::as_user(|| match command {
         Command::Top(arguments) => top::run(&arguments),
         Command::Info(arguments) => info::run(&arguments),
         Command::Diff(arguments) => diff::run(&arguments),
-        Command::Completions { shell } => manual::completions(shell),
-        Command::Man => manual::man(),
+        Command::Completions { shell } => manual::completions(shell, root()),
+        Command::Man => manual::man(root()),
         Command::Convert(arguments) => convert::run(&[arguments.file], &arguments.writing),
         Command::Merge(arguments) => convert::run(&arguments.files, &arguments.writing),
     })
