@@ -19,10 +19,9 @@ pub struct Profile {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Metadata {
-    /// The columns of each sample's values. Their order means nothing: find one with `default_column`,
-    /// `count_column` or `column_named`.
+    /// The columns of each sample's values. Find one with `default_column`, `count_column` or `column_named`.
     pub sample_types: Vec<ValueType>,
-    /// The name of the sample type that views show. Without one they show the last, as pprof does.
+    /// The sample type that a pprof file asks `go tool pprof` to show. It is only passed on.
     pub default_sample_type: Option<String>,
     pub period_type: Option<ValueType>,
     pub period: i64,

@@ -7,10 +7,10 @@ use super::{Metadata, Profile, Rate, ValueType, printable};
 const SECOND_NS: i64 = 1_000_000_000;
 
 impl Metadata {
-    /// The column that views show, and that stacks are weighed by. `None` only if there are no sample types.
+    /// The column that views show, and that stacks are weighed by. By pprof's convention it is the last, so a
+    /// source puts there what it wants shown. `None` only if there are no sample types.
     pub fn default_column(&self) -> Option<usize> {
-        let is_named = |kind: &ValueType| Some(&kind.name) == self.default_sample_type.as_ref();
-        self.sample_types.iter().position(is_named).or(self.sample_types.len().checked_sub(1))
+        self.sample_types.len().checked_sub(1)
     }
 
     /// The sample type of [`Self::default_column`].
@@ -232,24 +232,24 @@ mod tests {
     }
 
     #[test]
-    fn every_view_finds_its_columns_in_any_order() {
+    fn every_view_finds_its_columns_among_others() {
         let usual = recording(&[("a", "main;f", 3), ("b", "main;g", 4)]);
-        let mut turned = usual.clone();
-        turned.metadata.sample_types.reverse();
-        turned.metadata.default_sample_type = Some("cpu".into());
-        turned.samples.iter_mut().for_each(|sample| sample.values.reverse());
-        assert_eq!((turned.total(), turned.sample_count()), (7 * PERIOD, Some(7)));
-        assert_eq!(turned.hottest_functions(9), usual.hottest_functions(9));
-        assert_eq!(turned.totals_by_label("comm"), usual.totals_by_label("comm"));
+        let mut wider = usual.clone();
+        wider.metadata.sample_types.insert(0, crate::profile::ValueType::wall());
+        wider.metadata.default_sample_type = Some("wall".into());
+        wider.samples.iter_mut().for_each(|sample| sample.values.insert(0, 99));
+        assert_eq!((wider.total(), wider.sample_count()), (7 * PERIOD, Some(7)));
+        assert_eq!(wider.hottest_functions(9), usual.hottest_functions(9));
+        assert_eq!(wider.totals_by_label("comm"), usual.totals_by_label("comm"));
         let written = |format: Format, profile| {
             let mut bytes = Vec::new();
             format.write(profile, &mut bytes).unwrap();
             bytes
         };
         for format in [Format::Folded, Format::Dtrace, Format::Svg, Format::Html] {
-            assert!(written(format, &turned) == written(format, &usual), "{format:?}");
+            assert!(written(format, &wider) == written(format, &usual), "{format:?}");
         }
-        assert_eq!(read_pprof(&written(Format::Pprof, &turned)).unwrap().metadata, turned.metadata);
+        assert_eq!(read_pprof(&written(Format::Pprof, &wider)).unwrap().metadata, wider.metadata);
     }
 
     #[test]

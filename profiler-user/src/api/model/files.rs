@@ -48,7 +48,7 @@ impl Profile {
     }
 
     /// One for each sample type of a file in any format that the `profiler` command reads, told by its content.
-    /// Viewers show the last, unless the file names another. Warnings go to the `log` crate.
+    /// The last is the one that viewers show. Warnings go to the `log` crate.
     pub fn read(path: impl AsRef<Path>) -> Result<Vec<Self>, Error> {
         let path = path.as_ref();
         if path.is_dir() {

@@ -50,8 +50,6 @@ struct Seen {
     keys: BTreeSet<String>,
     values: BTreeSet<String>,
     kinds: Vec<InputKind>,
-    /// The default sample type of the first input.
-    default_sample_type: Option<Option<String>>,
 }
 
 impl Reader {
@@ -99,10 +97,7 @@ impl Reader {
     ) -> Result<usize> {
         let (mut count, mut names) = (0, [None, None]);
         let mut take = |source: &Source, loaded: Option<Loaded>| {
-            let Some(mut loaded) = loaded else { return Ok(()) };
-            // Inputs that are summed or compared must all show the same sample type.
-            let own = &mut loaded.profile.metadata.default_sample_type;
-            *own = self.seen().default_sample_type.get_or_insert(own.take()).clone();
+            let Some(loaded) = loaded else { return Ok(()) };
             names[usize::from(loaded.is_difference)].get_or_insert_with(|| source.name());
             if let [Some(ordinary), Some(difference)] = &names {
                 bail!("{difference} is a difference and {ordinary} is not, so they cannot be read together");
