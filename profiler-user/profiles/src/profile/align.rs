@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
-use super::{FrameTable, Function, Label, Line, Mapping, Profile, demangle};
+use super::{FrameTable, Function, Label, Mapping, Profile, demangle};
 
 /// The name without what changes from one build to the next: hashes, and the marks of a compiler's copies.
 pub fn comparable_name(name: &str) -> String {
@@ -41,8 +41,8 @@ impl Profile {
     pub fn forget_binaries(&mut self) {
         for index in 0..self.locations.len() {
             if self.locations[index].lines.is_empty() {
-                self.functions.push(Function::named(self.address_name(&self.locations[index])));
-                self.locations[index].lines.push(Line { function: self.functions.len() as u32 - 1, line: 0 });
+                self.locations[index].lines =
+                    vec![self.add_function(self.address_name(&self.locations[index]))];
             }
             self.locations[index].mapping = None;
         }
@@ -136,9 +136,8 @@ fn rename_frames(profile: &mut Profile, other_builds: &BTreeSet<String>, renamed
             _ => continue,
         };
         let binary = renamed.filter(|(old, _)| old == binary).map_or(binary, |(_, name)| name);
-        let function = Function::named(format!("[{}]", binary.trim_matches(['[', ']'])));
-        profile.locations[index].lines = vec![Line { function: profile.functions.len() as u32, line: 0 }];
-        profile.functions.push(function);
+        let name = format!("[{}]", binary.trim_matches(['[', ']']));
+        profile.locations[index].lines = vec![profile.add_function(name)];
     }
     profile.compact();
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
-use super::{CodeKind, Function, Label, Line, Location, Mapping, Metadata, Profile, Sample, Size};
+use super::{Function, Label, Line, Location, Mapping, Metadata, Profile, Sample, Size};
 
 /// Of one stack.
 pub const MAX_DEPTH: usize = 65_536;
@@ -57,15 +57,7 @@ impl Builder {
 
     /// A mapping of which only the name is known.
     pub fn binary(&mut self, path: &str) -> u32 {
-        let (kind, limit) = (CodeKind::of_path(path), i64::MAX as u64);
-        self.mapping(Mapping {
-            path: path.into(),
-            build_id: String::new(),
-            start: 0,
-            limit,
-            file_offset: 0,
-            kind,
-        })
+        self.mapping(Mapping::named(path))
     }
 
     pub fn function(&mut self, function: Function) -> u32 {

@@ -136,6 +136,19 @@ impl Sample {
 }
 
 impl Mapping {
+    /// A mapping of which only the name is known.
+    pub fn named(path: &str) -> Self {
+        let (kind, limit) = (CodeKind::of_path(path), i64::MAX as u64);
+        Self { path: path.into(), build_id: String::new(), start: 0, limit, file_offset: 0, kind }
+    }
+
+    /// What one stretch of a binary has in common in all processes: build id, name, offset and number of pages.
+    /// The name is part of it, since `lib:` patterns and `--by binary` go by names.
+    pub fn identity(&self) -> (&str, &str, u64, u64) {
+        let name = if self.build_id.is_empty() { &self.path } else { self.file_name() };
+        (&self.build_id, name, self.file_offset, self.limit.saturating_sub(self.start).div_ceil(4096))
+    }
+
     pub fn file_name(&self) -> &str {
         self.path.rsplit('/').next().unwrap_or_default()
     }
@@ -189,6 +202,12 @@ pub(super) fn text_of<'a>(labels: &'a [Label], key: &str) -> Option<&'a str> {
 impl Profile {
     pub fn text_label(&self, sample: &Sample, key: &str) -> Option<&str> {
         text_of(&self.label_sets[sample.label_set as usize], key)
+    }
+
+    /// Adds a function that has only a name, and returns a line in it.
+    pub(crate) fn add_function(&mut self, name: impl Into<String>) -> Line {
+        self.functions.push(Function::named(name));
+        Line { function: self.functions.len() as u32 - 1, line: 0 }
     }
 
     pub fn mapping_of(&self, location: &Location) -> Option<&Mapping> {

@@ -104,11 +104,7 @@ impl<'a> Sample<'a> {
         let (profile, mut bytes) = (self.profile, HashedBytes(Vec::new()));
         self.all_labels().hash(&mut bytes);
         for location in self.locations() {
-            let binary = profile.mapping_of(location).map(|mapping| {
-                let name = if mapping.build_id.is_empty() { &mapping.path } else { mapping.file_name() };
-                let pages = mapping.limit.saturating_sub(mapping.start).div_ceil(4096);
-                (&mapping.build_id, name, mapping.file_offset, pages)
-            });
+            let binary = profile.mapping_of(location).map(inner::Mapping::identity);
             (binary, normal_address(profile, location), location.lines.len()).hash(&mut bytes);
             location
                 .lines

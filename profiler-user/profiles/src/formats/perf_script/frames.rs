@@ -1,12 +1,12 @@
 //! From the words of `perf script` to a profile's rows.
 
-use foldhash::HashMap;
+use profiler_support::cache::Cache;
 
 use super::syntax::{FrameLine, is_ids, last_word};
 use crate::profile::{Builder, CodeKind, Function, Label, Location, demangle};
 
-/// Beyond this the memory of lines starts afresh.
-const MAX_REMEMBERED_BYTES: usize = 256 << 20;
+/// The size of each cache of text.
+const CACHE_BYTES: usize = 96 << 20;
 
 #[derive(Clone, Copy)]
 pub struct KnownFrame {
@@ -14,24 +14,31 @@ pub struct KnownFrame {
     pub is_inlined: bool,
 }
 
-/// Most lines have been seen before, and cost one look-up.
-#[derive(Default)]
+/// Most lines have been seen before, and cost one look-up. That is a `peek`, since reordering would slow it down.
 pub struct Rows {
     pub builder: Builder,
-    frames: HashMap<Box<[u8]>, KnownFrame>,
-    functions: HashMap<Box<[u8]>, u32>,
-    tasks: HashMap<Box<[u8]>, u32>,
-    remembered_bytes: usize,
+    frames: Cache<Box<[u8]>, KnownFrame>,
+    functions: Cache<Box<[u8]>, u32>,
+    tasks: Cache<Box<[u8]>, u32>,
+}
+
+impl Default for Rows {
+    fn default() -> Self {
+        Self { builder: Builder::default(), frames: cache(), functions: cache(), tasks: cache() }
+    }
+}
+
+fn cache<T>() -> Cache<Box<[u8]>, T> {
+    Cache::weighted(CACHE_BYTES, |text, _| text.len() + 80)
 }
 
 impl Rows {
     #[inline]
     pub fn known_frame(&self, line: &[u8]) -> Option<KnownFrame> {
-        self.frames.get(line).copied()
+        self.frames.peek(line).copied()
     }
 
     pub fn add_frame(&mut self, line: &[u8], frame: &FrameLine) -> KnownFrame {
-        self.remember(line);
         let binary = String::from_utf8_lossy(frame.binary.unwrap_or_default());
         let path = path_of(&binary);
         let (function, address) = if matches!(frame.symbol, b"" | b"[unknown]") {
@@ -48,13 +55,13 @@ impl Rows {
             location: self.builder.frame(function, mapping, address),
             is_inlined: binary == "inlined",
         };
-        *self.frames.entry(line.into()).or_insert(known)
+        *self.frames.insert(line.into(), known)
     }
 
     fn function(&mut self, symbol: &[u8]) -> u32 {
-        self.functions.get(symbol).copied().unwrap_or_else(|| {
+        self.functions.peek(symbol).copied().unwrap_or_else(|| {
             let function = self.builder.function(demangle::printed(&String::from_utf8_lossy(symbol)));
-            *self.functions.entry(symbol.into()).or_insert(function)
+            *self.functions.insert(symbol.into(), function)
         })
     }
 
@@ -71,24 +78,16 @@ impl Rows {
 
     /// From `comm`, `comm tid` or `comm pid/tid`.
     pub fn label_set(&mut self, task: &[u8]) -> u32 {
-        if let Some(&known) = self.tasks.get(task) {
+        if let Some(&known) = self.tasks.peek(task) {
             return known;
         }
-        self.remember(task);
         let (comm, ids) = Some(last_word(task)).filter(|(_, ids)| is_ids(ids)).unwrap_or((task, b""));
         let (comm, ids) = (String::from_utf8_lossy(comm), String::from_utf8_lossy(ids));
         let (pid, tid) = ids.split_once('/').unwrap_or(("", &ids));
         let labels =
             [("comm", &*comm), ("pid", pid), ("tid", tid)].into_iter().filter(|(_, text)| !text.is_empty());
         let set = self.builder.label_set(labels.map(|(key, text)| Label::text(key, text)).collect());
-        *self.tasks.entry(task.into()).or_insert(set)
-    }
-
-    fn remember(&mut self, text: &[u8]) {
-        self.remembered_bytes += text.len() + 48;
-        if self.remembered_bytes > MAX_REMEMBERED_BYTES {
-            *self = Self { builder: std::mem::take(&mut self.builder), ..Self::default() };
-        }
+        *self.tasks.insert(task.into(), set)
     }
 }
 

@@ -8,8 +8,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::layout::{COUNT_MARK, CPU_MARK, Named};
 use crate::profile::timeline::{Edge, Events, Lane, Spans, Timeline};
 use crate::profile::{
-    CodeKind, Function, Label, Line, Location, MAX_DEPTH, MAX_FRAMES, MAX_ROWS, Mapping, Metadata, Profile,
-    Sample, ValueType,
+    Label, Location, MAX_DEPTH, MAX_FRAMES, MAX_ROWS, Mapping, Metadata, Profile, Sample, ValueType,
 };
 
 const MAX_THREADS: usize = 1 << 20;
@@ -220,19 +219,10 @@ impl Sums {
 
 fn add_location(profile: &mut Profile, name: String, path: String) {
     let mapping = (!path.is_empty()).then(|| {
-        let kind = CodeKind::of_path(&path);
-        profile.mappings.push(Mapping {
-            path,
-            build_id: String::new(),
-            start: 0,
-            limit: 1,
-            file_offset: 0,
-            kind,
-        });
+        profile.mappings.push(Mapping { limit: 1, ..Mapping::named(&path) });
         profile.mappings.len() as u32 - 1
     });
-    let lines = vec![Line { function: profile.functions.len() as u32, line: 0 }];
-    profile.functions.push(Function::named(name));
+    let lines = vec![profile.add_function(name)];
     profile.locations.push(Location { mapping, address: 0, lines });
 }
 

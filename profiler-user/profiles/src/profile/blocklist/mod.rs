@@ -11,7 +11,7 @@ use self::rule::{Rule, Subject, pattern_on};
 use super::hide::{BLOCKED, as_comm, hide_name, is_cut_from};
 use super::model::text_of;
 use super::text::read_text;
-use super::{Function, Label, Line, Location, Profile, comparable_name, printable};
+use super::{Label, Location, Profile, comparable_name, printable};
 
 const MAX_FILE_MIB: u64 = 1;
 
@@ -190,7 +190,8 @@ fn remove_frames(profile: &mut Profile, matcher: &mut Matcher) {
         profile.locations[index].lines = lines;
     }
 
-    let marker = add_marker(profile, BLOCKED);
+    let (marker, lines) = (profile.locations.len() as u32, vec![profile.add_function(BLOCKED)]);
+    profile.locations.push(Location { mapping: None, address: 0, lines });
     for sample in profile.samples.iter_mut().filter(|sample| !sample.stack.is_empty()) {
         sample.stack.retain(|&location| kept[location as usize]);
         if sample.stack.is_empty() {
@@ -204,13 +205,6 @@ fn binary_in(name: &str) -> Option<&str> {
     let bracketed = name.strip_prefix('[').and_then(|name| name.strip_suffix(']'));
     let in_front = name.split_once('`').or(name.rsplit_once("+0x")).map(|(binary, _)| binary);
     in_front.or(bracketed.filter(|name| name.contains('.')))
-}
-
-fn add_marker(profile: &mut Profile, name: &str) -> u32 {
-    let line = Line { function: profile.functions.len() as u32, line: 0 };
-    profile.functions.push(Function::named(name));
-    profile.locations.push(Location { mapping: None, address: 0, lines: vec![line] });
-    profile.locations.len() as u32 - 1
 }
 
 fn remove_processes(profile: &mut Profile, matcher: &mut Matcher) -> u64 {

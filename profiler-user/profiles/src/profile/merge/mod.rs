@@ -8,8 +8,6 @@ use foldhash::HashMap;
 
 use super::{Builder, Mapping, Metadata, Notes, Profile};
 
-const PAGE_BYTES: u64 = 4096;
-
 /// Stands for a row's content. Comparing the rows themselves takes three cache misses for each.
 type Fingerprint = u128;
 
@@ -28,8 +26,8 @@ impl Fingerprinter {
 pub struct Merger {
     builder: Builder,
     metadata: Option<Metadata>,
-    /// The index and start of the first mapping of each binary, by its name, offset and pages.
-    mappings: HashMap<(String, u64, u64), (u32, u64)>,
+    /// The index and start of the first mapping of each binary, by its identity.
+    mappings: HashMap<Fingerprint, (u32, u64)>,
     fingerprinter: Fingerprinter,
     known_locations: HashMap<Fingerprint, u32>,
     known_samples: HashMap<Fingerprint, usize>,
@@ -153,11 +151,7 @@ impl Merger {
 
     /// Its index, and how far its addresses move: one binary lies elsewhere in each process.
     fn mapping(&mut self, mapping: Mapping) -> (u32, u64) {
-        let pages = mapping.limit.saturating_sub(mapping.start).div_ceil(PAGE_BYTES);
-        // The name is part of it, since `lib:` patterns and `--by binary` go by names.
-        let name = if mapping.build_id.is_empty() { &mapping.path } else { mapping.file_name() };
-        let (key, start) =
-            ((format!("{}/{name}", mapping.build_id), mapping.file_offset, pages), mapping.start);
+        let (key, start) = (self.fingerprinter.of(mapping.identity()), mapping.start);
         let (index, first) =
             *self.mappings.entry(key).or_insert_with(|| (self.builder.mapping(mapping), start));
         (index, first.wrapping_sub(start))
