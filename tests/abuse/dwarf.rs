@@ -28,7 +28,7 @@ fn all_binaries_share_one_quarter() {
     // Each has 12 MB of it once it is unpacked, so two fit into 32 MiB.
     let workspace = Workspace::built(
         "$CC -g -static $SRC/chain.c -o app; yes | head -c 12000000 > filler
-        objcopy --add-section .debug_macro=filler app; objcopy --compress-debug-sections app; rm filler
+        objcopy --add-section .debug_addr=filler app; objcopy --compress-debug-sections app; rm filler
         for number in 1 2 3 4; do cp app app$number; done",
     );
     // The shell runs first, so that libc's debug file, if it is installed, has taken the room.

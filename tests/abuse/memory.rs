@@ -2,7 +2,7 @@ use profiler_tests::{CHAIN, MemoryCgroup, Stacks, Workspace};
 
 /// Its DWARF is small in the file, and 100 MB once it is unpacked.
 const LARGE_DWARF: &str = "$CC -g $SRC/chain.c -o app; seq 12000000 > filler
-    objcopy --add-section .debug_macro=filler app; objcopy --compress-debug-sections app; rm filler";
+    objcopy --add-section .debug_addr=filler app; objcopy --compress-debug-sections app; rm filler";
 
 #[test]
 fn near_the_limit_lines_go_and_samples_stay() {
