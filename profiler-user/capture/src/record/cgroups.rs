@@ -2,10 +2,8 @@
 
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use foldhash::HashMap;
-use profiler_code::binary::Patience;
 use profiler_support::clock::SECOND_NS;
 use profiler_support::sync::lock;
 
@@ -18,7 +16,6 @@ const GENERATION_NS: u64 = 120 * SECOND_NS;
 const SEARCH_NS: u64 = 10 * SECOND_NS;
 /// So many cgroups can be searched for at once. Any more get one look.
 const MAX_SEARCHES: usize = MAX_VERDICTS as usize / 2;
-const READ_LIMIT: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub struct Cgroup {
@@ -53,7 +50,6 @@ pub struct Cgroups {
     verdicts: CgroupVerdicts,
     hierarchy: Hierarchy,
     choice: CgroupChoice,
-    patience: Patience,
     /// Those that the kernel has a verdict on, or will get one on.
     current: HashMap<u64, Known>,
     /// Kept for the ticks that are still on their way.
@@ -66,8 +62,7 @@ pub struct Cgroups {
 impl Cgroups {
     pub fn new(verdicts: CgroupVerdicts, hierarchy: Hierarchy, choice: CgroupChoice) -> Self {
         let (current, previous, unnamed) = Default::default();
-        let patience = Patience::new(READ_LIMIT);
-        Self { verdicts, hierarchy, choice, patience, current, previous, generation_began_ns: 0, unnamed }
+        Self { verdicts, hierarchy, choice, current, previous, generation_began_ns: 0, unnamed }
     }
 
     pub fn get(&self, id: u64) -> Option<&Known> {
@@ -105,10 +100,9 @@ impl Cgroups {
         // Those that are long gone must not crowd out the others.
         let is_long_gone = age_ns > SECOND_NS && self.hierarchy.has_removed(&path);
         let is_last_look = age_ns >= SEARCH_NS || is_long_gone || self.unnamed.len() >= MAX_SEARCHES;
-        // A rootless runtime keeps its files in a home folder, which may be on a network.
-        let found = self.patience.run(path.starts_with("/user.slice/").into(), move || Identity::of(&path));
+        let found = Identity::of(&path);
         let mut identity = lock(&known.cgroup.identity);
-        identity.learn(found.unwrap_or_else(|| Identity::of_path(&known.cgroup.path)));
+        identity.learn(found);
         let is_chosen = self.choice.contains(&self.hierarchy, &known.cgroup.path, &identity);
         let looks_again = identity.container_name.is_none() && !is_last_look;
         let is_undecided = looks_again && !is_chosen && self.choice.may_choose_by_name(id, &identity);

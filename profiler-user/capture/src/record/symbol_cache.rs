@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use profiler_code::binary::DebugFinder;
-use profiler_code::symbols::{Naming, NativeSymbols, Need, SHARE_OF_LIMIT};
+use profiler_code::symbols::{MemoryRequest, Naming, NativeSymbols, SHARE_OF_LIMIT};
 use profiler_code::unwind::Tables;
 use profiler_common::address::ElfAddress;
 use profiler_support::memory::release_freed_memory;
@@ -80,8 +80,9 @@ impl SymbolCache {
     }
 
     /// `granted` is what the binary that asks has already.
-    fn grant(&mut self, need: Need, is_system_library: bool, granted: &mut u64) -> bool {
-        let (Need::Symbols(bytes) | Need::Dwarf(bytes) | Need::WouldFit(bytes)) = need;
+    fn grant(&mut self, need: MemoryRequest, is_system_library: bool, granted: &mut u64) -> bool {
+        let (MemoryRequest::Symbols(bytes) | MemoryRequest::Dwarf(bytes) | MemoryRequest::WouldFit(bytes)) =
+            need;
         let wanted = granted.saturating_add(bytes);
         if !self.fits(wanted) && wanted <= self.share {
             self.evict_idle();
@@ -89,19 +90,19 @@ impl SymbolCache {
         let yielding = if is_system_library { 0 } else { self.system_dwarf() };
         let could_fit = (self.held() - yielding).saturating_add(wanted) <= self.share;
         let is_granted = match need {
-            Need::WouldFit(_) => return could_fit && self.budget.has_room_for(bytes),
-            Need::Dwarf(_) => {
+            MemoryRequest::WouldFit(_) => return could_fit && self.budget.has_room_for(bytes),
+            MemoryRequest::Dwarf(_) => {
                 while could_fit
                     && !self.fits(wanted)
                     && self.drop_largest_dwarf(|entry| entry.is_system_library)
                 {}
                 could_fit && self.budget.has_room_for(bytes)
             }
-            Need::Symbols(_) => self.grant_symbols(bytes, wanted),
+            MemoryRequest::Symbols(_) => self.grant_symbols(bytes, wanted),
         };
         if is_granted {
             *granted = wanted;
-        } else if matches!(need, Need::Dwarf(_)) {
+        } else if matches!(need, MemoryRequest::Dwarf(_)) {
             self.budget.report(Sacrifice::Dwarf);
         }
         is_granted

@@ -11,8 +11,9 @@ use profiler_support::sync::lock;
 use rustix::fs::{MemfdFlags, fstatvfs, memfd_create};
 
 use super::broker::{self, is_whole_copy};
+use super::file::Stamp;
+use super::handle::Handle;
 use super::locality::{file_system, is_local, magic};
-use super::{Handle, Stamp};
 
 /// Unlike `/tmp`, it is usually on a disk.
 const FOLDER: &str = "/var/tmp";
@@ -102,7 +103,7 @@ pub fn file_on_disk(folder: impl AsRef<Path>, bytes: u64) -> Option<File> {
 /// Removes those that are no longer mapped.
 pub fn sweep() {
     lock(&COPIES).retain_mut(|entry| {
-        if entry.unclaimed.is_some() && broker::is_hung(entry.original.suspect()) {
+        if entry.unclaimed.is_some() && broker::is_hung(entry.original.resource()) {
             entry.unclaimed = Some(Instant::now());
         }
         Arc::strong_count(&entry.file) > 1 || entry.unclaimed.is_some_and(|since| since.elapsed() < UNCLAIMED)

@@ -3,24 +3,20 @@
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::ffi::OsStr;
-use std::fs::File;
-use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use super::{Binary, Debuginfod, ForeignFile, Handle, Layout, MappedFile, broker, hex, open_regular};
+use super::broker;
+use super::debug_file::{DebugFile, SYSTEM_FOLDER, build_id_path};
+use super::debuginfod::Debuginfod;
+use super::elf::hex;
+use super::executable::Binary;
+use super::handle::Handle;
+use super::open::open_regular;
 
-const SYSTEM_FOLDER: &str = "/usr/lib/debug";
 /// Of the files that lie loose in one of the user's folders.
 const MAX_LOOSE_FILES: usize = 4096;
-
-pub struct DebugFile {
-    pub file: MappedFile,
-    pub layout: Layout,
-    /// It comes from root on this host or from the user, so the paths that it names may be followed.
-    pub trusted: bool,
-}
 
 /// No debug file was found, but a place where one may be did not answer.
 #[derive(Debug)]
@@ -46,8 +42,10 @@ impl DebugFinder {
         };
         let build_id = hex(&binary.layout.build_id);
         let in_its_root = || {
+            // The search by build id covers our own root.
+            let root = binary.root.as_ref().filter(|root| !root.is_our_root())?;
             let path = Path::new(SYSTEM_FOLDER).join(build_id_path(&build_id)?);
-            load_below(binary.root.as_ref()?, &path).filter(|found| found.has_id(&build_id))
+            load_below(root, &path).filter(|found| found.has_id(&build_id))
         };
         match self.by_build_id(&build_id).or_else(in_its_root).or_else(|| self.by_link(binary, &load_below)) {
             None if has_timed_out.get() => Err(Unanswered),
@@ -115,31 +113,6 @@ impl DebugFinder {
             files.into_iter().map(|(_, build_id, path)| (build_id, path)).collect()
         })
     }
-}
-
-impl DebugFile {
-    pub(super) fn load(file: File, trusted: bool) -> Option<Self> {
-        Self::parse(MappedFile::new(file).ok()?, trusted)
-    }
-
-    fn load_below(root: &Handle, path: &Path) -> io::Result<Option<Self>> {
-        Ok(ForeignFile::open(root.below(path)?)?.map()?.and_then(|file| Self::parse(file, false)))
-    }
-
-    fn parse(file: MappedFile, trusted: bool) -> Option<Self> {
-        let layout = file.read(Layout::parse)?.ok()?;
-        Some(Self { file, layout, trusted })
-    }
-
-    pub(super) fn has_id(&self, build_id: &str) -> bool {
-        hex(&self.layout.build_id) == build_id
-    }
-}
-
-/// `None` unless the id is hexadecimal: one from a saved profile could be any text.
-pub(super) fn build_id_path(build_id: &str) -> Option<PathBuf> {
-    (build_id.len() > 2 && build_id.bytes().all(|byte| byte.is_ascii_hexdigit()))
-        .then(|| format!(".build-id/{}/{}.debug", &build_id[..2], &build_id[2..]).into())
 }
 
 /// The file name and its CRC-32.

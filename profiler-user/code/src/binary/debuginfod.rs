@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 #[cfg(feature = "debuginfod")]
 use ureq::tls::{RootCerts, TlsConfig};
 
-use super::debug::{DebugFile, build_id_path};
+use super::debug_file::{DebugFile, build_id_path};
 
 const MAX_REQUESTS: usize = 4096;
 /// For the whole cache, and so for one file. The oldest files go first.

@@ -1,7 +1,7 @@
 //! Where the parts of an ELF file lie. Every range here has been checked against the file's length.
 
 use std::borrow::Cow;
-use std::io::{self, Read};
+use std::io::Read;
 use std::ops::Range;
 
 use anyhow::{Context, Result};
@@ -124,7 +124,7 @@ impl Layout {
 
     /// The stretches that hold instructions: sections if the file lists them, since a segment may also
     /// hold data.
-    pub fn instructions(&self) -> Vec<Segment> {
+    pub(crate) fn instructions(&self) -> Vec<Segment> {
         let sections: Vec<_> =
             self.sections.iter().map(|section| section.extent).filter(|extent| extent.executable).collect();
         if sections.is_empty() { self.code().copied().collect() } else { sections }
@@ -168,25 +168,27 @@ impl Segment {
 
 impl Section {
     /// The content, unpacked if need be.
-    pub fn content<'a>(&self, file: &'a [u8]) -> Option<Cow<'a, [u8]>> {
+    pub(crate) fn content<'a>(&self, file: &'a [u8]) -> Option<Cow<'a, [u8]>> {
         if !self.compressed {
             return Some(self.extent.bytes(file).into());
         }
+        let (method, size, packed) = self.packed(file)?;
+        let reader: Box<dyn Read> = match method {
+            elf::ELFCOMPRESS_ZLIB => Box::new(flate2::bufread::ZlibDecoder::new(packed)),
+            elf::ELFCOMPRESS_ZSTD => Box::new(zstd::Decoder::with_buffer(packed).ok()?),
+            _ => return None,
+        };
         let mut content = Vec::new();
-        self.unpack(file, &mut content).then_some(content.into())
+        content.try_reserve_exact(size as usize).ok()?;
+        reader.take(size + 1).read_to_end(&mut content).ok()?;
+        (content.len() as u64 == size).then_some(content.into())
     }
 
-    pub fn unpacked_size(&self, file: &[u8]) -> u64 {
+    pub(crate) fn unpacked_size(&self, file: &[u8]) -> u64 {
         self.packed(file).filter(|_| self.compressed).map_or(self.extent.size, |(_, size, _)| size)
     }
 
-    /// Whether the size that a compressed section claims is believable. With `verify`, whether it is true.
-    pub fn is_sound(&self, file: &[u8], verify: bool) -> bool {
-        !self.compressed
-            || if verify { self.unpack(file, &mut io::sink()) } else { self.packed(file).is_some() }
-    }
-
-    /// The method, the claimed size and the packed bytes.
+    /// The method, the claimed size and the packed bytes. `None` if that size is not believable.
     fn packed<'a>(&self, file: &'a [u8]) -> Option<(u32, u64, &'a [u8])> {
         /// A little above what deflate can reach.
         const MAX_RATIO: u64 = 1100;
@@ -198,16 +200,9 @@ impl Section {
             packed,
         ))
     }
+}
 
-    fn unpack(&self, file: &[u8], into: &mut impl io::Write) -> bool {
-        let Some((method, size, packed)) = self.packed(file) else { return false };
-        let reader: io::Result<Box<dyn Read>> = match method {
-            elf::ELFCOMPRESS_ZLIB => Ok(Box::new(flate2::bufread::ZlibDecoder::new(packed))),
-            elf::ELFCOMPRESS_ZSTD => zstd::Decoder::with_buffer(packed).map(|reader| Box::new(reader) as _),
-            _ => return false,
-        };
-        reader
-            .and_then(|reader| io::copy(&mut reader.take(size + 1), into))
-            .is_ok_and(|copied| copied == size)
-    }
+/// A build id as it is written in paths and profiles.
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

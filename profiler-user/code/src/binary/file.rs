@@ -2,18 +2,18 @@
 
 use std::fs::{File, Metadata};
 use std::io;
-use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use bytes::Bytes;
 use memmap2::{Mmap, UncheckedAdvice};
 use rustix::fs::{AtFlags, Statx, StatxFlags, StatxTimestamp, makedev, statx};
 use serde::{Deserialize, Serialize};
 
-use super::guard::{Failure, guarded};
+use super::guard::guarded;
 
 /// Changes when a file's content does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -61,7 +61,7 @@ pub struct MappedFile {
     file: Arc<File>,
     /// The stamp and the owner are then the original's.
     is_copy: bool,
-    bytes: Mmap,
+    bytes: Arc<Mmap>,
     stamp: Stamp,
     owner: u32,
     faulted: AtomicBool,
@@ -78,19 +78,26 @@ impl MappedFile {
     }
 
     fn map(file: Arc<File>, stamp: Stamp, owner: u32) -> io::Result<Self> {
-        // SAFETY: the bytes are reachable only through `read`, which survives a truncation and discards
+        // SAFETY: the bytes are only read inside `read`, which survives a truncation and discards
         // whatever was computed from a file that changed.
-        let bytes = unsafe { Mmap::map(&*file) }?;
+        let bytes = unsafe { Mmap::map(&*file) }?.into();
         Ok(Self { file, is_copy: false, bytes, stamp, owner, faulted: false.into() })
     }
 
     /// `None` if the file is no longer what it was when it was opened, or if `work` panicked.
     pub fn read<T>(&self, work: impl FnOnce(&[u8]) -> T) -> Option<T> {
-        let result = guarded(|| work(&self.bytes));
-        if matches!(result, Err(Failure::Faulted)) {
-            self.faulted.store(true, Ordering::Relaxed);
+        guarded(&self.bytes, &self.faulted, || work(&self.bytes)).filter(|_| self.is_intact())
+    }
+
+    /// Lets a parser keep a part of the bytes that [`Self::read`] gave. It must read them only inside `read`.
+    pub(crate) fn share(&self, part: &[u8]) -> Bytes {
+        struct Owner(Arc<Mmap>);
+        impl AsRef<[u8]> for Owner {
+            fn as_ref(&self) -> &[u8] {
+                &self.0
+            }
         }
-        result.ok().filter(|_| self.is_intact())
+        Bytes::from_owner(Owner(self.bytes.clone())).slice_ref(part)
     }
 
     pub fn is_intact(&self) -> bool {
@@ -98,30 +105,10 @@ impl MappedFile {
             && (self.is_copy || Stamp::of_open(&self.file).is_ok_and(|now| now == self.stamp))
     }
 
-    /// They are in the page cache still, but no longer count as ours.
+    /// The pages stay in the page cache, but no longer count as ours.
     pub fn release_pages(&self) {
         // SAFETY: the mapping is shared and read-only, so the next read finds the same file's pages.
         unsafe { self.bytes.unchecked_advise(UncheckedAdvice::DontNeed) }.ok();
-    }
-
-    /// The addresses of the process's other mapping of this file, if it has just one.
-    pub fn other_mapping(&self) -> Option<Range<usize>> {
-        let maps = std::fs::read("/proc/self/maps").ok()?;
-        let maps = String::from_utf8_lossy(&maps);
-        let shared = maps.lines().filter_map(|line| {
-            let [addresses, "r--s", _, device, inode, ..] = line.splitn(6, ' ').collect::<Vec<_>>()[..]
-            else {
-                return None;
-            };
-            let (start, end) = addresses.split_once('-')?;
-            let [start, end] = [start, end].map(|address| usize::from_str_radix(address, 16).ok());
-            Some((start?..end?, (device, inode)))
-        });
-        let (own, others): (Vec<_>, Vec<_>) =
-            shared.partition(|(addresses, _)| addresses.start == self.bytes.as_ptr().addr());
-        let (_, file) = own.first()?;
-        let mut twins = others.into_iter().filter(|(_, other)| other == file);
-        twins.next().filter(|_| twins.next().is_none()).map(|(addresses, _)| addresses)
     }
 
     pub fn stamp(&self) -> Stamp {
@@ -137,18 +124,19 @@ impl MappedFile {
     }
 
     /// Whether it belongs to root. A remote server may claim any owner.
-    pub fn is_roots(&self) -> bool {
+    pub(crate) fn is_roots(&self) -> bool {
         self.owner == 0 && !self.is_copy
     }
 
     /// A path that opens this very file, even if it was deleted.
-    pub fn own_path(&self) -> PathBuf {
+    pub(super) fn own_path(&self) -> PathBuf {
         format!("/proc/self/fd/{}", self.file.as_raw_fd()).into()
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::hint::black_box;
     use std::io::Write;
 
     use super::*;
@@ -177,15 +165,33 @@ mod tests {
     }
 
     #[test]
-    fn another_mapping_is_found_only_if_it_is_the_only_one() {
-        let ((file, mapped), _unrelated) = (file_of_ones(), file_of_ones());
-        let again = || MappedFile::new(file.try_clone().unwrap()).unwrap();
-        assert_eq!(mapped.other_mapping(), None);
-        let second = again();
-        let start = second.bytes.as_ptr().addr();
-        assert_eq!(mapped.other_mapping(), Some(start..start + (1 << 16)));
-        let _third = again();
-        assert_eq!(mapped.other_mapping(), None);
+    fn a_fault_spoils_the_file_that_it_is_in_and_no_other() {
+        let ((file, outer), (_other, inner)) = (file_of_ones(), file_of_ones());
+        let cut_then_sum = |bytes: &[u8]| {
+            file.set_len(0).unwrap();
+            inner.read(|_| black_box(sum(bytes)))
+        };
+        assert_eq!(outer.read(cut_then_sum), None);
+        assert!(outer.faulted.load(Ordering::Relaxed) && inner.is_intact());
+    }
+
+    #[test]
+    fn a_fault_outside_the_files_that_are_read_still_ends_the_process() {
+        let ((file, unguarded), (_other, guarded)) = (file_of_ones(), file_of_ones());
+        assert_eq!(guarded.read(sum), Some(1 << 16));
+        file.set_len(0).unwrap();
+        let mut status = 0;
+        // SAFETY: the child takes no lock, since the handler is installed by now.
+        unsafe {
+            let child = libc::fork();
+            if child == 0 {
+                libc::prctl(libc::PR_SET_DUMPABLE, 0);
+                guarded.read(|_| black_box(sum(&unguarded.bytes)));
+                libc::_exit(0);
+            }
+            libc::waitpid(child, &raw mut status, 0);
+        }
+        assert_eq!(libc::WTERMSIG(status), libc::SIGBUS);
     }
 
     #[test]

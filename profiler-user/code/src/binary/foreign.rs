@@ -5,8 +5,10 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 
-use super::broker::Facts;
-use super::{Handle, MappedFile, Stamp, copies};
+use super::broker::FileStatus;
+use super::copies;
+use super::file::{MappedFile, Stamp};
+use super::handle::Handle;
 
 /// A remote file is fetched in chunks of this size.
 const CHUNK_BYTES: u64 = 1 << 20;
@@ -14,7 +16,7 @@ const CHUNK_BYTES: u64 = 1 << 20;
 /// A regular file, open for reading.
 pub struct ForeignFile {
     /// As they were when it was opened.
-    pub facts: Facts,
+    pub facts: FileStatus,
     handle: Handle,
     /// `None` for a remote file, which only the broker opens.
     local: Option<File>,
@@ -37,7 +39,7 @@ impl ForeignFile {
     }
 
     /// Reads after this see at least what the file held now.
-    pub fn stamp_now(&self) -> io::Result<Stamp> {
+    pub(crate) fn stamp_now(&self) -> io::Result<Stamp> {
         if let Some(file) = &self.local {
             return Stamp::of_open(file);
         }
@@ -46,7 +48,7 @@ impl ForeignFile {
     }
 
     /// Fills the buffer, unless the file ends first.
-    pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+    pub(crate) fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
         if let Some(file) = &self.local {
             return file.read_at(buffer, offset);
         }
@@ -78,7 +80,7 @@ impl ForeignFile {
     }
 
     /// Frees the memory that reading took.
-    pub fn forget_chunk(&self) {
+    pub(crate) fn forget_chunk(&self) {
         self.chunk.take();
     }
 
@@ -87,7 +89,7 @@ impl ForeignFile {
         if let Some(file) = self.local {
             return Ok(MappedFile::new(file).ok());
         }
-        let Facts { stamp, owner, .. } = self.facts;
+        let FileStatus { stamp, owner, .. } = self.facts;
         let copy = match copies::find(stamp) {
             Some(copy) => copy,
             None if self.handle.read(0, 4)? != object::elf::ELFMAG => return Ok(None),

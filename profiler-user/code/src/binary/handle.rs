@@ -1,6 +1,7 @@
 //! The folders and files of other processes, found by the broker. A call that would hang times out.
 
 use std::fs::File;
+use std::hash::Hash;
 use std::io::{self, Read, Seek};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
@@ -8,9 +9,8 @@ use std::sync::Arc;
 
 use rustix::fs::{FileType, MemfdFlags, Mode, OFlags, memfd_create, openat};
 
-use super::Stamp;
-use super::broker::{self, Facts, Request, Suspect};
-use super::file::cached_status;
+use super::broker::{self, FileStatus, Request, Resource};
+use super::file::{Stamp, cached_status};
 use super::locality::our_root;
 
 /// A file or folder that was found but not opened. It stays usable after its process has ended, and keeps its
@@ -25,23 +25,23 @@ pub struct Handle {
 impl Handle {
     /// Follows links, so the path must be our own.
     pub fn at(path: impl AsRef<Path>) -> io::Result<Self> {
-        Self::find(Suspect::new("own path", path.as_ref()), None, path.as_ref())
+        Self::find(Resource::new("own path", path.as_ref()), None, path.as_ref())
     }
 
     /// An entry in `/proc` of a process's thread, or what it links to.
     pub fn in_proc(pid: u32, tid: u32, entry: &str) -> io::Result<Self> {
-        Self::find(Suspect::process(pid), None, format!("/proc/{tid}/{entry}").as_ref())
+        Self::find(Resource::process(pid), None, format!("/proc/{tid}/{entry}").as_ref())
     }
 
     /// With this folder as the path's root, which no link leads out of.
     pub fn below(&self, path: impl AsRef<Path>) -> io::Result<Self> {
         let path = path.as_ref();
-        Self::find(Suspect::new((self.device, self.inode, path.parent()), path), Some(self), path)
+        Self::find(Resource::new((self.device, self.inode, path.parent()), path), Some(self), path)
     }
 
-    /// Like [`Self::below`], for a process that asks for many paths: while one hangs, no other is tried for it.
-    pub fn below_for(&self, pid: u32, path: &Path) -> io::Result<Self> {
-        Self::find(Suspect::new((self.device, self.inode), pid), Some(self), path)
+    /// Like [`Self::below`], for a caller that asks for many paths. While one of them hangs, no other is tried for it.
+    pub fn below_for(&self, caller: impl Hash, path: &Path) -> io::Result<Self> {
+        Self::find(Resource::new((self.device, self.inode), caller), Some(self), path)
     }
 
     /// Like [`Self::below`], for a file's name that is looked up many times a second.
@@ -52,11 +52,17 @@ impl Handle {
             let descriptor = openat(&*self.descriptor, name, flags, Mode::empty())?;
             let status = cached_status(&descriptor)?;
             if FileType::from_raw_mode(status.stx_mode.into()) == FileType::RegularFile {
-                let Stamp { device, inode, .. } = Stamp::of_status(&status);
-                return Ok(Self { descriptor: descriptor.into(), device, inode });
+                return Ok(Self::new(descriptor, Stamp::of_status(&status)));
             }
         }
         self.below(name)
+    }
+
+    /// The first so many names in this folder, without those that are not UTF-8.
+    pub fn list(&self, most_names: usize) -> io::Result<Vec<String>> {
+        let names = self.fetch(self.resource(), Request::List { most_names })?;
+        let names = names.split(|&byte| byte == 0).filter(|name| !name.is_empty());
+        Ok(names.filter_map(|name| String::from_utf8(name.into()).ok()).collect())
     }
 
     /// That file system counts as local, so the broker's round trip can be saved.
@@ -64,11 +70,19 @@ impl Handle {
         our_root().is_some_and(|root| root.device == self.device)
     }
 
-    fn find(suspect: Suspect, root: Option<&Self>, path: &Path) -> io::Result<Self> {
+    fn find(resource: Resource, root: Option<&Self>, path: &Path) -> io::Result<Self> {
         let root = root.map(|root| root.descriptor.as_fd());
-        let (facts, found) = broker::ask(suspect, Request::Look(path.into()), root.as_slice())?;
-        let descriptor = found.ok_or(rustix::io::Errno::MFILE)?.into();
-        Ok(Self { descriptor, device: facts.stamp.device, inode: facts.stamp.inode })
+        let request = Request::Lookup(path.into());
+        // Our own root takes no lookup that could hang.
+        let (status, found) = match root {
+            None if path == Path::new("/") => broker::answer_here(&request, &[])?,
+            _ => broker::ask(resource, request, root.as_slice())?,
+        };
+        Ok(Self::new(found.ok_or(rustix::io::Errno::MFILE)?, status.stamp))
+    }
+
+    fn new(descriptor: OwnedFd, Stamp { device, inode, .. }: Stamp) -> Self {
+        Self { descriptor: descriptor.into(), device, inode }
     }
 
     pub fn is_our_root(&self) -> bool {
@@ -81,36 +95,33 @@ impl Handle {
     }
 
     /// The file itself comes only if it is local.
-    pub(super) fn open(&self) -> io::Result<(Facts, Option<File>)> {
+    pub(super) fn open(&self) -> io::Result<(FileStatus, Option<File>)> {
         let handle = [self.descriptor.as_fd()];
         let (facts, local) = match self.is_on_our_root() {
             true => broker::answer_here(&Request::Open, &handle)?,
-            false => broker::ask(self.suspect(), Request::Open, &handle)?,
+            false => broker::ask(self.resource(), Request::Open, &handle)?,
         };
         Ok((facts, local.map(File::from)))
     }
 
-    pub(super) fn suspect(&self) -> Suspect {
-        Suspect::file(self.device, self.inode)
+    pub(super) fn resource(&self) -> Resource {
+        Resource::file(self.device, self.inode)
     }
 
     /// Returns the stamp of what was copied.
     pub(super) fn copy_to(&self, copy: &File, most_bytes: u64) -> io::Result<Stamp> {
-        self.copy_part(self.suspect(), 0, most_bytes, copy)
-    }
-
-    fn copy_part(&self, suspect: Suspect, from: u64, most_bytes: u64, copy: &File) -> io::Result<Stamp> {
         let files = [self.descriptor.as_fd(), copy.as_fd()];
-        Ok(broker::ask(suspect, Request::Copy { from, most_bytes }, &files)?.0.stamp)
+        Ok(broker::ask(self.resource(), Request::Copy { from: 0, most_bytes }, &files)?.0.stamp)
     }
 
     pub(super) fn read(&self, from: u64, most_bytes: u64) -> io::Result<Vec<u8>> {
-        self.fetch(self.suspect(), from, most_bytes)
+        self.fetch(self.resource(), Request::Copy { from, most_bytes })
     }
 
-    fn fetch(&self, suspect: Suspect, from: u64, most_bytes: u64) -> io::Result<Vec<u8>> {
+    /// Returns the bytes that the request writes.
+    fn fetch(&self, resource: Resource, request: Request) -> io::Result<Vec<u8>> {
         let mut copy = File::from(memfd_create("chunk", MemfdFlags::CLOEXEC)?);
-        self.copy_part(suspect, from, most_bytes, &copy)?;
+        broker::ask(resource, request, &[self.descriptor.as_fd(), copy.as_fd()])?;
         let mut bytes = Vec::new();
         copy.rewind()?;
         copy.read_to_end(&mut bytes)?;
@@ -122,7 +133,8 @@ impl Handle {
 pub fn read_in_proc(pid: u32, tid: u32, entry: &str) -> io::Result<Vec<u8>> {
     /// The `maps` of a process with a hundred thousand mappings fit.
     const MAX_BYTES: u64 = 32 << 20;
-    Handle::in_proc(pid, tid, entry)?.fetch(Suspect::process(pid), 0, MAX_BYTES)
+    Handle::in_proc(pid, tid, entry)?
+        .fetch(Resource::process(pid), Request::Copy { from: 0, most_bytes: MAX_BYTES })
 }
 
 #[cfg(test)]
@@ -137,5 +149,18 @@ mod tests {
                 && Handle::in_proc(pid, pid, "root").unwrap().is_our_root()
         );
         assert!(!Handle::at("/proc").unwrap().is_our_root());
+    }
+
+    #[test]
+    fn a_folder_is_listed_up_to_a_limit() {
+        let top = tempfile::tempdir().unwrap();
+        for name in ["one", "two words"] {
+            std::fs::write(top.path().join(name), "").unwrap();
+        }
+        let folder = Handle::at(&top).unwrap();
+        let mut names = folder.list(9).unwrap();
+        names.sort();
+        assert_eq!(names, ["one", "two words"]);
+        assert_eq!(folder.list(1).unwrap().len(), 1);
     }
 }

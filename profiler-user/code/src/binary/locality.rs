@@ -4,7 +4,7 @@ use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::sync::LazyLock;
 
-use super::Stamp;
+use super::file::Stamp;
 
 /// The magic numbers of file systems.
 pub mod magic {

@@ -6,7 +6,8 @@ use std::io::Write;
 use anyhow::{Context, Result};
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use super::{Binary, MappedFile};
+use super::executable::Binary;
+use super::file::MappedFile;
 
 pub const VDSO_PATH: &str = "[vdso]";
 

@@ -1,22 +1,19 @@
 //! The names that one ELF file holds: its symbol tables, and DWARF for lines and inlined functions.
 
 use std::cell::RefCell;
-use std::ops::Range;
-use std::path::PathBuf;
 
-use blazesym::helper::ElfResolver;
-use blazesym::symbolize::{CodeInfo, FindSymOpts, Symbolize};
-use foldhash::HashMap;
 use profiler_common::address::ElfAddress;
 use profiler_profiles::{Function, demangle};
+use profiler_support::cache::Cache;
 
-use super::memory::{Affords, Held, Need, dwarf_bytes, symbol_bytes};
+use super::dwarf::Dwarf;
+use super::memory::{Grant, MemoryRequest, MemoryUse};
 use super::table::{Found, SymbolTable};
-use super::vetting::is_safe_to_parse;
 use crate::binary::{Layout, MappedFile};
 
-const MAX_INLINED: usize = 256;
 const MAX_DEMANGLED: usize = 1024;
+/// A longer symbol is demangled each time, so that the cache stays small.
+const MAX_CACHED_SYMBOL_BYTES: usize = 512;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct SourceFrame {
@@ -27,56 +24,43 @@ pub struct SourceFrame {
 
 pub struct FileSymbols {
     tables: Vec<SymbolTable>,
+    table_bytes: u64,
     dwarf: Option<Dwarf>,
-    held: Held,
-    /// By symbol: a function has many addresses, and C++ names are slow to parse.
-    demangled: RefCell<HashMap<String, Function>>,
-}
-
-struct Dwarf {
-    resolver: ElfResolver,
-    /// Where the resolver has mapped the file.
-    addresses: Option<Range<usize>>,
+    /// By symbol. A function has many addresses, and C++ names are slow to parse.
+    demangled: RefCell<Cache<String, Function>>,
 }
 
 impl FileSymbols {
-    pub fn load(file: &MappedFile, layout: &Layout, trusted: bool, affords: Affords) -> Self {
-        let mut held = Held::default();
+    pub fn load(file: &MappedFile, layout: &Layout, trusted: bool, grant: Grant) -> Self {
+        let mut table_bytes = 0;
         let mut take = |bytes| {
-            let is_granted = affords(Need::Symbols(bytes));
-            held.symbols += if is_granted { bytes } else { 0 };
+            let is_granted = grant(MemoryRequest::Symbols(bytes));
+            if is_granted {
+                table_bytes += bytes;
+            }
             is_granted
         };
-        // Each part on its own, so that a damaged one spoils no other.
-        let tables = [
-            take(symbol_bytes(layout)).then(|| file.read(SymbolTable::parse)).flatten(),
-            file.read(|bytes| SymbolTable::mini_debug_info(layout, bytes, take)).flatten(),
-        ];
-        let needed = file.read(|bytes| dwarf_bytes(layout, bytes, affords)).unwrap_or(0);
-        let mut dwarf = None;
-        if needed > 0 && affords(Need::Dwarf(needed)) {
-            dwarf = file
-                .read(|bytes| is_safe_to_parse(layout, bytes, trusted).then(|| open_dwarf(file))?)
-                .flatten();
+        // Each part is read on its own, so that a damaged one spoils no other.
+        let mut tables = Vec::new();
+        if take(SymbolTable::memory_bytes(layout)) {
+            tables.extend(file.read(SymbolTable::parse));
         }
-        held.dwarf = if dwarf.is_some() { needed } else { 0 };
-        Self { tables: tables.into_iter().flatten().collect(), dwarf, held, demangled: RefCell::default() }
+        tables.extend(file.read(|bytes| SymbolTable::mini_debug_info(layout, bytes, take)).flatten());
+        let dwarf = Dwarf::load(file, layout, trusted, grant);
+        Self { tables, table_bytes, dwarf, demangled: Cache::new(MAX_DEMANGLED).into() }
     }
 
-    pub fn held(&self) -> Held {
-        self.held
+    pub fn held(&self) -> MemoryUse {
+        MemoryUse { symbols: self.table_bytes, dwarf: self.dwarf.as_ref().map_or(0, |dwarf| dwarf.bytes) }
     }
 
     pub fn drop_dwarf(&mut self) {
-        (self.dwarf, self.held.dwarf) = (None, 0);
+        self.dwarf = None;
     }
 
-    /// Like [`MappedFile::release_pages`], for the DWARF parser's own mapping.
+    /// Like [`MappedFile::release_pages`], for the other file that the DWARF may refer to.
     pub fn release_pages(&self) {
-        if let Some(Dwarf { addresses: Some(addresses), .. }) = &self.dwarf {
-            // SAFETY: the resolver keeps this shared, read-only mapping for as long as it lives.
-            unsafe { libc::madvise(addresses.start as _, addresses.len(), libc::MADV_DONTNEED) };
-        }
+        self.dwarf.iter().for_each(Dwarf::release_pages);
     }
 
     pub fn starts(&self) -> impl Iterator<Item = ElfAddress> {
@@ -100,44 +84,30 @@ impl FileSymbols {
         let symbol = self
             .symbol(bytes, address)
             .filter(|found| !found.is_label || Some(found.start) >= function_start(address));
-        let described = self.dwarf.as_ref().and_then(|dwarf| {
-            // A damaged unit may make the parser panic, which must not cost the symbol's name.
-            let find = || dwarf.resolver.find_sym(address.0, &FindSymOpts::CodeInfoAndInlined).ok()?.ok();
-            std::panic::catch_unwind(std::panic::AssertUnwindSafe(find)).ok()?
-        });
-        // The symbol first: DWARF has no qualified name for a static C++ function, and internal ones for libc.
-        let from_dwarf =
-            described.as_ref().filter(|it| it.size.is_some() && !it.name.is_empty()).map(|it| it.name);
-        let Some(name) = symbol.as_ref().map(|found| &*found.name).or(from_dwarf) else { return Vec::new() };
-        let Some(described) = &described else { return vec![self.frame(name, None)] };
-        let inlined =
-            described.inlined.iter().take(MAX_INLINED).rev().filter(|inlined| !inlined.name.is_empty());
-        let inlined = inlined.map(|inlined| self.frame(&inlined.name, inlined.code_info.as_ref()));
-        inlined.chain([self.frame(name, described.code_info.as_deref())]).collect()
-    }
-
-    fn frame(&self, symbol: &str, source: Option<&CodeInfo>) -> SourceFrame {
-        let mut demangled = self.demangled.borrow_mut();
-        if demangled.len() >= MAX_DEMANGLED {
-            demangled.clear();
+        let mut inlined = self.dwarf.as_ref().map_or(Vec::new(), |dwarf| dwarf.frames(address));
+        let mut outermost = inlined.pop().unwrap_or_default();
+        // The symbol wins: DWARF has no qualified name for a static C++ function, and internal ones for libc.
+        if let Some(symbol) = symbol {
+            outermost.symbol = symbol.name.into();
         }
-        let demangle = || demangle::function(symbol, String::new());
-        let mut function = match demangled.get(symbol) {
-            Some(known) => known.clone(),
-            None if symbol.starts_with("_Z") && symbol.len() < 512 => {
-                demangled.entry(symbol.into()).or_insert_with(demangle).clone()
-            }
-            None => demangle(),
-        };
-        function.file =
-            source.map(|source| source.to_path().to_string_lossy().into_owned()).unwrap_or_default();
-        SourceFrame { function, line: source.and_then(|source| source.line).unwrap_or(0).into() }
+        if outermost.symbol.is_empty() {
+            return Vec::new();
+        }
+        let named = inlined.into_iter().filter(|frame| !frame.symbol.is_empty()).chain([outermost]);
+        named
+            .map(|frame| SourceFrame {
+                function: Function { file: frame.file, ..self.function(frame.symbol) },
+                line: frame.line.into(),
+            })
+            .collect()
     }
-}
 
-fn open_dwarf(file: &MappedFile) -> Option<Dwarf> {
-    let resolver = ElfResolver::open_with_debug_dirs(file.own_path(), [PathBuf::from("/usr/lib/debug")])
-        .inspect_err(|error| log::debug!("DWARF is not usable: {error:#}"))
-        .ok()?;
-    Some(Dwarf { resolver, addresses: file.other_mapping() })
+    fn function(&self, symbol: String) -> Function {
+        let demangle = || demangle::function(&symbol, String::new());
+        if symbol.starts_with("_Z") && symbol.len() < MAX_CACHED_SYMBOL_BYTES {
+            self.demangled.borrow_mut().get_or_insert_with(symbol.clone(), demangle).clone()
+        } else {
+            demangle()
+        }
+    }
 }

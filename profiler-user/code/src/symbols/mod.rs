@@ -1,5 +1,6 @@
 //! Names for addresses: in binaries, in the kernel and in generated code.
 
+mod dwarf;
 mod file;
 mod jit;
 mod kernel;
@@ -9,7 +10,6 @@ mod native;
 mod plt;
 mod saved;
 mod table;
-mod vetting;
 
 #[cfg(test)]
 mod tests;
@@ -18,6 +18,6 @@ pub use file::SourceFrame;
 pub use jit::{JitName, JitOwner, JitSymbols};
 pub use kernel::{GeneratedCode, KernelFrame, KernelSymbols, kernel_build_id, symbol_address};
 pub use listed::listed_names;
-pub use memory::{Need, SHARE_OF_LIMIT};
+pub use memory::{MemoryRequest, SHARE_OF_LIMIT};
 pub use native::{Naming, NativeSymbols};
 pub use saved::{add_names, add_names_within, is_unnamed, placeholder, unnamed_build_ids};

@@ -7,7 +7,7 @@ use profiler_common::address::ElfAddress;
 use profiler_profiles::{Function, demangle};
 
 use super::file::{FileSymbols, SourceFrame};
-use super::memory::{Affords, Held};
+use super::memory::{Grant, MemoryUse};
 use super::plt::{self, Slots, Target};
 use crate::binary::{DebugFile, DebugFinder, Handle, VDSO_PATH, hex};
 use crate::unwind::Tables;
@@ -36,7 +36,7 @@ impl NativeSymbols {
         Self::load_within(tables, finder, &mut |_| true)
     }
 
-    pub fn load_within(tables: Arc<Tables>, finder: &DebugFinder, affords: Affords) -> Self {
+    pub fn load_within(tables: Arc<Tables>, finder: &DebugFinder, grant: Grant) -> Self {
         let binary = &tables.binary;
         let trusted = binary.file.is_roots() && binary.root.as_ref().is_some_and(Handle::is_our_root);
         let has_dwarf = binary.layout.section(".debug_info").is_some();
@@ -45,7 +45,7 @@ impl NativeSymbols {
         let found = if wants_more { finder.find(binary) } else { Ok(None) };
         let is_search_unanswered = found.is_err();
         let debug = found.ok().flatten().map(|debug| {
-            let symbols = FileSymbols::load(&debug.file, &debug.layout, debug.trusted, affords);
+            let symbols = FileSymbols::load(&debug.file, &debug.layout, debug.trusted, grant);
             (debug, symbols)
         });
         if let (true, None, Some(client)) = (wants_more, &debug, &finder.debuginfod) {
@@ -58,9 +58,9 @@ impl NativeSymbols {
         self.is_search_unanswered
     }
 
-    pub fn held(&self) -> Held {
+    pub fn held(&self) -> MemoryUse {
         let files = self.own.get().into_iter().chain(self.debug.as_ref().map(|(_, symbols)| symbols));
-        files.map(FileSymbols::held).fold(Held::default(), |sum, held| Held {
+        files.map(FileSymbols::held).fold(MemoryUse::default(), |sum, held| MemoryUse {
             symbols: sum.symbols + held.symbols,
             dwarf: sum.dwarf + held.dwarf,
         })
@@ -82,9 +82,9 @@ impl NativeSymbols {
         }
     }
 
-    fn own(&self, affords: Affords) -> &FileSymbols {
+    fn own(&self, grant: Grant) -> &FileSymbols {
         let binary = &self.tables.binary;
-        self.own.get_or_init(|| FileSymbols::load(&binary.file, &binary.layout, self.trusted, affords))
+        self.own.get_or_init(|| FileSymbols::load(&binary.file, &binary.layout, self.trusted, grant))
     }
 
     pub fn name_all(&self, addresses: &[ElfAddress]) -> Vec<Naming> {
@@ -92,7 +92,7 @@ impl NativeSymbols {
     }
 
     /// One for each of the binary's own addresses. A file that has changed since it ran gives no names.
-    pub fn name_within(&self, addresses: &[ElfAddress], affords: Affords) -> Vec<Naming> {
+    pub fn name_within(&self, addresses: &[ElfAddress], grant: Grant) -> Vec<Naming> {
         let file = &self.tables.binary.file;
         // Only a label needs it, and it is in the binary even when the label is in a debug file.
         let start = |address| file.read(|bytes| self.tables.fde_start(bytes, address))?;
@@ -105,7 +105,7 @@ impl NativeSymbols {
             .unwrap_or_else(|| vec![Vec::new(); addresses.len()]);
         let own = file.read(|bytes| {
             let missing = addresses.iter().zip(&found).filter(|(_, frames)| frames.is_empty());
-            missing.map(|(&address, _)| self.name_from_binary(bytes, address, affords)).collect::<Vec<_>>()
+            missing.map(|(&address, _)| self.name_from_binary(bytes, address, grant)).collect::<Vec<_>>()
         });
         let mut own = own.into_iter().flatten();
         let namings = found.drain(..).zip(addresses).map(|(frames, &address)| {
@@ -118,12 +118,12 @@ impl NativeSymbols {
         namings.collect()
     }
 
-    fn name_from_binary(&self, bytes: &[u8], address: ElfAddress, affords: Affords) -> Naming {
+    fn name_from_binary(&self, bytes: &[u8], address: ElfAddress, grant: Grant) -> Naming {
         let frames = self.go_frames(bytes, address);
         if !frames.is_empty() {
             return Naming::Named(frames);
         }
-        let own = self.own(affords);
+        let own = self.own(grant);
         let frames = own.frames(bytes, address, |address| self.tables.fde_start(bytes, address));
         if !frames.is_empty() {
             return Naming::Named(frames);

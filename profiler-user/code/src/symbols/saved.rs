@@ -6,7 +6,7 @@ use profiler_common::address::ElfAddress;
 use profiler_profiles::{CodeKind, Line, Location, Mapping, Profile};
 
 use super::file::FileSymbols;
-use super::memory::{Need, SHARE_OF_LIMIT};
+use super::memory::{MemoryRequest, SHARE_OF_LIMIT};
 use crate::binary::{DebugFinder, Layout};
 
 /// What stands for a function without a name.
@@ -42,13 +42,13 @@ pub fn add_names_within(
     for (id, indices) in by_build {
         let Some(debug) = finder.by_build_id(&id.to_ascii_lowercase()) else { continue };
         let mut room = memory_limit.map_or(u64::MAX, |limit| limit / SHARE_OF_LIMIT);
-        let mut affords = |need| match need {
-            Need::WouldFit(bytes) => bytes <= room,
-            Need::Symbols(bytes) | Need::Dwarf(bytes) => {
+        let mut grant = |request| match request {
+            MemoryRequest::WouldFit(bytes) => bytes <= room,
+            MemoryRequest::Symbols(bytes) | MemoryRequest::Dwarf(bytes) => {
                 room.checked_sub(bytes).inspect(|&left| room = left).is_some()
             }
         };
-        let symbols = FileSymbols::load(&debug.file, &debug.layout, debug.trusted, &mut affords);
+        let symbols = FileSymbols::load(&debug.file, &debug.layout, debug.trusted, &mut grant);
         let found = debug.file.read(|bytes| {
             let frames = indices.iter().map(|&index| {
                 let location = &profile.locations[index];

@@ -39,7 +39,13 @@ pub struct Found<'a> {
 }
 
 impl SymbolTable {
-    /// `.symtab` and `.dynsym`.
+    /// Our entry for a symbol is as large as the file's.
+    pub fn memory_bytes(layout: &Layout) -> u64 {
+        let tables = [".symtab", ".dynsym"].into_iter().filter_map(|name| layout.section(name));
+        tables.map(|table| table.extent.size).sum()
+    }
+
+    /// Reads `.symtab` and `.dynsym`.
     pub fn parse(file: &[u8]) -> Self {
         let mut symbols = Vec::new();
         read::<elf::FileHeader64<LE>>(file, &mut symbols)
@@ -49,19 +55,15 @@ impl SymbolTable {
     }
 
     /// MiniDebugInfo: an xz-packed ELF file with the symbols that stripping removed. Its size is known only once
-    /// it is unpacked, so `affords` is asked for memory along the way.
-    pub fn mini_debug_info(
-        layout: &Layout,
-        file: &[u8],
-        mut affords: impl FnMut(u64) -> bool,
-    ) -> Option<Self> {
+    /// it is unpacked, so `grant` is asked for memory along the way.
+    pub fn mini_debug_info(layout: &Layout, file: &[u8], mut grant: impl FnMut(u64) -> bool) -> Option<Self> {
         const STEP_BYTES: u64 = 1 << 20;
         let packed = layout.section(".gnu_debugdata")?.extent.bytes(file);
         let reader = lzma_rust2::XzReader::new_mem_limit(packed, false, (MAX_MINI_DEBUG_BYTES >> 10) as u32);
         let (mut reader, mut unpacked) = (reader.take(MAX_MINI_DEBUG_BYTES), Vec::new());
         while let added @ 1.. = (&mut reader).take(STEP_BYTES).read_to_end(&mut unpacked).ok()? {
             // The table of its symbols may be as large again.
-            if !affords(2 * added as u64) {
+            if !grant(2 * added as u64) {
                 return None;
             }
         }

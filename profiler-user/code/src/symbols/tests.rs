@@ -20,14 +20,17 @@ __attribute__((noinline)) int outer(int x) { return inner(x) + 1; }
 int main(int count, char **words) { return outer(count); }
 "#;
 
-/// Between them: plain and packed DWARF, both frame sections, and MiniDebugInfo.
-const BUILDS: [&str; 3] = [
+/// Between them: plain and packed DWARF, both frame sections, MiniDebugInfo, names in another unit, and a second
+/// unit that `.debug_aranges` does not list.
+const BUILDS: [&str; 5] = [
     "gcc -O2 -g app.c -o app",
     "gcc -O2 -g -gz -fno-asynchronous-unwind-tables app.c -o app",
     "gcc -O2 app.c -o mini; xz -k mini; strip mini -o app; objcopy --add-section .gnu_debugdata=mini.xz app",
+    "gcc -O2 -g -flto -rdynamic app.c -o app",
+    "echo 'int first;' > first.c; gcc -O2 -g first.c app.c -o app; objcopy -R .debug_aranges app",
 ];
 
-static BINARIES: LazyLock<[Vec<u8>; 3]> = LazyLock::new(|| {
+static BINARIES: LazyLock<[Vec<u8>; 5]> = LazyLock::new(|| {
     BUILDS.map(|script| {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("app.c"), SOURCE).unwrap();
@@ -63,7 +66,9 @@ fn names_in(bytes: &[u8], step: usize) -> Vec<String> {
 
 #[test]
 fn sound_binaries_name_functions_inlined_code_and_stubs() {
-    for (bytes, inlined) in BINARIES.iter().zip(["outer>inner", "outer>inner", "outer"]) {
+    for (bytes, inlined) in
+        BINARIES.iter().zip(["outer>inner", "outer>inner", "outer", "outer>inner", "outer>inner"])
+    {
         let names = names_in(bytes, 1);
         for name in ["main", "_start", "puts@plt", inlined] {
             assert!(names.iter().any(|found| found == name), "{name} is not in {names:?}");
@@ -75,7 +80,7 @@ fn sound_binaries_name_functions_inlined_code_and_stubs() {
 }
 
 proptest! {
-    #![proptest_config(seeded(1200))]
+    #![proptest_config(seeded(2000))]
 
     #[test]
     fn a_damaged_binary_is_refused_or_read_in_part(build in 0..BUILDS.len(), part: Index, damage in damage()) {

@@ -1,6 +1,6 @@
 //! Building unwind tables from binaries, and unwinding the stack copies that the kernel hands over.
 
-pub mod arm64;
+pub(crate) mod arm64;
 mod code;
 mod copy;
 mod fde;

@@ -1,8 +1,7 @@
 //! Containers' names, from the files that their runtimes keep. No daemon is asked, so none can hang us.
 
-use std::fs;
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use profiler_code::binary::{ForeignFile, Handle};
 use serde_json::Value;
@@ -28,7 +27,8 @@ impl Identity {
         for (index, &place) in roots.iter().enumerate() {
             let Ok(root) = Handle::at(place) else { continue };
             if path != "/" && identity.container_name.is_none() && (index == 0 || !root.is_our_root()) {
-                Files { place, root }.complete(path, &mut identity);
+                Files { place, root, is_rootless: path.starts_with("/user.slice/") }
+                    .complete(path, &mut identity);
             }
         }
         let mut levels = path.match_indices('/').map(|(end, _)| &path[..end]);
@@ -46,6 +46,8 @@ impl Identity {
 struct Files<'a> {
     place: &'a Path,
     root: Handle,
+    /// A home folder on a network may hang, which must not cost the system's containers their names.
+    is_rootless: bool,
 }
 
 impl Files<'_> {
@@ -123,6 +125,7 @@ impl Files<'_> {
         });
         let own = home.map(|home| format!("{home}/.local/share/containers/storage"));
         let stores = own.into_iter().chain(moved).chain(["/var/lib/containers/storage".into()]);
+        let stores = stores.filter(|store| self.find(store.as_ref()).is_some());
         let folders =
             stores.flat_map(|store| STORAGE_DRIVERS.map(|driver| format!("{store}/{driver}-containers")));
         let mut lists = folders
@@ -161,18 +164,22 @@ impl Files<'_> {
     }
 
     fn entries(&self, folder: &str) -> impl Iterator<Item = String> + use<> {
-        let folder: PathBuf = self.place.join(folder.trim_start_matches('/'));
-        let entries = fs::read_dir(folder).into_iter().flatten().flatten().take(MAX_ENTRIES);
-        entries.filter_map(|entry| entry.file_name().into_string().ok())
+        let names = self.find(folder.as_ref()).and_then(|folder| folder.list(MAX_ENTRIES).ok());
+        names.into_iter().flatten()
+    }
+
+    fn find(&self, path: &Path) -> Option<Handle> {
+        // Most of these files are missing on any one machine. Our own `/etc` and `/run` cannot hang, so there one
+        // call tells that.
+        let is_in_system = path.starts_with("/etc") || path.starts_with("/run");
+        if self.place == Path::new("/") && is_in_system && !path.exists() {
+            return None;
+        }
+        self.root.below_for(("container runtimes", self.is_rootless), path).ok()
     }
 
     fn read(&self, path: impl AsRef<Path>) -> Option<String> {
-        // Most of these files are missing on any one machine. In our own system folders, one call tells that.
-        let is_in_system = ["/etc", "/run", "/var"].iter().any(|folder| path.as_ref().starts_with(folder));
-        if self.place == Path::new("/") && is_in_system && !path.as_ref().exists() {
-            return None;
-        }
-        let file = self.root.below(path).and_then(ForeignFile::open).ok()?;
+        let file = ForeignFile::open(self.find(path.as_ref())?).ok()?;
         std::io::read_to_string(file.reader(0).take(MAX_FILE_BYTES)).ok()
     }
 

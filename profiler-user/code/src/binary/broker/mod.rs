@@ -5,9 +5,9 @@
 //! closing a FUSE file. The broker is therefore a process of its own, and passes back only descriptors that
 //! are safe to hold: those of local files, and those opened with `O_PATH`.
 
+mod hung;
 mod process;
 mod requests;
-mod suspects;
 mod wire;
 
 use std::io;
@@ -18,25 +18,25 @@ use std::time::Duration;
 
 use profiler_support::sync::lock;
 
+use self::hung::HungRequests;
+pub(super) use self::hung::Resource;
 use self::process::BrokerProcess;
-pub use self::requests::{Facts, Request, is_whole_copy};
+pub use self::requests::{FileStatus, Request, is_whole_copy};
 use self::requests::{Reply, answer, worker};
-pub use self::suspects::Suspect;
-use self::suspects::Suspects;
 
-/// Where requests are carried out.
-enum Place {
+/// Who carries requests out.
+enum Executor {
     /// Without a recording, nothing else waits for the caller.
     Caller,
     /// A library must not fork its host.
     Threads,
     Process(OwnedFd),
     /// We are about to exit.
-    Nowhere,
+    Nobody,
 }
 
-static PLACE: Mutex<Place> = Mutex::new(Place::Caller);
-static SUSPECTS: Mutex<Suspects> = Mutex::new(Suspects::NONE);
+static EXECUTOR: Mutex<Executor> = Mutex::new(Executor::Caller);
+static HUNG: Mutex<HungRequests> = Mutex::new(HungRequests::NONE);
 static SLOW_REQUESTS: AtomicUsize = AtomicUsize::new(0);
 
 /// Forks the broker, which ends when the result is dropped. No other thread may be running yet.
@@ -45,25 +45,25 @@ pub fn start_process() -> io::Result<impl Drop> {
     impl Drop for Running {
         fn drop(&mut self) {
             // Closing the socket tells it to exit.
-            *lock(&PLACE) = Place::Nowhere;
+            *lock(&EXECUTOR) = Executor::Nobody;
             self.0.reap();
         }
     }
     let (process, socket) = BrokerProcess::fork()?;
-    *lock(&PLACE) = Place::Process(socket);
+    *lock(&EXECUTOR) = Executor::Process(socket);
     Ok(Running(process))
 }
 
 /// From now on, no caller waits long for a file.
 pub fn limit_waiting() {
-    let mut place = lock(&PLACE);
-    if matches!(*place, Place::Caller) {
-        *place = Place::Threads;
+    let mut executor = lock(&EXECUTOR);
+    if matches!(*executor, Executor::Caller) {
+        *executor = Executor::Threads;
     }
 }
 
-pub fn is_hung(suspect: Suspect) -> bool {
-    lock(&SUSPECTS).is_hung(suspect)
+pub(super) fn is_hung(resource: Resource) -> bool {
+    lock(&HUNG).is_hung(resource)
 }
 
 /// Whether the error says nothing about the file, which may well be there at a later try.
@@ -72,19 +72,26 @@ pub fn is_timeout(error: &io::Error) -> bool {
 }
 
 /// On the caller's thread, for files that cannot hang or whose hanging holds up nothing else.
-pub fn answer_here(request: &Request, files: &[BorrowedFd]) -> io::Result<(Facts, Option<OwnedFd>)> {
+pub(super) fn answer_here(
+    request: &Request,
+    files: &[BorrowedFd],
+) -> io::Result<(FileStatus, Option<OwnedFd>)> {
     answer(request, files, |_| true)
 }
 
-/// Times out if the answer takes too long, and at once while an earlier request of that suspect still hangs.
-pub fn ask(suspect: Suspect, request: Request, files: &[BorrowedFd]) -> io::Result<(Facts, Option<OwnedFd>)> {
-    if matches!(*lock(&PLACE), Place::Caller) {
+/// Times out if the answer takes too long, and at once while an earlier request for that resource still hangs.
+pub(super) fn ask(
+    resource: Resource,
+    request: Request,
+    files: &[BorrowedFd],
+) -> io::Result<(FileStatus, Option<OwnedFd>)> {
+    if matches!(*lock(&EXECUTOR), Executor::Caller) {
         return answer_here(&request, files);
     }
-    let limit = lock(&SUSPECTS).time_limit(suspect).ok_or(io::ErrorKind::TimedOut)? + request.extra_time();
+    let limit = lock(&HUNG).time_limit(resource).ok_or(io::ErrorKind::TimedOut)? + request.extra_time();
     let pending = submit(request, files)?;
     if !is_answered(&pending, limit) {
-        lock(&SUSPECTS).add(suspect, pending);
+        lock(&HUNG).add(resource, pending);
         return Err(io::ErrorKind::TimedOut.into());
     }
     let (reply, mut files): (Reply, _) = wire::receive(&pending)?;
@@ -114,29 +121,29 @@ fn was_only_starved(pending: &OwnedFd) -> bool {
     let Ok(ping) = submit(Request::Ping, &[]) else { return false };
     if !wire::is_ready(&ping, PING_LIMIT) {
         // A broker that is killed while a thread of it hangs keeps its socket open.
-        give_up_process(&mut lock(&PLACE));
+        give_up_process(&mut lock(&EXECUTOR));
     }
     wire::is_ready(pending, GRACE)
 }
 
-fn give_up_process(place: &mut Place) {
-    if matches!(place, Place::Process(_)) {
+fn give_up_process(executor: &mut Executor) {
+    if matches!(executor, Executor::Process(_)) {
         log::warn!("the process that opens files for us has stopped; threads do its work from now on");
-        *place = Place::Threads;
+        *executor = Executor::Threads;
     }
 }
 
 /// Returns the socket on which the reply will come.
 fn submit(request: Request, files: &[BorrowedFd]) -> io::Result<OwnedFd> {
     let (pending, reply_to) = wire::socket_pair()?;
-    let mut place = lock(&PLACE);
-    if let Place::Process(socket) = &*place {
+    let mut executor = lock(&EXECUTOR);
+    if let Executor::Process(socket) = &*executor {
         match wire::send(socket, &request, &[files, &[reply_to.as_fd()]].concat()) {
-            Err(error) if wire::is_closed(&error) => give_up_process(&mut place),
+            Err(error) if wire::is_closed(&error) => give_up_process(&mut executor),
             sent => return sent.map(|()| pending),
         }
     }
-    if matches!(*place, Place::Nowhere) {
+    if matches!(*executor, Executor::Nobody) {
         return Err(io::ErrorKind::TimedOut.into());
     }
     let files = files.iter().map(BorrowedFd::try_clone_to_owned).collect::<io::Result<Vec<_>>>()?;

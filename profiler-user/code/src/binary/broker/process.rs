@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use profiler_support::memory::release_freed_memory;
 use rustix::process::{Pid, PidfdFlags, WaitOptions, pidfd_open, waitpid};
 
 use super::requests::{Request, serve, worker};
@@ -53,6 +54,8 @@ fn run(socket: OwnedFd) -> ! {
     }
     rustix::thread::set_name(c"profiler-open").ok();
     rustix::process::setpriority_process(None, NICE).ok();
+    // It has inherited the memory in which the command line was parsed.
+    release_freed_memory();
     let pool = Arc::new(Pool { socket, idle: 0.into() });
     pool.grow();
     loop {

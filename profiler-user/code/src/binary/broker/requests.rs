@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::{File, Permissions};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::PermissionsExt;
 use std::thread;
@@ -14,14 +14,14 @@ use serde::{Deserialize, Serialize};
 use super::wire;
 use crate::binary::file::{Stamp, cached_status, nanoseconds};
 use crate::binary::locality::{file_system, is_local};
-use crate::binary::open::{Root, reopen_regular};
+use crate::binary::open::{reopen_regular, resolve_in_root};
 
 /// A handle is a descriptor that was opened with `O_PATH`.
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     Ping,
     /// Gives a handle. If the handle of a folder comes with it, that is the path's root.
-    Look(OsString),
+    Lookup(OsString),
     /// Opens the regular file behind a handle, and gives it only if it is local.
     Open,
     /// Copies from the file behind a handle to an open file.
@@ -29,10 +29,14 @@ pub enum Request {
         from: u64,
         most_bytes: u64,
     },
+    /// Writes the names in the folder behind a handle to an open file, each with a zero after it.
+    List {
+        most_names: usize,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Facts {
+pub struct FileStatus {
     pub stamp: Stamp,
     pub changed_ns: i64,
     pub owner: u32,
@@ -42,7 +46,7 @@ pub struct Facts {
 }
 
 /// The error is an `errno`.
-pub type Reply = Result<Facts, i32>;
+pub type Reply = Result<FileStatus, i32>;
 
 /// The mode that a copy gets at its end, which can be seen even if nobody waited for the reply.
 const WHOLE: u32 = 0o400;
@@ -65,7 +69,7 @@ impl Request {
     }
 }
 
-impl Facts {
+impl FileStatus {
     fn new(status: &Statx, file_system: u32) -> Self {
         Self {
             stamp: Stamp::of_status(status),
@@ -96,30 +100,37 @@ pub fn answer(
     request: &Request,
     files: &[BorrowedFd],
     may_give: fn(&File) -> bool,
-) -> io::Result<(Facts, Option<OwnedFd>)> {
-    let found = |handle: OwnedFd| Ok((Facts::new(&cached_status(&handle)?, 0), Some(handle)));
+) -> io::Result<(FileStatus, Option<OwnedFd>)> {
+    let found = |handle: OwnedFd| Ok((FileStatus::new(&cached_status(&handle)?, 0), Some(handle)));
     match (request, files) {
         (Request::Ping, []) => Ok(Default::default()),
-        (Request::Look(path), []) => found(fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?),
-        (Request::Look(path), [root]) => {
-            let root = Root::at(format!("/proc/self/fd/{}", root.as_raw_fd()))?;
-            found(root.folder(path)?.descriptor()?)
-        }
+        (Request::Lookup(path), []) => found(fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?),
+        (Request::Lookup(path), [root]) => found(resolve_in_root(*root, path.as_ref())?),
         (Request::Open, [handle]) => {
-            let file = reopen_regular(&handle.try_clone_to_owned()?)?;
-            let facts = Facts::new(&cached_status(&file)?, file_system(&file));
+            let file = reopen_regular(*handle)?;
+            let facts = FileStatus::new(&cached_status(&file)?, file_system(&file));
             Ok((facts, may_give(&file).then(|| file.into())))
         }
         (&Request::Copy { from, most_bytes }, [handle, copy]) => {
-            let source = reopen_regular(&handle.try_clone_to_owned()?)?;
+            let source = reopen_regular(*handle)?;
             copy_part(source, from, most_bytes, copy.try_clone_to_owned()?.into()).map(|facts| (facts, None))
+        }
+        (&Request::List { most_names }, [handle, copy]) => {
+            let mut names = Vec::new();
+            for entry in std::fs::read_dir(format!("/proc/self/fd/{}", handle.as_raw_fd()))?.take(most_names)
+            {
+                names.extend(entry?.file_name().as_encoded_bytes());
+                names.push(0);
+            }
+            File::from(copy.try_clone_to_owned()?).write_all(&names)?;
+            Ok(Default::default())
         }
         _ => Err(io::ErrorKind::InvalidInput.into()),
     }
 }
 
-fn copy_part(mut source: File, from: u64, most_bytes: u64, mut copy: File) -> io::Result<Facts> {
-    let before = Facts::new(&cached_status(&source)?, 0);
+fn copy_part(mut source: File, from: u64, most_bytes: u64, mut copy: File) -> io::Result<FileStatus> {
+    let before = FileStatus::new(&cached_status(&source)?, 0);
     source.seek(SeekFrom::Start(from))?;
     let copied = io::copy(&mut (&source).take(most_bytes), &mut copy)?;
     if copied == before.stamp.size && Stamp::of(&source.metadata()?) == before.stamp {

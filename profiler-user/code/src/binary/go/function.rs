@@ -5,9 +5,9 @@ use std::ops::Range;
 use profiler_support::arch::Arch;
 
 use super::runs::{self, Run};
-use super::{GoFrame, GoTable, part, u32_at};
+use super::table::{GoTable, part, u32_at};
 
-// Places of the 32-bit fields that every version shares.
+// Offsets of the 32-bit fields that every version shares.
 const ENTRY: usize = 0;
 const NAME: usize = 4;
 const STACK_RUNS: usize = 16;
@@ -27,6 +27,14 @@ const ASSEMBLY: u8 = 4;
 /// An address with longer names or deeper inlining than these has no frames.
 const MAX_STRING_BYTES: usize = 64 << 10;
 pub(super) const MAX_INLINE_DEPTH: usize = 128;
+
+/// One function, inlined or not, at an address.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GoFrame {
+    pub name: String,
+    pub file: String,
+    pub line: u32,
+}
 
 pub struct Function<'a> {
     pub entry: u64,

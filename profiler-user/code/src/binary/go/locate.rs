@@ -9,7 +9,7 @@ use object::elf::{FileHeader64, PT_LOAD, ProgramHeader64, R_AARCH64_RELATIVE, R_
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use profiler_support::arch::Arch;
 
-use super::{FORMATS, GoTable, INDEX_ENTRY_SIZE, u32_at};
+use super::table::{FORMATS, GoTable, INDEX_ENTRY_SIZE, u32_at};
 
 // Words of `runtime.moduledata`. A slice is a pointer, a length and a capacity.
 const HEADER: usize = 0;
@@ -67,7 +67,7 @@ struct Image<'a> {
 
 impl Image<'_> {
     /// The part of the file from `address` to the end of its segment.
-    fn place(&self, address: u64) -> Option<Range<usize>> {
+    fn file_range(&self, address: u64) -> Option<Range<usize>> {
         self.segments.iter().filter(|segment| segment.p_type(LE) == PT_LOAD).find_map(|segment| {
             let (start, size) = segment.file_range(LE);
             let within = address.checked_sub(segment.p_vaddr(LE)).filter(|&within| within < size)?;
@@ -105,7 +105,7 @@ impl Module<'_> {
 
     fn table(&self) -> Option<GoTable> {
         let elf = self.image.elf;
-        let header = self.place(HEADER)?;
+        let header = self.file_range(HEADER)?;
         let format = FORMATS.iter().find(|format| u32_at(elf, header.start) == Some(format.magic))?;
         let function_count = self.length(INDEX)? - 1;
         let functions = self.slice(FUNCTIONS, 1)?;
@@ -118,7 +118,7 @@ impl Module<'_> {
             format,
             arch: self.image.arch,
             text_address,
-            text: self.place(TEXT)?,
+            text: self.file_range(TEXT)?,
             names: self.slice(NAMES, 1)?,
             units: self.slice(UNITS, 4)?,
             files: self.slice(FILES, 1)?,
@@ -132,7 +132,7 @@ impl Module<'_> {
     /// The module changes without the table's version changing, so the fields around `word` must
     /// confirm the layout: the next slice lists exactly one text section.
     fn function_data(&self, word: usize, functions_end: usize) -> Option<Range<usize>> {
-        let data = self.place(word)?;
+        let data = self.file_range(word)?;
         if !self.has_table_end {
             return (self.length(word + 1)? == 1).then_some(data);
         }
@@ -153,8 +153,8 @@ impl Module<'_> {
         }
     }
 
-    fn place(&self, word: usize) -> Option<Range<usize>> {
-        self.image.place(self.pointer(word)?)
+    fn file_range(&self, word: usize) -> Option<Range<usize>> {
+        self.image.file_range(self.pointer(word)?)
     }
 
     /// The linker's slices are full, and those that matter here are not empty.
@@ -166,7 +166,7 @@ impl Module<'_> {
 
     /// Cut at its segment's end, since some linkers count a slice's length in bytes.
     fn slice(&self, slice: usize, item_size: usize) -> Option<Range<usize>> {
-        let place = self.place(slice)?;
-        Some(place.start..place.end.min(place.start + self.length(slice)? * item_size))
+        let range = self.file_range(slice)?;
+        Some(range.start..range.end.min(range.start + self.length(slice)? * item_size))
     }
 }

@@ -4,60 +4,15 @@
 mod function;
 mod locate;
 mod runs;
+mod table;
 
 use std::ops::Range;
 
-pub use function::Function;
+pub use function::{Function, GoFrame};
 use profiler_common::address::ElfAddress;
-use profiler_support::arch::Arch;
 pub use runs::Run;
-
-/// One function, inlined or not, at an address.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct GoFrame {
-    pub name: String,
-    pub file: String,
-    pub line: u32,
-}
-
-/// Where the table's parts lie in one file. Its methods take that file's bytes.
-#[derive(Clone, Debug)]
-pub struct GoTable {
-    format: &'static Format,
-    pub arch: Arch,
-    /// The address that function entries count from.
-    text_address: u64,
-    text: Range<usize>,
-    names: Range<usize>,
-    /// Each compilation unit's list of offsets into `files`.
-    units: Range<usize>,
-    files: Range<usize>,
-    runs: Range<usize>,
-    /// An index of `function_count` entries and the last one's end, then the records it points to.
-    functions: Range<usize>,
-    function_count: usize,
-    /// What functions keep outside their records, such as their trees of inlined calls.
-    function_data: Range<usize>,
-}
-
-/// What differs between versions of the table. Sizes and places are in bytes.
-#[derive(Debug)]
-struct Format {
-    magic: u32,
-    record_size: usize,
-    call_size: usize,
-    call_name_at: usize,
-    /// Which word of `runtime.moduledata` is `gofunc`.
-    function_data_word: usize,
-}
-
-/// Those of Go 1.18 and of Go 1.20.
-static FORMATS: [Format; 2] = [
-    Format { magic: 0xffff_fff0, record_size: 40, call_size: 20, call_name_at: 12, function_data_word: 38 },
-    Format { magic: 0xffff_fff1, record_size: 44, call_size: 16, call_name_at: 4, function_data_word: 40 },
-];
-
-const INDEX_ENTRY_SIZE: usize = 8;
+pub use table::GoTable;
+use table::{INDEX_ENTRY_SIZE, part, u32_at};
 
 impl GoTable {
     /// `None` for anything but Go of a known version and processor.
@@ -96,14 +51,6 @@ impl GoTable {
             Function::new(self, elf, records.get(u32_at(&pair[0], 4)? as usize..)?, entry..end)
         })
     }
-}
-
-fn part<'a>(elf: &'a [u8], place: &Range<usize>) -> &'a [u8] {
-    elf.get(place.clone()).unwrap_or_default()
-}
-
-fn u32_at(bytes: &[u8], at: usize) -> Option<u32> {
-    Some(u32::from_le_bytes(*bytes.get(at..)?.first_chunk()?))
 }
 
 #[cfg(test)]

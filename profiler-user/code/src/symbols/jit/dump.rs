@@ -4,8 +4,8 @@ use std::io;
 
 use bytes::Buf;
 
-use super::Arrival;
 use super::history::{History, JitName, MAX_NAME_BYTES};
+use super::write_time::WriteTime;
 use crate::binary::ForeignFile;
 
 const MAGIC: u32 = 0x4a69_5444;
@@ -41,13 +41,13 @@ impl Dump {
         if stamp.size <= self.read_to {
             return Ok(());
         }
-        let arrival = Arrival::of(stamp, checked_ns);
+        let written = WriteTime::of(stamp, checked_ns);
         let mut buffer = [0; 64 + MAX_NAME_BYTES];
         while !self.history.is_full() {
             let filled = self.file.read_at(&mut buffer, self.read_to)?;
             let taken = match self.read_to {
                 0 => self.take_header(&buffer[..filled]),
-                _ => self.take_record(&buffer[..filled], stamp.size, arrival),
+                _ => self.take_record(&buffer[..filled], stamp.size, written),
             };
             if taken.is_none() {
                 break;
@@ -69,7 +69,7 @@ impl Dump {
     }
 
     /// `None` at a record that is not whole yet.
-    fn take_record(&mut self, mut prefix: &[u8], file_size: u64, arrival: Arrival) -> Option<()> {
+    fn take_record(&mut self, mut prefix: &[u8], file_size: u64, written: WriteTime) -> Option<()> {
         let (kind, length) = (prefix.try_get_u32_le().ok()?, u64::from(prefix.try_get_u32_le().ok()?));
         let time_ns = prefix.try_get_u64_le().ok()?;
         if length < PREFIX_BYTES || self.read_to + length > file_size {
@@ -84,7 +84,7 @@ impl Dump {
         self.has_our_clock &= time_ns <= profiler_support::clock::monotonic_ns();
         self.latest_ns = self.latest_ns.max(time_ns);
         let written_ns =
-            if self.has_our_clock { time_ns..time_ns } else { arrival.after_ns..arrival.before_ns };
+            if self.has_our_clock { time_ns..time_ns } else { written.after_ns..written.before_ns };
         let body = &prefix[..prefix.len().min((length - PREFIX_BYTES) as usize)];
         if let Some((start, size, name)) = self.code_in(kind, body, written_ns.end) {
             self.history.add(start, size, &name, written_ns);

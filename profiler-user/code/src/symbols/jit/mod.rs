@@ -3,6 +3,7 @@
 mod dump;
 mod history;
 mod perf_map;
+mod write_time;
 
 use std::io;
 
@@ -12,7 +13,7 @@ use profiler_support::clock;
 use self::dump::Dump;
 pub use self::history::JitName;
 use self::perf_map::PerfMap;
-use crate::binary::{ForeignFile, Handle, Stamp, broker};
+use crate::binary::{ForeignFile, Handle, broker};
 
 /// The process whose code is named.
 pub struct JitOwner {
@@ -33,16 +34,6 @@ pub struct JitSymbols {
     checked_ns: u64,
     /// The memory that the histories may take.
     max_bytes: usize,
-}
-
-/// What can be said about when some entries were written, on `CLOCK_MONOTONIC`.
-#[derive(Clone, Copy)]
-struct Arrival {
-    /// When they were not there yet.
-    after_ns: u64,
-    /// The last write came between these two.
-    last_write_after_ns: u64,
-    before_ns: u64,
 }
 
 impl JitSymbols {
@@ -129,23 +120,6 @@ impl JitSymbols {
         const SLACK_NS: i64 = 50_000_000;
         (file.facts.owner == 0 || self.owner.user_ids.contains(&file.facts.owner))
             && file.facts.stamp.modified_ns >= self.owner.started_ns - SLACK_NS
-    }
-}
-
-impl Arrival {
-    /// For what a file with this stamp holds now. It was looked at before at `checked_ns`.
-    fn of(stamp: Stamp, checked_ns: u64) -> Self {
-        let now_ns = clock::monotonic_ns();
-        let modified_ns = clock::to_monotonic(stamp.modified_ns);
-        let lag_ns = clock::file_time_lag_ns();
-        if modified_ns + lag_ns < checked_ns || modified_ns > now_ns {
-            return Self { after_ns: checked_ns, last_write_after_ns: checked_ns, before_ns: now_ns };
-        }
-        Self {
-            after_ns: checked_ns,
-            last_write_after_ns: modified_ns.max(checked_ns),
-            before_ns: now_ns.min(modified_ns + lag_ns),
-        }
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
-use super::Arrival;
 use super::history::{History, MAX_NAME_BYTES};
+use super::write_time::WriteTime;
 use crate::binary::ForeignFile;
 
 /// Over the process's life, however often it writes the file anew.
@@ -37,15 +37,15 @@ impl PerfMap {
             return Ok(());
         }
         let stamp = file.stamp_now()?;
-        let (arrival, is_at_rest) = (Arrival::of(stamp, checked_ns), stamp.size == size);
+        let (written, is_at_rest) = (WriteTime::of(stamp, checked_ns), stamp.size == size);
         let mut reader = BufReader::new(file.reader(self.read_to).take(size - self.read_to));
         while !self.history.is_full()
             && let Some((line, length)) = next_line(&mut reader, is_last)?
         {
             let is_newest = is_at_rest && self.read_to + length == size;
-            let after_ns = if is_newest { arrival.last_write_after_ns } else { arrival.after_ns };
+            let after_ns = if is_newest { written.last_write_after_ns } else { written.after_ns };
             if let Some((start, size, name)) = parse_line(&line) {
-                self.history.add(start, size, name, after_ns..arrival.before_ns);
+                self.history.add(start, size, name, after_ns..written.before_ns);
             }
             self.last_line = (self.read_to, line);
             self.read_to += length;

@@ -1,17 +1,19 @@
 //! Names for the kernel, its modules, and the code that it generates for BPF programs.
 
+mod list;
 mod names;
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader};
 use std::ops::Range;
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use profiler_profiles::demangle::demangle;
+use profiler_support::cache::Cache;
 
-use self::names::{Ask, List, Names};
+use self::list::List;
+use self::names::{Ask, Names};
 
 const CORE: &str = "[kernel.kallsyms]";
 const UNKNOWN: &str = "[kernel]";
@@ -42,12 +44,12 @@ pub struct KernelSymbols {
     generated: BTreeMap<u64, GeneratedCode>,
     modules_checked: bool,
     /// Holds until a module comes or goes.
-    found: HashMap<u64, KernelFrame>,
+    found: Cache<u64, KernelFrame>,
 }
 
 impl Default for KernelSymbols {
     fn default() -> Self {
-        Self::parse("", "")
+        Self::with_names(Names::Unavailable, 0..0, "")
     }
 }
 
@@ -63,7 +65,7 @@ impl KernelSymbols {
         // Modules first: one that arrives in between is then noticed as a change.
         let modules = read("/proc/modules");
         let Some(mut ask) = ask else { return Self::listed(running_list(), &modules) };
-        match kallsyms().map_or(0, names::core_start) {
+        match kallsyms().map_or(0, list::core_start) {
             0 => Self::default(),
             start => {
                 let core = start..names::core_end(&mut ask, start);
@@ -72,26 +74,27 @@ impl KernelSymbols {
         }
     }
 
-    fn parse(kallsyms: &str, modules: &str) -> Self {
-        Self::listed(List::read(kallsyms.as_bytes()), modules)
-    }
-
-    fn listed(list: List, modules: &str) -> Self {
-        let core = list.core.clone();
-        Self::with_names(Names::Listed(list), core, modules)
+    fn listed(list: io::Result<List>, modules: &str) -> Self {
+        let core = list.as_ref().map_or(0..0, |list| list.core.clone());
+        Self::with_names(Names::listed(list), core, modules)
     }
 
     fn with_names(names: Names, core: Range<u64>, modules: &str) -> Self {
         let core = Module { name: CORE.into(), addresses: core };
         let modules = [core].into_iter().chain(parse_modules(modules)).collect();
-        Self { names, modules, generated: BTreeMap::new(), modules_checked: false, found: HashMap::default() }
+        Self {
+            names,
+            modules,
+            generated: BTreeMap::new(),
+            modules_checked: false,
+            found: Cache::new(MAX_FOUND),
+        }
     }
 
     /// Takes the list of a kernel that lay `shift` higher when it ran. Of the modules that are loaded now, only
     /// those at `module_starts` count.
     pub fn use_list(&mut self, kallsyms: &str, shift: u64, module_starts: &[u64]) {
-        let mut list = List::read(kallsyms.as_bytes());
-        list.shift(shift);
+        let list = List::read(kallsyms.as_bytes(), shift);
         let generated = std::mem::take(&mut self.generated);
         *self = Self { generated, modules_checked: true, ..Self::listed(list, &read("/proc/modules")) };
         self.modules
@@ -168,8 +171,8 @@ impl KernelSymbols {
         }
         self.modules.splice(1.., modules);
         self.found.clear();
-        if let Names::Listed(list) = &mut self.names {
-            *list = running_list();
+        if let Names::Listed(_) = self.names {
+            self.names = Names::listed(running_list());
         }
         true
     }
@@ -189,11 +192,8 @@ impl KernelSymbols {
         let module = self.modules.iter().filter(holds).max_by_key(|module| module.addresses.start)?;
         found.start.checked_sub(module.addresses.start)?;
         let (module, offset) = (module.name.clone(), address - module.addresses.start);
-        if self.found.len() >= MAX_FOUND {
-            self.found.clear();
-        }
         let frame = KernelFrame { module, name: Some(demangle(&found.name).into()), offset };
-        Some(self.found.entry(address).or_insert(frame).clone())
+        Some(self.found.insert(address, frame).clone())
     }
 }
 
@@ -202,12 +202,12 @@ fn is_entry_stub(name: &str) -> bool {
         || matches!(name.strip_prefix("el1h_64_"), Some("irq" | "fiq" | "sync" | "error"))
 }
 
-fn kallsyms() -> Option<impl BufRead> {
-    fs::File::open("/proc/kallsyms").ok().map(BufReader::new)
+fn kallsyms() -> io::Result<impl BufRead> {
+    fs::File::open("/proc/kallsyms").map(BufReader::new)
 }
 
-fn running_list() -> List {
-    kallsyms().map(List::read).unwrap_or_default()
+fn running_list() -> io::Result<List> {
+    List::read(kallsyms()?, 0)
 }
 
 /// `None` if it is hidden.
@@ -227,8 +227,7 @@ pub fn kernel_build_id() -> Vec<u8> {
 }
 
 fn read(path: &str) -> String {
-    let bytes = fs::read(path).unwrap_or_default();
-    String::from_utf8(bytes).unwrap_or_else(|broken| String::from_utf8_lossy(broken.as_bytes()).into_owned())
+    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into()
 }
 
 fn parse_modules(text: &str) -> impl Iterator<Item = Module> {

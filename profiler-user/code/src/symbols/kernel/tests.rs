@@ -3,6 +3,10 @@ use super::*;
 const KALLSYMS: &str = "1000 T _stext\n1000 T first\n1000 t alias\n1100 T __pfx_second\n1110 T second\n\
         1180 D data\n2000 D _etext\n5000 t $x\t[disk]\n5000 t inside\t[disk]\n5800 t bpf_prog_00_filter\t[bpf]\n";
 
+fn parse(kallsyms: &str, modules: &str) -> KernelSymbols {
+    KernelSymbols::listed(List::read(kallsyms.as_bytes(), 0), modules)
+}
+
 fn describe(symbols: &mut KernelSymbols, address: u64) -> String {
     symbols.modules_checked = true;
     let frame = symbols.find(address);
@@ -11,7 +15,7 @@ fn describe(symbols: &mut KernelSymbols, address: u64) -> String {
 
 #[test]
 fn an_address_is_named_only_inside_known_code() {
-    let mut symbols = KernelSymbols::parse(KALLSYMS, "disk 4096 0 - Live 0x5000\n");
+    let mut symbols = parse(KALLSYMS, "disk 4096 0 - Live 0x5000\n");
     let found =
         [0xfff, 0x1000, 0x1100, 0x1190, 0x2000, 0x5010, 0x5810, 0x6000].map(|at| describe(&mut symbols, at));
     let (core, unknown) = (|rest| format!("{CORE} {rest}"), || "[kernel]  0".to_owned());
@@ -38,7 +42,7 @@ fn a_return_address_belongs_to_the_call_and_an_interrupted_one_to_itself() {
     {
         let list =
             format!("1000 T _stext\n1000 T ends_in_call\n1100 T next\n1200 T {callee}\n2000 T _etext\n");
-        let frames = KernelSymbols::parse(&list, "").stack(&[0x1100, 0x1210, 0x1100, 0x1100]);
+        let frames = parse(&list, "").stack(&[0x1100, 0x1210, 0x1100, 0x1100]);
         assert_eq!(
             frames.into_iter().map(|frame| frame.name.unwrap().to_string()).collect::<Vec<_>>(),
             ["next", callee, caller, "ends_in_call"]
@@ -55,7 +59,7 @@ fn the_kernels_own_code_ends_where_its_answers_do() {
 
 #[test]
 fn a_bpf_program_is_named_while_it_is_loaded() {
-    let mut symbols = KernelSymbols::parse(KALLSYMS, "");
+    let mut symbols = parse(KALLSYMS, "");
     symbols.add_listed(GeneratedCode { addresses: 0x5800..0x5840, name: "short".into() });
     assert_eq!(describe(&mut symbols, 0x5820), "[bpf] bpf_prog_00_filter 20");
     symbols.add(GeneratedCode { addresses: 0x57f0..0x5810, name: "next".into() });
@@ -73,7 +77,7 @@ fn a_list_from_another_boot_is_moved_and_names_no_module() {
 
 #[test]
 fn hidden_addresses_give_no_names() {
-    let mut symbols = KernelSymbols::parse("0 T _stext\n0 T first\n0 T _etext\n", "disk 4096 0 - Live 0x0\n");
+    let mut symbols = parse("0 T _stext\n0 T first\n0 T _etext\n", "disk 4096 0 - Live 0x0\n");
     assert_eq!(describe(&mut symbols, 0x10), "[kernel]  0");
 }
 

@@ -1,3 +1,5 @@
+use std::fs;
+
 use super::*;
 
 const ID: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";

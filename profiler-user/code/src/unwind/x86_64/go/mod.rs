@@ -7,7 +7,7 @@ use profiler_common::unwind::Rule;
 
 use self::prologue::{LEAF, Prologue};
 use crate::binary::go::Function;
-use crate::unwind::code::{Span, Spans};
+use crate::unwind::code::Spans;
 
 pub fn add_function(function: &Function, follows_go: bool, spans: &mut Spans) {
     // Callers are looked up one byte before the return address, and a function's entry is one when a

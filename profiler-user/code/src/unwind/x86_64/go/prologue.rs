@@ -2,8 +2,8 @@
 
 use profiler_common::unwind::{Cfa, Register, Rule, Saved};
 
-use super::Span;
 use crate::binary::go::{Function, Run};
+use crate::unwind::code::Span;
 
 /// Nothing is on the stack but the return address.
 pub const LEAF: Rule = at_depth(0, Saved::Unchanged);

@@ -6,9 +6,9 @@ use iced_x86::{
 };
 use profiler_common::unwind::Rule;
 
-use super::Span;
 use super::prologue::Prologue;
 use crate::binary::go::Function;
+use crate::unwind::code::Span;
 
 /// A longer function is unsupported throughout.
 const MAX_CODE_BYTES: u64 = 64 << 10;

@@ -9,9 +9,9 @@ pub enum Kept {
     Bx,
 }
 
-/// A place in the frame, as an offset from a register.
+/// A slot in the frame, as an offset from a register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
+pub enum StackSlot {
     Sp(i32),
     Fp(i32),
 }
@@ -23,8 +23,8 @@ pub enum Effect {
     Grow(i32),
     Push(Kept),
     Pop(Kept),
-    Store(Kept, Place),
-    Load(Kept, Place),
+    Store(Kept, StackSlot),
+    Load(Kept, StackSlot),
     Overwrite(Kept),
     /// `rbp = rsp + offset`
     FpFromSp(i32),
@@ -163,17 +163,17 @@ fn effect_of(instruction: &Instruction) -> Effect {
         }
         (Mnemonic::Sub, Register::RSP) => immediate(instruction).map(Effect::Grow),
         (Mnemonic::Add, Register::RSP) => immediate(instruction).and_then(i32::checked_neg).map(Effect::Grow),
-        (Mnemonic::Lea, _) => match (first, place(instruction)) {
-            (Register::RSP, Some(Place::Sp(offset))) => offset.checked_neg().map(Effect::Grow),
-            (Register::RSP, Some(Place::Fp(offset))) => Some(Effect::SpFromFp(offset)),
-            (Register::RBP, Some(Place::Sp(offset))) => Some(Effect::FpFromSp(offset)),
+        (Mnemonic::Lea, _) => match (first, slot(instruction)) {
+            (Register::RSP, Some(StackSlot::Sp(offset))) => offset.checked_neg().map(Effect::Grow),
+            (Register::RSP, Some(StackSlot::Fp(offset))) => Some(Effect::SpFromFp(offset)),
+            (Register::RBP, Some(StackSlot::Sp(offset))) => Some(Effect::FpFromSp(offset)),
             _ => None,
         },
         (Mnemonic::Mov, Register::RBP) if second == Register::RSP => Some(Effect::FpFromSp(0)),
         (Mnemonic::Mov, Register::RSP) if second == Register::RBP => Some(Effect::SpFromFp(0)),
-        (Mnemonic::Mov, _) => match (kept(first), kept(second), place(instruction)) {
-            (Some(register), _, Some(place)) => Some(Effect::Load(register, place)),
-            (_, Some(register), Some(place)) => Some(Effect::Store(register, place)),
+        (Mnemonic::Mov, _) => match (kept(first), kept(second), slot(instruction)) {
+            (Some(register), _, Some(slot)) => Some(Effect::Load(register, slot)),
+            (_, Some(register), Some(slot)) => Some(Effect::Store(register, slot)),
             _ => None,
         },
         (Mnemonic::Xchg | Mnemonic::Xadd | Mnemonic::Mulx, _) => overwrite(second),
@@ -193,8 +193,8 @@ fn mark_of(instruction: &Instruction) -> Mark {
         }
         (Mnemonic::Push, _) if instruction.is_ip_rel_memory_operand() => Some(Mark::PushGlobal),
         (Mnemonic::Sub, Register::R11) => immediate(instruction).map(Mark::ProbeLimit),
-        (Mnemonic::Lea, Register::R11) => match place(instruction) {
-            Some(Place::Sp(offset)) => offset.checked_neg().map(Mark::ProbeLimit),
+        (Mnemonic::Lea, Register::R11) => match slot(instruction) {
+            Some(StackSlot::Sp(offset)) => offset.checked_neg().map(Mark::ProbeLimit),
             _ => None,
         },
         (Mnemonic::Cmp, Register::RSP) if second == Register::R11 => Some(Mark::CompareSp),
@@ -224,11 +224,11 @@ fn immediate(instruction: &Instruction) -> Option<i32> {
         .then(|| instruction.immediate(1) as i32)
 }
 
-fn place(instruction: &Instruction) -> Option<Place> {
+fn slot(instruction: &Instruction) -> Option<StackSlot> {
     let offset = instruction.memory_displacement32() as i32;
     match (instruction.memory_base(), instruction.memory_index()) {
-        (Register::RSP, Register::None) => Some(Place::Sp(offset)),
-        (Register::RBP, Register::None) => Some(Place::Fp(offset)),
+        (Register::RSP, Register::None) => Some(StackSlot::Sp(offset)),
+        (Register::RBP, Register::None) => Some(StackSlot::Fp(offset)),
         _ => None,
     }
 }

@@ -4,7 +4,7 @@
 
 use profiler_common::unwind::{Cfa, Register, Rule, Saved};
 
-use super::decode::{Effect, Kept, Place};
+use super::decode::{Effect, Kept, StackSlot};
 
 const RETURN_ADDRESS: i32 = 8;
 /// Where `push %rbp; mov %rsp,%rbp` leaves both registers.
@@ -100,16 +100,16 @@ impl Frame {
                 self.restore(register, self.sp);
                 self.grow(-8);
             }
-            Effect::Store(register, place) => self.save(register, self.depth_of(place)),
+            Effect::Store(register, slot) => self.save(register, self.depth_of(slot)),
             // V8 does this before it moves the return address for a tail call.
-            Effect::Load(Kept::Fp, Place::Fp(0)) if self.has_record() => return None,
-            Effect::Load(register, place) => self.restore(register, self.depth_of(place)),
+            Effect::Load(Kept::Fp, StackSlot::Fp(0)) if self.has_record() => return None,
+            Effect::Load(register, slot) => self.restore(register, self.depth_of(slot)),
             Effect::Overwrite(register) => self.overwrite(register),
             Effect::FpFromSp(offset) => {
                 self.overwrite(Kept::Fp);
-                self.fp = self.depth_of(Place::Sp(offset));
+                self.fp = self.depth_of(StackSlot::Sp(offset));
             }
-            Effect::SpFromFp(offset) => self.move_sp(self.depth_of(Place::Fp(offset))),
+            Effect::SpFromFp(offset) => self.move_sp(self.depth_of(StackSlot::Fp(offset))),
             Effect::Leave => return self.after(Effect::SpFromFp(0))?.after(Effect::Pop(Kept::Fp)),
             Effect::OverwriteSp => self.sp = None,
         }
@@ -131,18 +131,18 @@ impl Frame {
                 self.save(register, self.sp);
                 self.overwrite(register);
             }
-            Effect::Store(register, place) => self.release(register, self.depth_of(place)),
-            Effect::Load(register, place) => {
-                self.save(register, self.depth_of(place));
+            Effect::Store(register, slot) => self.release(register, self.depth_of(slot)),
+            Effect::Load(register, slot) => {
+                self.save(register, self.depth_of(slot));
                 self.overwrite(register);
             }
             Effect::Overwrite(register) => self.overwrite(register),
             Effect::FpFromSp(offset) => {
-                self.move_sp(self.sp.or(self.depth_of(Place::Fp(offset.saturating_neg()))));
+                self.move_sp(self.sp.or(self.depth_of(StackSlot::Fp(offset.saturating_neg()))));
                 self.overwrite(Kept::Fp);
             }
             Effect::SpFromFp(offset) => {
-                self.fp = self.fp.or(self.depth_of(Place::Sp(offset.saturating_neg())));
+                self.fp = self.fp.or(self.depth_of(StackSlot::Sp(offset.saturating_neg())));
                 self.sp = None;
             }
             Effect::Leave => return self.before(Effect::Pop(Kept::Fp))?.before(Effect::SpFromFp(0)),
@@ -160,10 +160,10 @@ impl Frame {
         self.sp.or(self.fp).map(|_| self)
     }
 
-    fn depth_of(&self, place: Place) -> Option<i32> {
-        match place {
-            Place::Sp(offset) => self.sp?.checked_sub(offset),
-            Place::Fp(offset) => self.fp?.checked_sub(offset),
+    fn depth_of(&self, slot: StackSlot) -> Option<i32> {
+        match slot {
+            StackSlot::Sp(offset) => self.sp?.checked_sub(offset),
+            StackSlot::Fp(offset) => self.fp?.checked_sub(offset),
         }
     }
 

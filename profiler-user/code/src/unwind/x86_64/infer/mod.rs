@@ -6,6 +6,7 @@
 mod decode;
 mod frame;
 mod graph;
+mod guess;
 mod idioms;
 mod solve;
 
@@ -16,6 +17,7 @@ use profiler_common::unwind::{PAGE_BYTES, Register, Rule};
 use self::decode::{Flow, Mark};
 use self::frame::Frame;
 use self::graph::Graph;
+use self::solve::Solver;
 use crate::unwind::code::Code;
 
 /// How far around the wanted code the starts and exits of its functions are looked for.
@@ -113,7 +115,9 @@ impl Window {
         let entry = code.entry_point.checked_sub(address).and_then(|offset| offset.try_into().ok());
         let fixed = idioms::apply(&mut steps, entry);
         let graph = Graph::new(steps, address, address != first);
-        Some(Self { frames: solve::frames(&graph), graph, fixed })
+        let mut solver = Solver::spread(&graph);
+        solver.guess_heads();
+        Some(Self { frames: solver.into_frames(), graph, fixed })
     }
 
     /// Whether over 2% of the wanted instructions have no frame.

@@ -4,8 +4,6 @@
 //! guess, as is what an unreferenced step is. Each guess is spread over the certain edges and withdrawn
 //! if it meets a frame that disagrees. When certainties disagree, the steps get no frame.
 
-mod guess;
-
 use super::decode::{Effect, Flow, Mark};
 use super::frame::Frame;
 use super::graph::Graph;
@@ -14,14 +12,14 @@ use super::graph::Graph;
 const VISITS_PER_STEP: usize = 16;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Knowledge {
+pub enum Knowledge {
     Open,
     Known(Frame),
     Contradictory,
 }
 
 impl Knowledge {
-    fn frame(self) -> Option<Frame> {
+    pub fn frame(self) -> Option<Frame> {
         match self {
             Self::Known(frame) => Some(frame),
             _ => None,
@@ -38,7 +36,7 @@ impl Knowledge {
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Claim {
+pub enum Claim {
     Certain,
     Likely,
     /// Also withdrawn if it misaligns a call. The stack is 8 bytes off alignment at a function's start and
@@ -48,11 +46,11 @@ enum Claim {
     Unfounded,
 }
 
-struct Solver<'a> {
-    graph: &'a Graph,
+pub struct Solver<'a> {
+    pub graph: &'a Graph,
     /// What the code after each step needs, and what the code before it leaves.
     needed: Vec<Knowledge>,
-    left: Vec<Knowledge>,
+    pub left: Vec<Knowledge>,
     /// The steps that the current claim has reached.
     reached: Vec<usize>,
     /// Steps beside a call, across which a frame has yet to be carried.
@@ -60,27 +58,31 @@ struct Solver<'a> {
     visits_left: usize,
 }
 
-pub fn frames(graph: &Graph) -> Vec<Option<Frame>> {
-    let count = graph.steps.len();
-    let mut solver = Solver {
-        graph,
-        needed: vec![Knowledge::Open; count],
-        left: vec![Knowledge::Open; count],
-        reached: Vec::new(),
-        crossings: Vec::new(),
-        visits_left: count * VISITS_PER_STEP,
-    };
-    solver.spread_exits();
-    solver.spread_starts();
-    solver.spread_needs();
-    solver.guess_heads();
-    if solver.visits_left == 0 {
-        return vec![None; count];
+impl<'a> Solver<'a> {
+    /// Finds all the frames that follow from the exits and from the functions' starts.
+    pub fn spread(graph: &'a Graph) -> Self {
+        let count = graph.steps.len();
+        let mut solver = Self {
+            graph,
+            needed: vec![Knowledge::Open; count],
+            left: vec![Knowledge::Open; count],
+            reached: Vec::new(),
+            crossings: Vec::new(),
+            visits_left: count * VISITS_PER_STEP,
+        };
+        solver.spread_exits();
+        solver.spread_starts();
+        solver.spread_needs();
+        solver
     }
-    solver.left.into_iter().map(Knowledge::frame).collect()
-}
 
-impl Solver<'_> {
+    pub fn into_frames(self) -> Vec<Option<Frame>> {
+        if self.visits_left == 0 {
+            return vec![None; self.left.len()];
+        }
+        self.left.into_iter().map(Knowledge::frame).collect()
+    }
+
     fn spread_exits(&mut self) {
         let steps = &self.graph.steps;
         for (at, step) in steps.iter().enumerate() {
@@ -148,7 +150,7 @@ impl Solver<'_> {
         }
     }
 
-    fn cross_calls_forward(&mut self) {
+    pub fn cross_calls_forward(&mut self) {
         while let Some(at) = self.crossings.pop() {
             if let (Knowledge::Known(frame), Knowledge::Open) = (self.left[at - 1], self.left[at]) {
                 let is_trap = self.graph.steps[at - 1].flow == Flow::Trap;
@@ -181,7 +183,7 @@ impl Solver<'_> {
         }
     }
 
-    fn forward(&mut self, from: usize, frame: Frame, claim: Claim) {
+    pub fn forward(&mut self, from: usize, frame: Frame, claim: Claim) {
         let graph = self.graph;
         let crossings = self.crossings.len();
         self.reached.clear();

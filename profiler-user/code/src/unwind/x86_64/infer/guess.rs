@@ -1,7 +1,8 @@
 //! Frames for code that neither returns nor is called from nearby: a function or a case of a jump table.
 
-use super::super::decode::{Effect, Flow, Kept};
-use super::{Claim, Frame, Knowledge, Solver};
+use super::decode::{Effect, Flow, Kept};
+use super::frame::Frame;
+use super::solve::{Claim, Knowledge, Solver};
 
 /// The last jump through a table in the function that a scan has come to.
 #[derive(Clone, Copy)]

@@ -1,4 +1,4 @@
-//! What has hung a request, so that it costs one wait and not one for every sample.
+//! The requests that still hang, which are remembered so that a resource costs one wait and not one for every sample.
 
 use std::hash::{BuildHasher, Hash};
 use std::os::fd::OwnedFd;
@@ -17,14 +17,14 @@ const MAX_HUNG_MEMBERS: usize = 4;
 const MAX_HUNG: usize = 128;
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
-/// What is to blame if a request hangs: a member of a group, such as a file on a device.
+/// What a request may have to wait for. It is a member of a group, such as a file on a device.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Suspect {
+pub struct Resource {
     group: u64,
     member: u64,
 }
 
-impl Suspect {
+impl Resource {
     pub fn new(group: impl Hash, member: impl Hash) -> Self {
         let hasher = FixedState::default();
         Self { group: hasher.hash_one(group), member: hasher.hash_one(member) }
@@ -40,17 +40,17 @@ impl Suspect {
     }
 }
 
-pub struct Suspects {
+pub struct HungRequests {
     /// Each with the socket on which its reply is due.
-    hung: Vec<(Suspect, OwnedFd)>,
+    hung: Vec<(Resource, OwnedFd)>,
     warned: Option<Instant>,
 }
 
-impl Suspects {
+impl HungRequests {
     pub const NONE: Self = Self { hung: Vec::new(), warned: None };
 
-    pub fn add(&mut self, suspect: Suspect, pending: OwnedFd) {
-        self.hung.push((suspect, pending));
+    pub fn add(&mut self, resource: Resource, pending: OwnedFd) {
+        self.hung.push((resource, pending));
         if self.warned.is_none_or(|warned| warned.elapsed() > WARNING_INTERVAL) {
             self.warned = Some(Instant::now());
             log::warn!(
@@ -59,15 +59,15 @@ impl Suspects {
         }
     }
 
-    pub fn is_hung(&mut self, suspect: Suspect) -> bool {
+    pub fn is_hung(&mut self, resource: Resource) -> bool {
         self.hung.retain(|(_, pending)| !wire::is_ready(pending, Duration::ZERO));
-        let mut group = self.hung.iter().filter(|(hung, _)| hung.group == suspect.group);
-        group.clone().count() >= MAX_HUNG_MEMBERS || group.any(|(hung, _)| *hung == suspect)
+        let mut group = self.hung.iter().filter(|(hung, _)| hung.group == resource.group);
+        group.clone().count() >= MAX_HUNG_MEMBERS || group.any(|(hung, _)| *hung == resource)
     }
 
     /// `None` if it is not to be asked at all.
-    pub fn time_limit(&mut self, suspect: Suspect) -> Option<Duration> {
-        if self.is_hung(suspect) || self.hung.len() >= MAX_HUNG {
+    pub fn time_limit(&mut self, resource: Resource) -> Option<Duration> {
+        if self.is_hung(resource) || self.hung.len() >= MAX_HUNG {
             return None;
         }
         Some(if self.hung.is_empty() { TIME_LIMIT } else { SHORT_TIME_LIMIT })
@@ -78,25 +78,25 @@ impl Suspects {
 mod tests {
     use super::*;
 
-    fn hang(suspects: &mut Suspects, suspect: Suspect) -> OwnedFd {
+    fn hang(requests: &mut HungRequests, resource: Resource) -> OwnedFd {
         let (pending, reply_to) = wire::socket_pair().unwrap();
-        suspects.add(suspect, pending);
+        requests.add(resource, pending);
         reply_to
     }
 
     #[test]
     fn a_file_is_given_up_until_it_answers_and_its_device_only_after_several() {
-        let mut suspects = Suspects::NONE;
-        let first = hang(&mut suspects, Suspect::file(1, 1));
-        assert_eq!(suspects.time_limit(Suspect::file(1, 1)), None);
-        assert_eq!(suspects.time_limit(Suspect::file(1, 9)), Some(SHORT_TIME_LIMIT));
+        let mut requests = HungRequests::NONE;
+        let first = hang(&mut requests, Resource::file(1, 1));
+        assert_eq!(requests.time_limit(Resource::file(1, 1)), None);
+        assert_eq!(requests.time_limit(Resource::file(1, 9)), Some(SHORT_TIME_LIMIT));
 
-        let _others = [2, 3, 4].map(|inode| hang(&mut suspects, Suspect::file(1, inode)));
-        assert!(suspects.is_hung(Suspect::file(1, 9)));
-        assert!(!suspects.is_hung(Suspect::file(2, 1)) && !suspects.is_hung(Suspect::process(1)));
+        let _others = [2, 3, 4].map(|inode| hang(&mut requests, Resource::file(1, inode)));
+        assert!(requests.is_hung(Resource::file(1, 9)));
+        assert!(!requests.is_hung(Resource::file(2, 1)) && !requests.is_hung(Resource::process(1)));
 
         wire::send(&first, &(), &[]).unwrap();
-        assert!(!suspects.is_hung(Suspect::file(1, 1)) && !suspects.is_hung(Suspect::file(1, 9)));
-        assert!(suspects.is_hung(Suspect::file(1, 2)));
+        assert!(!requests.is_hung(Resource::file(1, 1)) && !requests.is_hung(Resource::file(1, 9)));
+        assert!(requests.is_hung(Resource::file(1, 2)));
     }
 }
