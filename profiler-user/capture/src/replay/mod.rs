@@ -96,7 +96,7 @@ impl<'a> Replay<'a> {
             Record::Map(map) if map.in_kernel => self.kernel.map(&map),
             Record::Map(map) => self.tasks.map(&map, self.files.add(&map)?, !facts.is_ours),
             Record::Symbol { addresses, name } => self.kernel.generated(addresses, name),
-            Record::Carried(carried) => {
+            Record::Embedded(carried) => {
                 let place = self.place(Place::carried(&carried));
                 self.carried.insert(carried.address, place);
             }

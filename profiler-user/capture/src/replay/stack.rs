@@ -3,7 +3,7 @@
 use profiler_code::symbols::KernelFrame;
 use profiler_common::unwind::Site;
 use profiler_profiles::CodeKind;
-use profiler_profiles::formats::perf_data::{Carried, Facts, Sample, context};
+use profiler_profiles::formats::perf_data::{EmbeddedSymbol, Facts, Sample, context};
 
 use super::{Replay, walk};
 
@@ -24,7 +24,7 @@ pub enum Place {
 }
 
 impl Place {
-    pub fn carried(carried: &Carried) -> Self {
+    pub fn carried(carried: &EmbeddedSymbol) -> Self {
         let [name, binary] = [carried.name, carried.binary].map(|text| String::from_utf8_lossy(text).into());
         Self::Named { name, binary, kind: carried.kind }
     }

@@ -1,7 +1,7 @@
 //! Gives every frame an address at which perf finds its name.
 //!
-//! A profile has a binary's own addresses, so each binary gets one place, the same in every process. A name
-//! that perf would not find in this host's files is carried in the file itself, as a symbol of the kernel's:
+//! A profile has a binary's own addresses, so each binary gets one load address, the same in every process. A name
+//! that perf would not find in this host's files is embedded in the file itself, as a symbol of the kernel's:
 //! that is the only record that holds one.
 
 use std::borrow::Cow;
@@ -15,8 +15,8 @@ use crate::profile::{CodeKind, FrameTable, Mapping, Profile, Sample};
 
 const USER: Range<u64> = 1 << 40..0x7f00 << 32;
 /// Below all of the kernel's code.
-const CARRIED_START: u64 = 0xffff_9000 << 32;
-pub const CARRIED_BYTES: u64 = 16;
+const EMBEDDED_START: u64 = 0xffff_9000 << 32;
+pub const EMBEDDED_BYTES: u64 = 16;
 /// What fits into a record, with the markers of contexts.
 const MAX_CHAIN: usize = 8180;
 
@@ -42,7 +42,7 @@ pub struct Addresses<'a> {
     /// With the address of each one's start.
     pub mappings: IndexMap<&'a Mapping, u64, RandomState>,
     /// Names, each with its binary's and its kind.
-    pub carried: IndexSet<(Cow<'a, str>, &'a str, Option<CodeKind>), RandomState>,
+    pub embedded: IndexSet<(Cow<'a, str>, &'a str, Option<CodeKind>), RandomState>,
     used_bytes: u64,
 }
 
@@ -60,8 +60,8 @@ pub struct Part<'a> {
     pub kernel: Option<&'a KernelImage>,
 }
 
-pub fn carried_address(index: usize) -> u64 {
-    CARRIED_START + index as u64 * CARRIED_BYTES
+pub fn embedded_address(index: usize) -> u64 {
+    EMBEDDED_START + index as u64 * EMBEDDED_BYTES
 }
 
 impl<'a> Addresses<'a> {
@@ -75,7 +75,7 @@ impl<'a> Addresses<'a> {
                 if mapping.kind == CodeKind::Kernel {
                     return part.kernel?.code.start.checked_add(location.address);
                 }
-                let (number, start) = self.place(mapping, location.address)?;
+                let (number, start) = self.load_address(mapping, location.address)?;
                 mappings.push(number);
                 Some(start + (location.address - mapping.start))
             });
@@ -83,11 +83,11 @@ impl<'a> Addresses<'a> {
             one.stack[0] = index;
             for frame in part.table.stack(&one).rev().filter(|_| address.is_none()) {
                 let frame = &part.table.frames[frame as usize];
-                frames.push(self.carry(frame.name.clone(), mapping.map_or("", |it| &it.path), frame.kind));
+                frames.push(self.embed(frame.name.clone(), mapping.map_or("", |it| &it.path), frame.kind));
             }
         }
         if frames.is_empty() {
-            frames.push(self.carry("[unknown]".into(), "", None));
+            frames.push(self.embed("[unknown]".into(), "", None));
         }
         mappings.sort_unstable();
         mappings.dedup();
@@ -97,13 +97,13 @@ impl<'a> Addresses<'a> {
             runs.flat_map(|run| [context(run[0])].into_iter().chain(run.to_vec())).collect();
         if entries.len() > MAX_CHAIN {
             entries.truncate(MAX_CHAIN - 2);
-            entries.extend([context::KERNEL, self.carry("[truncated]".into(), "", None)]);
+            entries.extend([context::KERNEL, self.embed("[truncated]".into(), "", None)]);
         }
         Chain { entries, mappings }
     }
 
     /// `None` if the address is not in it, or if there is no room.
-    fn place(&mut self, mapping: &'a Mapping, address: u64) -> Option<(usize, u64)> {
+    fn load_address(&mut self, mapping: &'a Mapping, address: u64) -> Option<(usize, u64)> {
         const GAP: u64 = 1 << 20;
         const MAX_BYTES: u64 = 1 << 33;
         let size = mapping.limit.wrapping_sub(mapping.start);
@@ -118,7 +118,7 @@ impl<'a> Addresses<'a> {
         Some((self.mappings.insert_full(mapping, start).0, start))
     }
 
-    fn carry(&mut self, name: Cow<'a, str>, binary: &'a str, kind: Option<CodeKind>) -> u64 {
-        carried_address(self.carried.insert_full((name, binary, kind)).0)
+    fn embed(&mut self, name: Cow<'a, str>, binary: &'a str, kind: Option<CodeKind>) -> u64 {
+        embedded_address(self.embedded.insert_full((name, binary, kind)).0)
     }
 }

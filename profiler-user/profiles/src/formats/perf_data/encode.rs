@@ -196,6 +196,13 @@ fn event(part: &Timeline) -> (String, [u64; ATTRIBUTES_BYTES as usize / 8]) {
     let fields = field::IP | field::TID | field::TIME | field::CALLCHAIN | field::CPU | field::PERIOD;
     let mut attributes = [0; _];
     let kind_and_size = u64::from(kind) | ATTRIBUTES_BYTES << 32;
-    attributes[..6].copy_from_slice(&[kind_and_size, 0, period, fields, 0, flags | attr::SAMPLE_ID_ALL]);
+    attributes[..6].copy_from_slice(&[
+        kind_and_size,
+        0,
+        period,
+        fields.into(),
+        0,
+        flags | attr::SAMPLE_ID_ALL,
+    ]);
     (name, attributes)
 }

@@ -33,7 +33,7 @@ pub struct Event {
     pub is_frequency: bool,
     pub user_registers: u64,
     name: Option<String>,
-    pub(super) fields: u64,
+    pub(super) fields: u32,
     pub(super) read_format: u64,
     pub(super) branch_format: u64,
     /// Whether other records end with some of a sample's fields.
@@ -82,7 +82,7 @@ impl Facts {
             kind: word(0) as u32,
             config: word(8),
             period: word(16),
-            fields: word(24),
+            fields: word(24) as u32,
             read_format: word(32),
             is_frequency: word(40) & attr::FREQ != 0,
             has_trailers: word(40) & attr::SAMPLE_ID_ALL != 0,
@@ -141,13 +141,13 @@ impl Facts {
     }
 
     /// The event that a record belongs to, and its time if it has one.
-    pub(super) fn place(&self, is_sample: bool, body: &[u8]) -> Result<(usize, Option<u64>)> {
+    pub(super) fn event_and_time(&self, is_sample: bool, body: &[u8]) -> Result<(usize, Option<u64>)> {
         let Some(first) = self.events.first() else { bail!("a record comes before any event is described") };
         if !is_sample && !first.has_trailers {
             return Ok((0, None));
         }
         // A field lies after those that come before it in a sample, or before those that end a trailer.
-        let word = |event: &Event, wanted: u64, before: u64, after: u64| {
+        let word = |event: &Event, wanted: u32, before: u32, after: u32| {
             let words = body.as_chunks().0;
             let index = match is_sample {
                 true => (event.fields & before).count_ones() as usize,

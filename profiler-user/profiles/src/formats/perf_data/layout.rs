@@ -12,16 +12,13 @@ pub const WRITER: &str = "profiler ";
 pub const KIND_SHIFT: u16 = 8;
 
 pub mod record {
-    pub const MMAP: u32 = 1;
-    pub const LOST: u32 = 2;
-    pub const COMM: u32 = 3;
-    pub const EXIT: u32 = 4;
-    pub const FORK: u32 = 7;
-    pub const SAMPLE: u32 = 9;
-    pub const MMAP2: u32 = 10;
-    pub const LOST_SAMPLES: u32 = 13;
-    pub const KSYMBOL: u32 = 17;
-    /// From here on they come from perf, not from the kernel.
+    pub use perf_event_open_sys::bindings::{
+        PERF_RECORD_COMM as COMM, PERF_RECORD_EXIT as EXIT, PERF_RECORD_FORK as FORK,
+        PERF_RECORD_KSYMBOL as KSYMBOL, PERF_RECORD_LOST as LOST, PERF_RECORD_LOST_SAMPLES as LOST_SAMPLES,
+        PERF_RECORD_MMAP as MMAP, PERF_RECORD_MMAP2 as MMAP2, PERF_RECORD_SAMPLE as SAMPLE,
+    };
+
+    // These come from the perf tool, so no header of the kernel has them.
     pub const ATTR: u32 = 64;
     pub const TRACING_DATA: u32 = 66;
     pub const BUILD_ID: u32 = 67;
@@ -44,27 +41,21 @@ pub mod misc {
 
 /// What a sample holds.
 pub mod field {
-    pub const IP: u64 = 1;
-    pub const TID: u64 = 1 << 1;
-    pub const TIME: u64 = 1 << 2;
-    pub const ADDR: u64 = 1 << 3;
-    pub const READ: u64 = 1 << 4;
-    pub const CALLCHAIN: u64 = 1 << 5;
-    pub const ID: u64 = 1 << 6;
-    pub const CPU: u64 = 1 << 7;
-    pub const PERIOD: u64 = 1 << 8;
-    pub const STREAM_ID: u64 = 1 << 9;
-    pub const RAW: u64 = 1 << 10;
-    pub const BRANCH_STACK: u64 = 1 << 11;
-    pub const REGS_USER: u64 = 1 << 12;
-    pub const STACK_USER: u64 = 1 << 13;
-    pub const IDENTIFIER: u64 = 1 << 16;
+    pub use perf_event_open_sys::bindings::{
+        PERF_SAMPLE_ADDR as ADDR, PERF_SAMPLE_BRANCH_STACK as BRANCH_STACK,
+        PERF_SAMPLE_CALLCHAIN as CALLCHAIN, PERF_SAMPLE_CPU as CPU, PERF_SAMPLE_ID as ID,
+        PERF_SAMPLE_IDENTIFIER as IDENTIFIER, PERF_SAMPLE_IP as IP, PERF_SAMPLE_PERIOD as PERIOD,
+        PERF_SAMPLE_RAW as RAW, PERF_SAMPLE_READ as READ, PERF_SAMPLE_REGS_USER as REGS_USER,
+        PERF_SAMPLE_STACK_USER as STACK_USER, PERF_SAMPLE_STREAM_ID as STREAM_ID, PERF_SAMPLE_TID as TID,
+        PERF_SAMPLE_TIME as TIME,
+    };
 }
 
 pub mod attr {
-    pub const HARDWARE: u32 = 0;
-    pub const SOFTWARE: u32 = 1;
-    pub const RAW: u32 = 4;
+    pub use perf_event_open_sys::bindings::{
+        PERF_TYPE_HARDWARE as HARDWARE, PERF_TYPE_RAW as RAW, PERF_TYPE_SOFTWARE as SOFTWARE,
+    };
+
     pub const FREQ: u64 = 1 << 10;
     pub const SAMPLE_ID_ALL: u64 = 1 << 18;
 }
@@ -84,9 +75,9 @@ pub mod feature {
 
 /// Entries of a call chain that say where the next ones ran.
 pub mod context {
-    pub const KERNEL: u64 = -128i64 as u64;
-    pub const USER: u64 = -512i64 as u64;
-    pub const LOWEST: u64 = -4095i64 as u64;
+    pub use perf_event_open_sys::bindings::{
+        PERF_CONTEXT_KERNEL as KERNEL, PERF_CONTEXT_MAX as LOWEST, PERF_CONTEXT_USER as USER,
+    };
 }
 
 pub fn is_perf_data(head: &[u8]) -> bool {

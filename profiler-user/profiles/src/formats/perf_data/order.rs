@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 /// Past this, the oldest go out early.
 const MAX_BYTES: usize = 512 << 20;
 
-pub struct Held {
+pub struct RawRecord {
     pub offset: u64,
     pub event: usize,
     pub kind: u32,
@@ -15,9 +15,9 @@ pub struct Held {
 }
 
 #[derive(Default)]
-pub struct Order {
+pub struct Sorter {
     /// By time and arrival.
-    held: BTreeMap<(u64, u64), Held>,
+    held: BTreeMap<(u64, u64), RawRecord>,
     arrivals: u64,
     bytes: usize,
     newest_ns: u64,
@@ -25,8 +25,8 @@ pub struct Order {
     settled_ns: u64,
 }
 
-impl Order {
-    pub fn push(&mut self, time_ns: u64, record: Held) {
+impl Sorter {
+    pub fn push(&mut self, time_ns: u64, record: RawRecord) {
         self.arrivals += 1;
         self.bytes += record.size();
         self.newest_ns = self.newest_ns.max(time_ns);
@@ -42,7 +42,7 @@ impl Order {
     }
 
     /// The oldest, if no older one can come.
-    pub fn pop(&mut self) -> Option<Held> {
+    pub fn pop(&mut self) -> Option<RawRecord> {
         let oldest = self.held.first_entry()?;
         let record =
             (oldest.key().0 <= self.settled_ns || self.bytes > MAX_BYTES).then(|| oldest.remove())?;
@@ -51,7 +51,7 @@ impl Order {
     }
 }
 
-impl Held {
+impl RawRecord {
     fn size(&self) -> usize {
         self.body.len() + 2 * size_of::<Self>()
     }
@@ -63,10 +63,10 @@ mod tests {
 
     #[test]
     fn a_record_waits_for_the_round_after_its_own() {
-        let mut order = Order::default();
+        let mut order = Sorter::default();
         let mut round = |times: &[u64]| -> Vec<u64> {
             for &offset in times {
-                order.push(offset, Held { offset, event: 0, kind: 0, misc: 0, body: Vec::new() });
+                order.push(offset, RawRecord { offset, event: 0, kind: 0, misc: 0, body: Vec::new() });
             }
             if times.is_empty() {
                 order.end()

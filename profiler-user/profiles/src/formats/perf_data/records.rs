@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use anyhow::Result;
+use perf_event_open_sys::bindings as perf;
 
 use super::facts::{Event, Facts};
-use super::layout::{Fields, KIND_SHIFT, field, misc, record};
+use super::layout::{Fields, KIND_SHIFT, context, field, misc, record};
 use crate::profile::CodeKind;
 
 /// Any other kind is told by its binary's name.
@@ -37,7 +38,7 @@ pub enum Record<'a> {
         addresses: Range<u64>,
         name: Option<&'a [u8]>,
     },
-    Carried(Carried<'a>),
+    Embedded(EmbeddedSymbol<'a>),
     /// Records of any kind that did not fit into a buffer.
     Lost(u64),
     /// Newer versions of perf sum up the same losses this way.
@@ -87,7 +88,7 @@ pub enum FileIdentity {
 }
 
 /// A frame that one of our own files names itself.
-pub struct Carried<'a> {
+pub struct EmbeddedSymbol<'a> {
     pub address: u64,
     pub name: &'a [u8],
     pub binary: &'a [u8],
@@ -135,7 +136,7 @@ pub fn parse<'a>(
                 let by_path =
                     || (!binary.is_empty()).then(|| CodeKind::of_path(&String::from_utf8_lossy(binary)));
                 let kind = KINDS.get(usize::from(flags >> KIND_SHIFT).wrapping_sub(1)).copied();
-                Record::Carried(Carried { address, name, binary, kind: kind.or_else(by_path) })
+                Record::Embedded(EmbeddedSymbol { address, name, binary, kind: kind.or_else(by_path) })
             } else {
                 let addresses = address..address.saturating_add(size.into());
                 Record::Symbol { addresses, name: (flags & UNREGISTER == 0).then_some(name) }
@@ -166,15 +167,15 @@ fn map(kind: u32, misc: u16, mut fields: Fields<'_>) -> Result<Map<'_>> {
 
 fn sample<'a>(event: &Event, misc: u16, mut fields: Fields<'a>) -> Result<Sample<'a>> {
     use field::*;
-    let has = |field| event.fields & field != 0;
+    let has = |field: u32| event.fields & field != 0;
     let mut words = [None; 9];
     for (word, field) in words.iter_mut().zip([IDENTIFIER, IP, TID, TIME, ADDR, ID, STREAM_ID, CPU, PERIOD]) {
         *word = has(field).then(|| fields.u64()).transpose()?;
     }
     let [_, ip, ids, time_ns, _, _, _, cpu, _] = words.map(Option::unwrap_or_default);
     let context = match misc & misc::MODE {
-        misc::KERNEL => super::context::KERNEL,
-        misc::USER => super::context::USER,
+        misc::KERNEL => context::KERNEL,
+        misc::USER => context::USER,
         _ => 0,
     };
     let (pid, tid, cpu, period) = (ids as u32, (ids >> 32) as u32, cpu as u32, words[8]);
@@ -189,7 +190,9 @@ fn sample<'a>(event: &Event, misc: u16, mut fields: Fields<'a>) -> Result<Sample
         fields.u32().and_then(|size| fields.take(size.into()))?;
     }
     if has(BRANCH_STACK) {
-        let [has_index, has_counters] = [17, 19].map(|bit| event.branch_format >> bit & 1);
+        let [has_index, has_counters] =
+            [perf::PERF_SAMPLE_BRANCH_HW_INDEX_SHIFT, perf::PERF_SAMPLE_BRANCH_COUNTERS_SHIFT]
+                .map(|bit| event.branch_format >> bit & 1);
         fields.u64().and_then(|count| {
             fields.words(count.saturating_mul(3 + has_counters).saturating_add(has_index))
         })?;
@@ -210,10 +213,9 @@ fn sample<'a>(event: &Event, misc: u16, mut fields: Fields<'a>) -> Result<Sample
 }
 
 fn skip_counters(format: u64, fields: &mut Fields) -> Result<()> {
-    const TIMES: u64 = 0b11;
-    const ID_AND_LOST: u64 = 0b10100;
-    const GROUP: u64 = 0b1000;
-    let [times, extras] = [TIMES, ID_AND_LOST].map(|bits| u64::from((format & bits).count_ones()));
-    let counters = if format & GROUP != 0 { fields.u64()? } else { 1 };
+    let count = |bits: u32| u64::from((format as u32 & bits).count_ones());
+    let times = count(perf::PERF_FORMAT_TOTAL_TIME_ENABLED | perf::PERF_FORMAT_TOTAL_TIME_RUNNING);
+    let extras = count(perf::PERF_FORMAT_ID | perf::PERF_FORMAT_LOST);
+    let counters = if count(perf::PERF_FORMAT_GROUP) != 0 { fields.u64()? } else { 1 };
     fields.words(counters.saturating_mul(1 + extras).saturating_add(times)).map(drop)
 }

@@ -7,7 +7,7 @@ use zstd::stream::raw::{Decoder, Operation};
 
 use super::facts::Facts;
 use super::layout::{BIG_ENDIAN_MAGIC, FILE_HEADER_BYTES, Fields, MAGIC, PIPE_HEADER_BYTES, feature, record};
-use super::order::{Held, Order};
+use super::order::{RawRecord, Sorter};
 use super::records::{self, Record};
 
 const MAX_SECTION_BYTES: u64 = 256 << 20;
@@ -39,7 +39,7 @@ struct Reader<R, V> {
     source: BufReader<R>,
     visit: V,
     facts: Facts,
-    order: Order,
+    order: Sorter,
     size: u64,
     offset: u64,
     /// Of what is being looked at.
@@ -82,9 +82,9 @@ impl<R: Read + Seek, V: FnMut(&Facts, Record) -> Result<()>> Reader<R, V> {
         }
         let end = data.saturating_add(data_size);
         let table = self.section(end, 16 * u64::from(features.count_ones()))?;
-        for (number, place) in (0..64).filter(|bit| features >> bit & 1 != 0).zip(table.chunks(16)) {
+        for (number, entry) in (0..64).filter(|bit| features >> bit & 1 != 0).zip(table.chunks(16)) {
             if feature::READ.contains(&number) {
-                let content = self.section_named_by(place)?;
+                let content = self.section_named_by(entry)?;
                 self.facts.add_feature(number, &content)?;
             }
         }
@@ -92,9 +92,9 @@ impl<R: Read + Seek, V: FnMut(&Facts, Record) -> Result<()>> Reader<R, V> {
         Ok(end)
     }
 
-    fn section_named_by(&mut self, place: &[u8]) -> Result<Vec<u8>> {
-        let mut place = Fields(place);
-        self.section(place.u64()?, place.u64()?)
+    fn section_named_by(&mut self, entry: &[u8]) -> Result<Vec<u8>> {
+        let mut entry = Fields(entry);
+        self.section(entry.u64()?, entry.u64()?)
     }
 
     fn section(&mut self, offset: u64, size: u64) -> Result<Vec<u8>> {
@@ -178,10 +178,10 @@ impl<R: Read + Seek, V: FnMut(&Facts, Record) -> Result<()>> Reader<R, V> {
             record::BUILD_ID => self.facts.add_build_id(misc, &body)?,
             record::FINISHED_ROUND => self.order.end_round(),
             _ if records::is_needed(kind) => {
-                let (event, time_ns) = self.facts.place(kind == record::SAMPLE, &body)?;
+                let (event, time_ns) = self.facts.event_and_time(kind == record::SAMPLE, &body)?;
                 // Unless all records have times, the file's order is the best there is.
                 let time_ns = time_ns.filter(|_| self.facts.events[0].has_trailers).unwrap_or(0);
-                self.order.push(time_ns, Held { offset: self.fault_offset, event, kind, misc, body });
+                self.order.push(time_ns, RawRecord { offset: self.fault_offset, event, kind, misc, body });
             }
             _ => ensure!((1..256).contains(&kind), "record type {kind} is not known"),
         }
@@ -189,7 +189,7 @@ impl<R: Read + Seek, V: FnMut(&Facts, Record) -> Result<()>> Reader<R, V> {
     }
 
     fn deliver(&mut self) -> Result<()> {
-        while let Some(Held { offset, event, kind, misc, body }) = self.order.pop() {
+        while let Some(RawRecord { offset, event, kind, misc, body }) = self.order.pop() {
             let current = std::mem::replace(&mut self.fault_offset, offset);
             if let Some(record) = records::parse(&self.facts, event, kind, misc, &body)? {
                 (self.visit)(&self.facts, record)?;

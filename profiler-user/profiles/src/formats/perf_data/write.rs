@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use foldhash::{HashMap, HashSet};
 
-use super::addresses::{Addresses, CARRIED_BYTES, Resolvable, carried_address};
+use super::addresses::{Addresses, EMBEDDED_BYTES, Resolvable, embedded_address};
 use super::encode::{self, Encoder, Mapped};
 use super::plan::Plan;
 use crate::profile::timeline::{Tick, Timeline};
@@ -51,14 +51,14 @@ impl<'a> Tasks<'a> {
 
 /// Returns their size.
 fn write_records(plan: &Plan, resolvable: &Resolvable, out: &mut impl Write) -> io::Result<u64> {
-    let Addresses { mappings, carried, .. } = &plan.addresses;
+    let Addresses { mappings, embedded, .. } = &plan.addresses;
     let mut out = Encoder::new(out);
     if let Some(kernel) = &resolvable.kernel {
         let (addresses, build_id) = (kernel.anchor..kernel.code.end, kernel.build_id.clone());
         out.map(None, Mapped { addresses, offset: kernel.anchor, build_id, path: "[kernel.kallsyms]_text" })?;
     }
-    for (index, (name, binary, kind)) in carried.iter().enumerate() {
-        out.symbol(carried_address(index), CARRIED_BYTES as u32, name, binary, *kind)?;
+    for (index, (name, binary, kind)) in embedded.iter().enumerate() {
+        out.symbol(embedded_address(index), EMBEDDED_BYTES as u32, name, binary, *kind)?;
     }
     if plan.lost > 0 {
         out.lost(plan.lost)?;
