@@ -12,4 +12,5 @@ mod refusals;
 mod sandbox;
 mod scopes;
 mod unwinding;
+mod verifier;
 mod windows;

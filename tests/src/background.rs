@@ -2,9 +2,10 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, ChildStderr, Command, Stdio};
 
-use crate::{Outcome, Workspace};
+use crate::Outcome;
 
 pub struct Background {
     child: Child,
@@ -65,17 +66,17 @@ impl Background {
         unsafe { libc::kill(self.pid() as i32, signal) };
     }
 
-    pub fn wait(mut self, workspace: &Workspace) -> Outcome {
+    pub fn wait(mut self, workspace: impl AsRef<Path>) -> Outcome {
         if let Some(stderr) = &mut self.stderr {
             stderr.read_to_end(&mut self.said).unwrap();
         }
         let status = self.child.wait().unwrap();
         self.has_ended = true;
-        Outcome::new(workspace, status, b"", &self.said)
+        Outcome::new(workspace.as_ref(), status, b"", &self.said)
     }
 
     /// Presses Ctrl-C, and expects a clean end.
-    pub fn interrupt(self, workspace: &Workspace) -> Outcome {
+    pub fn interrupt(self, workspace: impl AsRef<Path>) -> Outcome {
         self.signal(libc::SIGINT);
         self.wait(workspace).expect_status(0)
     }

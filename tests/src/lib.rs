@@ -2,6 +2,7 @@
 
 mod background;
 mod container;
+pub mod go;
 mod memory;
 mod outcome;
 pub mod python;
@@ -9,6 +10,7 @@ mod workspace;
 
 pub use background::Background;
 pub use container::{Cgroup, Container};
+pub use go::GO_CHAIN;
 pub use memory::MemoryCgroup;
 pub use outcome::{Outcome, Stacks};
 pub use workspace::Workspace;
@@ -23,6 +25,3 @@ pub const IS_ARM64: bool = cfg!(target_arch = "aarch64");
 
 /// Where glibc's threads begin.
 pub const THREAD: &str = if IS_ARM64 { "thread_start start_thread" } else { "*clone* start_thread" };
-
-/// The frames of `chain.go`. A first sample in Go's signal handler, which has its own stack, lacks the root.
-pub const GO_CHAIN: &str = "runtime.goexit runtime.main main.main main.middle main.leaf main.inlined";

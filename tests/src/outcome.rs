@@ -1,11 +1,10 @@
 //! What a run left behind, and questions about its stacks.
 
 use std::fmt;
+use std::path::Path;
 use std::process::ExitStatus;
 
 use serde_json::Value;
-
-use crate::Workspace;
 
 /// Fewer samples than this prove nothing.
 const ENOUGH: u64 = 15;
@@ -21,8 +20,8 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    pub(crate) fn new(workspace: &Workspace, status: ExitStatus, stdout: &[u8], stderr: &[u8]) -> Self {
-        let read = |name| std::fs::read_to_string(workspace.path(name)).unwrap_or_default();
+    pub(crate) fn new(folder: &Path, status: ExitStatus, stdout: &[u8], stderr: &[u8]) -> Self {
+        let read = |name| std::fs::read_to_string(folder.join(name)).unwrap_or_default();
         Self {
             status,
             stdout: String::from_utf8_lossy(stdout).into(),

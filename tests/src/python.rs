@@ -2,6 +2,9 @@
 
 use crate::{Outcome, Workspace};
 
+/// The versions that `scripts/fetch-python` fetches.
+pub const VERSIONS: [&str; 5] = ["3.10", "3.11", "3.12", "3.13", "3.14"];
+
 /// With the extension as `bridge.so`, and `embed`, which runs Debian's `libpython`.
 pub fn workspace() -> Workspace {
     Workspace::built(
@@ -37,4 +40,26 @@ pub fn expect_every_part(outcome: &Outcome) {
     }
     stacks.expect_none("_PyEval_EvalFrameDefault .. <module>");
     assert!(outcome.stat("interpreted") > 4 * outcome.stat("interpreter_native_only"), "{}", outcome.stats);
+}
+
+pub fn interpreter(version: &str) -> String {
+    format!("${{XDG_CACHE_HOME:-$HOME/.cache}}/profiler-dev/python/{version}/bin/python{version}")
+}
+
+/// The places in a pprof file, as `name file:line`.
+fn expect_place(workspace: &Workspace, name: &str, source_line: &str) {
+    let source = workspace.succeed("cat $SRC/snake.py").stdout;
+    let line = 1 + source.lines().position(|line| line.contains(source_line)).unwrap();
+    let places = workspace.succeed("go tool pprof -raw out.pb.gz").stdout;
+    let mut found = places.lines().filter(|place| place.contains(&format!(" {name} "))).peekable();
+    assert!(found.peek().is_some_and(|_| places.contains("[python]")), "{places}");
+    assert!(found.any(|place| place.contains(&format!("/workloads/snake.py:{line}:"))), "{places}");
+}
+
+pub fn check_version(version: &str) {
+    eprintln!("Python {version}");
+    let workspace = workspace();
+    let script = format!("exec $RECORD -o out.pb.gz -- {} $SRC/snake.py 0.1", interpreter(version));
+    expect_every_part(&workspace.succeed(&script).expect_no_loss());
+    expect_place(&workspace, "Shop.pay", "The tests look for this line");
 }

@@ -78,7 +78,7 @@ impl Workspace {
 
     pub fn run(&self, script: &str) -> Outcome {
         let output = self.command(script).output().unwrap();
-        Outcome::new(self, output.status, &output.stdout, &output.stderr)
+        Outcome::new(self.as_ref(), output.status, &output.stdout, &output.stderr)
     }
 
     pub fn succeed(&self, script: &str) -> Outcome {
@@ -112,6 +112,12 @@ impl Workspace {
         let profiler = self.start_profiler(&format!("exec $RECORD --pid {}", workload.pid()));
         workload.release();
         profiler.wait(self).expect_status(0).expect_no_loss()
+    }
+}
+
+impl AsRef<Path> for Workspace {
+    fn as_ref(&self) -> &Path {
+        self.0.path()
     }
 }
 

@@ -1,28 +1,10 @@
-use profiler_tests::{Workspace, python};
-
-fn interpreter(version: &str) -> String {
-    format!("${{XDG_CACHE_HOME:-$HOME/.cache}}/profiler-dev/python/{version}/bin/python{version}")
-}
-
-/// The places in a pprof file, as `name file:line`.
-fn expect_place(workspace: &Workspace, name: &str, source_line: &str) {
-    let source = workspace.succeed("cat $SRC/snake.py").stdout;
-    let line = 1 + source.lines().position(|line| line.contains(source_line)).unwrap();
-    let places = workspace.succeed("go tool pprof -raw out.pb.gz").stdout;
-    let mut found = places.lines().filter(|place| place.contains(&format!(" {name} "))).peekable();
-    assert!(found.peek().is_some_and(|_| places.contains("[python]")), "{places}");
-    assert!(found.any(|place| place.contains(&format!("/workloads/snake.py:{line}:"))), "{places}");
-}
+use profiler_tests::python;
 
 #[test]
-fn every_supported_version_has_names_files_lines_and_order() {
-    for version in ["3.10", "3.11", "3.12", "3.13", "3.14"] {
-        eprintln!("Python {version}");
-        let workspace = python::workspace();
-        let script = format!("exec $RECORD -o out.pb.gz -- {} $SRC/snake.py 0.1", interpreter(version));
-        python::expect_every_part(&workspace.succeed(&script).expect_no_loss());
-        expect_place(&workspace, "Shop.pay", "The tests look for this line");
-    }
+fn the_oldest_and_the_newest_version_have_names_files_lines_and_order() {
+    let [oldest, .., newest] = python::VERSIONS;
+    python::check_version(oldest);
+    python::check_version(newest);
 }
 
 #[test]
@@ -57,7 +39,7 @@ fn an_unknown_version_or_build_gets_native_stacks_and_one_warning() {
     // Each changes one byte of a real interpreter: its minor version, or the flag for free threading.
     for (offset, byte, kind) in [(10, 99, "Python 3.99"), (16, 1, "free-threaded Python 3.13")] {
         let workspace = python::workspace();
-        let real = workspace.succeed(&format!("cp {0} python; echo {0}", interpreter("3.13"))).stdout;
+        let real = workspace.succeed(&format!("cp {0} python; echo {0}", python::interpreter("3.13"))).stdout;
         let mut bytes = std::fs::read(workspace.path("python")).unwrap();
         let cookie =
             bytes.windows(12).position(|it| it.starts_with(b"xdebugpy\xf0") && it[10] == 13).unwrap();

@@ -1,4 +1,4 @@
-use profiler_tests::{GO_CHAIN, Outcome, Workspace};
+use profiler_tests::{Outcome, Workspace, go};
 
 /// In a `/tmp` of its own, so that no perf map is left behind.
 fn record_isolated(workspace: &Workspace, command: &str) -> Outcome {
@@ -6,23 +6,10 @@ fn record_isolated(workspace: &Workspace, command: &str) -> Outcome {
 }
 
 #[test]
-fn every_go_version_and_way_of_linking() {
-    for minor in 20..=26 {
-        let workspace = Workspace::built(&format!(
-            "export GOTOOLCHAIN=local; unset GOROOT; go=$XDG_CACHE_HOME/profiler-dev/go/1.{minor}/bin/go
-            printf 'package main\\n\\nimport \"C\"\\n' > c.go; cp $SRC/chain.go .
-            $go build -o plain chain.go
-            $go build -o pie -buildmode=pie -ldflags='-s -w' chain.go
-            $go build -o external -ldflags='-s -w -linkmode=external' chain.go c.go
-            $go build -o external_pie -buildmode=pie -ldflags='-s -w -linkmode=external' chain.go c.go"
-        ));
-        let outcome = workspace.record("sh -ec './plain; ./pie; ./external; ./external_pie'");
-        for program in ["plain", "pie", "external", "external_pie"] {
-            let stacks = outcome.stacks.matching(program);
-            stacks.matching("main.inlined").expect_share(GO_CHAIN, 0.95);
-        }
-        assert!(outcome.stats["whole_share"].as_f64().unwrap() > 0.98, "1.{minor}: {}", outcome.stacks);
-    }
+fn the_oldest_and_the_newest_go_in_every_way_of_linking() {
+    let [oldest, .., newest] = go::VERSIONS;
+    go::check_every_way_of_linking(oldest);
+    go::check_every_way_of_linking(newest);
 }
 
 #[test]

@@ -43,10 +43,9 @@ impl Arch {
         command
     }
 
-    /// The profiler's release binary.
-    pub fn profiler(self) -> PathBuf {
-        let folder = if self == Self::Arm64 { arm64_folder().join(ARM64_TARGET) } else { folders::target() };
-        folder.join("release/profiler")
+    /// Cargo makes a folder for each profile in this one.
+    pub fn output_folder(self) -> PathBuf {
+        if self == Self::Arm64 { arm64_folder().join(ARM64_TARGET) } else { folders::target() }
     }
 }
 

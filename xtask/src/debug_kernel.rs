@@ -5,10 +5,10 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use crate::arch::Arch;
 use crate::command::{Run, at_root};
+use crate::folders;
 use crate::guest::{self, Job, Series};
-use crate::{folders, suite};
+use crate::suite::{self, Build};
 
 /// The checks make this kernel several times slower than the others.
 const TESTS_TIMEOUT: Duration = Duration::from_secs(2 * 3600);
@@ -67,13 +67,13 @@ fn expect_provoked_reports() -> Result<()> {
 }
 
 fn churn(minutes: u16) -> Result<()> {
-    suite::build_profiler(Arch::X86_64)?;
+    Build::NATIVE.profiler()?;
     let job = job(format!("xtask/sh/churn {minutes}"), Duration::from_secs(60 * u64::from(minutes)));
     ensure!(guest::run(Series::Debug, &job)? == 0, "the profiler failed under churn");
     Ok(())
 }
 
 fn job(script: String, length: Duration) -> Job {
-    let variables = suite::variables(Arch::X86_64);
+    let variables = Build::NATIVE.variables();
     Job { script, folder: folders::root().into(), variables, timeout: length + SPARE_TIME }
 }

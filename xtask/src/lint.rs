@@ -3,11 +3,11 @@
 use anyhow::{Result, ensure};
 
 use crate::command::{Run, at_root, cargo};
+use crate::phases::Phases;
 use crate::{bpf, python};
 
 type Check = fn() -> Result<()>;
 
-/// Goes on after a failure, so that one run shows them all.
 pub fn all() -> Result<()> {
     let checks: [(&str, Check); 10] = [
         ("rustfmt", || cargo().args(["fmt", "--all", "--check"]).run()),
@@ -21,16 +21,11 @@ pub fn all() -> Result<()> {
         ("Go", go),
         ("JavaScript", javascript),
     ];
-    let mut failed = Vec::new();
+    let mut phases = Phases::default();
     for (name, check) in checks {
-        eprintln!("== {name}");
-        if let Err(error) = check() {
-            eprintln!("{error:#}");
-            failed.push(name);
-        }
+        phases.run(name, check);
     }
-    ensure!(failed.is_empty(), "failed: {}", failed.join(", "));
-    Ok(())
+    phases.finish()
 }
 
 fn clippy() -> Result<()> {

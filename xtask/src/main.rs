@@ -9,6 +9,7 @@ mod folders;
 mod guest;
 mod lint;
 mod package;
+mod phases;
 mod python;
 mod suite;
 
@@ -19,8 +20,7 @@ use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
 
 use crate::guest::{Job, Series};
-
-const GUEST_TIMEOUT_SECONDS: u64 = 1500;
+use crate::suite::Build;
 
 /// Builds the BPF object (the default), and runs the tests and lints.
 #[derive(Parser)]
@@ -49,8 +49,12 @@ enum Task {
     Guest(GuestArgs),
     /// Run the guests' tests and a long churn on a kernel with lockdep and the lockup detectors.
     DebugKernel(debug_kernel::DebugKernelArgs),
-    /// Run the tests: unit, then on this kernel, then in the x86-64 guests.
-    Test,
+    /// Run the tests: unit, then on this kernel, then in x86-64 and arm64 guests.
+    Test {
+        /// Run every test in every guest, and every version of Go and Python.
+        #[arg(long)]
+        full: bool,
+    },
     /// Build the profiler and its tests for arm64.
     CrossBuild,
     /// Check formatting, lints, and that the BPF object is up to date.
@@ -77,7 +81,7 @@ struct GuestArgs {
     #[arg(long, value_name = "COMMAND", conflicts_with = "filters")]
     run: Option<String>,
     /// Stop a guest that has run for this long.
-    #[arg(long, value_name = "SECONDS", default_value_t = GUEST_TIMEOUT_SECONDS)]
+    #[arg(long, value_name = "SECONDS", default_value_t = suite::GUEST_TIMEOUT.as_secs())]
     timeout: u64,
     /// Run only the tests whose names contain one of these.
     filters: Vec<String>,
@@ -98,7 +102,7 @@ fn run(task: Task) -> Result<ExitCode> {
         Task::Host { filters } => suite::on_host(&filters)?,
         Task::Guest(args) => return in_guests(args),
         Task::DebugKernel(args) => debug_kernel::check(&args)?,
-        Task::Test => suite::all(Duration::from_secs(GUEST_TIMEOUT_SECONDS))?,
+        Task::Test { full } => suite::all(full)?,
         Task::CrossBuild => suite::cross_build()?,
         Task::Lint => lint::all()?,
         Task::Bench(args) => bench::in_namespace(|| bench::compare(&args))?,
@@ -117,7 +121,7 @@ fn in_guests(args: GuestArgs) -> Result<ExitCode> {
     };
     let mut first_failure = 0;
     for &series in kernels {
-        let (script, variables) = (script.clone(), suite::variables(series.arch()));
+        let (script, variables) = (script.clone(), Build::release(series.arch()).variables());
         let job = Job { script, folder: std::env::current_dir()?, variables, timeout };
         let status = guest::run(series, &job)?;
         if first_failure == 0 {

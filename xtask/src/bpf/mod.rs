@@ -10,16 +10,11 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
+use self::sources::{PACKAGE, RUSTC_FLAGS, TARGET, WRAPPER};
 use self::toolchain::Toolchain;
 use crate::arch::Arch;
 use crate::command::Run;
 use crate::folders;
-
-const PACKAGE: &str = "profiler-ebpf";
-const TARGET: &str = "bpfel-unknown-none";
-const WRAPPER: &str = "xtask/sh/rustc-wrapper";
-/// aya wants a processor named, but nothing that we use of it depends on which.
-const RUSTC_FLAGS: [&str; 3] = ["--cfg=bpf_target_arch=\"x86_64\"", "-Clink-arg=--btf", "-Ctarget-cpu=v3"];
 
 /// What an object was built from. It is kept in the object's `.built_from` section.
 struct Stamp {

@@ -7,9 +7,15 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::{PACKAGE, RUSTC_FLAGS, TARGET, WRAPPER};
 use crate::command::{Run, cargo};
 use crate::folders;
+
+pub const PACKAGE: &str = "profiler-ebpf";
+pub const TARGET: &str = "bpfel-unknown-none";
+pub const WRAPPER: &str = "xtask/sh/rustc-wrapper";
+/// aya wants a processor named, but nothing that we use of it depends on which.
+pub const RUSTC_FLAGS: [&str; 3] =
+    ["--cfg=bpf_target_arch=\"x86_64\"", "-Clink-arg=--btf", "-Ctarget-cpu=v3"];
 
 const CRATES: [&str; 2] = ["profiler-common", PACKAGE];
 

@@ -7,8 +7,9 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
+use super::job::Job;
 use super::kernel::Kernel;
-use super::{Job, system};
+use super::system;
 use crate::command::{Run, quote};
 use crate::folders;
 

@@ -5,30 +5,22 @@ mod debian;
 mod debug;
 mod emulator;
 mod initramfs;
+mod job;
 mod kernel;
 mod share;
 mod system;
 
-use std::ffi::OsString;
-use std::path::PathBuf;
 use std::process::{Child, ExitStatus};
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
 use anyhow::{Context, Result, anyhow};
 
+pub use self::job::Job;
 use self::kernel::Kernel;
 pub use self::kernel::Series;
 use self::share::Share;
 use crate::command::Run;
-
-pub struct Job {
-    /// Run by bash, as root.
-    pub script: String,
-    pub folder: PathBuf,
-    pub variables: Vec<(&'static str, OsString)>,
-    pub timeout: Duration,
-}
 
 /// Prints the job's output and returns its exit status. A fault of the guest itself is an error.
 pub fn run(series: Series, job: &Job) -> Result<u8> {
