@@ -113,7 +113,7 @@ fn a_stack_past_the_limit_is_marked_and_counted() {
 fn different_stacks_stay_apart() {
     let stacks = Workspace::built("$CC $SRC/branching.c -o app").record("./app 1").stacks.matching("leaf");
     stacks.expect_whole("_start .. main left .. leaf");
-    assert!(stacks.0.len() as f64 > 0.5 * stacks.total() as f64, "{stacks}");
+    assert!(stacks.0.len() as f64 > 0.8 * stacks.total() as f64, "{stacks}");
 }
 
 #[test]
