@@ -34,17 +34,10 @@ fn a_cgroup_and_a_unit_cover_children_later_processes_and_a_restart() {
 #[test]
 fn containers_that_have_ended_keep_their_labels_and_their_own_names_for_one_path() {
     let (workspace, cgroup) = (Workspace::built(TWO_APPS), Cgroup::create());
-    let in_pod = Container::new(&cgroup, 'a', "app", &["600"]).in_pod("prod", "shop-1", "web");
-    let nameless = Container::new(&cgroup, 'b', "other", &["600"]);
-    let mut profiler =
-        workspace.start_profiler(&format!("exec $RECORD -v -o out.pb.gz --cgroup {}", cgroup.path));
-    let containers = [&in_pod, &nameless];
-    let running = containers.map(|it| workspace.start_workload(&format!("echo; {}", it.script(&workspace))));
-    // Under emulation, the profiler can take longer to open their files than a short run lasts.
-    profiler.wait_for_times(": /app\n", 2);
-    workspace.succeed("./app 0.2");
-    containers.iter().for_each(|container| container.remove());
-    running.into_iter().for_each(|container| drop(container.wait(&workspace)));
+    let in_pod = Container::new(&cgroup, 'a', "app", &["0.6"]).in_pod("prod", "shop-1", "web");
+    let nameless = Container::new(&cgroup, 'b', "other", &["0.6"]);
+    let profiler = workspace.start_profiler(&format!("exec $RECORD -o out.pb.gz --cgroup {}", cgroup.path));
+    workspace.succeed(&format!("{} & {}; wait $!", in_pod.script(&workspace), nameless.script(&workspace)));
     profiler.interrupt(&workspace).expect_no_loss();
 
     let labels = "container_name=web k8s_pod=shop-1 k8s_namespace=prod service_name=web exe=app";
@@ -78,8 +71,7 @@ fn a_container_is_chosen_by_its_name_or_the_start_of_its_id() {
     assert_eq!(chosen[0].total() + chosen[1].total(), all.total());
 }
 
-/// The profiler as a container's program, with `/out` as the workspace and the least capabilities. Without
-/// `CAP_SYS_NICE` it can fall behind under emulation, so it may lose a few ticks.
+/// The profiler as a container's program, with `/out` as the workspace and the least capabilities.
 fn profiler_in_container(workspace: &Workspace, cgroup: &Cgroup, flags: &str) -> Container {
     workspace.succeed("cp $PROFILER profiler");
     let flags = format!("-F 499 -o /out/out.folded -o /out/out.pb.gz --stats /out/stats.json {flags}");
@@ -109,7 +101,7 @@ fn from_a_container_with_the_hosts_pids_it_names_other_containers() {
         let state = json!({"destination": "/run/crun", "source": "/run/crun", "options": ["bind", "ro"]});
         profiler.config["mounts"].as_array_mut().unwrap().push(state);
     }
-    workspace.succeed(&profiler.script(&workspace)).expect_accounted();
+    workspace.succeed(&profiler.script(&workspace)).expect_no_loss();
     let labels = format!("k8s_pod=shop-1 cgroup={}/docker/{}", cgroup.path, target.id);
     workspace.stacks_where("out.pb.gz", &labels).expect_whole(CHAIN);
 }
@@ -119,7 +111,7 @@ fn from_a_container_with_its_own_pids_it_sees_that_container_alone() {
     let (workspace, cgroup) = (Workspace::with_chain(), Cgroup::create());
     let _bystander = workspace.start_workload("cp app bystander; echo; exec ./bystander 600");
     let profiler = profiler_in_container(&workspace, &cgroup, "--comm app --comm bystander -- /out/app 0.3");
-    let outcome = workspace.succeed(&profiler.script(&workspace)).expect_accounted();
+    let outcome = workspace.succeed(&profiler.script(&workspace)).expect_no_loss();
     outcome.stacks.expect_none("bystander");
     workspace.stacks_where("out.pb.gz", &format!("container_id={}", profiler.id)).expect_whole(CHAIN);
 }
