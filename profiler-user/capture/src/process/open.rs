@@ -49,9 +49,14 @@ impl Viewpoint {
     }
 
     pub fn open(self, mapping: &Mapping) -> Option<Opened> {
+        self.open_with_root(mapping, None)
+    }
+
+    /// `saved_root` is the process's root folder from when it was still alive.
+    pub fn open_with_root(self, mapping: &Mapping, saved_root: Option<Handle>) -> Option<Opened> {
         let name = mapping.file()?;
         // The root first, as the process may end at any moment.
-        let root = self.root();
+        let root = saved_root.or_else(|| self.root());
         let has_its_path = |file: &ForeignFile| {
             file.handle().path().is_ok_and(|path| {
                 without_deleted_mark(path.as_os_str().as_bytes()).ends_with(name.path.as_os_str().as_bytes())

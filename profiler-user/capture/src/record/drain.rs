@@ -7,6 +7,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use profiler_code::binary::broker;
 use profiler_common::record::{Count, CountKey};
 use profiler_support::worker;
 use rustix::event::{EventfdFlags, eventfd};
@@ -22,6 +23,8 @@ const THREAD: &str = "profiler-drain";
 const CALM_INTERVAL: Duration = Duration::from_millis(500);
 const LIVELY_INTERVAL: Duration = Duration::from_millis(100);
 const LIVELY_FOR: Duration = Duration::from_secs(1);
+/// The resolver counts as behind once the queue has not been empty for this long.
+const BEHIND_AFTER: Duration = Duration::from_millis(20);
 /// After each drain, every stack crosses the ring again. This is longer than a usual window, whose end drains too.
 const COUNT_INTERVAL: Duration = Duration::from_secs(12);
 /// Past this, data is left in the kernel, which counts what it then has to drop.
@@ -139,6 +142,7 @@ impl Drop for Drain {
 
 fn read_until_stopped(sampler: &mut Sampler, queue: &Queue, bell: &Bell) {
     let mut lively_until = Instant::now();
+    let mut seen_empty = Instant::now();
     while !bell.is_last.load(Ordering::SeqCst) {
         let patience = if Instant::now() < lively_until { LIVELY_INTERVAL } else { CALM_INTERVAL };
         if sampler.wait(bell.event.as_fd(), patience, queue.has_room()) {
@@ -149,7 +153,14 @@ fn read_until_stopped(sampler: &mut Sampler, queue: &Queue, bell: &Bell) {
             if batch.is_lively() {
                 lively_until = Instant::now() + LIVELY_FOR;
             }
-            queue.saved_mappings.read_ahead(&batch.ticks);
+            if queue.bytes.load(Ordering::Relaxed) == 0 {
+                // The resolver has taken the batch that followed the last empty queue, so it is done with earlier ones.
+                queue.saved_mappings.release_roots(seen_empty);
+                seen_empty = Instant::now();
+            }
+            if seen_empty.elapsed() > BEHIND_AFTER || broker::keeps_a_caller_waiting() {
+                queue.saved_mappings.read_ahead(&batch.ticks);
+            }
             queue.send(Message::Batch(batch));
         }
         sampler.follow_cpus();

@@ -184,7 +184,8 @@ impl<'a> Locator<'a> {
 
     /// `Some(None)` for a file that is no binary.
     fn open(&self, mapping: &Mapping) -> Option<Option<(Binary, (Stamp, bool))>> {
-        let (opened, path) = (self.view.open(mapping)?, mapping.file()?.path.to_string_lossy());
+        let opened = self.view.open_with_root(mapping, self.catalog.saved_mappings.root_of(self.image))?;
+        let path = mapping.file()?.path.to_string_lossy();
         let Some(file) = opened.file.map().inspect_err(|error| log::debug!("{path}: {error}")).ok()? else {
             return Some(None);
         };

@@ -1,11 +1,12 @@
-//! Processes' mappings, read ahead while the resolver waits for a file. A process may have ended before the resolver
-//! gets to its first tick, and one mount that hangs must not cost it its stacks.
+//! Processes' mappings and root folders, read ahead while the resolver is behind. A process may have ended before the
+//! resolver gets to its first tick, and a container's files can then be reached only through a root that was kept.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::thread;
+use std::time::Instant;
 
-use profiler_code::binary::broker;
+use profiler_code::binary::Handle;
 use profiler_support::sync::lock;
 
 use crate::kernel::Tick;
@@ -17,25 +18,30 @@ const MAX_MAPPINGS: usize = 1024;
 /// As [`Viewpoint::mappings`] gives it.
 type Listing = Vec<(Mapping, bool)>;
 
-/// By image, oldest first. A listing is empty until it has been read.
+struct Saved {
+    image: u64,
+    asked: Instant,
+    /// It is empty until it has been read.
+    code: Listing,
+    root: Option<Handle>,
+}
+
+/// The oldest process comes first.
 #[derive(Clone, Default)]
-pub struct SavedMappings(Arc<Mutex<VecDeque<(u64, Listing)>>>);
+pub struct SavedMappings(Arc<Mutex<VecDeque<Saved>>>);
 
 impl SavedMappings {
-    /// Returns at once, and does nothing unless some file is slow.
+    /// Returns at once.
     pub fn read_ahead(&self, ticks: &[Tick]) {
-        if !broker::keeps_a_caller_waiting() {
-            return;
-        }
         for header in ticks.iter().filter(|tick| tick.copy.is_some()).map(|tick| &tick.header) {
-            let mut saved = lock(&self.0);
-            if saved.iter().any(|(image, _)| *image == header.image) {
+            let mut all = lock(&self.0);
+            if all.iter().any(|saved| saved.image == header.image) {
                 continue;
             }
-            if saved.len() == MAX_PROCESSES {
-                saved.pop_front();
+            if all.len() == MAX_PROCESSES {
+                all.pop_front();
             }
-            saved.push_back((header.image, Vec::new()));
+            all.push_back(Saved { image: header.image, asked: Instant::now(), code: Vec::new(), root: None });
             let (shared, image) = (self.clone(), header.image);
             let view = Viewpoint { tid: header.tid, pid: header.pid, parent: 0 };
             // Each has a thread, since its process may be the one that hangs.
@@ -44,20 +50,26 @@ impl SavedMappings {
     }
 
     fn read(&self, image: u64, view: Viewpoint) {
+        let root = view.root().filter(|root| !root.is_our_root());
         let code = view.mappings().into_iter().filter(|(_, is_executable)| *is_executable);
         let code = code.take(MAX_MAPPINGS).collect();
-        if let Some((_, listing)) = lock(&self.0).iter_mut().find(|(saved, _)| *saved == image) {
-            *listing = code;
+        if let Some(saved) = lock(&self.0).iter_mut().find(|saved| saved.image == image) {
+            (saved.code, saved.root) = (code, root);
         }
     }
 
     /// Only its code, and nothing if it was not read ahead.
     pub fn of(&self, image: u64) -> Listing {
-        let saved = lock(&self.0);
-        saved
-            .iter()
-            .find(|(saved, _)| *saved == image)
-            .map(|(_, listing)| listing.clone())
-            .unwrap_or_default()
+        let all = lock(&self.0);
+        all.iter().find(|saved| saved.image == image).map(|saved| saved.code.clone()).unwrap_or_default()
+    }
+
+    pub fn root_of(&self, image: u64) -> Option<Handle> {
+        lock(&self.0).iter().find(|saved| saved.image == image)?.root.clone()
+    }
+
+    /// A root keeps its file system mounted. Call this once the ticks from before `handled` have been resolved.
+    pub fn release_roots(&self, handled: Instant) {
+        lock(&self.0).retain(|saved| saved.root.is_none() || saved.asked >= handled);
     }
 }
