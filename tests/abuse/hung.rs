@@ -1,9 +1,8 @@
 //! A file system that stops answering costs only the names of the process that needs it.
 
-use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use profiler_tests::{Background, CHAIN, Outcome, Stacks, Workspace};
+use profiler_tests::{Background, CHAIN, Outcome, Workspace, wait_until};
 
 /// `served` is what the mount shows. The filler is a part of `victim` that only the profiler reads.
 const BUILD: &str = "mkdir served mount upper work merged
@@ -60,8 +59,9 @@ impl Mount {
     }
 
     fn wait_for_window(&self, pattern: &str) {
-        let stored = || Stacks::parse(&self.workspace.run("$PROFILER merge store -o -").stdout);
-        wait_until(&format!("a window has `{pattern}`"), || stored().count(pattern) > 0);
+        let began = Instant::now();
+        self.workspace.wait_for_window(pattern);
+        assert!(began.elapsed() < DEADLINE, "the window with `{pattern}` waited for the mount");
     }
 
     fn run(&self, mut bystander: Background) {
@@ -92,14 +92,6 @@ impl Drop for Victim {
     fn drop(&mut self) {
         // SAFETY: has no preconditions. The mount outlives its victim, so the server has not been reaped.
         unsafe { libc::kill(self.server as i32, libc::SIGKILL) };
-    }
-}
-
-fn wait_until(what: &str, is_so: impl Fn() -> bool) {
-    let began = Instant::now();
-    while !is_so() {
-        assert!(began.elapsed() < DEADLINE, "it never came to be that {what}");
-        sleep(Duration::from_millis(100));
     }
 }
 

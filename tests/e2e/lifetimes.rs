@@ -15,8 +15,11 @@ fn short_lived_processes_are_whole_from_their_first_sample() {
 
 #[test]
 fn a_file_that_is_deleted_right_after_it_runs() {
-    let script = "bash -c 'for i in $(seq 10); do cp app once$i; ./once$i 0.05; rm once$i; done'";
-    let stacks = Workspace::with_chain().record(script).stacks;
+    let workspace = Workspace::built("$CC $SRC/chain.c -o app; $CC $SRC/deep.c -o other");
+    // The profiler must not still be busy with the shell and the C library when the first file comes and goes.
+    let script = "bash -c './other 2 600 & read -r; kill $!
+        for i in $(seq 10); do cp app once$i; ./once$i 0.05; rm once$i; done'";
+    let stacks = workspace.record_in_steps(script, &["other _start .. descend"]).stacks.matching("once*");
     stacks.expect_whole(CHAIN);
     stacks.expect_none("once*+0x* once*+0x*");
 }
@@ -38,7 +41,8 @@ fn a_binary_replaced_before_the_profiler_starts() {
 #[test]
 fn a_binary_overwritten_in_place_between_two_runs() {
     let workspace = Workspace::built("$CC $SRC/chain.c -o app; $CC $SRC/deep.c -o other");
-    let stacks = workspace.record("bash -c './app 1; sleep 1; cat other > app; ./app 2 0.5'").stacks;
+    let script = "bash -c './app 1; read -r; cat other > app; ./app 2 0.5'";
+    let stacks = workspace.record_in_steps(script, &[CHAIN]).stacks;
     stacks.expect_some(CHAIN);
     stacks.expect_some("_start .. main descend descend descend leaf");
     stacks.expect_none("descend .. middle");
@@ -73,9 +77,13 @@ fn a_binary_on_an_overlay() {
     let mount = "modprobe overlay || true; mkdir layers merged; mount -t tmpfs none layers; cd layers; mkdir upper work; cd ..
         mkdir lower; mv app lower; mount -t overlay none -o lowerdir=lower,upperdir=layers/upper,workdir=layers/work merged";
     let workspace = Workspace::with_chain();
-    let script =
-        format!("unshare --mount sh -ec '{mount}; merged/app 0.2; chmod 700 merged/app; merged/app 0.2'");
-    let stacks = workspace.record(&script).stacks;
+    // Changing the file's mode copies it to the upper layer.
+    let script = format!(
+        "unshare --mount bash -ec '{mount}; run() {{ $1 600 & read -r; kill $!; wait $! || true; }}
+        run merged/app; chmod 700 merged/app; ln -s merged/app copied; run ./copied'"
+    );
+    let stacks = workspace.record_in_steps(&script, &[CHAIN, &format!("copied {CHAIN}")]).stacks;
     stacks.expect_whole(CHAIN);
     stacks.expect_none("app [truncated]");
+    stacks.expect_none("copied [truncated]");
 }

@@ -8,8 +8,7 @@ use crate::servers::{Collector, stacks_with};
 
 /// Until the shell's `condition` holds.
 fn wait_until(workspace: &Workspace, condition: &str) {
-    workspace
-        .succeed(&format!("for _ in $(seq 1200); do if {condition}; then exit; fi; sleep 0.05; done; false"));
+    profiler_tests::wait_until(condition, || workspace.run(condition).status.success());
 }
 
 pub fn wait_for_files(workspace: &Workspace, pattern: &str, count: usize) {

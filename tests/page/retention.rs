@@ -1,6 +1,6 @@
 //! A store on a full disk, and one that was written while the clock said something else.
 
-use profiler_tests::{Background, Workspace};
+use profiler_tests::{Background, Workspace, wait_until};
 
 use crate::released::plant;
 use crate::server::{get, listening};
@@ -35,9 +35,7 @@ fn wait_for_windows(workspace: &Workspace, count: u32) {
             .unwrap()
     };
     let wanted = made() + count;
-    while made() < wanted {
-        std::thread::sleep(std::time::Duration::from_millis(100));
-    }
+    wait_until("the windows are made", || made() >= wanted);
 }
 
 #[test]

@@ -6,6 +6,7 @@ pub mod go;
 mod memory;
 mod outcome;
 pub mod python;
+mod wait;
 mod workspace;
 
 pub use background::Background;
@@ -13,6 +14,7 @@ pub use container::{Cgroup, Container};
 pub use go::GO_CHAIN;
 pub use memory::MemoryCgroup;
 pub use outcome::{Outcome, Stacks};
+pub use wait::wait_until;
 pub use workspace::Workspace;
 
 /// High enough that a workload of a fraction of a second gives a firm answer.

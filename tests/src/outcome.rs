@@ -87,9 +87,13 @@ impl Stacks {
         self.matching(pattern).total()
     }
 
+    pub fn has_some(&self, pattern: &str) -> bool {
+        self.count(pattern) >= ENOUGH
+    }
+
     #[track_caller]
     pub fn expect_some(&self, pattern: &str) {
-        assert!(self.count(pattern) >= ENOUGH, "too few samples in `{pattern}`:\n{self}");
+        assert!(self.has_some(pattern), "too few samples in `{pattern}`:\n{self}");
     }
 
     #[track_caller]

@@ -5,6 +5,8 @@ use crate::{Outcome, Workspace};
 /// The versions that `scripts/fetch-python` fetches.
 pub const VERSIONS: [&str; 5] = ["3.10", "3.11", "3.12", "3.13", "3.14"];
 
+pub const EVERY_PART: &str = "methods callbacks suspended threads forks names reuse deep";
+
 /// With the extension as `bridge.so`, and `embed`, which runs Debian's `libpython`.
 pub fn workspace() -> Workspace {
     Workspace::built(
@@ -12,6 +14,15 @@ pub fn workspace() -> Workspace {
         $CC $flags -shared -fPIC $SRC/bridge.c -o bridge.so
         $CC $flags -no-pie -fno-pie $SRC/embed.c -lpython3.11 -o embed",
     )
+}
+
+/// `command` ends with the interpreter. The parts of `snake.py` start once the kernel reads Python's frames.
+pub fn record(workspace: &Workspace, command: &str, parts: &str) -> Outcome {
+    let mut profiler =
+        workspace.start_profiler(&format!("exec $RECORD -v {command} $SRC/snake.py 0.15 gate {parts}"));
+    profiler.wait_for_line("debug: loaded on_python");
+    profiler.release();
+    profiler.wait(workspace).expect_status(0).expect_no_loss()
 }
 
 #[track_caller]
@@ -59,7 +70,6 @@ fn expect_place(workspace: &Workspace, name: &str, source_line: &str) {
 pub fn check_version(version: &str) {
     eprintln!("Python {version}");
     let workspace = workspace();
-    let script = format!("exec $RECORD -o out.pb.gz -- {} $SRC/snake.py 0.1", interpreter(version));
-    expect_every_part(&workspace.succeed(&script).expect_no_loss());
+    expect_every_part(&record(&workspace, &format!("-o out.pb.gz -- {}", interpreter(version)), EVERY_PART));
     expect_place(&workspace, "Shop.pay", "The tests look for this line");
 }

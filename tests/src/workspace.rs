@@ -8,7 +8,7 @@ use std::{env, fs};
 
 use tempfile::TempDir;
 
-use crate::{Background, HERTZ, Outcome, Stacks};
+use crate::{Background, HERTZ, Outcome, Stacks, wait_until};
 
 /// Warnings are errors, which makes the compiler the workloads' linter.
 const FLAGS: &str = "-O2 -Wall -Werror";
@@ -112,6 +112,25 @@ impl Workspace {
         let profiler = self.start_profiler(&format!("exec $RECORD --pid {}", workload.pid()));
         workload.release();
         profiler.wait(self).expect_status(0).expect_no_loss()
+    }
+
+    /// Profiles a script that stops at `read -r` once for each pattern. It goes on when a stored window has that
+    /// pattern, which shows that the profiler has unwound and named all that came before.
+    pub fn record_in_steps(&self, script: &str, patterns: &[&str]) -> Outcome {
+        let mut profiler =
+            self.start_profiler(&format!("exec $RECORD --store store --interval 300ms -- {script}"));
+        for pattern in patterns {
+            self.wait_for_window(pattern);
+            profiler.release();
+        }
+        profiler.wait(self).expect_status(0).expect_no_loss()
+    }
+
+    /// Returns once the folder `store` has enough samples of the pattern for [`Stacks::expect_some`].
+    #[track_caller]
+    pub fn wait_for_window(&self, pattern: &str) {
+        let stored = || Stacks::parse(&self.run("$PROFILER merge store -o -").stdout);
+        wait_until(&format!("the store has `{pattern}`"), || stored().has_some(pattern));
     }
 }
 

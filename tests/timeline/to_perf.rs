@@ -64,12 +64,8 @@ fn generated_code_keeps_the_name_of_its_time_between_native_frames() {
 #[test]
 fn python_frames_lie_between_native_ones_as_they_do_in_spall() {
     let workspace = python::workspace();
-    let script =
-        "exec $RECORD -v -o out.data -o out.spall -- /usr/bin/python3 $SRC/snake.py 0.15 gate callbacks";
-    let mut profiler = workspace.start_profiler(script);
-    profiler.wait_for_line("debug: loaded on_python");
-    profiler.release();
-    let stacks = profiler.wait(&workspace).expect_status(0).stacks;
+    let stacks =
+        python::record(&workspace, "-o out.data -o out.spall -- /usr/bin/python3", "callbacks").stacks;
 
     let (theirs, pattern) = (scripted(&workspace, "out.data"), "callbacks bridge_call called_back burn");
     stacks.expect_some(pattern);

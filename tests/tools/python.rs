@@ -9,17 +9,16 @@ fn the_oldest_and_the_newest_version_have_names_files_lines_and_order() {
 
 #[test]
 fn a_program_that_embeds_libpython_keeps_its_own_frames_too() {
-    let outcome = python::workspace().record("./embed $SRC/snake.py 0.1");
+    let outcome = python::record(&python::workspace(), "-- ./embed", python::EVERY_PART);
     python::expect_every_part(&outcome);
     outcome.stacks.expect_whole("main host <module> methods");
 }
 
 #[test]
 fn dispatch_frames_can_be_kept_and_python_frames_blocked() {
-    let flags = "--keep-dispatch-frames --blocklist 'Shop.*'";
-    let command = "/usr/bin/python3 $SRC/snake.py 0.15 methods callbacks";
+    let command = "-o out.pb.gz --keep-dispatch-frames --blocklist 'Shop.*' -- /usr/bin/python3";
     let workspace = python::workspace();
-    let stacks = workspace.succeed(&format!("exec $RECORD -o out.pb.gz {flags} -- {command}")).stacks;
+    let stacks = python::record(&workspace, command, "methods callbacks").stacks;
     stacks.expect_some("Py_BytesMain .. _PyEval_EvalFrameDefault <module> methods burn");
     stacks.expect_some("callbacks .. bridge_call .. _PyEval_EvalFrameDefault called_back burn");
     let native =
@@ -29,7 +28,7 @@ fn dispatch_frames_can_be_kept_and_python_frames_blocked() {
 
 #[test]
 fn a_stack_past_the_limit_keeps_its_leaf_end_and_says_so() {
-    let outcome = python::workspace().record("/usr/bin/python3 $SRC/snake.py 0.15 methods too_deep");
+    let outcome = python::record(&python::workspace(), "-- /usr/bin/python3", "too_deep");
     outcome.stacks.expect_some(&format!("[truncated]{} burn", " descend".repeat(2047)));
     assert!(outcome.stats["truncated_by_reason"]["too_deep"].as_u64() > Some(0));
 }

@@ -1,7 +1,10 @@
 // A chain with an inlined function, beside allocation that keeps the collector busy.
 package main
 
-import "time"
+import (
+	"syscall"
+	"time"
+)
 
 var (
 	sink uint64
@@ -17,9 +20,18 @@ func leaf() {
 	}
 }
 
+// On a busy machine, a length of wall time could pass with too few samples.
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		panic(err)
+	}
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
 //go:noinline
 func middle() {
-	for start := time.Now(); time.Since(start) < 500*time.Millisecond; {
+	for start := cpuTime(); cpuTime()-start < 500*time.Millisecond; {
 		leaf()
 		kept = append(kept[:0], make([]byte, 1<<16))
 	}
