@@ -8,7 +8,8 @@
 extern crate std;
 
 pub mod address;
-pub mod clock;
+pub mod cpu;
+pub mod event;
 pub mod hash;
 pub mod maple;
 pub mod record;

@@ -1,10 +1,9 @@
-//! What the kernel tells user space about ticks.
+//! What the BPF programs tell user space through the ring buffer and the count maps.
 //!
-//! A ring record starts with its [`kind`]. That of a tick is a [`Header`], its kernel addresses and its user
-//! sites, each leaf first. If it has interpreted frames, the low half of each user frame's stack pointer
-//! follows, padded to a word, and then those frames. If the header's stop is `Unfamiliar`, a [`Handover`]
-//! and pages of the stack come last.
-//! Further ticks with the same key only add to a [`Count`], until the next drain.
+//! A ring record starts with its [`kind`]. That of a sample is a [`Header`], its kernel addresses and its user sites,
+//! each leaf first. If it has runtime frames, the low half of each user frame's stack pointer follows, and then those
+//! frames. If the header's stop is `NeedsCopy`, an [`UnwindState`] and pages of the stack come last.
+//! Further samples with the same key only add to a [`Count`], until the next drain.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -12,11 +11,9 @@ use crate::scope::Comm;
 use crate::unwind::{Cursor, Registers};
 
 pub mod kind {
-    pub const TICK: u32 = 0;
-    /// A tick that is in scope only if its cgroup is, which the kernel has not been told yet.
-    pub const UNVETTED_TICK: u32 = 1;
-    pub const CGROUP: u32 = 2;
-    pub const PYTHON_CODE: u32 = 3;
+    pub const SAMPLE: u32 = 0;
+    pub const CGROUP: u32 = 1;
+    pub const RUNTIME_CODE: u32 = 2;
 }
 
 /// The kernel's own default limit, `perf_event_max_stack`.
@@ -31,20 +28,30 @@ pub const MAX_STACK_PAGES: usize = 64;
 /// What makes a stack that long is often one huge frame, and then nothing that matters is left out.
 const LEAF_PAGES: usize = 48;
 
+/// A hash that stands for one program image in one process. A reused PID or an `exec` gives another.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct ImageKey(pub u64);
+
+/// A count map holds at most this many keys. Once it is full, more samples go through the ring.
+pub const MAX_COUNT_KEYS: u32 = 1 << 16;
+
+/// Samples with the same key are summed in the kernel.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
-pub struct CountKey {
+pub struct StackKey {
     /// A hash of the image, the cgroup, the process's and the thread's name, and if wanted the thread's id.
-    pub owner: u64,
-    /// A hash of the frames and the stop.
-    pub stack: u64,
+    pub task: u64,
+    /// A hash of the event, the frames and the stop.
+    pub frames: u64,
 }
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 pub struct Count {
-    pub ticks: u64,
-    pub nanoseconds: u64,
+    pub samples: u64,
+    /// In the unit of their event.
+    pub weight: u64,
 }
 
 #[repr(C)]
@@ -52,55 +59,55 @@ pub struct Count {
 pub struct Header {
     pub kind: u32,
     pub cpu: u32,
-    pub key: CountKey,
+    pub key: StackKey,
     /// On `CLOCK_MONOTONIC`.
     pub time_ns: u64,
-    pub weight_ns: u64,
-    /// A hash of the process and its program: a reused PID or an `exec` gives another.
-    pub image: u64,
+    /// In the unit of its event.
+    pub weight: u64,
+    pub image: ImageKey,
     pub cgroup: u64,
     /// In the profiler's PID namespace, like `tid`.
     pub pid: u32,
     pub tid: u32,
+    pub kernel_frames: u16,
+    pub user_frames: u16,
+    pub runtime_frames: u16,
+    /// The set of the runtimes that had more frames than these.
+    pub cut_runtimes: u16,
+    /// A [`crate::event::Event`].
+    pub event: u8,
+    /// A [`crate::unwind::Stop`].
+    pub stop: u8,
+    /// 1 if the sample is in scope only if its cgroup is, which the kernel has not been told yet.
+    pub awaits_verdict: u8,
+    /// 1 if user space needs each such sample, so that none is added to a count.
+    pub bypasses_count_map: u8,
+    pub unused: u32,
     pub comm: Comm,
     pub thread: Comm,
     /// The executable's file name, up to the first zero.
     pub exe: [u8; 128],
-    pub kernel_frames: u16,
-    pub user_frames: u16,
-    /// A [`crate::unwind::Stop`].
-    pub stop: u8,
-    /// 1 if there were more interpreted frames than these.
-    pub is_interpreted_cut: u8,
-    pub interpreted_frames: u16,
 }
 
 impl Header {
-    /// Where the interpreted frames begin, in words after the header.
+    /// The sizes of the header with the native frames, of their stack pointers, and of the runtime frames.
     #[inline(always)]
-    pub fn interpreted_start(&self) -> u64 {
-        self.native_frames() + u64::from(self.user_frames).div_ceil(2)
-    }
-
-    #[inline(always)]
-    pub fn native_frames(&self) -> u64 {
-        u64::from(self.kernel_frames) + u64::from(self.user_frames)
-    }
-
-    /// After the header, and before any handover.
-    #[inline(always)]
-    pub fn words(&self) -> u64 {
-        match self.interpreted_frames {
-            0 => self.native_frames(),
-            frames => self.interpreted_start() + 2 * u64::from(frames),
-        }
+    pub fn part_bytes(&self) -> [u64; 3] {
+        /// A runtime frame is two words.
+        const RUNTIME_FRAME_BYTES: u64 = 16;
+        let (user, runtime) = (u64::from(self.user_frames), u64::from(self.runtime_frames));
+        let native = size_of::<Self>() as u64 + 8 * (u64::from(self.kernel_frames) + user);
+        [native, if runtime == 0 { 0 } else { 4 * user }, RUNTIME_FRAME_BYTES * runtime]
     }
 }
+
+/// The kernel can be told of this many cgroups whether they are in scope.
+pub const MAX_VERDICTS: u32 = 1 << 12;
 
 /// A deeper cgroup goes by the name of its ancestor at this level.
 pub const MAX_CGROUP_LEVELS: usize = 24;
 
-/// Precedes each tick's record until user space has given a verdict on its cgroup.
+/// Precedes each sample's record until user space has given a verdict on its cgroup.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct CgroupNotice {
@@ -108,16 +115,28 @@ pub struct CgroupNotice {
     /// How far below the hierarchy's root it is, whatever the cgroup namespace.
     pub levels: u32,
     pub id: u64,
-    /// That of its tick.
+    /// That of its sample.
     pub time_ns: u64,
     /// From the root down, each up to its first zero.
     pub names: [[u8; 256]; MAX_CGROUP_LEVELS],
 }
 
-/// The memory region around an address, as the kernel saw it at the tick.
+/// A hash under which the kernel looks up a [`crate::unwind::Binding`].
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct BindingKey(pub u64);
+
+impl BindingKey {
+    /// The file key of memory without a file.
+    pub const ANONYMOUS: Self = Self(0);
+    /// The file key of the 64-bit vDSO, which has no file but is the same in every process.
+    pub const VDSO: Self = Self(1);
+}
+
+/// The `vm_area_struct` around an address, as the kernel saw it at the sample.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
-pub struct Region {
+pub struct Vma {
     /// 0, like `start`, if the kernel could not tell.
     pub end: u64,
     pub start: u64,
@@ -126,23 +145,20 @@ pub struct Region {
     pub file_size: u64,
     pub file_modified_ns: i64,
     pub file_inode: u64,
-    /// Stands for the mapped file's present content, in every process; 0 for anonymous memory.
-    pub file_key: u64,
-    /// Stands for this region of this image.
-    pub region_key: u64,
+    /// Stands for the mapped file's present content, in every process.
+    pub file_key: BindingKey,
+    /// Stands for this VMA of this image.
+    pub key: BindingKey,
 }
-
-/// The file key of the 64-bit vDSO, which has no file but is the same in every process.
-pub const VDSO_KEY: u64 = 1;
 
 /// All that user space needs to finish a stack.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
-pub struct Handover {
+pub struct UnwindState {
     pub cursor: Cursor,
     pub registers: Registers,
     /// Where the cursor is.
-    pub region: Region,
+    pub vma: Vma,
     pub stack: StackSpan,
     /// One bit for each page that could be read. A large frame may have pages that were never touched.
     pub readable_pages: u64,
@@ -173,6 +189,11 @@ impl StackSpan {
         Self { start, skipped_bytes: (all - pages).wrapping_mul(Self::PAGE), pages }
     }
 
+    /// For a copy that begins at this address, and leaves nothing out.
+    pub fn contiguous(start: u64) -> Self {
+        Self { start, skipped_bytes: 0, pages: MAX_STACK_PAGES as u64 }
+    }
+
     /// The address that a page of the copy comes from.
     #[inline(always)]
     pub fn source(&self, page: u64) -> u64 {
@@ -181,7 +202,7 @@ impl StackSpan {
     }
 
     /// Where in the copy a word of the stack is.
-    pub fn place(&self, at: u64) -> Option<u64> {
+    pub fn offset_of(&self, at: u64) -> Option<u64> {
         let offset = at.checked_sub(self.start)?;
         if offset <= Self::LEAF_BYTES - 8 || self.skipped_bytes == 0 {
             return Some(offset);
@@ -199,8 +220,11 @@ mod tests {
         let (sp, end) = (0x10_0100, 0x90_0000);
         let span = StackSpan::new(sp, end);
         assert_eq!((span.pages, span.source(0), span.source(63)), (64, 0x10_0000, end - 4096));
-        assert!((0..64).all(|page| span.place(span.source(page) + 8) == Some(page * 4096 + 8)));
-        assert_eq!([span.place(0x50_0000), span.place(span.source(47) + 4090), span.place(8)], [None; 3]);
+        assert!((0..64).all(|page| span.offset_of(span.source(page) + 8) == Some(page * 4096 + 8)));
+        assert_eq!(
+            [span.offset_of(0x50_0000), span.offset_of(span.source(47) + 4090), span.offset_of(8)],
+            [None; 3]
+        );
         assert_eq!(StackSpan::new(0x10_0010, 0x10_0020).pages, 2, "the red zone is on the page below");
     }
 }

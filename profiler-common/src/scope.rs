@@ -16,7 +16,7 @@ pub mod marks {
 
     /// The index of a PID's word, and the shift of its marks there.
     #[inline(always)]
-    pub const fn place(pid: u32) -> (u32, u32) {
+    pub const fn position(pid: u32) -> (u32, u32) {
         (pid / 32, pid % 32 * 2)
     }
 }

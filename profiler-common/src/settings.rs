@@ -22,14 +22,17 @@ pub struct Settings {
     pub comm_patterns: u32,
     /// 1 if a cgroup can be in scope.
     pub chooses_cgroups: u32,
-    /// 1 if every tick goes through the ring.
+    /// 1 if every sample goes through the ring.
     pub keeps_each_tick: u32,
     /// 1 if threads of one name are counted apart.
     pub keeps_thread_ids: u32,
-    /// 1 if the kernel keeps memory regions the way [`crate::maple`] reads them. If not, every user
+    /// 1 if the kernel keeps VMAs the way [`crate::maple`] reads them. If not, every user
     /// stack is unwound from a copy.
     pub has_maple_tree: u32,
-    pub unused: u32,
+    /// The set of the runtimes that unwind their own code.
+    pub unwinding_runtimes: u16,
+    /// The set of the runtimes that list their frames after the walk.
+    pub listing_runtimes: u16,
     pub offsets: Offsets,
 }
 
@@ -64,7 +67,7 @@ pub struct Offsets {
     pub upid_namespace: u32,
     pub namespace_inode: u32,
     pub mm_tree_root: u32,
-    /// Of a count that changes with the memory regions; 0 if the kernel has none.
+    /// Of `mm_lock_seq`, which the kernel raises when a process's VMAs change, or 0 if it has none.
     pub mm_version: u32,
     pub mm_start_stack: u32,
     pub mm_vdso: u32,

@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use profiler_capture::replay;
+use profiler_capture::perf_data;
 use profiler_code::binary::DebugFinder;
 use profiler_profiles::formats::{Input, InputKind, MAX_TEXT_FILE_BYTES, ReadOptions, spall};
 use profiler_profiles::timeline::Timeline;
@@ -50,7 +50,7 @@ impl AnyFormat<'_> {
 
     fn read_perf_data(&self, mut file: &File) -> Result<Timeline> {
         file.rewind()?;
-        replay::read(file, &DebugFinder::new(self.debug_dirs.to_vec(), None), self.keeps_times)
+        perf_data::read(file, DebugFinder::new(self.debug_dirs.to_vec(), None).into(), self.keeps_times)
     }
 }
 

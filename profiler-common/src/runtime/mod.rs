@@ -1,64 +1,159 @@
-//! What all language runtimes share. The native walk only notices that it has passed through one, and keeps
-//! each frame's stack pointer. The runtime's own program then lists its frames, and user space weaves them in.
+//! What the BPF programs and user space share about language runtimes. Each runtime has a folder here, with the logic
+//! that reads its structures.
+//!
+//! A runtime can take part in a stack in two ways. One that generates code *unwinds*: the walk gives it each frame in
+//! its code, and goes on from the caller that it finds. An interpreter *lists* its frames once the walk is over,
+//! since several of them share one native frame. Either way, an anchor ties its frames to a native frame.
 
 pub mod python;
 
 use bytemuck::{Pod, Zeroable};
 
 use crate::hash::mix;
-use crate::unwind::{Binding, Site};
-
-/// Also its program's place in the kernel's table, and part of its binaries' numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Runtime {
-    Python = 1,
-}
+use crate::record::ImageKey;
+use crate::unwind::{BinaryId, Binding, Cursor, RUNTIME_SHIFT, RuntimeId, Site, Stop};
 
 /// A deeper stack keeps its leaf end and is marked as truncated.
-pub const MAX_INTERPRETED_FRAMES: usize = 2048;
+pub const MAX_RUNTIME_FRAMES: usize = 2048;
 
-/// Slots in each of the kernel's caches. A collision costs time, and is never wrong.
-pub const HOST_SLOTS: usize = 1 << 11;
+/// The slots in two of the kernel's caches. A collision costs time, and is never wrong.
+pub const RUNTIME_MAPPING_SLOTS: usize = 1 << 11;
 pub const ANNOUNCED_SLOTS: usize = 1 << 15;
 
-/// Where a process has its runtime's binary.
+/// What a runtime's BPF program must know about one binary that holds the runtime.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct RuntimeBinary {
+    /// In the order of their offsets.
+    pub segments: [CodeSegment; 4],
+    pub settings: RuntimeSettings,
+}
+
+/// It begins with a type of the runtime's own, which holds such things as the offsets of its structures.
+pub type RuntimeSettings = [u64; 32];
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct CodeSegment {
+    pub end_offset: u64,
+    /// Added to a file offset, wrapping, it gives the ELF address.
+    pub shift: u64,
+}
+
+impl RuntimeBinary {
+    /// What a process adds to the binary's ELF addresses.
+    #[inline(always)]
+    pub fn load_bias(&self, mapping: &RuntimeMapping) -> Option<u64> {
+        let (_, offset) = mapping.site.binary()?;
+        let segment = self.segments.iter().find(|segment| offset.0 < segment.end_offset)?;
+        Some(
+            mapping.site.0.wrapping_sub(mapping.binding.0).wrapping_sub(offset.0.wrapping_add(segment.shift)),
+        )
+    }
+}
+
+/// Where a process has mapped a runtime's binary.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
-pub struct Host {
-    /// From addresses, in the region that holds `site`.
+pub struct RuntimeMapping {
+    /// From the addresses in the VMA that holds `site`.
     pub binding: Binding,
     pub site: Site,
     /// Several writers share a slot without a lock.
-    seal: u64,
+    checksum: u64,
 }
 
-impl Host {
+impl RuntimeMapping {
     #[inline(always)]
-    pub const fn new(image: u64, binding: Binding, site: Site) -> Self {
-        Self { binding, site, seal: mix(mix(image, binding.0), site.0) }
+    pub const fn new(image: ImageKey, binding: Binding, site: Site) -> Self {
+        Self { binding, site, checksum: mix(mix(image.0, binding.0), site.0) }
     }
 
     #[inline(always)]
-    pub const fn slot(image: u64) -> u32 {
-        (image % HOST_SLOTS as u64) as u32
+    pub const fn slot(image: ImageKey, runtime: RuntimeId) -> u32 {
+        (image.0.wrapping_add(runtime.0 as u64) % RUNTIME_MAPPING_SLOTS as u64) as u32
     }
 
     #[inline(always)]
-    pub fn is_of(&self, image: u64) -> bool {
-        self.seal == Self::new(image, self.binding, self.site).seal
+    pub fn is_of(&self, image: ImageKey) -> bool {
+        self.checksum == Self::new(image, self.binding, self.site).checksum
+    }
+}
+
+/// Stands for one of a runtime's functions. The runtime chooses the token, such as a hash of the function's name.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct CodeId(pub u64);
+
+impl CodeId {
+    const MAX_TOKEN: u64 = (1 << RUNTIME_SHIFT) - 1;
+
+    /// The token 0 stands for no function.
+    #[inline(always)]
+    pub const fn new(runtime: RuntimeId, token: u64) -> Self {
+        Self((runtime.0 as u64) << RUNTIME_SHIFT | token & Self::MAX_TOKEN)
+    }
+
+    pub const fn runtime(self) -> RuntimeId {
+        RuntimeId((self.0 >> RUNTIME_SHIFT) as u8)
+    }
+
+    #[inline(always)]
+    pub const fn token(self) -> u64 {
+        self.0 & Self::MAX_TOKEN
     }
 }
 
 /// One step from the leaf towards the root: a frame, an anchor, or a frame and then an anchor.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
-pub struct InterpretedFrame {
-    /// Stands for a function, which a notice has described; 0 if this is only an anchor.
-    pub code: u64,
+pub struct RuntimeFrame {
+    /// Its token is 0 if this is only an anchor.
+    pub code: CodeId,
     /// Within the function, in the runtime's own unit.
     pub position: i32,
-    /// The low half of an address in the native frame that runs the frames since the last anchor; or 0.
+    /// The low half of an address in the native frame that runs this runtime's frames since its last anchor, or 0.
     pub anchor: u32,
+}
+
+/// The anchor for an address on the native stack.
+#[inline(always)]
+pub const fn anchor(address: u64) -> u32 {
+    if address == 0 { 0 } else { address as u32 | 1 }
+}
+
+/// What a runtime that unwinds finds out about one frame in its code.
+pub struct Unwound {
+    pub code: CodeId,
+    pub position: i32,
+    pub caller: Result<Cursor, Stop>,
+}
+
+impl Unwound {
+    /// Moves the cursor on to the caller, and gives the frame to `push`, anchored to the stack frame that it was.
+    #[inline(always)]
+    pub fn apply(
+        self,
+        cursor: &mut Cursor,
+        push: impl FnOnce(RuntimeFrame) -> Option<()>,
+    ) -> Result<(), Stop> {
+        let frame = RuntimeFrame { code: self.code, position: self.position, anchor: anchor(cursor.sp) };
+        push(frame).ok_or(Stop::TooDeep)?;
+        *cursor = self.caller?;
+        Ok(())
+    }
+}
+
+/// Starts a record that describes a function before its first sample. What follows is the runtime's own.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct CodeHeader {
+    pub kind: u32,
+    pub pid: u32,
+    pub code: CodeId,
+    /// The binary that holds the runtime.
+    pub binary: BinaryId,
+    pub unused: u32,
 }
 
 /// A profiled process's memory.

@@ -10,7 +10,7 @@ mod testing;
 pub mod x86_64;
 
 pub use rule::{Cfa, Register, Rule, Saved};
-pub use site::{Binding, Site};
+pub use site::{BinaryId, Binding, RUNTIME_SHIFT, RuntimeId, Site};
 pub use step::{Cursor, Machine, Stop, Walker, unwind_frame};
 pub use table::{PAGE_BYTES, PageSpan, Row, find_rule};
 

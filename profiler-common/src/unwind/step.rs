@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Rule, Site};
+use super::{Rule, RuntimeId, Site};
 
 /// Why a user stack ends where it does.
 #[repr(u8)]
@@ -14,8 +14,8 @@ pub enum Stop {
     KernelThread,
     /// Inside `exec` or `exit` there is no user memory to read.
     NoUserMemory,
-    /// The kernel does not know this code yet; user space goes on from a copy of the stack.
-    Unfamiliar,
+    /// The kernel does not know this code yet, so user space goes on from a copy of the stack.
+    NeedsCopy,
     TooDeep,
     /// Code with neither unwind information nor a frame pointer.
     NoRule,
@@ -38,7 +38,7 @@ impl Stop {
         Self::Entry,
         Self::KernelThread,
         Self::NoUserMemory,
-        Self::Unfamiliar,
+        Self::NeedsCopy,
         Self::TooDeep,
         Self::NoRule,
         Self::UnsupportedRule,
@@ -103,6 +103,12 @@ pub(super) const AFTER_RECORD: u64 = 32;
 pub(super) const CLONE_ARGUMENTS_REACH: u64 = 1 << 16;
 
 impl Cursor {
+    /// The frame that a return address leads to.
+    #[inline(always)]
+    pub fn caller(ip: u64, sp: u64, fp: u64) -> Self {
+        Self { ip, sp, fp, extra: 0, state: AFTER_CALL }
+    }
+
     #[inline(always)]
     pub(super) fn sampled_state(is_after_call: bool, is_32_bit: bool, is_newborn: bool) -> u64 {
         SAMPLED
@@ -147,9 +153,16 @@ pub trait Walker {
     fn site(&mut self, address: u64) -> Result<Site, Stop>;
     fn rule(&mut self, site: Site) -> Result<Rule, Stop>;
     fn push(&mut self, site: Site) -> Result<(), Stop>;
+
+    /// Gives a frame that has no unwind rule to the runtime whose code it is in. That pushes the frame and moves the
+    /// cursor. `None` leaves the frame to its frame pointer.
+    #[inline(always)]
+    fn unwind_in_runtime(&mut self, _site: Site, _cursor: &mut Cursor) -> Option<Result<(), Stop>> {
+        None
+    }
 }
 
-/// Pushes the cursor's frame and moves on to its caller. After [`Stop::Unfamiliar`] nothing has changed,
+/// Pushes the cursor's frame and moves on to its caller. After [`Stop::NeedsCopy`] nothing has changed,
 /// so another walker can go on from the same cursor.
 #[inline(always)]
 pub fn unwind_frame<W: Walker>(walker: &mut W, cursor: &mut Cursor) -> Result<(), Stop> {
@@ -162,6 +175,12 @@ pub fn unwind_frame<W: Walker>(walker: &mut W, cursor: &mut Cursor) -> Result<()
         return Err(Stop::Compat);
     }
     let rule = walker.rule(site)?;
+    if rule == Rule::NONE
+        && site.runtime() != RuntimeId::NONE
+        && let Some(result) = walker.unwind_in_runtime(site, cursor)
+    {
+        return result;
+    }
     let returned_to = cursor.state & (AFTER_CALL | SAMPLED) == AFTER_CALL;
     let is_planted = rule == Rule::PADDING && returned_to && cursor.state & GUESSED == 0;
     // No call leads to either: they are returned to at their first instruction.

@@ -6,7 +6,6 @@ use core::ptr::from_mut;
 
 use aya_ebpf::EbpfContext;
 use aya_ebpf::helpers::generated as raw;
-use aya_ebpf::programs::PerfEventContext;
 use bytemuck::Pod;
 use profiler_common::runtime::Memory;
 
@@ -28,7 +27,7 @@ pub fn current_task() -> u64 {
     unsafe { raw::bpf_get_current_task() }
 }
 
-/// Where the current task's user registers are saved, also when the tick landed in the kernel.
+/// Where the current task's user registers are saved, also when the sample landed in the kernel.
 #[inline(always)]
 pub fn user_registers_address() -> u64 {
     // SAFETY: the current task is valid for as long as the program runs.
@@ -50,13 +49,6 @@ pub fn member<T: Pod>(structure: u64, offset: u32) -> T {
     value
 }
 
-/// A copy of any length, which BPF has no instruction for.
-#[inline(always)]
-pub fn read_kernel_bytes(into: &mut [u8], from: *const c_void) {
-    // SAFETY: the helper survives any source address, and writes the given length.
-    unsafe { raw::bpf_probe_read_kernel(into.as_mut_ptr().cast(), into.len() as u32, from) };
-}
-
 #[inline(always)]
 pub fn read_kernel_text(into: &mut [u8], at: u64) {
     // SAFETY: the helper survives any source address, and writes at most the given length.
@@ -70,7 +62,7 @@ pub fn read_user_into<T: Pod>(into: &mut T, at: u64) -> bool {
     unsafe { raw::bpf_probe_read_user(from_mut(into).cast(), size_of::<T>() as u32, at as _) == 0 }
 }
 
-/// The current task's.
+/// The user memory of the current task.
 pub struct UserMemory;
 
 impl Memory for UserMemory {
@@ -94,7 +86,7 @@ pub fn read_user(at: u64) -> Option<u64> {
 
 /// Returns the number of frames.
 #[inline(always)]
-pub fn kernel_stack(context: &PerfEventContext, into: &mut [u64]) -> u64 {
+pub fn kernel_stack(context: &impl EbpfContext, into: &mut [u64]) -> u64 {
     // SAFETY: the helper writes at most the given length.
     let bytes = unsafe {
         raw::bpf_get_stack(context.as_ptr(), into.as_mut_ptr().cast(), size_of_val(into) as u32, 0)

@@ -7,13 +7,17 @@ use aya_ebpf::Global;
 use aya_ebpf::bindings::BPF_F_MMAPABLE;
 use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, PerCpuArray, ProgramArray, RingBuf};
 use aya_ebpf::macros::btf_map;
-use profiler_common::clock::CpuClock;
+use profiler_common::cpu::CpuState;
 use profiler_common::maple::Node;
-use profiler_common::record::{Count, CountKey, Handover, Header, MAX_KERNEL_FRAMES, SYMBOL_BYTES};
-use profiler_common::runtime::{ANNOUNCED_SLOTS, HOST_SLOTS, Host, MAX_INTERPRETED_FRAMES};
+use profiler_common::record::{
+    BindingKey, Count, Header, MAX_KERNEL_FRAMES, SYMBOL_BYTES, StackKey, UnwindState,
+};
+use profiler_common::runtime::{
+    ANNOUNCED_SLOTS, MAX_RUNTIME_FRAMES, RUNTIME_MAPPING_SLOTS, RuntimeBinary, RuntimeFrame, RuntimeMapping,
+};
 use profiler_common::scope::{Comm, CommPattern};
 use profiler_common::settings::Settings;
-use profiler_common::unwind::{Binding, MAX_USER_FRAMES, PageSpan, Row, Site};
+use profiler_common::unwind::{BinaryId, Binding, MAX_USER_FRAMES, PageSpan, Row, RuntimeId, Site};
 
 use super::helpers::cpu;
 
@@ -39,13 +43,13 @@ pub fn settings() -> *const Settings {
 
 /// By CPU number.
 #[btf_map]
-pub static CLOCKS: Array<CpuClock, 1, MAPPED> = Array::new();
+pub static CPUS: Array<CpuState, 1, MAPPED> = Array::new();
 
-/// For the tick program, and those that it passes a tick to.
+/// Only for the programs that take samples, and those that they pass a sample to.
 #[inline(always)]
-pub fn clock() -> Option<&'static mut CpuClock> {
-    // SAFETY: only this CPU's ticks write the fields that they use, and they never nest.
-    CLOCKS.get_ptr_mut(cpu()).map(|clock| unsafe { &mut *clock })
+pub fn cpu_state() -> Option<&'static mut CpuState> {
+    // SAFETY: only this CPU's samples write the fields that they use, and they never nest.
+    CPUS.get_ptr_mut(cpu()).map(|state| unsafe { &mut *state })
 }
 
 /// How deeply the profiler's PID namespace is nested.
@@ -66,9 +70,8 @@ pub static COMM_PATTERNS: Array<CommPattern, 1> = Array::new();
 #[btf_map]
 pub static CGROUP_VERDICTS: HashMap<u64, u64, 1> = HashMap::new();
 
-/// By file key or region key.
 #[btf_map]
-pub static BINDINGS: HashMap<u64, Binding, 1> = HashMap::new();
+pub static BINDINGS: HashMap<BindingKey, Binding, 1> = HashMap::new();
 
 /// By the page's first site.
 #[btf_map]
@@ -84,17 +87,25 @@ pub const SHARED_RULE_SLOTS: usize = 1 << 14;
 
 /// Each language runtime's program, once one of its binaries has been seen.
 #[btf_map]
-pub static RUNTIMES: ProgramArray<{ Site::RUNTIMES }> = ProgramArray::new();
+pub static RUNTIME_PROGRAMS: ProgramArray<{ RuntimeId::COUNT }> = ProgramArray::new();
+
+#[btf_map]
+pub static RUNTIME_BINARIES: HashMap<BinaryId, RuntimeBinary, 1> = HashMap::new();
 
 /// For stacks that do not reach their process's runtime.
 #[btf_map]
-pub static HOSTS: Array<Host, HOST_SLOTS, MAPPED> = Array::new();
+pub static RUNTIME_MAPPINGS: Array<RuntimeMapping, RUNTIME_MAPPING_SLOTS, MAPPED> = Array::new();
 
-/// Interpreted functions that user space has heard of.
+/// By CPU number. The runtimes take turns, so they share it.
+#[btf_map]
+pub static RUNTIME_SCRATCH: Array<RuntimeScratch, 1> = Array::new();
+pub type RuntimeScratch = [u64; 22 * 128];
+
+/// The runtimes' functions that user space has heard of.
 #[btf_map]
 pub static ANNOUNCED: Array<u64, ANNOUNCED_SLOTS, MAPPED> = Array::new();
 
-type CountMap = HashMap<CountKey, Count, 1>;
+type CountMap = HashMap<StackKey, Count, 1>;
 
 /// Its one slot holds the count map in use.
 #[btf_map]
@@ -118,24 +129,21 @@ pub fn ring() -> *mut c_void {
 #[btf_map]
 static SCRATCH: Array<Scratch, 1> = Array::new();
 
-pub const MAX_WORDS: usize = MAX_KERNEL_FRAMES + MAX_USER_FRAMES + 2 * MAX_INTERPRETED_FRAMES;
+pub const MAX_WORDS: usize = MAX_KERNEL_FRAMES + MAX_USER_FRAMES;
 pub const KNOWN_PROCESSES: usize = 16;
-pub const KNOWN_REGIONS: usize = 6;
+pub const KNOWN_VMAS: usize = 6;
 pub const CACHED_RULES: usize = 512;
 pub const BLOCK_WORDS: usize = 64;
 
-/// A tick's working memory, since the BPF stack has only 512 bytes. A tick finds the processor's caches cold,
-/// so what every tick touches lies together, at the start.
+/// A sample's working memory, since the BPF stack has only 512 bytes. A sample finds the processor's caches cold,
+/// so what every sample touches lies together, at the start.
 #[repr(C)]
 pub struct Scratch {
-    /// Outlives the tick.
-    pub known: [KnownRegions; KNOWN_PROCESSES],
+    /// Outlives the sample.
+    pub known: [KnownVmas; KNOWN_PROCESSES],
     pub mm: u64,
-    /// Whether user space needs this very tick, so that it cannot go into a count.
-    pub must_cross: u64,
-    /// Its site is 0 unless the walk has passed through a language runtime.
-    pub host: Host,
-    pub handover: Handover,
+    pub unwind: UnwindState,
+    pub runtimes: Runtimes,
     /// The part of the stack that was read last, and its address.
     pub block_address: u64,
     pub block: [u64; BLOCK_WORDS],
@@ -143,17 +151,31 @@ pub struct Scratch {
     pub node: Node,
     /// The low half of each user frame's.
     pub stack_pointers: [u32; MAX_USER_FRAMES],
-    /// Outlives the tick. Never stale: a binary's number is not used again.
+    pub runtime_frames: [RuntimeFrame; MAX_RUNTIME_FRAMES],
+    /// Outlives the sample. Never stale: a binary's number is not used again.
     pub rules: [CachedRule; CACHED_RULES],
 }
 
-/// The regions that one process's stacks have passed through of late.
+/// The language runtimes' part in one sample.
 #[repr(C)]
-pub struct KnownRegions {
-    /// A hash of the image and of the versions of its regions and of the bindings.
-    pub seal: u64,
+pub struct Runtimes {
+    /// The runtime in whose code the walk has paused, if any.
+    pub next_unwinder: RuntimeId,
+    /// The set of those whose binaries the walk has passed through.
+    pub found: u16,
+    /// The set of those that have had their turn to list frames.
+    pub listed: u16,
+    /// By runtime. Only those that were found or listed are valid.
+    pub mappings: [RuntimeMapping; RuntimeId::COUNT],
+}
+
+/// The VMAs that one process's stacks have passed through of late.
+#[repr(C)]
+pub struct KnownVmas {
+    /// A hash of the image and of the versions of its VMAs and of the bindings.
+    pub checksum: u64,
     pub found: u64,
-    pub regions: [BoundRegion; KNOWN_REGIONS],
+    pub vmas: [BoundVma; KNOWN_VMAS],
 }
 
 #[repr(C)]
@@ -164,7 +186,7 @@ pub struct Record {
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct BoundRegion {
+pub struct BoundVma {
     pub start: u64,
     pub length: u64,
     /// From addresses.
@@ -177,7 +199,7 @@ pub struct CachedRule {
     pub row: Row,
 }
 
-/// For the tick program, and those that it passes a tick to.
+/// Only for the programs that take samples, and those that they pass a sample to.
 #[inline(always)]
 pub fn scratch() -> Option<&'static mut Scratch> {
     // SAFETY: the value is this CPU's, and the kernel never nests two perf event programs.
@@ -191,6 +213,6 @@ pub struct CommSearch {
     pub found: u64,
 }
 
-/// One for each program, as a tick can interrupt the others.
+/// One for each program, as a sample can interrupt the others.
 #[btf_map]
 pub static COMM_SEARCHES: PerCpuArray<CommSearch, 2> = PerCpuArray::new();

@@ -1,16 +1,18 @@
-//! The entry points. A module imports only those above it in the path of a tick:
-//! helpers, maps, arch, task, cgroup, scope, region, walk, send, runtime, tick.
+//! The entry points. A module imports only those above it in the path of a sample:
+//! helpers, maps, arch, task, cgroup, scope, vma, walk, send, runtime, runtimes, capture, tick.
 
 mod arch;
+mod capture;
 mod cgroup;
 mod helpers;
 mod maps;
-mod region;
 mod runtime;
+mod runtimes;
 mod scope;
 mod send;
 mod task;
 mod tick;
+mod vma;
 mod walk;
 
 use aya_ebpf::macros::{perf_event, raw_tracepoint};
@@ -26,13 +28,6 @@ static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
 #[perf_event]
 pub fn on_tick(context: PerfEventContext) -> u32 {
     tick::take(&context);
-    0
-}
-
-/// Never attached: `on_tick` passes ticks to it.
-#[perf_event]
-pub fn on_python(_: PerfEventContext) -> u32 {
-    runtime::finish_with(runtime::python::read_frames);
     0
 }
 

@@ -6,22 +6,22 @@ use profiler_common::scope::marks;
 
 use super::cgroup;
 use super::helpers::{Repeat, Shared, cpu, repeat};
-use super::maps::{CLOCKS, COMM_PATTERNS, COMM_SEARCHES, CommSearch, MARKS, setting};
+use super::maps::{COMM_PATTERNS, COMM_SEARCHES, CPUS, CommSearch, MARKS, setting};
 use super::task::Task;
 
 /// Which program asks.
 #[derive(Clone, Copy)]
-pub enum Asker {
-    Tick,
+pub enum Caller {
+    Sample,
     Exit,
 }
 
 /// Of the current task; `pid` is its leader's. `None` if that depends on a cgroup without a verdict.
 #[inline(always)]
-pub fn contains(leader: Task, pid: u32, asker: Asker) -> Option<bool> {
+pub fn contains(leader: Task, pid: u32, caller: Caller) -> Option<bool> {
     if pid == 0 {
         Some(false)
-    } else if setting!(scoped) == 0 || marks_of(pid) & marks::PROFILED != 0 || has_wanted_name(leader, asker)
+    } else if setting!(scoped) == 0 || marks_of(pid) & marks::PROFILED != 0 || has_wanted_name(leader, caller)
     {
         Some(true)
     } else if setting!(chooses_cgroups) != 0 {
@@ -38,7 +38,7 @@ pub fn inherit(context: &RawTracePointContext, parent: Task, child: Task) {
         return;
     }
     let pid = child.pid();
-    let Some((word, shift)) = place(pid) else { return };
+    let Some((word, shift)) = word_of(pid) else { return };
     if pid != 0 && marks_of(parent.leader().pid()) & marks::HEREDITARY != 0 {
         word.replace_bits(marks::BOTH << shift, marks::BOTH << shift);
         debug!(context, "process {} joins the scope", pid);
@@ -51,32 +51,32 @@ pub fn inherit(context: &RawTracePointContext, parent: Task, child: Task) {
 #[inline(always)]
 pub fn keep_wait(task: Task) {
     let leader = task.leader();
-    if contains(leader, leader.pid(), Asker::Exit) == Some(true)
-        && let Some(clock) = CLOCKS.get_ptr_mut(cpu())
+    if contains(leader, leader.pid(), Caller::Exit) == Some(true)
+        && let Some(state) = CPUS.get_ptr_mut(cpu())
     {
         // SAFETY: a field of a map value.
-        unsafe { Shared::new(&raw mut (*clock).ended_wait_ns) }.add(task.run_queue_wait_ns());
+        unsafe { Shared::new(&raw mut (*state).ended_wait_ns) }.add(task.run_queue_wait_ns());
     }
 }
 
 #[inline(always)]
-fn place(pid: u32) -> Option<(Shared, u32)> {
-    let (index, shift) = marks::place(pid);
+fn word_of(pid: u32) -> Option<(Shared, u32)> {
+    let (index, shift) = marks::position(pid);
     // SAFETY: a map value.
     MARKS.get_ptr_mut(index).map(|word| (unsafe { Shared::new(word) }, shift))
 }
 
 #[inline(always)]
 fn marks_of(pid: u32) -> u64 {
-    place(pid).map_or(0, |(word, shift)| word.get() >> shift)
+    word_of(pid).map_or(0, |(word, shift)| word.get() >> shift)
 }
 
 #[inline(always)]
-fn has_wanted_name(leader: Task, asker: Asker) -> bool {
+fn has_wanted_name(leader: Task, caller: Caller) -> bool {
     if setting!(comm_patterns) == 0 {
         return false;
     }
-    let Some(search) = COMM_SEARCHES.get_ptr_mut(asker as u32) else { return false };
+    let Some(search) = COMM_SEARCHES.get_ptr_mut(caller as u32) else { return false };
     // SAFETY: the value is this CPU's and this program's.
     let search = unsafe { &mut *search };
     leader.read_comm(&mut search.comm);

@@ -1,6 +1,7 @@
 //! Reading a `task_struct`.
 
 use profiler_common::hash::mix;
+use profiler_common::record::ImageKey;
 use profiler_common::scope::Comm;
 use profiler_common::settings::ROOT_PID_NAMESPACE;
 
@@ -37,19 +38,24 @@ impl Task {
         let Some(&level) = NAMESPACE_LEVEL.get(0).filter(|&&level| level <= self.namespace_level()) else {
             return 0;
         };
-        let pid: u64 = member(self.0, setting!(offsets.task_thread_pid));
-        let number = setting!(offsets.pid_numbers) + level * setting!(offsets.upid_size);
-        let namespace: u64 = member(pid, number + setting!(offsets.upid_namespace));
+        let upid = self.upid(level);
+        let namespace: u64 = member(upid, setting!(offsets.upid_namespace));
         let is_inside =
             member::<u32>(namespace, setting!(offsets.namespace_inode)) == setting!(pid_namespace);
-        if is_inside { member(pid, number) } else { 0 }
+        if is_inside { member(upid, 0) } else { 0 }
     }
 
     /// Its number in its own PID namespace.
     #[inline(always)]
     pub fn own_pid(self) -> u32 {
-        let number = setting!(offsets.pid_numbers) + self.namespace_level() * setting!(offsets.upid_size);
-        member(member(self.0, setting!(offsets.task_thread_pid)), number)
+        member(self.upid(self.namespace_level()), 0)
+    }
+
+    /// The `struct upid` of one level of namespaces. It begins with the task's number there.
+    #[inline(always)]
+    fn upid(self, level: u32) -> u64 {
+        let pid: u64 = member(self.0, setting!(offsets.task_thread_pid));
+        pid.wrapping_add((setting!(offsets.pid_numbers) + level * setting!(offsets.upid_size)).into())
     }
 
     /// How deeply its PID namespace is nested.
@@ -69,11 +75,11 @@ impl Task {
         member(self.0, setting!(offsets.task_mm))
     }
 
-    /// Of a leader: a hash that another process with the same PID, or an `exec`, changes.
+    /// The task must be a thread group leader.
     #[inline(always)]
-    pub fn image(self, pid: u32) -> u64 {
+    pub fn image(self, pid: u32) -> ImageKey {
         let process = mix(mix(setting!(seed), pid.into()), member(self.0, setting!(offsets.task_start_time)));
-        mix(process, member(self.0, setting!(offsets.task_exec_id)))
+        ImageKey(mix(process, member(self.0, setting!(offsets.task_exec_id))))
     }
 
     /// Where its thread-local storage is.

@@ -1,35 +1,81 @@
-//! Unwinding the current task's user stack with the tables that user space has loaded.
+//! Unwinding the current task's user stack. Each frame goes to the unwinder of the code that it is in: the tables that
+//! user space has loaded, or a language runtime's own.
+
+use core::marker::PhantomData;
 
 use profiler_common::hash::mix;
-use profiler_common::runtime::Host;
+use profiler_common::record::BindingKey;
+use profiler_common::runtime::{RuntimeFrame, RuntimeMapping, Unwound};
 use profiler_common::unwind::{
-    Binding, MAX_USER_FRAMES, Machine, Registers, Row, Rule, Site, Stop, Walker, find_rule, unwind_frame,
+    Binding, Cursor, MAX_USER_FRAMES, Machine, Registers, Row, Rule, RuntimeId, Site, Stop, Walker,
+    find_rule, unwind_frame,
 };
 
 use super::arch::read_user_registers;
 use super::helpers::{Repeat, bounded, member, opaque, read_user, read_user_into, repeat, verified_once};
 use super::maps::{
-    BINDINGS, BLOCK_WORDS, BoundRegion, CACHED_RULES, CachedRule, KNOWN_PROCESSES, KNOWN_REGIONS,
-    KnownRegions, PAGES, ROWS, SHARED_RULE_SLOTS, SHARED_RULES, Scratch, clock, setting,
+    BINDINGS, BLOCK_WORDS, BoundVma, CACHED_RULES, CachedRule, KNOWN_PROCESSES, KNOWN_VMAS, KnownVmas, PAGES,
+    ROWS, SHARED_RULE_SLOTS, SHARED_RULES, Scratch, cpu_state, setting,
 };
-use super::region;
 use super::task::Task;
+use super::vma;
 
 const BLOCK_BYTES: u64 = 8 * BLOCK_WORDS as u64;
 const NO_BLOCK: u64 = 1;
 
-/// Appends the user frames to the record, and sets its stop.
-#[inline(always)]
-pub fn user_stack(scratch: &mut Scratch, task: Task) {
-    let stop = why_no_user_stack(scratch, task);
-    scratch.record.header.stop = stop.unwrap_or(Stop::TooDeep) as u8;
-    scratch.host.site = Site(0);
-    if stop.is_none() {
-        scratch.handover.cursor = scratch.handover.registers.sampled_frame();
-        scratch.block_address = NO_BLOCK;
-        forget_outdated_regions(scratch);
-        repeat(setting!(max_frames) as u32, scratch);
+/// The runtime whose frames a program can unwind, beside native ones.
+pub trait Unwinder {
+    const ID: RuntimeId;
+    /// Whether it implements [`Self::unwind_frame`].
+    const UNWINDS: bool = false;
+
+    /// For a frame in the runtime's code that has no unwind rule. `None` leaves it to its frame pointer.
+    #[inline(always)]
+    fn unwind_frame(_scratch: &mut Scratch, _site: Site, _cursor: &Cursor) -> Option<Unwound> {
+        None
     }
+}
+
+pub struct NativeOnly;
+
+impl Unwinder for NativeOnly {
+    const ID: RuntimeId = RuntimeId::NONE;
+}
+
+/// Puts the cursor at the sampled frame. If the task has no user stack, it sets the record's stop and returns false.
+#[inline(always)]
+pub fn begin(scratch: &mut Scratch, task: Task) -> bool {
+    let runtimes = &mut scratch.runtimes;
+    (runtimes.next_unwinder, runtimes.found, runtimes.listed) = (RuntimeId::NONE, 0, 0);
+    if let Some(stop) = why_no_user_stack(scratch, task) {
+        scratch.record.header.stop = stop as u8;
+        return false;
+    }
+    scratch.unwind.cursor = scratch.unwind.registers.sampled_frame();
+    scratch.block_address = NO_BLOCK;
+    forget_outdated_vmas(scratch);
+    true
+}
+
+/// Appends frames from the cursor on, and sets the record's stop. It pauses at the code of any runtime but `U`.
+#[inline(always)]
+pub fn resume<U: Unwinder>(scratch: &mut Scratch) {
+    scratch.runtimes.next_unwinder = RuntimeId::NONE;
+    scratch.record.header.stop = Stop::TooDeep as u8;
+    let frames = setting!(max_frames).saturating_sub(scratch.record.header.user_frames.into());
+    repeat(frames as u32, Walk::<U>::of(scratch));
+}
+
+/// Fails if the record is full.
+#[inline(always)]
+pub fn push_runtime_frame(scratch: &mut Scratch, frame: RuntimeFrame) -> Option<()> {
+    let header = &mut scratch.record.header;
+    *scratch.runtime_frames.get_mut(opaque(header.runtime_frames.into()) as usize)? = frame;
+    header.runtime_frames = header.runtime_frames.wrapping_add(1);
+    // The anchor's value differs between threads, and follows from the native frames.
+    let rest = u64::from(frame.position as u32) << 1 | u64::from(frame.anchor != 0);
+    header.key.frames = mix(mix(header.key.frames, frame.code.0), rest);
+    Some(())
 }
 
 #[inline(always)]
@@ -39,7 +85,7 @@ fn why_no_user_stack(scratch: &mut Scratch, task: Task) -> Option<Stop> {
         return Some(Stop::KernelThread);
     }
     scratch.mm = task.mm();
-    let registers = &mut scratch.handover.registers;
+    let registers = &mut scratch.unwind.registers;
     read_user_registers(registers);
     if registers.ip == 0 && registers.sp == 0 {
         // An io_uring or vhost worker, which shares a process's memory but never runs its code.
@@ -51,51 +97,62 @@ fn why_no_user_stack(scratch: &mut Scratch, task: Task) -> Option<Stop> {
 }
 
 #[inline(always)]
-fn known_regions(scratch: &mut Scratch) -> &mut KnownRegions {
-    &mut scratch.known[scratch.record.header.image as usize % KNOWN_PROCESSES]
+fn known_vmas(scratch: &mut Scratch) -> &mut KnownVmas {
+    &mut scratch.known[scratch.record.header.image.0 as usize % KNOWN_PROCESSES]
 }
 
 #[inline(always)]
-fn forget_outdated_regions(scratch: &mut Scratch) {
+fn forget_outdated_vmas(scratch: &mut Scratch) {
     /// Nothing tells us of a file that is overwritten in place, so all is looked up again after 2^28 ns.
     const LIFETIME_BITS: u32 = 28;
     let header = &scratch.record.header;
-    let regions_version = match setting!(offsets.mm_version) {
+    let vmas_version = match setting!(offsets.mm_version) {
         0 => header.time_ns,
         offset => mix(member::<u32>(scratch.mm, offset).into(), header.time_ns >> LIFETIME_BITS),
     };
-    let bindings_version = clock().map_or(0, |clock| clock.bindings_version);
-    let seal = mix(mix(header.image, scratch.mm), bindings_version << 32 ^ regions_version);
-    let known = known_regions(scratch);
-    if known.seal != seal {
-        (known.seal, known.found) = (seal, 0);
-        known.regions.iter_mut().for_each(|region| region.length = 0);
+    let bindings_version = cpu_state().map_or(0, |state| state.bindings_version);
+    let checksum = mix(mix(header.image.0, scratch.mm), bindings_version << 32 ^ vmas_version);
+    let known = known_vmas(scratch);
+    if known.checksum != checksum {
+        (known.checksum, known.found) = (checksum, 0);
+        known.vmas.iter_mut().for_each(|vma| vma.length = 0);
     }
 }
 
-impl Repeat for Scratch {
+#[repr(transparent)]
+struct Walk<U>(Scratch, PhantomData<U>);
+
+impl<U> Walk<U> {
+    #[inline(always)]
+    fn of(scratch: &mut Scratch) -> &mut Self {
+        // SAFETY: it is a transparent wrapper.
+        unsafe { &mut *core::ptr::from_mut(scratch).cast() }
+    }
+}
+
+impl<U: Unwinder> Repeat for Walk<U> {
     #[inline(always)]
     fn once(&mut self, _: u32) -> bool {
-        let mut cursor = self.handover.cursor;
+        let mut cursor = self.0.unwind.cursor;
         match unwind_frame(self, &mut cursor) {
             Ok(()) => {
-                self.handover.cursor = cursor;
+                self.0.unwind.cursor = cursor;
                 true
             }
             Err(stop) => {
-                self.record.header.stop = stop as u8;
+                self.0.record.header.stop = stop as u8;
                 false
             }
         }
     }
 }
 
-impl Walker for Scratch {
+impl<U: Unwinder> Walker for Walk<U> {
     type Machine = Registers;
 
     #[inline(always)]
     fn registers(&self) -> &Registers {
-        &self.handover.registers
+        &self.0.unwind.registers
     }
 
     #[inline(always)]
@@ -104,22 +161,23 @@ impl Walker for Scratch {
             return read_user(at).ok_or(Stop::UnreadableStack);
         }
         let address = at - at % BLOCK_BYTES;
-        if self.block_address != address && read_block(self, address) == 0 {
+        if self.0.block_address != address && read_block(&mut self.0, address) == 0 {
             return Err(Stop::UnreadableStack);
         }
-        Ok(self.block[(at / 8) as usize % BLOCK_WORDS])
+        Ok(self.0.block[(at / 8) as usize % BLOCK_WORDS])
     }
 
     #[inline(always)]
     fn site(&mut self, address: u64) -> Result<Site, Stop> {
-        let holds = |region: &&BoundRegion| address.wrapping_sub(region.start) < region.length;
-        let binding = match known_regions(self).regions.iter().find(holds) {
-            Some(region) => region.binding,
-            None => bind_region(self, address)?,
+        let scratch = &mut self.0;
+        let holds = |vma: &&BoundVma| address.wrapping_sub(vma.start) < vma.length;
+        let binding = match known_vmas(scratch).vmas.iter().find(holds) {
+            Some(vma) => vma.binding,
+            None => bind_vma(scratch, address)?,
         };
         let site = binding.site(address);
-        if site.runtime() != 0 && self.host.site == Site(0) {
-            self.host = Host::new(self.record.header.image, binding, site);
+        if site.runtime() != RuntimeId::NONE && scratch.runtimes.found & site.runtime().bit() == 0 {
+            note_runtime(scratch, binding.0, site.0);
         }
         Ok(site)
     }
@@ -129,23 +187,58 @@ impl Walker for Scratch {
         if site.binary().is_none() {
             return Ok(Rule::NONE);
         }
-        if cached_rule(self, site).site != site && cache_rule(self, site.0) == 0 {
-            return Err(Stop::Unfamiliar);
+        if cached_rule(&mut self.0, site).site != site && cache_rule(&mut self.0, site.0) == 0 {
+            return Err(Stop::NeedsCopy);
         }
-        Ok(cached_rule(self, site).row.rule())
+        Ok(cached_rule(&mut self.0, site).row.rule())
     }
 
     #[inline(always)]
     fn push(&mut self, site: Site) -> Result<(), Stop> {
-        let header = &mut self.record.header;
-        *self.record.words.get_mut(opaque(header.native_frames()) as usize).ok_or(Stop::TooDeep)? = site.0;
-        self.stack_pointers[usize::from(header.user_frames) % MAX_USER_FRAMES] =
-            self.handover.cursor.sp as u32;
         // The name of generated code depends on the time.
-        self.must_cross |= u64::from(site.binary().is_none());
-        header.user_frames = header.user_frames.wrapping_add(1);
-        header.key.stack = mix(header.key.stack, site.0);
-        Ok(())
+        self.0.record.header.bypasses_count_map |= u8::from(site.binary().is_none());
+        push_site(&mut self.0, site)
+    }
+
+    #[inline(always)]
+    fn unwind_in_runtime(&mut self, site: Site, cursor: &mut Cursor) -> Option<Result<(), Stop>> {
+        let scratch = &mut self.0;
+        if U::UNWINDS && site.runtime() == U::ID {
+            let unwound = U::unwind_frame(scratch, site, cursor)?;
+            let pushed = push_site(scratch, site);
+            return Some(
+                pushed.and_then(|()| unwound.apply(cursor, |frame| push_runtime_frame(scratch, frame))),
+            );
+        }
+        if setting!(unwinding_runtimes) == 0 || setting!(unwinding_runtimes) & site.runtime().bit() == 0 {
+            return None;
+        }
+        scratch.runtimes.next_unwinder = site.runtime();
+        Some(Err(Stop::NeedsCopy))
+    }
+}
+
+#[inline(always)]
+fn push_site(scratch: &mut Scratch, site: Site) -> Result<(), Stop> {
+    let header = &mut scratch.record.header;
+    let index = opaque(u64::from(header.kernel_frames) + u64::from(header.user_frames));
+    *scratch.record.words.get_mut(index as usize).ok_or(Stop::TooDeep)? = site.0;
+    scratch.stack_pointers[usize::from(header.user_frames) % MAX_USER_FRAMES] =
+        scratch.unwind.cursor.sp as u32;
+    header.user_frames = header.user_frames.wrapping_add(1);
+    header.key.frames = mix(header.key.frames, site.0);
+    Ok(())
+}
+
+verified_once! {
+    /// Notes where the process has a runtime's binary, if the site is in one.
+    fn note_runtime(scratch: &mut Scratch, binding: u64, site: u64) -> u32 {
+        let (site, runtimes) = (Site(site), &mut scratch.runtimes);
+        if site.binary().is_some() {
+            runtimes.found |= site.runtime().bit();
+            runtimes.mappings[site.runtime().index()] = RuntimeMapping::new(scratch.record.header.image, Binding(binding), site);
+        }
+        0
     }
 }
 
@@ -159,17 +252,17 @@ verified_once! {
 }
 
 #[inline(always)]
-fn bind_region(scratch: &mut Scratch, address: u64) -> Result<Binding, Stop> {
-    region::describe_code(scratch, address)?;
-    let region = &scratch.handover.region;
-    let binding = match binding(region.file_key) {
-        Some(file) => Binding::new(region.start, file.site(region.file_offset)),
-        None => binding(region.region_key).ok_or(Stop::Unfamiliar)?,
+fn bind_vma(scratch: &mut Scratch, address: u64) -> Result<Binding, Stop> {
+    vma::describe_code(scratch, address)?;
+    let vma = &scratch.unwind.vma;
+    let binding = match binding(vma.file_key) {
+        Some(file) => Binding::new(vma.start, file.site(vma.file_offset)),
+        None => binding(vma.key).ok_or(Stop::NeedsCopy)?,
     };
-    let bound = BoundRegion { start: region.start, length: region.end.wrapping_sub(region.start), binding };
-    let known = known_regions(scratch);
-    let place = bounded(known.found % KNOWN_REGIONS as u64, KNOWN_REGIONS - 1);
-    known.regions[place] = bound;
+    let bound = BoundVma { start: vma.start, length: vma.end.wrapping_sub(vma.start), binding };
+    let known = known_vmas(scratch);
+    let index = bounded(known.found % KNOWN_VMAS as u64, KNOWN_VMAS - 1);
+    known.vmas[index] = bound;
     known.found = known.found.wrapping_add(1);
     Ok(binding)
 }
@@ -185,9 +278,9 @@ verified_once! {
         let Some(slot) = SHARED_RULES.get_ptr_mut((mix(0, site) >> 32) as u32 % SHARED_RULE_SLOTS as u32) else {
             return 0;
         };
-        // SAFETY: a map value. A torn one fails its seal.
-        let [seal, mut row] = unsafe { slot.read_volatile() };
-        if seal != mix(site, row) {
+        // SAFETY: a map value. A torn one fails its checksum.
+        let [checksum, mut row] = unsafe { slot.read_volatile() };
+        if checksum != mix(site, row) {
             row = search_rows(scratch, site);
             if row == 0 {
                 return 0;
@@ -211,7 +304,7 @@ verified_once! {
 }
 
 #[inline(always)]
-fn binding(key: u64) -> Option<Binding> {
+fn binding(key: BindingKey) -> Option<Binding> {
     // SAFETY: the value is one word, and is copied at once.
     unsafe { BINDINGS.get(key) }.copied()
 }

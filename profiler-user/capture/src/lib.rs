@@ -7,7 +7,9 @@
 
 pub mod process;
 
-pub mod replay;
+mod pipeline;
+
+pub mod perf_data;
 
 #[cfg(feature = "bpf")]
 pub mod kernel;

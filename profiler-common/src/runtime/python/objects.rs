@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable, bytes_of_mut};
 
-use super::Layout;
+use super::layout::Layout;
 use crate::hash::mix;
 use crate::runtime::Memory;
 
@@ -55,16 +55,12 @@ pub struct Contents {
     pub width: u32,
 }
 
-/// Comes before the first tick in a code object. The bytes of its parts follow.
+/// Follows the header of a record that describes a code object. The bytes of its parts come last.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
-pub struct CodeNotice {
-    pub kind: u32,
+pub struct CodeObject {
     pub first_line: u32,
-    pub code: u64,
-    /// The interpreter's number.
-    pub binary: u32,
-    pub pid: u32,
+    pub unused: u32,
     /// For each part, its object's address less the interpreter's bias. What is built into the binary may
     /// not be in memory yet, and is then read from the file.
     pub objects: [u64; 3],

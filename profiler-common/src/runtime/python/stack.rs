@@ -2,8 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::layout::{Layout, Offsets};
 use super::objects::Block;
-use super::{Layout, Offsets};
 use crate::runtime::Memory;
 
 /// The thread on the CPU.

@@ -2,22 +2,41 @@
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use aya::maps::{ArrayOfMaps, HashMap, IterableMap, Map, MapData};
 use bytemuck::{Pod, Zeroable};
-use profiler_common::record::{Count, CountKey};
+use profiler_common::record::{Count, StackKey};
+use profiler_support::sync::lock;
 
+use super::cpus::CpuStates;
 use super::pod::AyaPod;
 use super::sys::bpf;
+use crate::pipeline::{Counters, TickTotals};
 
-type CountMap = HashMap<MapData, AyaPod<CountKey>, AyaPod<Count>>;
+type CountMap = HashMap<MapData, AyaPod<StackKey>, AyaPod<Count>>;
+
+pub struct BpfCounters {
+    pub(super) cpus: Arc<CpuStates>,
+    pub(super) counts: Mutex<Counts>,
+}
+
+impl Counters for BpfCounters {
+    fn totals(&self) -> TickTotals {
+        self.cpus.totals()
+    }
+
+    fn drain(&self, is_sampling: bool) -> Result<Vec<(StackKey, Count)>> {
+        lock(&self.counts).drain(is_sampling)
+    }
+}
 
 pub struct Counts {
     slot: ArrayOfMaps<MapData, CountMap>,
     in_use: CountMap,
     spare: CountMap,
-    keys: Vec<CountKey>,
+    keys: Vec<StackKey>,
     values: Vec<Count>,
 }
 
@@ -27,23 +46,23 @@ impl Counts {
             slot: slot.try_into()?,
             in_use: first.try_into()?,
             spare: second.try_into()?,
-            keys: vec![CountKey::zeroed(); capacity as usize],
+            keys: vec![StackKey::zeroed(); capacity as usize],
             values: vec![Count::default(); capacity as usize],
         };
         counts.slot.set(0, &counts.in_use, 0)?;
         Ok(counts)
     }
 
-    /// What was counted since the last drain. While ticks still come, this waits for an RCU grace period:
+    /// What was counted since the last drain. While samples still come, this waits for an RCU grace period:
     /// the kernel returns from the swap only when no program uses the old map any more.
-    pub fn drain(&mut self, is_ticking: bool) -> Result<Vec<(CountKey, Count)>> {
-        if is_ticking {
+    fn drain(&mut self, is_sampling: bool) -> Result<Vec<(StackKey, Count)>> {
+        if is_sampling {
             self.slot.set(0, &self.spare, 0).context("cannot swap the count maps")?;
         }
         std::mem::swap(&mut self.in_use, &mut self.spare);
         let taken = self.take_spare().context("cannot read the counts")?;
         let entries = self.keys.iter().copied().zip(self.values.iter().copied()).take(taken);
-        Ok(entries.filter(|(_, count)| count.ticks > 0).collect())
+        Ok(entries.filter(|(_, count)| count.samples > 0).collect())
     }
 
     /// In one call, since the kernel skips a tick that lands inside one.

@@ -8,9 +8,10 @@ use aya::maps::{Array, Map, RingBuf};
 use aya::programs::ProgramFd;
 use aya::{Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
-use profiler_common::clock::CpuClock;
-use profiler_common::record::SYMBOL_BYTES;
-use profiler_common::runtime::{ANNOUNCED_SLOTS, HOST_SLOTS, Host};
+use profiler_code::runtimes::{RUNTIMES, RuntimeKind};
+use profiler_common::cpu::CpuState;
+use profiler_common::record::{MAX_COUNT_KEYS, MAX_VERDICTS, SYMBOL_BYTES};
+use profiler_common::runtime::{ANNOUNCED_SLOTS, RUNTIME_MAPPING_SLOTS, RuntimeMapping};
 use profiler_common::scope::{CommPattern, marks};
 use profiler_common::settings::Settings;
 use profiler_common::unwind::{MAX_USER_FRAMES, Row};
@@ -19,13 +20,18 @@ use profiler_support::sync::lock;
 use profiler_support::{arch, memory};
 
 use super::btf::KernelTypes;
-use super::cgroups::{CgroupVerdicts, MAX_VERDICTS, parse_notice};
+use super::counts::{BpfCounters, Counts};
+use super::cpus::CpuStates;
 use super::mapped::SharedWords;
+use super::maps::{BpfMaps, MAX_RUNTIME_BINARIES};
 use super::pod::AyaPod;
 use super::programs::{NAME_ADDRESS, Programs, SharedPrograms};
-use super::runtimes::MAX_INTERPRETERS;
-use super::tables::{MAX_BINDINGS, MAX_PAGES, MAX_ROWS};
-use super::{Clocks, Counts, KernelRuntimes, KernelTables, PidFilter, Sampler, SymbolPrinter};
+use super::ring;
+use super::sampler::BpfSampler;
+use super::scope::PidFilter;
+use super::symbol::SymbolPrinter;
+use super::tables::{KernelTables, MAX_BINDINGS, MAX_PAGES, MAX_ROWS};
+use crate::pipeline::Record;
 
 static OBJECT: &[u8] = cfg_select! {
     target_arch = "aarch64" => aya::include_bytes_aligned!("../../bpf/profiler-aarch64.o"),
@@ -47,19 +53,16 @@ pub struct LoadOptions {
     pub memory_limit: Option<u64>,
 }
 
-/// Nothing is sampled until [`Sampler::start`]. Dropping these parts, or our end, unloads everything.
+/// Nothing is sampled until the sampler is started. Dropping these parts, or our end, unloads everything.
 pub struct Loaded {
-    pub sampler: Sampler,
-    pub counts: Counts,
-    pub tables: KernelTables,
-    pub runtimes: KernelRuntimes,
+    pub sampler: BpfSampler,
+    pub counters: BpfCounters,
+    pub maps: BpfMaps,
     /// `None` if the kernel refuses its program.
     pub symbol_printer: Option<SymbolPrinter>,
     pub marks: PidFilter,
-    pub verdicts: CgroupVerdicts,
     /// The whole path of our own cgroup.
     pub own_cgroup: String,
-    pub clocks: Arc<Clocks>,
     /// What the maps take of the kernel's memory.
     pub map_bytes: u64,
     pub(super) programs: SharedPrograms,
@@ -81,7 +84,7 @@ pub fn load(options: &LoadOptions) -> Result<Loaded> {
         .memory_limit
         .map_or(ring_bytes, |limit| ring_bytes.min(1 << (limit / 24).max(1 << 20).ilog2()));
     // A full count map only sends more ticks through the ring.
-    let count_capacity = (10 * ticks_a_second).clamp(1024, 1 << 16) as u32;
+    let count_capacity = (10 * ticks_a_second).clamp(1024, MAX_COUNT_KEYS.into()) as u32;
     let mark_words = if options.filters_pids { marks::WORDS } else { 1 };
     let settings = settings(options, ring_bytes)?;
     let is_verbose = log::log_enabled!(log::Level::Debug);
@@ -90,10 +93,10 @@ pub fn load(options: &LoadOptions) -> Result<Loaded> {
     let mut ebpf = loader
         .override_global("SETTINGS", &global, true)
         .override_global(aya_log::LEVEL, &log_level, true)
-        .map_max_entries("CLOCKS", cpus as u32)
+        .map_max_entries("CPUS", cpus as u32)
         .map_max_entries("SCRATCH", cpus as u32)
-        .map_max_entries("PYTHON_SCRATCH", cpus as u32)
-        .map_max_entries("PYTHONS", MAX_INTERPRETERS)
+        .map_max_entries("RUNTIME_SCRATCH", cpus as u32)
+        .map_max_entries("RUNTIME_BINARIES", MAX_RUNTIME_BINARIES)
         .map_max_entries("MARKS", mark_words)
         .map_max_entries("COMM_PATTERNS", settings.comm_patterns.max(1))
         .map_max_entries("CGROUP_VERDICTS", MAX_VERDICTS)
@@ -112,31 +115,38 @@ pub fn load(options: &LoadOptions) -> Result<Loaded> {
         patterns.set(index, AyaPod(pattern), 0)?;
     }
 
-    let clocks = Arc::new(Clocks(share(&ebpf, "CLOCKS", cpus * size_of::<CpuClock>())?));
+    let states = Arc::new(CpuStates(share(&ebpf, "CPUS", cpus * size_of::<CpuState>())?));
     let rows = share(&ebpf, "ROWS", MAX_ROWS as usize * size_of::<Row>())?;
     let tables =
-        KernelTables::new(take(&mut ebpf, "BINDINGS")?, take(&mut ebpf, "PAGES")?, rows, clocks.clone())?;
+        KernelTables::new(take(&mut ebpf, "BINDINGS")?, take(&mut ebpf, "PAGES")?, rows, states.clone())?;
     let marks = PidFilter(share(&ebpf, "MARKS", mark_words as usize * 8)?);
     let [slot, first, second] = ["COUNTS", "FIRST_COUNTS", "SECOND_COUNTS"].map(|name| take(&mut ebpf, name));
     let counts = Counts::new(slot?, first?, second?, count_capacity)?;
-    let verdicts = CgroupVerdicts::new(take(&mut ebpf, "CGROUP_VERDICTS")?)?;
     let mut ring: RingBuf<_> = take(&mut ebpf, "RING")?.try_into()?;
     let logger = is_verbose.then(|| EbpfLogger::init(&mut ebpf)).transpose()?;
     let answer = share(&ebpf, "SYMBOL", SYMBOL_BYTES)?;
-    let runtimes = KernelRuntimes {
-        table: take(&mut ebpf, "RUNTIMES")?.try_into()?,
-        tried: Vec::new(),
-        pythons: take(&mut ebpf, "PYTHONS")?.try_into()?,
-        hosts: share(&ebpf, "HOSTS", HOST_SLOTS * size_of::<Host>())?,
+    let maps = BpfMaps {
+        tables,
+        verdicts: take(&mut ebpf, "CGROUP_VERDICTS")?.try_into()?,
+        runtime_programs: take(&mut ebpf, "RUNTIME_PROGRAMS")?.try_into()?,
+        tried_runtimes: 0,
+        runtime_binaries: take(&mut ebpf, "RUNTIME_BINARIES")?.try_into()?,
+        runtime_mappings: share(
+            &ebpf,
+            "RUNTIME_MAPPINGS",
+            RUNTIME_MAPPING_SLOTS * size_of::<RuntimeMapping>(),
+        )?,
         announced: share(&ebpf, "ANNOUNCED", ANNOUNCED_SLOTS * 8)?,
         programs: Arc::new(Mutex::new(Programs::new(ebpf))),
     };
 
-    let programs = runtimes.programs.clone();
+    let programs = maps.programs.clone();
     let tick = load_programs(&mut lock(&programs), options.filters_pids, settings.scoped != 0)?;
     // `find_self` has left this record.
-    let own_cgroup =
-        ring.next().and_then(|record| parse_notice(&record)).map_or("/".into(), |(.., path)| path);
+    let own_cgroup = match ring.next().and_then(|record| ring::parse(&record)) {
+        Some((_, Record::Cgroup { path, .. })) => path,
+        _ => "/".into(),
+    };
     let symbol_printer = match lock(&programs).load(NAME_ADDRESS) {
         Ok(_) => Some(SymbolPrinter { programs: programs.clone(), answer }),
         Err(error) => {
@@ -144,20 +154,9 @@ pub fn load(options: &LoadOptions) -> Result<Loaded> {
             None
         }
     };
-    let sampler = Sampler::new(programs.clone(), tick, ring, logger, clocks.clone(), settings.period_ns)?;
-    Ok(Loaded {
-        sampler,
-        counts,
-        tables,
-        runtimes,
-        symbol_printer,
-        marks,
-        verdicts,
-        own_cgroup,
-        clocks,
-        map_bytes,
-        programs,
-    })
+    let sampler = BpfSampler::new(programs.clone(), tick, ring, logger, states.clone(), settings.period_ns)?;
+    let counters = BpfCounters { cpus: states, counts: Mutex::new(counts) };
+    Ok(Loaded { sampler, counters, maps, symbol_printer, marks, own_cgroup, map_bytes, programs })
 }
 
 fn online_cpu_count() -> u64 {
@@ -191,9 +190,14 @@ fn settings(options: &LoadOptions, ring_bytes: u64) -> Result<Settings> {
         keeps_thread_ids: options.keeps_thread_ids.into(),
         comm_patterns: options.comm_patterns.len() as u32,
         has_maple_tree: has_maple_tree.into(),
-        unused: 0,
+        unwinding_runtimes: runtimes_that(|runtime| runtime.unwinds),
+        listing_runtimes: runtimes_that(|runtime| runtime.lists_frames),
         offsets,
     })
+}
+
+fn runtimes_that(test: fn(&RuntimeKind) -> bool) -> u16 {
+    RUNTIMES.iter().filter(|runtime| test(runtime)).map(|runtime| runtime.id.bit()).sum()
 }
 
 /// Returns the program for the clock events.

@@ -16,14 +16,14 @@ pub struct PidFilter(pub(super) SharedWords);
 
 impl PidFilter {
     pub fn add(&self, pid: u32, bits: u64) {
-        let (word, shift) = marks::place(pid);
+        let (word, shift) = marks::position(pid);
         if let Some(word) = self.0.words().get(word as usize) {
             word.fetch_or(bits << shift, Ordering::SeqCst);
         }
     }
 
     pub fn of(&self, pid: u32) -> u64 {
-        let (word, shift) = marks::place(pid);
+        let (word, shift) = marks::position(pid);
         self.0.words().get(word as usize).map_or(0, |word| word.load(Ordering::SeqCst) >> shift & marks::BOTH)
     }
 }

@@ -1,11 +1,12 @@
 //! Perf's records of what processes map, and of the code that the kernel generates.
 
-use std::ops::Range;
-
 use bytes::Buf;
 use profiler_code::symbols::GeneratedCode;
+use profiler_common::address::{Address, FileOffset};
 
-use crate::process::{Change, Mapping, Source};
+use super::ring::until_zero;
+use crate::pipeline::Record;
+use crate::process::{Backing, Change, Mapping};
 
 const LOST: u32 = 2;
 const COMM: u32 = 3;
@@ -15,28 +16,10 @@ const KSYMBOL: u32 = 17;
 const COMM_IS_EXEC: u16 = 1 << 13;
 const KSYMBOL_IS_GONE: u16 = 1;
 
-#[derive(Debug, PartialEq)]
-pub enum Event {
-    Process {
-        pid: u32,
-        change: Change,
-    },
-    Cgroup {
-        id: u64,
-        path: String,
-    },
-    CodeLoaded(GeneratedCode),
-    CodeUnloaded(Range<u64>),
-    /// Records may be missing from here on, or up to here. The number is the kernel's count, if it gave one.
-    Gap {
-        lost_records: u64,
-    },
-}
-
-/// Each event with its time.
-pub fn parse(mut records: &[u8], into: &mut Vec<(u64, Event)>) {
+/// Appends each record after its time.
+pub fn parse(mut records: &[u8], into: &mut Vec<(u64, Record)>) {
     while let Some((kind, misc, mut body, time_ns)) = next_record(&mut records) {
-        into.extend(event(kind, misc, &mut body, time_ns).map(|event| (time_ns, event)));
+        into.extend(convert(kind, misc, &mut body, time_ns).map(|record| (time_ns, record)));
     }
 }
 
@@ -47,20 +30,20 @@ fn next_record<'a>(records: &mut &'a [u8]) -> Option<(u32, u16, &'a [u8], u64)> 
     Some((kind, misc, body, u64::from_ne_bytes(*time)))
 }
 
-fn event(kind: u32, misc: u16, body: &mut &[u8], time_ns: u64) -> Option<Event> {
+fn convert(kind: u32, misc: u16, body: &mut &[u8], time_ns: u64) -> Option<Record> {
     let word = |body: &mut &[u8]| body.try_get_u64_ne().ok();
     let pair = |body: &mut &[u8]| Some((body.try_get_u32_ne().ok()?, body.try_get_u32_ne().ok()?));
     let (pid, change) = match kind {
-        LOST => return Some(Event::Gap { lost_records: word(body).and_then(|_id| word(body))? }),
+        LOST => return Some(Record::Lost { records: word(body).and_then(|_id| word(body))? }),
         KSYMBOL => {
             let (start, (length, kind_and_flags)) = (word(body)?, pair(body)?);
             let addresses = start..start.checked_add(length.into())?;
             return Some(match (kind_and_flags >> 16) as u16 & KSYMBOL_IS_GONE {
-                0 => Event::CodeLoaded(GeneratedCode {
+                0 => Record::KernelCodeLoaded(GeneratedCode {
                     addresses,
-                    name: String::from_utf8_lossy(text(body)).into(),
+                    name: String::from_utf8_lossy(until_zero(body)).into(),
                 }),
-                _ => Event::CodeUnloaded(addresses),
+                _ => Record::KernelCodeUnloaded(addresses),
             });
         }
         COMM if misc & COMM_IS_EXEC != 0 => (pair(body)?.0, Change::Exec),
@@ -72,19 +55,17 @@ fn event(kind: u32, misc: u16, body: &mut &[u8], time_ns: u64) -> Option<Event> 
             let ((pid, _), start, length, offset) = (pair(body)?, word(body)?, word(body)?, word(body)?);
             let ((major, minor), inode, generation, _modes) =
                 (pair(body)?, word(body)?, word(body)?, word(body)?);
-            let source = Source::new(text(body), libc::makedev(major, minor), inode, generation, time_ns);
+            let backing =
+                Backing::new(until_zero(body), libc::makedev(major, minor), inode, generation, time_ns);
             // Anonymous memory reports its address here.
-            let offset = if matches!(source, Source::File(_)) { offset } else { 0 };
-            (pid, Change::Map(Mapping { addresses: start..start.checked_add(length)?, offset, source }))
+            let offset = if matches!(backing, Backing::File(_)) { offset } else { 0 };
+            let addresses = Address(start)..Address(start.checked_add(length)?);
+            (pid, Change::Map(Mapping { addresses, offset: FileOffset(offset), backing }))
         }
         _ => return None,
     };
     // A task outside our PID namespace has PID 0.
-    (pid != 0).then_some(Event::Process { pid, change })
-}
-
-fn text(padded: &[u8]) -> &[u8] {
-    &padded[..memchr::memchr(0, padded).unwrap_or(padded.len())]
+    (pid != 0).then_some(Record::Process { pid, change })
 }
 
 #[cfg(test)]
@@ -108,10 +89,13 @@ mod tests {
         ];
         let mut events = Vec::new();
         parse(&records.concat(), &mut events);
-        let of_5 = |change| (77, Event::Process { pid: 5, change });
-        assert_eq!(
-            events,
-            [of_5(Change::Fork { parent: 4 }), of_5(Change::Exec), (77, Event::Gap { lost_records: 9 })]
-        );
+        assert!(matches!(
+            events[..],
+            [
+                (77, Record::Process { pid: 5, change: Change::Fork { parent: 4 } }),
+                (77, Record::Process { pid: 5, change: Change::Exec }),
+                (77, Record::Lost { records: 9 })
+            ]
+        ));
     }
 }

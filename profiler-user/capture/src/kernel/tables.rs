@@ -1,6 +1,6 @@
 //! What the kernel knows for unwinding: which binary a file is, and the rows of the pages that run.
 //!
-//! Both are caches. Whatever is missing makes the kernel hand a stack over, which brings it back.
+//! Both are caches. Whatever is missing makes the kernel copy a stack, which brings it back.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -8,10 +8,11 @@ use std::sync::atomic::Ordering;
 use anyhow::Result;
 use aya::maps::{HashMap, Map, MapData};
 use indexmap::IndexMap;
-use profiler_common::unwind::{Binding, PageSpan, Row, Site};
+use profiler_common::record::BindingKey;
+use profiler_common::unwind::{BinaryId, Binding, PageSpan, Row, Site};
 use profiler_support::clock::{self, SECOND_NS};
 
-use super::Clocks;
+use super::cpus::CpuStates;
 use super::mapped::SharedWords;
 use super::pod::AyaPod;
 
@@ -24,15 +25,15 @@ pub(super) const MAX_PAGES: u32 = BLOCKS * BLOCK_PAGES;
 pub(super) const MAX_BINDINGS: u32 = 1 << 13;
 
 pub struct KernelTables {
-    binding_map: HashMap<MapData, u64, AyaPod<Binding>>,
+    binding_map: HashMap<MapData, AyaPod<BindingKey>, AyaPod<Binding>>,
     /// Oldest first, each with the binary that it leads to.
-    bindings: IndexMap<u64, (Binding, Option<u32>)>,
+    bindings: IndexMap<BindingKey, (Binding, Option<BinaryId>)>,
     page_map: HashMap<MapData, AyaPod<Site>, AyaPod<PageSpan>>,
     /// The block of each page.
     pages: foldhash::HashMap<Site, u32>,
     rows: SharedWords,
     arena: Arena,
-    clocks: Arc<Clocks>,
+    cpus: Arc<CpuStates>,
 }
 
 /// Decides where rows go.
@@ -46,7 +47,7 @@ struct Arena {
 }
 
 impl KernelTables {
-    pub(super) fn new(bindings: Map, pages: Map, rows: SharedWords, clocks: Arc<Clocks>) -> Result<Self> {
+    pub(super) fn new(bindings: Map, pages: Map, rows: SharedWords, cpus: Arc<CpuStates>) -> Result<Self> {
         Ok(Self {
             binding_map: bindings.try_into()?,
             bindings: IndexMap::new(),
@@ -54,40 +55,38 @@ impl KernelTables {
             pages: Default::default(),
             rows,
             arena: Arena::default(),
-            clocks,
+            cpus,
         })
     }
 
-    pub fn binding(&self, key: u64) -> Option<Binding> {
+    pub fn binding(&self, key: BindingKey) -> Option<Binding> {
         self.bindings.get(&key).map(|&(binding, _)| binding)
     }
 
-    /// Tells the kernel that `position` in the file or region with this key is `site`.
-    pub fn bind(&mut self, key: u64, position: u64, site: Site) {
-        let binding = Binding::new(position, site);
+    pub fn bind(&mut self, key: BindingKey, binding: Binding, binary: Option<BinaryId>) {
         let (old, is_full) = (self.binding(key), self.bindings.len() >= MAX_BINDINGS as usize);
         if old == Some(binding) {
             return;
         }
         if is_full {
             for (old, _) in self.bindings.drain(..MAX_BINDINGS as usize / 4) {
-                self.binding_map.remove(&old).ok();
+                self.binding_map.remove(&AyaPod(old)).ok();
             }
         }
-        match self.binding_map.insert(key, AyaPod(binding), 0) {
-            Ok(()) => drop(self.bindings.insert(key, (binding, site.binary().map(|(binary, _)| binary)))),
+        match self.binding_map.insert(AyaPod(key), AyaPod(binding), 0) {
+            Ok(()) => drop(self.bindings.insert(key, (binding, binary))),
             Err(error) => log::debug!("cannot bind a file: {error}"),
         }
         if is_full || old.is_some() {
-            self.clocks.outdate_bindings();
+            self.cpus.outdate_bindings();
         }
     }
 
-    /// From here on, the kernel hands over every stack that passes through this binary.
-    pub fn evict(&mut self, binary: u32) {
-        self.bindings
-            .retain(|key, &mut (_, bound)| bound != Some(binary) || self.binding_map.remove(key).is_err());
-        self.clocks.outdate_bindings();
+    pub fn evict(&mut self, binary: BinaryId) {
+        self.bindings.retain(|key, &mut (_, bound)| {
+            bound != Some(binary) || self.binding_map.remove(&AyaPod(*key)).is_err()
+        });
+        self.cpus.outdate_bindings();
         self.evict_pages(|page, _| page.binary().is_some_and(|(owner, _)| owner == binary));
     }
 

@@ -8,20 +8,24 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use profiler_code::binary::VDSO_PATH;
+use profiler_common::address::{Address, FileOffset};
 
 /// Linux's own default limit for all of a process's mappings.
 const MAX_MAPPINGS: usize = 1 << 16;
 
+/// All of a process's mappings in order, each with whether it is executable.
+pub type Listing = Vec<(Mapping, bool)>;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Mapping {
-    pub addresses: Range<u64>,
+    pub addresses: Range<Address>,
     /// In the file, of the first address.
-    pub offset: u64,
-    pub source: Source,
+    pub offset: FileOffset,
+    pub backing: Backing,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Source {
+pub enum Backing {
     Anonymous,
     Vdso,
     File(Arc<FileName>),
@@ -38,7 +42,7 @@ pub struct FileName {
     pub seen_ns: u64,
 }
 
-impl Source {
+impl Backing {
     /// From a name as perf records and `/proc/PID/maps` give it.
     pub fn new(name: &[u8], device: u64, inode: u64, generation: u64, seen_ns: u64) -> Self {
         if inode == 0 {
@@ -55,25 +59,25 @@ pub fn without_deleted_mark(path: &[u8]) -> &[u8] {
 
 impl Mapping {
     pub fn file(&self) -> Option<&Arc<FileName>> {
-        match &self.source {
-            Source::File(name) => Some(name),
+        match &self.backing {
+            Backing::File(name) => Some(name),
             _ => None,
         }
     }
 
-    pub fn offset_of(&self, address: u64) -> u64 {
-        address.wrapping_sub(self.addresses.start).wrapping_add(self.offset)
+    pub fn offset_of(&self, address: Address) -> FileOffset {
+        FileOffset(address.0.wrapping_sub(self.addresses.start.0).wrapping_add(self.offset.0))
     }
 
-    fn part(&self, addresses: Range<u64>) -> Self {
-        Self { offset: self.offset_of(addresses.start), addresses, source: self.source.clone() }
+    fn part(&self, addresses: Range<Address>) -> Self {
+        Self { offset: self.offset_of(addresses.start), addresses, backing: self.backing.clone() }
     }
 }
 
 /// The kernel reports no unmapping, so a mapping stays until another covers it. `T` is what the caller
 /// has worked out about each.
 #[derive(Clone, Default)]
-pub struct Space<T>(BTreeMap<u64, Entry<T>>);
+pub struct Mappings<T>(BTreeMap<Address, Entry<T>>);
 
 #[derive(Clone)]
 pub struct Entry<T> {
@@ -83,7 +87,7 @@ pub struct Entry<T> {
     pub memo: T,
 }
 
-impl<T: Clone + Default> Space<T> {
+impl<T: Clone + Default> Mappings<T> {
     pub fn insert(&mut self, mapping: Mapping, since_ns: u64) {
         let Range { start, end } = mapping.addresses;
         if start >= end {
@@ -109,7 +113,7 @@ impl<T: Clone + Default> Space<T> {
         self.0.values()
     }
 
-    pub fn get(&self, address: u64) -> Option<&Entry<T>> {
+    pub fn get(&self, address: Address) -> Option<&Entry<T>> {
         let (_, entry) = self.0.range(..=address).next_back()?;
         entry.mapping.addresses.contains(&address).then_some(entry)
     }
@@ -126,15 +130,15 @@ mod tests {
 
         #[test]
         fn every_address_belongs_to_the_last_mapping_over_it(ranges in prop::collection::vec((0..64u64, 0..20u64), 0..20)) {
-            let mut space = Space::<()>::default();
+            let mut mappings = Mappings::<()>::default();
             let mut expected = [None; 84];
             for (number, &(start, length)) in ranges.iter().enumerate() {
                 let offset = 1000 * number as u64;
-                space.insert(Mapping { addresses: start..start + length, offset, source: Source::Anonymous }, 0);
-                (0..length).for_each(|at| expected[(start + at) as usize] = Some(offset + at));
+                mappings.insert(Mapping { addresses: Address(start)..Address(start + length), offset: FileOffset(offset), backing: Backing::Anonymous }, 0);
+                (0..length).for_each(|at| expected[(start + at) as usize] = Some(FileOffset(offset + at)));
             }
-            for (address, offset) in (0..).zip(expected) {
-                prop_assert_eq!(space.get(address).map(|entry| entry.mapping.offset_of(address)), offset);
+            for (address, offset) in (0..).map(Address).zip(expected) {
+                prop_assert_eq!(mappings.get(address).map(|entry| entry.mapping.offset_of(address)), offset);
             }
         }
     }

@@ -6,18 +6,20 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 
 use profiler_code::binary::{ForeignFile, Handle, broker, magic};
+use profiler_common::record::ImageKey;
 use profiler_support::clock;
 
-use super::mapping::without_deleted_mark;
-use super::{FileName, Mapping, procfs};
+use super::mapping::{FileName, Listing, Mapping, without_deleted_mark};
+use super::procfs;
 
-/// The tasks through whose eyes a mapping's path is read.
-#[derive(Clone, Copy)]
-pub struct Viewpoint {
+/// A sampled thread, and the other tasks through whose `/proc` entries its files can be reached.
+#[derive(Clone, Copy, Default)]
+pub struct ProcessView {
     pub tid: u32,
     pub pid: u32,
     /// It may outlive the process and share its root; 0 if unknown.
     pub parent: u32,
+    pub image: ImageKey,
 }
 
 pub struct Opened {
@@ -27,7 +29,11 @@ pub struct Opened {
     pub is_layered: bool,
 }
 
-impl Viewpoint {
+impl ProcessView {
+    pub fn of(pid: u32) -> Self {
+        Self { tid: pid, pid, ..Self::default() }
+    }
+
     pub fn root(self) -> Option<Handle> {
         self.roots().next()
     }
@@ -43,7 +49,7 @@ impl Viewpoint {
     }
 
     /// All of the process's mappings. A task that has ended shows none, even if it is the leader.
-    pub fn mappings(self) -> Vec<(Mapping, bool)> {
+    pub fn mappings(self) -> Listing {
         let mut listings = self.own_tasks().map(|tid| procfs::mappings(self.pid, tid));
         listings.find(|listing| !listing.is_empty()).unwrap_or_default()
     }
@@ -68,7 +74,7 @@ impl Viewpoint {
             first_that(links, is_it)
         };
         let mapped_at = |mapping: &Mapping| {
-            through_proc(&format!("map_files/{:x}-{:x}", mapping.addresses.start, mapping.addresses.end))
+            through_proc(&format!("map_files/{:x}-{:x}", mapping.addresses.start.0, mapping.addresses.end.0))
         };
         let by_path = || {
             let roots = root.clone().into_iter().chain(self.roots());
@@ -136,8 +142,10 @@ mod tests {
     use std::os::unix::fs::MetadataExt;
     use std::time::{Duration, SystemTime};
 
+    use profiler_common::address::{Address, FileOffset};
+
     use super::*;
-    use crate::process::Source;
+    use crate::process::Backing;
 
     #[test]
     fn a_path_is_used_only_while_it_leads_to_what_was_mapped() {
@@ -146,10 +154,12 @@ mod tests {
         fs::write(&path, "first").unwrap();
         let metadata = fs::metadata(&path).unwrap();
         let mapped_at = |seen_ns| {
-            let source =
-                Source::new(path.as_os_str().as_encoded_bytes(), metadata.dev(), metadata.ino(), 0, seen_ns);
-            let ended = Viewpoint { tid: 0, pid: 0, parent: 0 };
-            ended.open(&Mapping { addresses: 0..1, offset: 0, source }).is_some()
+            let backing =
+                Backing::new(path.as_os_str().as_encoded_bytes(), metadata.dev(), metadata.ino(), 0, seen_ns);
+            let ended = ProcessView::of(0);
+            ended
+                .open(&Mapping { addresses: Address(0)..Address(1), offset: FileOffset(0), backing })
+                .is_some()
         };
         assert!(mapped_at(clock::monotonic_ns()));
         assert!(!mapped_at(1), "written after it was mapped");

@@ -6,10 +6,11 @@
 use std::fs;
 
 use profiler_code::binary::read_in_proc;
+use profiler_common::address::{Address, FileOffset};
 use profiler_support::clock;
 use rustix::process::{Pid, test_kill_process};
 
-use super::{Mapping, Source};
+use super::mapping::{Backing, Listing, Mapping};
 
 /// A zombie counts.
 pub fn exists(pid: u32) -> bool {
@@ -29,9 +30,8 @@ fn numbered_entries(folder: &str) -> Vec<u32> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
-/// All of a task's mappings in order, each with whether it is executable. Ask by a live thread's id:
-/// a leader that has ended shows none.
-pub fn mappings(pid: u32, tid: u32) -> Vec<(Mapping, bool)> {
+/// Ask by a live thread's id, since a leader that has ended shows none.
+pub fn mappings(pid: u32, tid: u32) -> Listing {
     let text = read_in_proc(pid, tid, "maps").unwrap_or_default();
     let now_ns = clock::monotonic_ns();
     text.split(|&byte| byte == b'\n').filter_map(|line| parse_mapping(line, now_ns)).collect()
@@ -44,8 +44,10 @@ fn parse_mapping(line: &[u8], seen_ns: u64) -> Option<(Mapping, bool)> {
     let ((start, end), permissions, offset) = (field()?.split_once('-')?, field()?, hex(field()?)?);
     let ((major, minor), inode) = (field()?.split_once(':')?, field()?.parse().ok()?);
     let device = libc::makedev(hex(major)? as u32, hex(minor)? as u32);
-    let source = Source::new(fields.next().unwrap_or_default().trim_ascii_start(), device, inode, 0, seen_ns);
-    Some((Mapping { addresses: hex(start)?..hex(end)?, offset, source }, permissions.contains('x')))
+    let backing =
+        Backing::new(fields.next().unwrap_or_default().trim_ascii_start(), device, inode, 0, seen_ns);
+    let addresses = Address(hex(start)?)..Address(hex(end)?);
+    Some((Mapping { addresses, offset: FileOffset(offset), backing }, permissions.contains('x')))
 }
 
 /// Since the Unix epoch.
@@ -96,12 +98,15 @@ mod tests {
         let line = b"7f00-7f80 r-xp 00002000 fe:01 42                   /opt/my app/\xffrun (deleted)";
         let (mapping, executable) = parse_mapping(line, 0).unwrap();
         let file = mapping.file().unwrap();
-        assert_eq!((&mapping.addresses, mapping.offset, executable), (&(0x7f00..0x7f80), 0x2000, true));
+        assert_eq!(
+            (&mapping.addresses, mapping.offset, executable),
+            (&(Address(0x7f00)..Address(0x7f80)), FileOffset(0x2000), true)
+        );
         assert_eq!(file.path.as_os_str().as_encoded_bytes(), b"/opt/my app/\xffrun");
         assert_eq!((file.device, file.inode), (libc::makedev(0xfe, 1), 42));
         assert_eq!(
-            parse_mapping(b"1000-2000 rwxp 00000000 00:00 0 ", 0).unwrap().0.source,
-            Source::Anonymous
+            parse_mapping(b"1000-2000 rwxp 00000000 00:00 0 ", 0).unwrap().0.backing,
+            Backing::Anonymous
         );
     }
 
@@ -111,7 +116,7 @@ mod tests {
         assert_eq!(parent(pid), Some(std::os::unix::process::parent_id()));
         assert!(started_ns(pid).unwrap() <= clock::unix_ns() && !comm(pid).unwrap().ends_with(b"\n"));
         assert_eq!(status_numbers(pid, "Tgid"), Some(vec![pid]));
-        let here = exists as *const () as u64;
+        let here = Address(exists as *const () as u64);
         assert!(
             mappings(pid, pid)
                 .iter()

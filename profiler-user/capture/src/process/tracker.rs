@@ -4,29 +4,33 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use profiler_common::address::Address;
 
-use super::mapping::{Entry, Mapping, Space};
-use super::procfs;
-
-/// At this many, all are forgotten and read from `/proc` again when needed.
-const MAX_PROCESSES: usize = 1 << 17;
+use super::mapping::{Entry, Mapping, Mappings};
 
 #[derive(Debug, PartialEq)]
 pub enum Change {
-    Fork { parent: u32 },
+    Fork {
+        parent: u32,
+    },
     Exec,
+    /// No sample of the process will follow. A source that cannot promise that leaves the end to a sweep.
+    Exit,
     Map(Mapping),
 }
 
 /// Changes and questions must come in the order of their times, so no history is kept.
-#[derive(Default)]
-pub struct Processes<T>(HashMap<u32, Process<T>>);
+pub struct Processes<T> {
+    by_pid: HashMap<u32, Process<T>>,
+    /// At this many, all are forgotten.
+    limit: usize,
+}
 
 #[derive(Clone, Default)]
 pub struct Process<T> {
     /// Shared after a fork, until one side maps something.
-    space: Rc<Space<T>>,
-    /// Whether `space` has every mapping, and not only those made since we began to listen.
+    mappings: Rc<Mappings<T>>,
+    /// Whether `mappings` has every mapping, and not only those made since we began to listen.
     pub is_complete: bool,
     /// 0 if unknown.
     pub parent: u32,
@@ -37,36 +41,41 @@ pub struct Process<T> {
 }
 
 impl<T: Clone + Default> Processes<T> {
+    pub fn new(limit: usize) -> Self {
+        Self { by_pid: HashMap::default(), limit }
+    }
+
     pub fn apply(&mut self, pid: u32, time_ns: u64, change: Change) {
         match change {
             Change::Fork { parent } => {
-                let inherited = self.0.get(&parent).cloned().unwrap_or_default();
+                let inherited = self.by_pid.get(&parent).cloned().unwrap_or_default();
                 *self.get(pid) = Process { parent, jit_dump: None, gone_ns: None, ..inherited };
             }
             Change::Exec => {
                 let process = self.get(pid);
                 *process = Process { is_complete: true, parent: process.parent, ..Process::default() };
             }
+            Change::Exit => _ = self.by_pid.remove(&pid),
             Change::Map(mapping) => self.get(pid).map(mapping, time_ns),
         }
     }
 
     pub fn get(&mut self, pid: u32) -> &mut Process<T> {
-        if self.0.len() >= MAX_PROCESSES && !self.0.contains_key(&pid) {
+        if self.by_pid.len() >= self.limit && !self.by_pid.contains_key(&pid) {
             self.forget_all();
         }
-        self.0.entry(pid).or_default()
+        self.by_pid.entry(pid).or_default()
     }
 
     /// For when records were lost.
     pub fn forget_all(&mut self) {
-        self.0.clear();
+        self.by_pid.clear();
     }
 
-    /// Forgets the processes that had ended by `handled_to_ns`, the time up to which ticks are handled.
-    pub fn sweep(&mut self, handled_to_ns: u64) {
-        self.0.retain(|&pid, process| {
-            if process.gone_ns.is_none() && !procfs::exists(pid) {
+    /// Forgets the processes that had ended by `handled_to_ns`, the time up to which samples are handled.
+    pub fn sweep(&mut self, handled_to_ns: u64, has_ended: impl Fn(u32) -> bool) {
+        self.by_pid.retain(|&pid, process| {
+            if process.gone_ns.is_none() && has_ended(pid) {
                 process.gone_ns = Some(profiler_support::clock::monotonic_ns());
             }
             process.gone_ns.is_none_or(|gone_ns| gone_ns >= handled_to_ns)
@@ -83,30 +92,34 @@ impl<T: Clone + Default> Process<T> {
                 self.jit_dump = Some(mapping.clone());
             }
             // `exec` maps the executable first.
-            if self.is_complete && since_ns > 0 && self.space.entries().next().is_none() {
+            if self.is_complete && since_ns > 0 && self.mappings.entries().next().is_none() {
                 self.exe = Some(name.into());
             }
         }
-        Rc::make_mut(&mut self.space).insert(mapping, since_ns);
+        Rc::make_mut(&mut self.mappings).insert(mapping, since_ns);
     }
 
     /// Replaces what is known by a list from `/proc`.
-    pub fn seed(&mut self, mappings: impl Iterator<Item = Mapping>) {
-        self.space = Rc::default();
+    pub fn replace_mappings(&mut self, mappings: impl Iterator<Item = Mapping>) {
+        self.mappings = Rc::default();
         self.is_complete = true;
         mappings.for_each(|mapping| self.map(mapping, 0));
     }
 
     /// Puts the parent's mappings under those that the process has made since the fork.
-    pub fn seed_from_parent(&mut self, mappings: impl Iterator<Item = Mapping>) {
-        let own = self.space.clone();
-        self.seed(mappings);
+    pub fn inherit_mappings(&mut self, mappings: impl Iterator<Item = Mapping>) {
+        let own = self.mappings.clone();
+        self.replace_mappings(mappings);
         self.jit_dump = None;
         own.entries().for_each(|entry| self.map(entry.mapping.clone(), entry.since_ns));
     }
 
+    pub fn mappings(&self) -> impl Iterator<Item = &Mapping> {
+        self.mappings.entries().map(|entry| &entry.mapping)
+    }
+
     /// `None` also if what is there was mapped after `time_ns`.
-    pub fn mapping_at(&self, address: u64, time_ns: u64) -> Option<&Entry<T>> {
-        self.space.get(address).filter(|entry| entry.since_ns <= time_ns)
+    pub fn mapping_at(&self, address: Address, time_ns: u64) -> Option<&Entry<T>> {
+        self.mappings.get(address).filter(|entry| entry.since_ns <= time_ns)
     }
 }

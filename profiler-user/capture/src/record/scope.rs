@@ -7,8 +7,9 @@ use anyhow::{Context, Result};
 use profiler_common::scope::{Comm, CommPattern, marks};
 use profiler_profiles::Glob;
 
-use super::Options;
-use crate::kernel::{self, Clocks, LoadOptions, PidFilter};
+use super::options::Options;
+use crate::kernel::{self, LoadOptions, PidFilter};
+use crate::pipeline::TickTotals;
 use crate::process::{CgroupChoice, Hierarchy, Identity, procfs};
 
 /// Its parts add up. With none, it is everything in our PID namespace.
@@ -54,7 +55,7 @@ impl Scope {
         self.comms.iter().map(kernel::comm_pattern).collect()
     }
 
-    pub(super) fn plan(&self, options: Options) -> LoadOptions {
+    pub(super) fn load_options(&self, options: Options) -> LoadOptions {
         LoadOptions {
             frequency: options.frequency,
             filters_pids: self.filters_pids(),
@@ -110,8 +111,8 @@ fn mark_descendants(marks: &PidFilter, roots: &[u32]) {
 
 impl ActiveScope {
     /// How long its threads were ready to run without a CPU. `None` for everything.
-    pub fn wait_ns(&self, clocks: &Clocks) -> Option<u64> {
-        Some((self.live_wait_ns()? + clocks.totals().ended_wait_ns).saturating_sub(self.wait_before_ns))
+    pub fn wait_ns(&self, totals: &TickTotals) -> Option<u64> {
+        Some((self.live_wait_ns()? + totals.ended_wait_ns).saturating_sub(self.wait_before_ns))
     }
 
     fn live_wait_ns(&self) -> Option<u64> {

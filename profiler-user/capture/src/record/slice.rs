@@ -1,34 +1,32 @@
 //! Cutting a recording into slices of time while it runs.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use profiler_common::record::Count;
-use profiler_profiles::timeline::Events;
+use profiler_common::event::Event;
+use profiler_profiles::timeline::{Events, Timeline};
 use profiler_profiles::{Blocklist, Profile};
-use profiler_support::clock;
 use profiler_support::memory::release_freed_memory;
 use profiler_support::sync::lock;
 
-use super::budget::Budget;
-use super::drain::Order;
-use super::lexicon::Lexicon;
-use super::tally::Tally;
-use super::{Options, Stats, assemble, stall_limit};
-use crate::kernel::TickTotals;
+use super::drain::{Boundary, Command};
+use super::options::Options;
+use super::stats::{Stats, sample_type};
+use super::threads::stall_limit;
+use crate::pipeline::{Aggregator, Cut, Description, Names, Output, assemble};
 
 /// A slice waits this long for its last names, and then goes without them.
 const NAMING_LIMIT: Duration = Duration::from_secs(5);
 
 /// Between two looks at whether the recording is stopping.
-const PATIENCE: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// After this long without progress, as on a file system that hangs, only a new start can help.
-const HOPELESS: Duration = Duration::from_secs(300);
+const STUCK_AFTER: Duration = Duration::from_secs(300);
 
-/// The ticks between two cuts. The blocklist has yet to be applied to the profile.
+/// The samples between two cuts. The blocklist has yet to be applied to the profile.
 pub struct Slice {
     pub profile: Profile,
     pub stats: Stats,
@@ -36,101 +34,65 @@ pub struct Slice {
     pub events: Events,
 }
 
-/// A moment at which the kernel's counts were all taken.
-#[derive(Clone, Copy)]
-pub struct Boundary {
-    pub time_ns: u64,
-    pub unix_ns: i64,
-    pub totals: TickTotals,
-}
-
-impl Boundary {
-    pub fn now(totals: TickTotals) -> Self {
-        Self { time_ns: clock::monotonic_ns(), unix_ns: clock::unix_ns(), totals }
-    }
-}
-
-pub struct CutRequest {
-    /// The resolver then keeps its tally, and goes on counting in it.
-    pub is_for_snapshot: bool,
-    pub reply: Sender<Cut>,
-}
-
-/// The resolver's answer to a cut.
-pub struct Cut {
-    pub end: Boundary,
-    /// For a snapshot, only the ticks that wait outside the tally that is kept.
-    pub tally: Tally,
-    /// For a snapshot, the count of each stack in the tally that is kept.
-    pub kept_counts: Vec<Count>,
-    /// Disconnects once its places have their names.
-    pub named: Receiver<()>,
-}
-
 pub struct Slicer {
-    pub(super) orders: Sender<Order>,
-    pub(super) tally: Arc<Mutex<Tally>>,
-    pub(super) budget: Arc<Budget>,
-    pub(super) lexicon: Arc<Mutex<Lexicon>>,
-    pub(super) queued_bytes: Arc<AtomicUsize>,
+    commands: Sender<Command>,
+    queued_bytes: Arc<AtomicUsize>,
+    pub(super) output: Output,
     pub(super) options: Options,
     pub(super) cpus: usize,
-    pub(super) ledger: Mutex<Ledger>,
-}
-
-pub(super) struct Ledger {
-    pub last: Boundary,
-    /// Of the ticks that the kernel has passed on, those in the slices so far.
-    pub settled: u64,
-    /// How many sites had their names when naming last made progress, and when that was.
-    pub naming: (u64, u64),
+    /// Where the last slice ended, and how many of the samples that the source took are in the slices so far.
+    last_cut: Mutex<(Boundary, u64)>,
 }
 
 impl Slicer {
-    /// Of samples that the resolver has yet to take.
+    pub(super) fn new(
+        commands: Sender<Command>,
+        output: Output,
+        queued_bytes: Arc<AtomicUsize>,
+        options: Options,
+        cpus: usize,
+        start: Boundary,
+    ) -> Self {
+        Self { commands, queued_bytes, output, options, cpus, last_cut: Mutex::new((start, 0)) }
+    }
+
+    /// Of samples that the pipeline has yet to take.
     pub fn queued_bytes(&self) -> usize {
         self.queued_bytes.load(Ordering::Relaxed)
     }
 
-    /// The ticks since the last cut. `None` if the recording has stopped or is stuck.
+    /// The samples since the last cut. `None` if the recording has stopped or is stuck.
     pub fn cut(&self, blocklist: &Blocklist, is_stopping: impl Fn() -> bool) -> Option<Slice> {
-        if self.has_given_up_naming() {
+        // Requests for names would pile up, each holding a file open.
+        if lock(&self.output.names).stalled_for().is_some_and(|stalled| stalled > STUCK_AFTER) {
             return None;
         }
-        let Cut { end, tally, .. } = self.ask_resolver(false, is_stopping)?;
-        let mut slice = self.close(tally, end, blocklist);
+        let (end, cut) = self.ask_pipeline(false, is_stopping)?;
+        let mut slice = self.close(cut.stacks, end, false, blocklist);
         slice.stats.add_unnamed(&slice.profile, blocklist);
-        lock(&self.lexicon).forget_unused(end.time_ns);
+        lock(&self.output.names).forget_unused(end.time_ns);
         Some(slice)
     }
 
     /// Also waits a while for the names.
-    pub(super) fn ask_resolver(&self, is_for_snapshot: bool, is_stopping: impl Fn() -> bool) -> Option<Cut> {
+    pub(super) fn ask_pipeline(
+        &self,
+        is_for_snapshot: bool,
+        is_stopping: impl Fn() -> bool,
+    ) -> Option<(Boundary, Cut)> {
         let (reply, answer) = channel();
-        self.orders.send(Order::Cut(CutRequest { is_for_snapshot, reply })).ok()?;
+        self.commands.send(Command::Cut { is_for_snapshot, reply }).ok()?;
         let asked = Instant::now();
-        // A tally that the resolver hands over must be taken, or its ticks would be lost.
+        // The stacks that the pipeline gives away must be taken, or their samples would be lost.
         let is_unwanted = || is_stopping() && (is_for_snapshot || asked.elapsed() > stall_limit());
-        let cut = loop {
-            match answer.recv_timeout(PATIENCE) {
-                Err(RecvTimeoutError::Timeout) if !is_unwanted() && asked.elapsed() < HOPELESS => {}
+        let (end, cut) = loop {
+            match answer.recv_timeout(POLL_INTERVAL) {
+                Err(RecvTimeoutError::Timeout) if !is_unwanted() && asked.elapsed() < STUCK_AFTER => {}
                 other => break other.ok()?,
             }
         };
-        let has_all_names = cut.named.recv_timeout(NAMING_LIMIT) != Err(RecvTimeoutError::Timeout);
-        let sites_named = lock(&self.lexicon).sites_named;
-        let mut ledger = lock(&self.ledger);
-        if has_all_names || sites_named != ledger.naming.0 {
-            ledger.naming = (sites_named, cut.end.time_ns);
-        }
-        Some(cut)
-    }
-
-    /// Requests for names would pile up, each holding a file open.
-    fn has_given_up_naming(&self) -> bool {
-        let ledger = lock(&self.ledger);
-        let waited_ns = ledger.last.time_ns.saturating_sub(ledger.naming.1);
-        Duration::from_nanos(waited_ns) > HOPELESS && lock(&self.lexicon).sites_named == ledger.naming.0
+        cut.named.recv_timeout(NAMING_LIMIT).ok();
+        Some((end, cut))
     }
 
     pub fn memory_limit(&self) -> Option<u64> {
@@ -140,22 +102,50 @@ impl Slicer {
     /// How much more memory the limit allows now.
     pub fn room(&self) -> u64 {
         release_freed_memory();
-        self.budget.room()
+        self.output.budget.room()
     }
 
-    pub(super) fn close(&self, mut tally: Tally, end: Boundary, blocklist: &Blocklist) -> Slice {
-        let mut ledger = lock(&self.ledger);
-        let start = std::mem::replace(&mut ledger.last, end);
+    pub(super) fn start(&self) -> Boundary {
+        lock(&self.last_cut).0
+    }
+
+    /// What the source has counted from the last cut up to `end`.
+    pub(super) fn stats_until(&self, end: Boundary) -> Stats {
+        let start = self.start();
         let duration = Duration::from_nanos(end.time_ns.saturating_sub(start.time_ns));
-        let mut stats =
-            Stats::new(self.options.frequency, self.cpus, duration, end.totals.since(&start.totals));
-        let lexicon = lock(&self.lexicon);
-        ledger.settled += stats.add_tally(&tally, &lexicon, blocklist);
-        if tally.is_last {
-            stats.lost_unresolved += end.totals.taken.saturating_sub(ledger.settled);
+        Stats::new(self.options.frequency, self.cpus, duration, end.totals.since(&start.totals))
+    }
+
+    pub(super) fn close(
+        &self,
+        stacks: Aggregator,
+        end: Boundary,
+        is_last: bool,
+        blocklist: &Blocklist,
+    ) -> Slice {
+        let (mut stats, names) = (self.stats_until(end), lock(&self.output.names));
+        stats.add_stacks(&stacks, &names, blocklist);
+        let mut last_cut = lock(&self.last_cut);
+        let (start, accounted) =
+            (last_cut.0, last_cut.1 + stacks.samples + stacks.out_of_scope + stacks.unresolved);
+        *last_cut = (end, accounted);
+        if is_last {
+            stats.lost_unresolved += end.totals.taken.saturating_sub(accounted);
         }
-        let journal = tally.journal.take();
-        let profile = assemble::profile(tally, &lexicon, &stats, start.unix_ns, self.options);
-        Slice { profile, stats, events: journal.map_or(Events::Untimed, |log| Events::Ticks(log.finish())) }
+        let Timeline { profile, events } = self.assemble(stacks, &names, &stats, start);
+        Slice { profile, stats, events }
+    }
+
+    pub(super) fn assemble(
+        &self,
+        stacks: Aggregator,
+        names: &Names,
+        stats: &Stats,
+        start: Boundary,
+    ) -> Timeline {
+        let events = Event::ALL.iter().copied().map(sample_type).collect();
+        let metadata = stats.metadata(start.unix_ns);
+        let description = Description { events, metadata, names_services: true, empty_stack: "[truncated]" };
+        assemble(stacks, names, &self.output.config, description)
     }
 }

@@ -1,17 +1,16 @@
 //! A copy of a running recording, made in parts that fit in memory.
 
-use std::time::Duration;
-
 use profiler_common::record::Count;
 use profiler_profiles::Blocklist;
 use profiler_profiles::timeline::Events;
 use profiler_support::sync::lock;
 
-use super::slice::{Boundary, Slice, Slicer};
-use super::tally::Tally;
-use super::{Options, Stats, assemble};
+use super::drain::Boundary;
+use super::slice::{Slice, Slicer};
+use super::stats::Stats;
+use crate::pipeline::Aggregator;
 
-/// The resolver waits while so many stacks are copied.
+/// The pipeline waits while so many stacks are copied.
 const STACKS_AT_ONCE: usize = 1000;
 const MIN_PART_BYTES: u64 = 2 << 20;
 const MAX_PART_BYTES: u64 = 256 << 20;
@@ -20,11 +19,11 @@ pub struct Snapshot<'a> {
     slicer: &'a Slicer,
     blocklist: &'a Blocklist,
     start: Boundary,
-    /// Those of the tally's stacks, as they were at the snapshot's end.
+    /// Those of the pipeline's stacks, as they were at the snapshot's end.
     counts: Vec<Count>,
     copied: usize,
-    /// The ticks that are not in the tally yet. They start the first part.
-    waiting: Option<Tally>,
+    /// The samples that the pipeline has not counted yet. They start the first part.
+    waiting: Option<Aggregator>,
     /// Of the parts so far.
     stats: Stats,
 }
@@ -36,12 +35,9 @@ impl Slicer {
         blocklist: &'a Blocklist,
         is_stopping: impl Fn() -> bool,
     ) -> Option<Snapshot<'a>> {
-        let cut = self.ask_resolver(true, is_stopping)?;
-        let start = lock(&self.ledger).last;
-        let duration = Duration::from_nanos(cut.end.time_ns.saturating_sub(start.time_ns));
-        let ticks = cut.end.totals.since(&start.totals);
-        let stats = Stats::new(self.options.frequency, self.cpus, duration, ticks);
-        let (counts, waiting) = (cut.kept_counts, Some(cut.tally));
+        let (end, cut) = self.ask_pipeline(true, is_stopping)?;
+        let (start, stats) = (self.start(), self.stats_until(end));
+        let (counts, waiting) = (cut.kept_counts, Some(cut.stacks));
         Some(Snapshot { slicer: self, blocklist, start, counts, copied: 0, waiting, stats })
     }
 }
@@ -54,22 +50,19 @@ impl Snapshot<'_> {
     /// Its account and its notes cover the earlier parts too. `None` once the recording has finished.
     pub fn next_part(&mut self) -> Option<Slice> {
         let slicer = self.slicer;
-        let max_bytes = (slicer.budget.room() / 4).clamp(MIN_PART_BYTES, MAX_PART_BYTES);
+        let max_bytes = (slicer.output.budget.room() / 4).clamp(MIN_PART_BYTES, MAX_PART_BYTES);
         let mut part = self.waiting.take().unwrap_or_default();
         while self.copied < self.counts.len() && part.profile_bytes() < max_bytes {
-            let tally = lock(&slicer.tally);
+            let kept = lock(&slicer.output.stacks);
             for &count in self.counts[self.copied..].iter().take(STACKS_AT_ONCE) {
-                let stack = part.carry_over(&tally, self.copied, &mut Vec::new())?;
-                part.count(stack, count);
+                let index = part.index_of(&kept.stack(self.copied)?);
+                part.count(index, count);
                 self.copied += 1;
             }
         }
-        let lexicon = lock(&slicer.lexicon);
-        let mut stats = Stats::new(slicer.options.frequency, slicer.cpus, Duration::ZERO, Default::default());
-        stats.add_tally(&part, &lexicon, self.blocklist);
-        self.stats.add(&stats);
-        let options = Options { keeps_each_tick: false, ..slicer.options };
-        let profile = assemble::profile(part, &lexicon, &self.stats, self.start.unix_ns, options);
+        let names = lock(&slicer.output.names);
+        self.stats.add_stacks(&part, &names, self.blocklist);
+        let profile = slicer.assemble(part, &names, &self.stats, self.start).profile;
         Some(Slice { profile, stats: self.stats.clone(), events: Events::Untimed })
     }
 }

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use profiler_code::symbols::is_unnamed;
-use profiler_common::unwind::Stop;
-use profiler_profiles::{Blocklist, Metadata, Profile};
+use profiler_common::event::Event;
+use profiler_common::unwind::{RuntimeId, Stop};
+use profiler_profiles::{Blocklist, Metadata, Profile, Rate, ValueType};
+use profiler_support::clock::SECOND_NS;
 use serde_json::{Value, json};
 
-use super::lexicon::Lexicon;
-use super::tally::{Place, Stack, Tally, text};
-use crate::kernel::TickTotals;
+use crate::pipeline::{AggregatedStack, Aggregator, Frame, Names, TickTotals};
 use crate::process::procfs::host_name;
 
 const MAX_BLAMED: usize = 20;
@@ -60,36 +60,41 @@ impl Stats {
         Self { frequency, cpus, duration, kernel, ..Self::default() }
     }
 
-    /// Returns how many of the ticks that the kernel passed on this accounts for.
-    pub(super) fn add_tally(&mut self, tally: &Tally, lexicon: &Lexicon, blocklist: &Blocklist) -> u64 {
-        let owners = tally.owners.iter();
-        let is_blocked: Vec<_> =
-            owners.map(|owner| blocklist.blocks_process(&text(&owner.comm), owner.exe.as_deref())).collect();
-        for (stack, count) in tally.stacks.iter().filter(|(_, count)| count.ticks > 0) {
-            if is_blocked[stack.owner as usize] {
-                self.blocked += count.ticks;
+    pub(super) fn add_stacks(&mut self, stacks: &Aggregator, names: &Names, blocklist: &Blocklist) {
+        let tasks = stacks.tasks.iter();
+        let is_blocked: Vec<_> = tasks
+            .map(|task| {
+                blocklist.blocks_process(task.comm.as_deref().unwrap_or_default(), task.exe.as_deref())
+            })
+            .collect();
+        for (stack, count) in stacks.stacks.iter().filter(|(_, count)| count.samples > 0) {
+            if is_blocked[stack.task as usize] {
+                self.blocked += count.samples;
                 continue;
             }
-            self.recorded += count.ticks;
-            self.cpu_ns += count.nanoseconds;
-            *self.stops.entry(stack.stop).or_default() += count.ticks;
-            let mut places = stack.places.iter().map(|&place| &tally.places[place as usize]);
-            if places.clone().any(|place| matches!(place, Place::Interpreted { .. })) {
-                self.interpreted += count.ticks;
-            } else if places.any(|place| matches!(place, Place::Native(site) if site.runtime() != 0)) {
-                self.uninterpreted += count.ticks;
+            self.recorded += count.samples;
+            if stack.event == Event::CpuClock as u8 {
+                self.cpu_ns += count.weight;
             }
-            if let Some(root) = dead_end(tally, lexicon, stack) {
-                let origin = if let Place::Native(site) = root { lexicon.origin_of(*site) } else { None };
-                self.blamed(lexicon.binary_of(root), origin.map_or("", |origin| &origin.build_id))
-                    .truncated += count.ticks;
+            *self.stops.entry(stack.stop).or_default() += count.samples;
+            if stacks.frames_of(stack).any(|frame| matches!(frame, Frame::Runtime { .. })) {
+                self.interpreted += count.samples;
+            } else if stacks
+                .frames_of(stack)
+                .filter_map(Frame::site)
+                .any(|site| site.runtime() != RuntimeId::NONE)
+            {
+                self.uninterpreted += count.samples;
+            }
+            if let Some((binary, build_id)) = dead_end(stacks, names, stack) {
+                self.blamed(binary, build_id).truncated += count.samples;
             }
         }
-        self.lost_unresolved = tally.unresolved;
-        self.kernel.out_of_scope += tally.out_of_scope;
-        (self.copies, self.lost_mapping_records) = (tally.copies, tally.lost_mapping_records);
-        self.hints = tally.hints.clone();
-        self.recorded + self.blocked + tally.out_of_scope + tally.unresolved
+        self.lost_unresolved += stacks.unresolved;
+        self.kernel.out_of_scope += stacks.out_of_scope;
+        self.copies += stacks.copies;
+        self.lost_mapping_records += stacks.lost_process_records;
+        self.hints.extend(&stacks.hints);
     }
 
     /// Adds the next slice of the same recording.
@@ -125,20 +130,28 @@ impl Stats {
         self.recorded + self.kernel.idle + self.kernel.out_of_scope + self.blocked + self.lost()
     }
 
-    pub(super) fn describe(&self, metadata: &mut Metadata) {
+    pub(super) fn metadata(&self, start_unix_ns: i64) -> Metadata {
+        let mut metadata = Metadata {
+            period_type: Some(sample_type(Event::CpuClock)),
+            period: (SECOND_NS / u64::from(self.frequency)) as i64,
+            start_ns: start_unix_ns,
+            duration_ns: self.duration.as_nanos() as i64,
+            ..Metadata::default()
+        };
         let notes = &mut metadata.notes;
         notes.hosts = vec![host_name()];
         notes.kernels = vec![rustix::system::uname().release().to_string_lossy().into()];
-        notes.rates = vec![profiler_profiles::Rate::from_hertz(self.frequency.into())];
+        notes.rates = vec![Rate::from_hertz(self.frequency.into())];
         notes.cpus = vec![self.cpus as u64];
         notes.ticks = Some(self.settled_ticks());
         notes.lost = Some(self.lost());
         notes.truncated = Some(self.truncated());
         notes.late_ticks = Some(self.kernel.late_ticks);
         notes.stalled_ns = Some(self.kernel.stalled_ns);
+        metadata
     }
 
-    /// From the profile, since names may come after the tally.
+    /// From the profile, since names may come after the stacks are summed.
     pub(super) fn add_unnamed(&mut self, profile: &Profile, blocklist: &Blocklist) {
         for sample in &profile.samples {
             let Some(leaf) = sample.stack.first().map(|&leaf| &profile.locations[leaf as usize]) else {
@@ -203,7 +216,7 @@ impl Stats {
     }
 
     pub fn to_json(&self) -> Value {
-        let reasons = Stop::ALL.into_iter().filter(|&stop| stop.truncates() && stop != Stop::Unfamiliar);
+        let reasons = Stop::ALL.into_iter().filter(|&stop| stop.truncates() && stop != Stop::NeedsCopy);
         let blame = self.most_blamed().into_iter().map(|blame| {
             json!({"binary": blame.binary, "build_id": blame.build_id, "unnamed": blame.unnamed, "truncated": blame.truncated})
         });
@@ -240,6 +253,13 @@ impl Stats {
     }
 }
 
+/// What an event's weights measure.
+pub fn sample_type(event: Event) -> ValueType {
+    match event {
+        Event::CpuClock => ValueType::cpu(),
+    }
+}
+
 pub fn share(part: u64, whole: u64) -> f64 {
     if whole == 0 { 0.0 } else { part as f64 / whole as f64 }
 }
@@ -256,20 +276,27 @@ pub fn reason(stop: Stop) -> (&'static str, &'static str) {
         Stop::NoFile => ("no_file", "the binary could not be opened"),
         Stop::Compat => ("32_bit", "32-bit code"),
         Stop::ProfileFull => ("profile_full", "too many different stacks"),
-        Stop::Entry | Stop::KernelThread | Stop::NoUserMemory | Stop::Unfamiliar => ("none", "not truncated"),
+        Stop::Entry | Stop::KernelThread | Stop::NoUserMemory | Stop::NeedsCopy => ("none", "not truncated"),
     }
 }
 
-/// The outermost frame, if it is the reason that its callers are missing.
-fn dead_end<'a>(tally: &'a Tally, lexicon: &Lexicon, stack: &Stack) -> Option<&'a Place> {
-    let mut places = stack.places.iter().map(|&place| &tally.places[place as usize]);
-    let root = places.rfind(|place| !matches!(place, Place::Interpreted { .. }))?;
+/// The path and build id of the outermost frame's binary, if that is the reason that its callers are missing.
+fn dead_end<'a>(
+    stacks: &'a Aggregator,
+    names: &'a Names,
+    stack: &AggregatedStack,
+) -> Option<(&'a str, &'a str)> {
+    let root = stacks.frames_of(stack).rfind(|frame| !matches!(frame, Frame::Runtime { .. }))?;
+    let binary = root.site().and_then(|site| names.binary_of(site));
     let is_at_fault = match stack.stop {
         Stop::NoRule | Stop::UnsupportedRule | Stop::UnreadableStack | Stop::NotCode | Stop::Compat => true,
-        Stop::NoFile => {
-            matches!(root, Place::Native(site) if lexicon.origin_of(*site).is_some_and(|it| it.code.is_empty()))
-        }
+        Stop::NoFile => binary.is_some_and(|binary| binary.code.is_empty()),
         _ => false,
     };
-    (is_at_fault && !matches!(root, Place::Kernel(_))).then_some(root)
+    match (root, binary) {
+        _ if !is_at_fault || root.is_in_kernel() => None,
+        (Frame::Named(frame), _) => Some((&frame.mapping, "")),
+        (_, Some(binary)) => Some((&binary.path, &binary.build_id)),
+        _ => Some(("[unknown]", "")),
+    }
 }

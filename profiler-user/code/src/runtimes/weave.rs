@@ -1,101 +1,151 @@
-//! Putting interpreted frames among the native frames that run them.
+//! Putting runtimes' frames among the native frames that run them.
 
-use profiler_common::runtime::InterpretedFrame;
-use profiler_common::unwind::{Site, Stop};
+use profiler_common::runtime::{RuntimeFrame, anchor};
+use profiler_common::unwind::{RuntimeId, Site, Stop};
+
+use crate::unwind::UserStack;
 
 /// A larger step between two stack pointers is a change of stacks.
 const MAX_FRAME_BYTES: u32 = 1 << 20;
 
-/// Both lists are leaf first.
-#[derive(Debug, Default)]
-pub struct InterpretedStack {
-    pub frames: Vec<InterpretedFrame>,
-    pub is_cut: bool,
-    /// The low half of each native frame's.
-    pub stack_pointers: Vec<u32>,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Woven {
     Native(Site),
-    Interpreted(InterpretedFrame),
+    Runtime(RuntimeFrame),
 }
 
-impl InterpretedStack {
-    /// One stack, leaf first, and why it ends. `None` if the two do not fit together.
-    pub fn weave(&self, native: &[Site], stop: Stop) -> Option<(Vec<Woven>, Stop)> {
-        let mut woven = Vec::with_capacity(native.len() + self.frames.len());
-        let mut done = 0;
-        for group in self.frames.split_inclusive(|frame| frame.anchor != 0) {
-            let runner = match group.last()?.anchor {
-                // Its runner is one of these, so what is between them is left out with the root.
-                0 if self.is_cut => (done..native.len()).find(|&index| native[index].runtime() != 0),
-                0 => None,
-                anchor => (done..native.len()).find(|&index| self.holds(native, index, anchor)),
-            };
-            // Beyond the end of a truncated stack, only the interpreted frames are known.
-            let runner = runner.or(stop.truncates().then_some(native.len()))?;
-            woven.extend(native[done..runner].iter().copied().map(Woven::Native));
-            woven.extend(group.iter().filter(|frame| frame.code != 0).copied().map(Woven::Interpreted));
-            done = runner;
-        }
-        if self.is_cut {
-            return Some((woven, Stop::TooDeep));
-        }
-        woven.extend(native[done..].iter().copied().map(Woven::Native));
-        Some((woven, stop))
-    }
+/// Some of one runtime's frames, after the index of the native frame that runs them.
+type Group<'a> = (usize, &'a [RuntimeFrame]);
 
-    fn holds(&self, native: &[Site], index: usize, anchor: u32) -> bool {
-        let Some(&[low, high]) = self.stack_pointers.get(index..index + 2) else { return false };
-        let size = high.wrapping_sub(low);
-        native[index].runtime() != 0 && size < MAX_FRAME_BYTES && anchor.wrapping_sub(low) < size
+/// Gives `add` every frame, leaf first, and returns why the stack ends. A runtime whose anchors do not fit the native
+/// stack gets no frames.
+pub fn weave(stack: &mut UserStack, mut add: impl FnMut(Woven)) -> Stop {
+    stack.runtime_frames.sort_by_key(|frame| frame.code.runtime().0);
+    let (mut groups, mut end, mut stop) = (Vec::new(), stack.sites.len(), stack.stop);
+    for frames in stack.runtime_frames.chunk_by(|one, next| one.code.runtime() == next.code.runtime()) {
+        let runtime = frames[0].code.runtime();
+        let is_cut = stack.cut_runtimes & runtime.bit() != 0;
+        let Some(own) = find_groups(stack, runtime, frames, is_cut) else { continue };
+        if is_cut && let Some(&(last, _)) = own.last() {
+            (end, stop) = (end.min(last), Stop::TooDeep);
+        }
+        groups.extend(own);
+    }
+    groups.sort_by_key(|&(index, _)| index);
+    let mut groups = groups.into_iter().peekable();
+    for index in 0..=end {
+        let mut has_frames = false;
+        while let Some((_, frames)) = groups.next_if(|&(runner, _)| runner == index) {
+            for &frame in frames.iter().filter(|frame| frame.code.token() != 0) {
+                add(Woven::Runtime(frame));
+                has_frames = true;
+            }
+        }
+        // A runtime's frames say all that there is to say about a frame of the code that it has generated.
+        if index < end && (!has_frames || stack.sites[index].binary().is_some()) {
+            add(Woven::Native(stack.sites[index]));
+        }
+    }
+    stop
+}
+
+fn find_groups<'a>(
+    stack: &UserStack,
+    runtime: RuntimeId,
+    frames: &'a [RuntimeFrame],
+    is_cut: bool,
+) -> Option<Vec<Group<'a>>> {
+    let (mut groups, mut done) = (Vec::new(), 0);
+    for group in frames.split_inclusive(|frame| frame.anchor != 0) {
+        let mut own = (done..stack.sites.len()).filter(|&index| stack.sites[index].runtime() == runtime);
+        let runner = match group.last()?.anchor {
+            // One of these runs it, so what is between them is left out with the root.
+            0 if is_cut => own.next(),
+            0 => None,
+            anchor => own.find(|&index| holds(&stack.stack_pointers, index, anchor)),
+        };
+        // Beyond the end of a truncated stack, only the runtime's frames are known.
+        done = runner.or(stack.stop.truncates().then_some(stack.sites.len()))?;
+        groups.push((done, group));
+    }
+    Some(groups)
+}
+
+/// Whether an anchor lies in the native frame with this index.
+fn holds(stack_pointers: &[u32], index: usize, wanted: u32) -> bool {
+    match stack_pointers.get(index..) {
+        Some(&[low, ..]) if anchor(low.into()) == wanted => true,
+        Some(&[low, high, ..]) => {
+            let size = high.wrapping_sub(low);
+            size < MAX_FRAME_BYTES && wanted.wrapping_sub(low) < size
+        }
+        _ => false,
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use profiler_common::address::{Address, FileOffset};
+    use profiler_common::runtime::CodeId;
+    use profiler_common::unwind::BinaryId;
+
     use super::*;
 
-    /// Native frames are letters, those of the interpreter capitals, each 100 bytes long. Codes are digits.
-    fn weave(native: &str, frames: &[(u64, u32)], stop: Stop, is_cut: bool) -> Option<(String, Stop)> {
-        let site = |letter: u8| {
-            Site::in_binary(Site::binary_number(1, letter.is_ascii_uppercase().into()), letter.into())
+    /// Native frames are letters, each 100 bytes long. `E` is the first runtime's interpreter, and `J` the second
+    /// runtime's generated code. The first has the codes 1 to 5, and the second the higher digits.
+    fn weave(native: &str, frames: &[(u64, u32)], stop: Stop, is_cut: bool) -> (String, Stop) {
+        let site = |letter: u8| match letter {
+            b'J' => Site::generated(Address(letter.into()), RuntimeId(2)),
+            _ => Site::in_binary(
+                BinaryId::new(1, RuntimeId((letter == b'E').into())),
+                FileOffset(letter.into()),
+            ),
         };
         // The low halves wrap around within the stack.
         let address = |offset: u32| offset.wrapping_sub(250);
-        let frames = frames.iter().map(|&(code, anchor)| InterpretedFrame {
-            code,
+        let frames = frames.iter().map(|&(code, anchor)| RuntimeFrame {
+            code: CodeId::new(RuntimeId(1 + u8::from(code > 5)), code),
             position: 0,
             anchor: if anchor == 0 { 0 } else { address(anchor) },
         });
-        let stack_pointers = (0..native.len() as u32).map(|index| address(100 * index)).collect();
-        let stack = InterpretedStack { frames: frames.collect(), is_cut, stack_pointers };
-        let (woven, stop) = stack.weave(&native.bytes().map(site).collect::<Vec<_>>(), stop)?;
-        let letters = woven.iter().map(|frame| match frame {
-            Woven::Native(site) => site.0 as u8 as char,
-            Woven::Interpreted(frame) => (b'0' + frame.code as u8) as char,
+        let mut stack = UserStack {
+            sites: native.bytes().map(site).collect(),
+            stack_pointers: (0..native.len() as u32).map(|index| address(100 * index)).collect(),
+            runtime_frames: frames.collect(),
+            cut_runtimes: if is_cut { RuntimeId(1).bit() } else { 0 },
+            stop,
+        };
+        let mut letters = String::new();
+        let stop = super::weave(&mut stack, |frame| match frame {
+            Woven::Native(site) => letters.push(site.0 as u8 as char),
+            Woven::Runtime(frame) => letters.push((b'0' + frame.code.token() as u8) as char),
         });
-        Some((letters.collect(), stop))
+        (letters, stop)
+    }
+
+    #[test]
+    fn each_of_two_runtimes_has_its_frames_in_call_order_or_none() {
+        let weave = |anchor| weave("JEJm", &[(6, 1), (7, 201), (1, 0), (2, anchor)], Stop::Entry, false).0;
+        assert_eq!([weave(151), weave(251)], ["612E7m", "6E7m"]);
     }
 
     #[test]
     fn frames_go_just_inside_the_native_frame_that_holds_their_anchor() {
         let woven = weave("aEbEEm", &[(1, 0), (2, 151), (3, 0), (0, 401)], Stop::Entry, false);
-        assert_eq!(woven, Some(("a12EbE3Em".into(), Stop::Entry)));
+        assert_eq!(woven, ("a12EbE3Em".into(), Stop::Entry));
     }
 
     #[test]
     fn an_anchor_outside_a_whole_stack_or_its_interpreter_gives_no_frames() {
         for anchor in [0, 51, 9001] {
-            assert_eq!(weave("aEm", &[(1, anchor)], Stop::Entry, false), None);
+            assert_eq!(weave("aEm", &[(1, anchor)], Stop::Entry, false), ("aEm".into(), Stop::Entry));
         }
     }
 
     #[test]
     fn either_stack_may_be_cut() {
         let frames = [(1, 101), (2, 0), (3, 901)];
-        assert_eq!(weave("aEb", &frames, Stop::NoRule, false), Some(("a1Eb23".into(), Stop::NoRule)));
-        assert_eq!(weave("aEm", &[(1, 0), (2, 0)], Stop::Entry, true), Some(("a12".into(), Stop::TooDeep)));
+        assert_eq!(weave("aEb", &frames, Stop::NoRule, false), ("a1Eb23".into(), Stop::NoRule));
+        assert_eq!(weave("aEm", &[(1, 0), (2, 0)], Stop::Entry, true), ("a12".into(), Stop::TooDeep));
     }
 }

@@ -1,75 +1,175 @@
-//! Finishing a stack from the copy that the kernel made.
+//! Unwinding a copy of a stack, which a BPF program or perf has made.
 
-use profiler_common::record::{Handover, STACK_PAGE_BYTES};
-use profiler_common::unwind::{MAX_USER_FRAMES, Registers, Rule, Site, Stop, Walker, unwind_frame};
+use profiler_common::address::Address;
+use profiler_common::record::{STACK_PAGE_BYTES, StackSpan};
+use profiler_common::runtime::{MAX_RUNTIME_FRAMES, Memory, RuntimeFrame, Unwound};
+use profiler_common::unwind::{
+    Cfa, Cursor, MAX_USER_FRAMES, Machine, Register, Rule, Saved, Site, Stop, Walker, arm64, unwind_frame,
+    x86_64,
+};
 
-/// Unwound and discarded, never written out: it holds the program's data.
-pub struct StackCopy {
-    pub handover: Handover,
-    pub pages: Vec<u8>,
+/// A thread's user frames, as far as they have been unwound. Each list is leaf first.
+#[derive(Debug)]
+pub struct UserStack {
+    pub sites: Vec<Site>,
+    /// The low half of each site's stack pointer. It may be empty if there are no runtime frames.
+    pub stack_pointers: Vec<u32>,
+    pub runtime_frames: Vec<RuntimeFrame>,
+    /// The set of the runtimes that had more frames than these.
+    pub cut_runtimes: u16,
+    pub stop: Stop,
 }
 
-/// A process's code as it was at the tick.
+impl UserStack {
+    pub fn native(sites: Vec<Site>, stop: Stop) -> Self {
+        Self { sites, stack_pointers: Vec::new(), runtime_frames: Vec::new(), cut_runtimes: 0, stop }
+    }
+}
+
+/// A `perf.data` file may come from another processor than ours.
+#[derive(Clone, Copy)]
+pub enum UserRegisters {
+    X86_64(x86_64::Registers),
+    Arm64(arm64::Registers),
+}
+
+impl From<x86_64::Registers> for UserRegisters {
+    fn from(registers: x86_64::Registers) -> Self {
+        Self::X86_64(registers)
+    }
+}
+
+impl From<arm64::Registers> for UserRegisters {
+    fn from(registers: arm64::Registers) -> Self {
+        Self::Arm64(registers)
+    }
+}
+
+/// It is unwound and discarded, and never written out, since it holds the program's data.
+pub struct StackCopy {
+    pub registers: UserRegisters,
+    /// The first frame that has yet to be unwound.
+    pub cursor: Cursor,
+    pub span: StackSpan,
+    /// One bit for each page of the copy.
+    pub readable_pages: u64,
+    pub bytes: Vec<u8>,
+}
+
+/// A process's code as it was at a sample.
 pub trait AddressSpace {
-    fn site(&mut self, address: u64) -> Result<Site, Stop>;
-    fn rule(&mut self, site: Site) -> Result<Rule, Stop>;
+    fn site(&mut self, address: Address) -> Result<Site, Stop>;
+    fn rule(&mut self, site: Site) -> Rule;
+    /// Asks the site's runtime about a frame in its code.
+    fn unwind_in_runtime(&mut self, stack: &dyn Memory, site: Site, cursor: &Cursor) -> Option<Unwound>;
 }
 
 impl StackCopy {
-    /// Appends the remaining frames to those that the kernel found, and tells `note` each one's stack pointer.
-    pub fn unwind(
-        &self,
-        space: &mut impl AddressSpace,
-        frames: &mut Vec<Site>,
-        mut note: impl FnMut(u64),
-    ) -> Stop {
-        let mut cursor = self.handover.cursor;
-        let mut walker = CopyWalker { copy: self, space, frames };
+    /// For bytes that begin at the sampled stack pointer, as perf copies them.
+    pub fn at_sampled_frame(registers: impl Machine + Into<UserRegisters>, bytes: Vec<u8>) -> Self {
+        let cursor = registers.sampled_frame();
+        let span = StackSpan::contiguous(cursor.sp);
+        Self { registers: registers.into(), cursor, span, readable_pages: u64::MAX, bytes }
+    }
+
+    /// Appends the remaining frames to `stack`, and sets its stop.
+    pub fn unwind(&self, space: &mut dyn AddressSpace, stack: &mut UserStack) {
+        stack.stack_pointers.resize(stack.sites.len(), 0);
+        stack.stop = match self.registers {
+            UserRegisters::X86_64(registers) => self.walk(registers, space, stack),
+            UserRegisters::Arm64(registers) => self.walk(registers, space, stack),
+        };
+    }
+
+    fn walk(&self, registers: impl Machine, space: &mut dyn AddressSpace, stack: &mut UserStack) -> Stop {
+        let mut walker = CopyWalker { copy: self, registers, space, stack, rule: Rule::NONE };
+        let mut cursor = self.cursor;
         loop {
-            note(cursor.sp);
+            walker.stack.stack_pointers.push(cursor.sp as u32);
             if let Err(stop) = unwind_frame(&mut walker, &mut cursor) {
                 return stop;
             }
         }
     }
+
+    fn bytes_at(&self, at: u64, length: usize) -> Result<&[u8], Stop> {
+        let offset = self.span.offset_of(at).ok_or(Stop::CopyEnded)? as usize;
+        let bytes = self.bytes.get(offset..).and_then(|rest| rest.get(..length)).ok_or(Stop::CopyEnded)?;
+        let mut pages = offset / STACK_PAGE_BYTES..(offset + length).div_ceil(STACK_PAGE_BYTES);
+        if pages.all(|page| self.readable_pages >> page & 1 != 0) {
+            Ok(bytes)
+        } else {
+            Err(Stop::UnreadableStack)
+        }
+    }
 }
 
-struct CopyWalker<'a, S> {
+impl Memory for StackCopy {
+    fn read(&self, at: u64, into: &mut [u8]) -> bool {
+        self.bytes_at(at, into.len()).map(|bytes| into.copy_from_slice(bytes)).is_ok()
+    }
+}
+
+struct CopyWalker<'a, M> {
     copy: &'a StackCopy,
-    space: &'a mut S,
-    frames: &'a mut Vec<Site>,
+    registers: M,
+    space: &'a mut dyn AddressSpace,
+    stack: &'a mut UserStack,
+    /// That of the frame that is being unwound.
+    rule: Rule,
 }
 
-impl<S: AddressSpace> Walker for CopyWalker<'_, S> {
-    type Machine = Registers;
+impl<M: Machine> CopyWalker<'_, M> {
+    /// perf's copy starts at the stack pointer, but in an epilogue the leaf's rule still points to where a register
+    /// was before it was popped.
+    fn popped(&self, at: u64) -> Option<u64> {
+        let sampled = self.registers.sampled_frame();
+        if self.stack.sites.len() != 1 || at >= sampled.sp {
+            return None;
+        }
+        let Cfa::Offset(Register::SP, offset) = self.rule.cfa()? else { return None };
+        let from_cfa = at.wrapping_sub(sampled.sp.wrapping_add_signed(offset)) as i64;
+        let saved = [(self.rule.fp(), sampled.fp), (self.rule.bx(), sampled.extra)];
+        saved.into_iter().find(|(saved, _)| *saved == Saved::AtCfa(from_cfa)).map(|(_, value)| value)
+    }
+}
 
-    fn registers(&self) -> &Registers {
-        &self.copy.handover.registers
+impl<M: Machine> Walker for CopyWalker<'_, M> {
+    type Machine = M;
+
+    fn registers(&self) -> &M {
+        &self.registers
     }
 
     fn word(&mut self, at: u64) -> Result<u64, Stop> {
-        let StackCopy { handover, pages } = self.copy;
-        let offset = handover.stack.place(at).ok_or(Stop::CopyEnded)? as usize;
-        let word = pages.get(offset..).and_then(<[u8]>::first_chunk).ok_or(Stop::CopyEnded)?;
-        let readable = |offset| handover.readable_pages >> (offset / STACK_PAGE_BYTES) & 1 != 0;
-        (readable(offset) && readable(offset + 7))
-            .then(|| u64::from_le_bytes(*word))
-            .ok_or(Stop::UnreadableStack)
+        match self.copy.bytes_at(at, 8) {
+            Ok(bytes) => Ok(bytemuck::pod_read_unaligned(bytes)),
+            Err(stop) => self.popped(at).ok_or(stop),
+        }
     }
 
     fn site(&mut self, address: u64) -> Result<Site, Stop> {
-        self.space.site(address)
+        self.space.site(Address(address))
     }
 
     fn rule(&mut self, site: Site) -> Result<Rule, Stop> {
-        self.space.rule(site)
+        self.rule = self.space.rule(site);
+        Ok(self.rule)
     }
 
     fn push(&mut self, site: Site) -> Result<(), Stop> {
-        if self.frames.len() >= MAX_USER_FRAMES {
+        if self.stack.sites.len() >= MAX_USER_FRAMES {
             return Err(Stop::TooDeep);
         }
-        self.frames.push(site);
+        self.stack.sites.push(site);
         Ok(())
+    }
+
+    fn unwind_in_runtime(&mut self, site: Site, cursor: &mut Cursor) -> Option<Result<(), Stop>> {
+        let unwound = self.space.unwind_in_runtime(self.copy, site, cursor)?;
+        let pushed = self.push(site);
+        let frames = &mut self.stack.runtime_frames;
+        let push = |frame| (frames.len() < MAX_RUNTIME_FRAMES).then(|| frames.push(frame));
+        Some(pushed.and_then(|()| unwound.apply(cursor, push)))
     }
 }

@@ -8,5 +8,5 @@ mod go;
 mod tables;
 mod x86_64;
 
-pub use copy::{AddressSpace, StackCopy};
+pub use copy::{AddressSpace, StackCopy, UserRegisters, UserStack};
 pub use tables::Tables;

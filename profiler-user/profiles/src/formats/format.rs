@@ -62,7 +62,7 @@ impl Format {
         }
     }
 
-    /// Whether it is written from timelines, by `spall::write` or `replay::write`, and not by `write`.
+    /// Whether it is written from timelines, by `spall::write` or `perf_data::write`, and not by `write`.
     pub fn has_times(self) -> bool {
         matches!(self, Self::Spall | Self::PerfData)
     }

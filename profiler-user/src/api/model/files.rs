@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
-use profiler_capture::replay;
+use profiler_capture::perf_data;
 use profiler_profiles as inner;
 use profiler_profiles::formats::{self, FlameGraphOptions, FoldOptions, Style, read_pprof, spall};
 use profiler_profiles::timeline::Timeline;
@@ -103,7 +103,7 @@ pub fn write(timeline: &Timeline, format: &Format, out: &mut impl Write) -> io::
             let mut out = io::BufWriter::new(out);
             return spall::write(parts, &mut out).and_then(|()| out.flush());
         }
-        Format::PerfData => return replay::write(parts, out),
+        Format::PerfData => return perf_data::write(parts, out),
     };
     let style = Style { fold: fold.unwrap_or_default(), flame_graph: flame_graph.unwrap_or_default() };
     format.write_styled(&timeline.to_profile(), &style, out)

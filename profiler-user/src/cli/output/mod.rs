@@ -12,7 +12,7 @@ use std::time::Duration;
 use std::{panic, thread};
 
 use anyhow::{Result, anyhow, bail};
-use profiler_capture::replay;
+use profiler_capture::perf_data;
 use profiler_code::binary::copies::file_on_disk;
 use profiler_profiles::formats::{Format, Style, spall};
 use profiler_profiles::timeline::Timeline;
@@ -177,7 +177,7 @@ impl Outputs {
     ) -> Vec<Written> {
         self.write_each(stats_json, |format, out| match format {
             Format::Spall => spall::write(parts, out),
-            Format::PerfData => replay::write(parts, out),
+            Format::PerfData => perf_data::write(parts, out),
             _ => format.write_styled(profile, &self.style, out),
         })
     }

@@ -9,7 +9,7 @@ use profiler_code::unwind::Tables;
 use profiler_common::address::ElfAddress;
 
 use super::finding::{Finding, Topic};
-use crate::process::{Mapping, Viewpoint, procfs};
+use crate::process::{Mapping, ProcessView, procfs};
 
 /// Some addresses fall between functions, so this many are tried.
 const ADDRESSES: u64 = 8;
@@ -62,7 +62,7 @@ fn code_of(pid: u32) -> Result<Mapping> {
 fn open_program(pid: u32) -> Result<Binary> {
     let mapping = code_of(pid)?;
     let path = mapping.file().context("the mapping has no file")?.path.to_string_lossy();
-    let opened = Viewpoint { tid: pid, pid, parent: 0 }.open(&mapping);
+    let opened = ProcessView::of(pid).open(&mapping);
     let opened = opened.with_context(|| format!("cannot open {path}, which process {pid} runs"))?;
     let file = opened.file.map().ok().flatten().with_context(|| format!("cannot map {path}"))?;
     Binary::new(path.to_string(), file, opened.root).with_context(|| format!("cannot read {path}"))

@@ -3,56 +3,42 @@
 use std::sync::Arc;
 
 use bytemuck::{Zeroable, pod_read_unaligned};
-use profiler_common::record::kind;
 use profiler_common::runtime::Memory;
-use profiler_common::runtime::python::{CodeNotice, Layout, PARTS, Part, Reader};
+use profiler_common::runtime::python::{CodeObject, Layout, PARTS, Part, Reader};
 use profiler_profiles::Function;
 
 use super::lines::Lines;
 use super::recognize::FileMemory;
 use crate::binary::Binary;
 
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct Code {
     pub function: Arc<Function>,
     pub lines: Lines,
 }
 
-#[derive(Debug)]
-pub struct Notice {
-    pub head: CodeNotice,
-    parts: [Vec<u8>; 3],
+/// The function, its line table and its first line. Its name is empty if it could not be read.
+pub fn parse(record: &[u8], layout: &Layout, binary: &Binary) -> Option<(Function, Lines, u32)> {
+    let (object, mut rest) = record.split_at_checked(size_of::<CodeObject>())?;
+    let object: CodeObject = pod_read_unaligned(object);
+    let [name, file, lines] = PARTS.map(|part| {
+        let contents = object.contents[part as usize];
+        let sent = rest.split_off(..contents.bytes as usize).unwrap_or_default();
+        if contents.width != 0 {
+            return (sent.to_vec(), contents.width);
+        }
+        let read = |bytes: &[u8]| read_part(&FileMemory(&binary.layout, bytes), layout, part, &object);
+        binary.file.read(read).flatten().unwrap_or_default()
+    });
+    let function = Function { file: decode(&file.0, file.1), ..Function::named(decode(&name.0, name.1)) };
+    Some((function, Lines::parse(&lines.0, object.first_line, layout.minor), object.first_line))
 }
 
-impl Notice {
-    /// `None` for another kind of record.
-    pub fn parse(record: &[u8]) -> Option<Self> {
-        let (head, mut rest) = record.split_at_checked(size_of::<CodeNotice>())?;
-        let head =
-            Some(pod_read_unaligned::<CodeNotice>(head)).filter(|head| head.kind == kind::PYTHON_CODE)?;
-        let parts = head.contents.map(|it| rest.split_off(..it.bytes as usize).unwrap_or_default().into());
-        Some(Self { head, parts })
-    }
-
-    /// The function's name is empty if it could not be read.
-    pub fn describe(mut self, layout: &Layout, binary: &Binary) -> (Function, Lines) {
-        for part in PARTS {
-            if self.head.contents[part as usize].width == 0 {
-                binary.file.read(|bytes| self.complete(part, layout, &FileMemory(&binary.layout, bytes)));
-            }
-        }
-        let text = |part: Part| decode(&self.parts[part as usize], self.head.contents[part as usize].width);
-        let function = Function { file: text(Part::File), ..Function::named(text(Part::Name)) };
-        (function, Lines::parse(&self.parts[Part::Lines as usize], self.head.first_line, layout.minor))
-    }
-
-    fn complete(&mut self, part: Part, layout: &Layout, file: &impl Memory) {
-        let contents = Reader::zeroed().contents(file, layout, part, self.head.objects[part as usize]);
-        let mut bytes = vec![0; part.max_bytes().min(contents.bytes as usize)];
-        if file.read(contents.address, &mut bytes) {
-            (self.head.contents[part as usize], self.parts[part as usize]) = (contents, bytes);
-        }
-    }
+/// A part's bytes and the width of its characters, for one that is built into the binary and was not in memory.
+fn read_part(file: &FileMemory, layout: &Layout, part: Part, object: &CodeObject) -> Option<(Vec<u8>, u32)> {
+    let contents = Reader::zeroed().contents(file, layout, part, object.objects[part as usize]);
+    let mut bytes = vec![0; part.max_bytes().min(contents.bytes as usize)];
+    file.read(contents.address, &mut bytes).then_some((bytes, contents.width))
 }
 
 /// Each character is a whole code point, of one, two or four bytes.

@@ -7,8 +7,64 @@ mod lines;
 mod outline;
 mod recognize;
 
-pub use code::{Code, Notice};
-pub use dispatch::is_dispatch;
-pub use outline::Outlines;
-pub use profiler_common::runtime::python::Interpreter;
-pub use recognize::recognize;
+use std::sync::Arc;
+
+use profiler_common::runtime::python::{ID, Interpreter};
+use profiler_common::runtime::{RuntimeBinary, RuntimeFrame};
+use profiler_profiles::Function;
+
+use self::code::Code;
+use self::outline::Outlines;
+use super::announced::Announced;
+use super::runtime::{CodeRecord, Runtime, RuntimeKind, Unsupported, settings_of};
+use crate::binary::Binary;
+
+pub const PYTHON: RuntimeKind = RuntimeKind {
+    id: ID,
+    mapping: "[python]",
+    program: "on_python",
+    unwinds: false,
+    lists_frames: true,
+    is_dispatch: dispatch::is_dispatch,
+    new: || Box::<Python>::default(),
+};
+
+#[derive(Default)]
+struct Python {
+    codes: Announced<Code>,
+    outlines: Outlines,
+}
+
+impl Runtime for Python {
+    fn recognize(&self, binary: &Binary) -> Result<Option<RuntimeBinary>, Unsupported> {
+        recognize::recognize(binary).map_err(Unsupported)
+    }
+
+    fn describe(&mut self, frame: RuntimeFrame, add: &mut dyn FnMut(Arc<Function>, u32)) {
+        match self.codes.get(frame.code) {
+            // From 3.13 on, this stands between a constructor and its caller. Python does not show it either.
+            Some(code) if code.function.name == "__init__" && code.function.file == "__init__" => {}
+            Some(code) => add(code.function.clone(), code.lines.at(frame.position)),
+            None => add(Arc::default(), 0),
+        }
+    }
+
+    fn learn(&mut self, record: &CodeRecord, binary: &Binary, settings: &RuntimeBinary) {
+        let layout = &settings_of::<Interpreter>(settings).layout;
+        let Some((mut function, lines, first_line)) = code::parse(&record.body, layout, binary) else {
+            return;
+        };
+        if layout.minor == 10
+            && let Some(name) =
+                self.outlines.qualify(record.header.pid, &function.file, first_line, &function.name)
+        {
+            function.name = name.into();
+        }
+        let bytes = 200 + function.name.len() + function.file.len() + lines.bytes();
+        self.codes.insert(record.header.code, Code { function: function.into(), lines }, bytes);
+    }
+
+    fn forget_unused(&mut self, now_ns: u64) -> bool {
+        self.codes.forget_unused(now_ns)
+    }
+}

@@ -5,6 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use foldhash::HashMap;
+use profiler_support::cache::Cache;
 
 use crate::binary::{ForeignFile, Handle, Stamp};
 
@@ -15,10 +16,12 @@ const MAX_NAME_BYTES: usize = 512;
 /// The nested definitions of one file, by their first line, which is that of the first decorator.
 type Outline = HashMap<u32, String>;
 
-#[derive(Default)]
-pub struct Outlines {
-    files: HashMap<Stamp, Outline>,
-    kept_names: usize,
+pub struct Outlines(Cache<Stamp, Outline>);
+
+impl Default for Outlines {
+    fn default() -> Self {
+        Self(Cache::weighted(MAX_KEPT_NAMES, |_, outline| 1 + outline.len()))
+    }
 }
 
 impl Outlines {
@@ -29,17 +32,12 @@ impl Outlines {
         }
         let file = open(pid, path.as_ref())?;
         let stamp = file.facts.stamp;
-        if !self.files.contains_key(&stamp) {
+        if self.0.peek(&stamp).is_none() {
             let mut source = Vec::new();
             file.reader(0).take(MAX_SOURCE_BYTES).read_to_end(&mut source).ok()?;
-            let outline = outline(&source);
-            if self.kept_names > MAX_KEPT_NAMES {
-                (self.files, self.kept_names) = Default::default();
-            }
-            self.kept_names += 1 + outline.len();
-            self.files.insert(stamp, outline);
+            self.0.insert(stamp, outline(&source));
         }
-        self.files[&stamp].get(&line).map(String::as_str).filter(|it| it.rsplit('.').next() == Some(name))
+        self.0.get(&stamp)?.get(&line).map(String::as_str).filter(|it| it.rsplit('.').next() == Some(name))
     }
 }
 

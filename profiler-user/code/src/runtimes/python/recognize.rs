@@ -1,13 +1,14 @@
 //! Whether a binary holds CPython, and where that build keeps things.
 
-use bytemuck::{Zeroable, cast_mut};
+use bytemuck::cast_mut;
 use object::{Object, ObjectSymbol};
-use profiler_common::address::{ElfAddress, FileOffset};
-use profiler_common::runtime::Memory;
-use profiler_common::runtime::python::{CodeSegment, Interpreter, Layout, Offsets};
+use profiler_common::address::ElfAddress;
+use profiler_common::runtime::python::{Interpreter, Offsets};
+use profiler_common::runtime::{Memory, RuntimeBinary};
 
 use super::layouts::LAYOUTS;
 use crate::binary::{self, Binary};
+use crate::runtimes::runtime::runtime_binary;
 
 /// From this version on, `_PyRuntime` begins with `_Py_DebugOffsets`.
 const FIRST_SELF_DESCRIBING: u32 = 13;
@@ -33,7 +34,7 @@ struct Symbols {
     is_at_least_3_10: bool,
 }
 
-pub fn recognize(binary: &Binary) -> Result<Option<Interpreter>, String> {
+pub fn recognize(binary: &Binary) -> Result<Option<RuntimeBinary>, String> {
     // Other binaries must cost next to nothing. The name finds old versions, for the warning.
     if binary.layout.section(".PyRuntime").is_none() && !binary.name().contains("python") {
         return Ok(None);
@@ -41,7 +42,7 @@ pub fn recognize(binary: &Binary) -> Result<Option<Interpreter>, String> {
     binary.file.read(|bytes| examine(&binary.layout, bytes)).unwrap_or(Ok(None))
 }
 
-fn examine(elf: &binary::Layout, bytes: &[u8]) -> Result<Option<Interpreter>, String> {
+fn examine(elf: &binary::Layout, bytes: &[u8]) -> Result<Option<RuntimeBinary>, String> {
     let (symbols, memory) = (Symbols::find(bytes), FileMemory(elf, bytes));
     let runtime = symbols.runtime.or(elf.section(".PyRuntime").map(|section| section.extent.address.0));
     let describes_itself = runtime.is_some_and(|runtime| memory.word(runtime, 0) == COOKIE);
@@ -76,19 +77,8 @@ fn examine(elf: &binary::Layout, bytes: &[u8]) -> Result<Option<Interpreter>, St
     let is_usual = elf.arch.is_some()
         && describes_itself == (layout.minor >= FIRST_SELF_DESCRIBING)
         && code_size.map_or(describes_itself, |size| size == u64::from(layout.offsets.code_end));
-    let interpreter = is_usual.then(|| interpreter(elf, runtime, layout)).flatten();
+    let interpreter = is_usual.then(|| runtime_binary(elf, &Interpreter { runtime, layout })).flatten();
     interpreter.map(Some).ok_or_else(|| refuse("an unusual build of "))
-}
-
-fn interpreter(elf: &binary::Layout, runtime: u64, layout: Layout) -> Option<Interpreter> {
-    let mut interpreter = Interpreter { runtime, layout, ..Interpreter::zeroed() };
-    let mut code: Vec<_> = elf.code().collect();
-    code.sort_by_key(|segment| segment.offset);
-    for (place, segment) in interpreter.segments.get_mut(..code.len())?.iter_mut().zip(code) {
-        *place =
-            CodeSegment { end_offset: segment.offsets().end.0, shift: segment.address_of(FileOffset(0)).0 };
-    }
-    Some(interpreter)
 }
 
 impl Symbols {

@@ -1,4 +1,4 @@
-//! `perf.data`, as records. It holds addresses and no names: `replay` turns one into the other.
+//! `perf.data`, as records. It holds addresses and no names: the capture crate turns one into the other.
 
 mod addresses;
 mod encode;

@@ -1,0 +1,136 @@
+//! Passing a sample from one language runtime's program to the next, and what all of those programs share.
+
+use aya_ebpf::EbpfContext;
+use bytemuck::Pod;
+use profiler_common::runtime::{ANNOUNCED_SLOTS, CodeId, RuntimeMapping, RuntimeSettings};
+use profiler_common::unwind::{BinaryId, RuntimeId, Stop};
+
+use super::helpers::{Shared, cpu, opaque, verified_once};
+use super::maps::{
+    ANNOUNCED, RUNTIME_BINARIES, RUNTIME_MAPPINGS, RUNTIME_PROGRAMS, RUNTIME_SCRATCH, RuntimeScratch,
+    Scratch, scratch, setting,
+};
+use super::send;
+use super::walk::{self, Unwinder};
+
+/// A runtime implements [`Unwinder::unwind_frame`] if it generates code, [`Self::list_frames`] if it interprets, or both.
+pub trait Runtime: Unwinder {
+    /// Pushes the current thread's interpreted frames. If it fails, the stack goes without them.
+    #[inline(always)]
+    fn list_frames(_scratch: &mut Scratch) -> Option<()> {
+        None
+    }
+}
+
+/// The body of a runtime's program.
+#[inline(always)]
+pub fn run<R: Runtime>(context: &impl EbpfContext) {
+    let Some(scratch) = scratch() else { return };
+    if R::UNWINDS && scratch.runtimes.next_unwinder == R::ID {
+        walk::resume::<R>(scratch);
+    } else {
+        let before = (scratch.record.header.key.frames, scratch.record.header.runtime_frames);
+        if R::list_frames(scratch).is_none() {
+            let header = &mut scratch.record.header;
+            (header.key.frames, header.runtime_frames) = before;
+            header.cut_runtimes &= !R::ID.bit();
+        }
+    }
+    pass_on(context, scratch);
+}
+
+/// Passes the sample to the runtime whose code the walk has reached, or else to the next one that has frames to list.
+/// Once none is left, it sends the sample.
+#[inline(always)]
+pub fn pass_on(context: &impl EbpfContext, scratch: &mut Scratch) {
+    // The call fails if that program is not loaded, or after 33 tail calls. User space then unwinds the rest.
+    if scratch.runtimes.next_unwinder != RuntimeId::NONE {
+        tail_call(context, scratch.runtimes.next_unwinder);
+        scratch.runtimes.next_unwinder = RuntimeId::NONE;
+    }
+    let may_have_frames =
+        scratch.runtimes.found != 0 || scratch.record.header.stop > Stop::NoUserMemory as u8;
+    for runtime in (1..RuntimeId::COUNT as u8).map(RuntimeId) {
+        if setting!(listing_runtimes) & runtime.bit() != 0
+            && may_have_frames
+            && claim_listing(scratch, runtime.0.into()) != 0
+        {
+            tail_call(context, runtime);
+        }
+    }
+    send::send_sample(scratch);
+}
+
+#[inline(always)]
+fn tail_call(context: &impl EbpfContext, runtime: RuntimeId) {
+    // With a constant index, the kernel would patch this code whenever a runtime's program is added.
+    let index = opaque(runtime.0.into()) as u32;
+    // SAFETY: each program there takes the sample from the scratch memory and sends it.
+    unsafe { RUNTIME_PROGRAMS.tail_call(context, index) };
+}
+
+verified_once! {
+    /// Returns 1 the first time that it is asked about a runtime that the sampled process has. A stack that was cut may
+    /// not reach the runtime's binary, so where each process has it is remembered.
+    fn claim_listing(scratch: &mut Scratch, runtime: u32) -> u32 {
+        let (runtime, image) = (RuntimeId(runtime as u8), scratch.record.header.image);
+        let runtimes = &mut scratch.runtimes;
+        if runtimes.listed & runtime.bit() != 0 {
+            return 0;
+        }
+        runtimes.listed |= runtime.bit();
+        let Some(slot) = RUNTIME_MAPPINGS.get_ptr_mut(RuntimeMapping::slot(image, runtime)) else { return 0 };
+        // SAFETY: a map value. A torn one fails its checksum.
+        let known = unsafe { slot.read_volatile() };
+        let mapping = &mut runtimes.mappings[runtime.index()];
+        if runtimes.found & runtime.bit() == 0 {
+            *mapping = known;
+            return (known.is_of(image) && scratch.record.header.stop > Stop::NoUserMemory as u8).into();
+        }
+        if known.binding != mapping.binding || !known.is_of(image) {
+            // SAFETY: as above.
+            unsafe { slot.write_volatile(*mapping) };
+        }
+        1
+    }
+}
+
+/// The sampled process's copy of a runtime.
+pub struct Instance<S: 'static> {
+    pub binary: BinaryId,
+    pub load_bias: u64,
+    /// Copy what is needed at once, since user space may delete it.
+    pub settings: &'static S,
+}
+
+/// For [`Runtime::list_frames`].
+#[inline(always)]
+pub fn instance<S: Pod>(scratch: &Scratch, runtime: RuntimeId) -> Option<Instance<S>> {
+    let mapping = &scratch.runtimes.mappings[runtime.index()];
+    let (binary, _) = mapping.site.binary()?;
+    // SAFETY: user space changes an entry only by deleting it, and the map's memory is never freed.
+    let found = unsafe { RUNTIME_BINARIES.get(binary) }?;
+    const { assert!(size_of::<S>() <= size_of::<RuntimeSettings>() && align_of::<S>() <= 8) };
+    // SAFETY: the settings are large enough and aligned, and any bytes are a valid `S`.
+    let settings = unsafe { &*found.settings.as_ptr().cast() };
+    Some(Instance { binary, load_bias: found.load_bias(mapping)?, settings })
+}
+
+/// This CPU's working memory for runtimes. Nothing in it outlives a program's turn.
+///
+/// # Safety
+/// Any bytes must be a valid `T`, and a program may call this only once.
+#[inline(always)]
+pub unsafe fn working_memory<T>() -> Option<&'static mut T> {
+    const { assert!(size_of::<T>() <= size_of::<RuntimeScratch>() && align_of::<T>() <= 8) };
+    // SAFETY: the value is this CPU's and large enough, and samples never nest.
+    RUNTIME_SCRATCH.get_ptr_mut(cpu()).map(|memory| unsafe { &mut *memory.cast() })
+}
+
+/// The word that holds `code` once user space has been told about it.
+#[inline(always)]
+pub fn announced(code: CodeId) -> Option<Shared> {
+    let slot = (code.0 >> 1) % ANNOUNCED_SLOTS as u64;
+    // SAFETY: a map value.
+    ANNOUNCED.get_ptr_mut(slot as u32).map(|word| unsafe { Shared::new(word) })
+}

@@ -1,0 +1,3 @@
+//! One BPF program for each language runtime. None is attached: the program that takes a sample passes it on.
+
+mod python;

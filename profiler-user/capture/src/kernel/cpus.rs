@@ -1,0 +1,73 @@
+//! Each CPU's state in the kernel, read and written without a system call.
+
+use std::mem::offset_of;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use profiler_common::cpu::CpuState;
+use profiler_common::event::Event;
+
+use super::mapped::SharedWords;
+use crate::pipeline::TickTotals;
+
+const WORDS: usize = size_of::<CpuState>() / 8;
+
+pub struct CpuStates(pub(super) SharedWords);
+
+impl CpuStates {
+    fn cpus(&self) -> &[[AtomicU64; WORDS]] {
+        self.0.words().as_chunks().0
+    }
+
+    pub(super) fn possible_cpus(&self) -> usize {
+        self.cpus().len()
+    }
+
+    fn read(words: &[AtomicU64; WORDS]) -> CpuState {
+        bytemuck::cast(words.each_ref().map(|word| word.load(Ordering::Relaxed)))
+    }
+
+    pub(super) fn ticks_on(&self, cpu: u32) -> u64 {
+        self.cpus()
+            .get(cpu as usize)
+            .map_or(0, |words| Self::read(words).accounts[Event::CpuClock as usize].seen)
+    }
+
+    /// Keeps the time that a CPU was offline from counting as a stall. It must not be ticking.
+    pub(super) fn restart(&self, cpu: u32) {
+        if let Some(words) = self.cpus().get(cpu as usize) {
+            words[offset_of!(CpuState, clock.previous_ns) / 8].store(0, Ordering::Relaxed);
+        }
+    }
+
+    /// Until then, a tick that is up to a period late is not counted as late.
+    pub(super) fn excuse(&self, cpu: u32, until_ns: u64) {
+        if let Some(words) = self.cpus().get(cpu as usize) {
+            words[offset_of!(CpuState, clock.excused_until_ns) / 8].store(until_ns, Ordering::Relaxed);
+        }
+    }
+
+    /// Makes every CPU look its bindings up again.
+    pub(super) fn outdate_bindings(&self) {
+        for words in self.cpus() {
+            words[offset_of!(CpuState, bindings_version) / 8].fetch_add(1, Ordering::Release);
+        }
+    }
+
+    pub fn totals(&self) -> TickTotals {
+        let totals = self.cpus().iter().map(Self::read).map(|cpu| {
+            let account = cpu.accounts[Event::CpuClock as usize];
+            TickTotals {
+                ticks: account.seen,
+                taken: account.taken,
+                idle: account.idle,
+                out_of_scope: account.out_of_scope,
+                lost_ring_full: account.lost_ring_full,
+                late_ticks: cpu.clock.late_ticks,
+                stalled_ns: cpu.clock.stalled_ns,
+                max_gap_ns: cpu.clock.max_gap_ns,
+                ended_wait_ns: cpu.ended_wait_ns,
+            }
+        });
+        totals.fold(TickTotals::default(), |sum, cpu| sum.plus(&cpu))
+    }
+}

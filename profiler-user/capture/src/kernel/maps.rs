@@ -1,0 +1,94 @@
+//! The maps through which user space tells the BPF programs what it has found out.
+
+use std::sync::atomic::Ordering;
+
+use anyhow::{Context, Result};
+use aya::maps::{HashMap, MapData, ProgramArray};
+use profiler_code::runtimes::RuntimeKind;
+use profiler_common::record::{BindingKey, ImageKey};
+use profiler_common::runtime::{RuntimeBinary, RuntimeMapping};
+use profiler_common::unwind::{BinaryId, Binding, Row, RuntimeId, Site};
+use profiler_support::sync::lock;
+
+use super::mapped::SharedWords;
+use super::pod::AyaPod;
+use super::programs::SharedPrograms;
+use super::tables::KernelTables;
+use crate::pipeline::KernelMaps;
+
+pub(super) const MAX_RUNTIME_BINARIES: u32 = 256;
+
+pub struct BpfMaps {
+    pub(super) tables: KernelTables,
+    pub(super) verdicts: HashMap<MapData, u64, u64>,
+    pub(super) programs: SharedPrograms,
+    pub(super) runtime_programs: ProgramArray<MapData>,
+    /// The set of the runtimes whose programs were offered to the kernel. A refusal is reported only once.
+    pub(super) tried_runtimes: u16,
+    pub(super) runtime_binaries: HashMap<MapData, AyaPod<BinaryId>, AyaPod<RuntimeBinary>>,
+    pub(super) runtime_mappings: SharedWords,
+    pub(super) announced: SharedWords,
+}
+
+impl KernelMaps for BpfMaps {
+    fn binding(&self, key: BindingKey) -> Option<Binding> {
+        self.tables.binding(key)
+    }
+
+    fn bind(&mut self, key: BindingKey, binding: Binding, binary: Option<BinaryId>) {
+        self.tables.bind(key, binding, binary);
+    }
+
+    fn has_page(&self, page: Site) -> bool {
+        self.tables.has_page(page)
+    }
+
+    fn load_page(&mut self, page: Site, rows: &[Row]) {
+        self.tables.load_page(page, rows);
+    }
+
+    fn has_ample_room(&self) -> bool {
+        self.tables.has_ample_room()
+    }
+
+    fn evict(&mut self, binary: BinaryId) {
+        self.tables.evict(binary);
+        if binary.runtime() != RuntimeId::NONE {
+            self.runtime_binaries.remove(&AyaPod(binary)).ok();
+        }
+    }
+
+    fn add_runtime(
+        &mut self,
+        runtime: &RuntimeKind,
+        binary: BinaryId,
+        settings: &RuntimeBinary,
+    ) -> Result<()> {
+        let inserted = self.runtime_binaries.insert(AyaPod(binary), AyaPod(*settings), 0);
+        inserted.context("too many different interpreters are running")?;
+        let mut programs = lock(&self.programs);
+        if self.tried_runtimes & runtime.id.bit() != 0 || programs.is_closed() {
+            return Ok(());
+        }
+        self.tried_runtimes |= runtime.id.bit();
+        Ok(self.runtime_programs.set(runtime.id.0.into(), &programs.load(runtime.program)?, 0)?)
+    }
+
+    fn set_runtime_mapping(&mut self, image: ImageKey, mapping: RuntimeMapping) {
+        let words: [u64; 3] = bytemuck::cast(mapping);
+        let slots = self.runtime_mappings.words().as_chunks::<3>().0;
+        let slot = &slots[RuntimeMapping::slot(image, mapping.site.runtime()) as usize];
+        slot.iter().zip(words).for_each(|(shared, word)| shared.store(word, Ordering::Relaxed));
+    }
+
+    fn forget_announced(&mut self) {
+        self.announced.words().iter().for_each(|word| word.store(0, Ordering::Relaxed));
+    }
+
+    fn set_verdict(&mut self, cgroup: u64, is_in_scope: Option<bool>) {
+        let Some(is_in_scope) = is_in_scope else { return drop(self.verdicts.remove(&cgroup)) };
+        if let Err(error) = self.verdicts.insert(cgroup, u64::from(is_in_scope), 0) {
+            log::debug!("cannot tell the kernel about cgroup {cgroup}: {error}");
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The records in the BPF programs' ring buffer. [`profiler_common::record`] gives their layout.
+
+use std::sync::Arc;
+
+use bytemuck::{Pod, pod_read_unaligned, try_from_bytes};
+use profiler_code::runtimes::CodeRecord;
+use profiler_code::unwind::{StackCopy, UserStack};
+use profiler_common::record::{CgroupNotice, Header, UnwindState, kind};
+use profiler_common::unwind::Stop;
+use profiler_profiles::timeline::Tick;
+
+use crate::pipeline::{CallChainEntry, Record, Sample};
+
+/// The record, after its time.
+pub fn parse(mut record: &[u8]) -> Option<(u64, Record)> {
+    match u32::from_ne_bytes(*record.first_chunk()?) {
+        kind::SAMPLE => sample(record).map(|sample| (sample.tick.time_ns, Record::Sample(Box::new(sample)))),
+        kind::CGROUP => {
+            let notice: &CgroupNotice = try_from_bytes(record).ok()?;
+            let names: Vec<_> =
+                notice.names.iter().take(notice.levels as usize).map(|name| text(name)).collect();
+            Some((notice.time_ns, Record::Cgroup { id: notice.id, path: format!("/{}", names.join("/")) }))
+        }
+        // It holds at any time, and must come before its samples.
+        kind::RUNTIME_CODE => {
+            Some((0, Record::RuntimeCode(CodeRecord { header: take(&mut record)?, body: record.into() })))
+        }
+        _ => None,
+    }
+}
+
+fn sample(mut record: &[u8]) -> Option<Sample> {
+    let header: Header = take(&mut record)?;
+    let Header { time_ns, weight, pid, tid, cpu, .. } = header;
+    let call_chain = take_many(&mut record, header.kernel_frames)?.map(CallChainEntry::Kernel).collect();
+    let sites = take_many(&mut record, header.user_frames)?.collect();
+    let pointers = if header.runtime_frames > 0 { header.user_frames } else { 0 };
+    let user = UserStack {
+        sites,
+        stack_pointers: take_many(&mut record, pointers)?.collect(),
+        runtime_frames: take_many(&mut record, header.runtime_frames)?.collect(),
+        cut_runtimes: header.cut_runtimes,
+        stop: *Stop::ALL.get(header.stop as usize)?,
+    };
+    let (mut copy, mut vma) = (None, None);
+    if user.stop == Stop::NeedsCopy {
+        let state: UnwindState = take(&mut record)?;
+        let UnwindState { cursor, stack: span, readable_pages, .. } = state;
+        copy = Some(StackCopy {
+            registers: state.registers.into(),
+            cursor,
+            span,
+            readable_pages,
+            bytes: record.into(),
+        });
+        vma = (state.vma.end != 0).then_some(state.vma);
+    }
+    Some(Sample {
+        event: header.event,
+        tick: Tick { time_ns, weight, pid, tid, cpu, stack: 0 },
+        image: header.image,
+        cgroup: header.cgroup,
+        comm: Some(text(&header.comm)),
+        thread: Some(text(&header.thread)),
+        exe: Some(text(&header.exe)).filter(|exe| !exe.is_empty()),
+        // The kernel counts on only under the key of a stack that it has finished itself.
+        key: (copy.is_none() && header.bypasses_count_map == 0).then_some(header.key),
+        awaits_verdict: header.awaits_verdict != 0,
+        call_chain,
+        user,
+        copy,
+        vma,
+    })
+}
+
+/// A name from the kernel ends at its first zero.
+pub fn until_zero(name: &[u8]) -> &[u8] {
+    &name[..memchr::memchr(0, name).unwrap_or(name.len())]
+}
+
+fn text(name: &[u8]) -> Arc<str> {
+    String::from_utf8_lossy(until_zero(name)).into()
+}
+
+fn take_many<'a, T: Pod>(record: &mut &'a [u8], count: u16) -> Option<impl Iterator<Item = T> + use<'a, T>> {
+    let bytes = record.split_off(..size_of::<T>() * usize::from(count))?;
+    Some(bytes.chunks_exact(size_of::<T>()).map(pod_read_unaligned))
+}
+
+fn take<T: Pod>(record: &mut &[u8]) -> Option<T> {
+    take_many(record, 1)?.next()
+}

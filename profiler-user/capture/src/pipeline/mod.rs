@@ -1,0 +1,34 @@
+//! The one pipeline from samples to a profile. It needs neither a kernel nor privileges.
+//!
+//! ```text
+//! source ─► unwind ─► cgroups ─► generated code ─► aggregator ─► assemble ─► Profile
+//!             └──────► namer (a thread) ─► names ───────────────────┘
+//! ```
+
+mod budget;
+mod config;
+mod input;
+mod source;
+mod stack;
+
+mod aggregate;
+
+mod name;
+
+mod unwind;
+
+mod stages;
+
+#[cfg(test)]
+pub mod testing;
+#[cfg(test)]
+mod tests;
+
+pub use aggregate::{AggregatedStack, Aggregator};
+pub use budget::Budget;
+pub use config::{Config, Limits};
+pub use input::{Batch, CallChainEntry, Record, Sample};
+pub use name::{Description, Names, assemble};
+pub use source::{Counters, Host, KernelMaps, MappedBinary, Sampler, TickTotals};
+pub use stack::{Frame, NamedFrame};
+pub use stages::{Cut, CutRequest, Message, Output, Pipeline};

@@ -1,0 +1,206 @@
+//! From an aggregator's sums to a profile.
+
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
+use profiler_code::binary::file_name;
+use profiler_code::symbols::{Naming, placeholder};
+use profiler_common::unwind::{Site, Stop};
+use profiler_profiles::timeline::{Events, Timeline};
+use profiler_profiles::{
+    CodeKind, Function, Label, Line, Location, Mapping, Metadata, Profile, Sample, ValueType,
+};
+use profiler_support::sync::lock;
+
+use super::dispatch;
+use super::names::Names;
+use crate::pipeline::aggregate::Aggregator;
+use crate::pipeline::config::Config;
+use crate::pipeline::stack::{Frame, Task};
+
+const PAGE_BYTES: u64 = 4096;
+
+/// What a source says about its samples.
+pub struct Description {
+    /// What each event's weights measure.
+    pub events: Vec<ValueType>,
+    /// Its sample types are set from the events, and its first host becomes a label.
+    pub metadata: Metadata,
+    /// Whether samples get the label `service_name`.
+    pub names_services: bool,
+    /// The marker that stands for a stack without frames.
+    pub empty_stack: &'static str,
+}
+
+/// If times were kept, each of the profile's samples is linked to its ticks.
+pub fn assemble(sums: Aggregator, names: &Names, config: &Config, description: Description) -> Timeline {
+    let Description { events, mut metadata, names_services, empty_stack } = description;
+    let mut tables = Tables { names, config, mappings: IndexSet::default(), functions: IndexSet::default() };
+    // pprof takes the first mapping for the main program.
+    let whole = sums.stacks.iter().filter(|(stack, _)| stack.stop == Stop::Entry);
+    let busiest = whole.max_by_key(|(_, count)| count.samples);
+    if let Some(root) = busiest.and_then(|(stack, _)| sums.frames_of(stack).next_back()) {
+        tables.location(root);
+    }
+    let mut locations: Vec<_> = sums.frames.iter().map(|frame| tables.location(frame)).collect();
+    let [truncated, empty] = ["[truncated]", empty_stack].map(|marker| {
+        locations.push(tables.named(None, 0, Function::named(marker), 0));
+        locations.len() as u32 - 1
+    });
+
+    // An event whose weights are numbers of samples shares the first column.
+    metadata.sample_types = [&[ValueType::samples()], &events[..]].concat();
+    metadata.sample_types.dedup();
+    let column = |event| metadata.sample_types.iter().position(|it| it == event).unwrap_or_default();
+    let columns: Vec<_> = events.iter().map(column).collect();
+
+    let host = metadata.notes.hosts.first().map(String::as_str);
+    let mut label_sets: Vec<_> = sums.tasks.iter().map(|task| labels(task, host, names_services)).collect();
+    let counted = sums.stacks.into_iter().zip(0..).filter(|((_, count), _)| count.samples > 0);
+    let samples = counted.map(|((stack, count), number)| {
+        let mut frames = stack.frames.into_vec();
+        if frames.is_empty() {
+            frames.push(empty);
+        } else if stack.stop.truncates() {
+            frames.push(truncated);
+        }
+        let mut label_set = stack.task;
+        if sums.ticks.is_some() {
+            label_sets.push([&[Timeline::link(number)], &label_sets[label_set as usize][..]].concat());
+            label_set = label_sets.len() as u32 - 1;
+        }
+        let mut values = vec![count.samples as i64];
+        values.resize(metadata.sample_types.len(), 0);
+        values[columns[usize::from(stack.event)]] = count.weight.try_into().unwrap_or(i64::MAX);
+        Sample { stack: frames, label_set, values }
+    });
+    let samples = samples.collect();
+    metadata.notes.cgroups = sums.loads;
+    let (mappings, functions) =
+        (tables.mappings.into_iter().collect(), tables.functions.into_iter().collect());
+    let mut profile = Profile { metadata, mappings, functions, samples, locations, label_sets };
+    if !config.keeps_dispatch {
+        dispatch::hide(&mut profile, config, |index| sums.frames.get_index(index as usize));
+    }
+    profile.compact();
+    Timeline { profile, events: sums.ticks.map_or(Events::Untimed, |log| Events::Ticks(log.finish())) }
+}
+
+fn labels(task: &Task, host: Option<&str>, names_services: bool) -> Vec<Label> {
+    // perf writes -1 for a task that is gone.
+    let [pid, tid] = [task.pid, task.tid].map(|id| (id as i32 > 0).then(|| id.to_string()));
+    let identity = task.cgroup.as_ref().map(|cgroup| lock(&cgroup.identity).clone()).unwrap_or_default();
+    let program =
+        task.exe.as_deref().or(if task.is_kernel_thread { Some("kernel") } else { task.comm.as_deref() });
+    let own = [
+        ("cgroup", task.cgroup.as_ref().map(|cgroup| &*cgroup.path).filter(|&path| path != "/")),
+        ("comm", task.comm.as_deref()),
+        ("exe", task.exe.as_deref()),
+        ("host", host),
+        ("pid", pid.as_deref()),
+        ("service_name", identity.service_name().or(program).filter(|_| names_services)),
+        ("thread", task.thread.as_deref()),
+        ("tid", tid.as_deref()),
+    ];
+    let labels = own.into_iter().chain(identity.labels());
+    let mut labels: Vec<_> = labels.filter_map(|(key, value)| Some(Label::text(key, value?))).collect();
+    labels.sort();
+    labels
+}
+
+struct Tables<'a> {
+    names: &'a Names,
+    config: &'a Config,
+    mappings: IndexSet<Mapping, RandomState>,
+    functions: IndexSet<Function, RandomState>,
+}
+
+impl Tables<'_> {
+    fn location(&mut self, frame: &Frame) -> Location {
+        match frame {
+            Frame::Native(site) => self.native(*site),
+            Frame::Generated(_) => {
+                let mapping = whole_mapping(Frame::JIT_MAPPING, CodeKind::Jit);
+                self.named(Some(mapping), 0, Function::named(Frame::JIT_MAPPING), 0)
+            }
+            Frame::Named(frame) => {
+                let mapping = frame.kind.map(|kind| whole_mapping(&frame.mapping, kind));
+                self.named(
+                    mapping,
+                    frame.offset,
+                    Function::named(frame.name.as_deref().unwrap_or(&frame.mapping)),
+                    0,
+                )
+            }
+            Frame::Runtime { runtime, function, line } => {
+                let path = self.config.runtime(*runtime).map_or("[unknown]", |runtime| runtime.mapping);
+                let mut function = Function::clone(function);
+                if function.name.is_empty() {
+                    function.name = path.into();
+                }
+                self.named(Some(whole_mapping(path, CodeKind::Runtime)), 0, function, (*line).into())
+            }
+        }
+    }
+
+    fn named(&mut self, mapping: Option<Mapping>, address: u64, function: Function, line: i64) -> Location {
+        let lines = vec![Line { function: self.functions.insert_full(function).0 as u32, line }];
+        Location {
+            mapping: mapping.map(|mapping| self.mappings.insert_full(mapping).0 as u32),
+            address,
+            lines,
+        }
+    }
+
+    fn native(&mut self, site: Site) -> Location {
+        let offset = site.binary().map(|(_, offset)| offset).unwrap_or_default();
+        // Without the file, the address is its offset.
+        let (mut mapping, mut address) = (whole_mapping("[unknown]", CodeKind::Native), offset.0);
+        if let Some(binary) = self.names.binary_of(site) {
+            (mapping.path, mapping.build_id) = (binary.path.clone(), binary.build_id.clone());
+            let mapped = &binary.offsets;
+            (mapping.start, mapping.limit, mapping.file_offset) =
+                (mapped.start.0, mapped.end.0, mapped.start.0);
+            if let Some(segment) = binary.code.iter().find(|segment| segment.offsets().contains(&offset)) {
+                address = segment.address_of(offset).0;
+                let into_page = segment.address.0 % PAGE_BYTES;
+                (mapping.start, mapping.limit) = (segment.address.0 - into_page, segment.addresses().end.0);
+                mapping.file_offset = segment.offset.0.saturating_sub(into_page);
+            } else if !binary.code.is_empty() {
+                // The address is not one of that build's own, so nobody may look it up there.
+                mapping.build_id.clear();
+            }
+        }
+        let start = match self.names.name_of(site) {
+            Some(Naming::Named(frames)) => {
+                let lines = frames
+                    .iter()
+                    .map(|frame| Line { function: self.function(&frame.function), line: frame.line });
+                let lines = lines.collect();
+                return Location {
+                    mapping: Some(self.mappings.insert_full(mapping).0 as u32),
+                    address,
+                    lines,
+                };
+            }
+            Some(Naming::Unnamed(start)) => start.0,
+            None => address,
+        };
+        let function = Function::named(placeholder(file_name(&mapping.path), start));
+        self.named(Some(mapping), address, function, 0)
+    }
+
+    fn function(&mut self, function: &Function) -> u32 {
+        self.functions
+            .get_index_of(function)
+            .unwrap_or_else(|| self.functions.insert_full(function.clone()).0) as u32
+    }
+}
+
+fn whole_mapping(path: &str, kind: CodeKind) -> Mapping {
+    let limit = match kind {
+        CodeKind::Native => Site::MAX_OFFSET.0,
+        CodeKind::Kernel => 1 << 32,
+        CodeKind::Jit | CodeKind::Runtime => PAGE_BYTES,
+    };
+    Mapping { path: path.into(), build_id: String::new(), start: 0, limit, file_offset: 0, kind }
+}

@@ -1,0 +1,72 @@
+//! Hiding a runtime's own frames between those of the program that it runs.
+
+use foldhash::HashMap;
+use profiler_code::runtimes::RuntimeKind;
+use profiler_code::symbols::is_unnamed;
+use profiler_profiles::{Location, Profile};
+
+use crate::pipeline::config::Config;
+use crate::pipeline::stack::Frame;
+
+#[derive(Clone, Copy)]
+enum Verdict {
+    Hidden,
+    /// It may be dispatch, unless it is where the time is spent.
+    Unnamed,
+    /// As this location, which lacks the dispatch that was inlined into it.
+    Shown(u32),
+}
+
+/// The profile's first locations are those of `frames`.
+pub fn hide<'a>(profile: &mut Profile, config: &Config, frames: impl Fn(u32) -> Option<&'a Frame>) {
+    let mut verdicts = HashMap::default();
+    let mut samples = std::mem::take(&mut profile.samples);
+    for sample in &mut samples {
+        // A runtime that has no frames in a stack keeps its own, or nothing would show what it was doing.
+        let runtimes = sample.stack.iter().fold(0, |set, &index| match frames(index) {
+            Some(Frame::Runtime { runtime, .. }) => set | runtime.bit(),
+            _ => set,
+        });
+        if runtimes == 0 {
+            continue;
+        }
+        let mut is_at_leaf = true;
+        sample.stack.retain_mut(|index| match frames(*index) {
+            Some(Frame::Native(site))
+                if runtimes & site.runtime().bit() != 0
+                    && let Some(runtime) = config.runtime(site.runtime()) =>
+            {
+                match *verdicts.entry(*index).or_insert_with(|| judge(profile, *index, runtime)) {
+                    Verdict::Hidden => false,
+                    Verdict::Unnamed => is_at_leaf,
+                    Verdict::Shown(shown) => {
+                        *index = shown;
+                        true
+                    }
+                }
+            }
+            other => {
+                is_at_leaf &= other.is_some_and(Frame::is_in_kernel);
+                true
+            }
+        });
+    }
+    profile.samples = samples;
+}
+
+fn judge(profile: &mut Profile, index: u32, runtime: &RuntimeKind) -> Verdict {
+    let location = &profile.locations[index as usize];
+    if is_unnamed(profile, location) {
+        return Verdict::Unnamed;
+    }
+    let mut lines = location.lines.clone();
+    lines.retain(|line| !(runtime.is_dispatch)(&profile.functions[line.function as usize].name));
+    if lines.last() != location.lines.last() {
+        return Verdict::Hidden;
+    }
+    if lines.len() == location.lines.len() {
+        return Verdict::Shown(index);
+    }
+    profile.locations.push(Location { lines, ..*location });
+    Verdict::Shown(profile.locations.len() as u32 - 1)
+}

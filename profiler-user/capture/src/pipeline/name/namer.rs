@@ -1,0 +1,175 @@
+//! The thread that names native frames as they first appear, while their files are still as they ran.
+
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use foldhash::{HashMap, HashSet};
+use profiler_code::binary::{DebugFinder, copies, hex};
+use profiler_code::unwind::Tables;
+use profiler_common::unwind::{BinaryId, Site};
+use profiler_support::sync::lock;
+use profiler_support::{clock, worker};
+
+use super::names::{BinaryInfo, Names};
+use super::symbol_cache::SymbolCache;
+use crate::pipeline::budget::Budget;
+
+/// The DWARF parser and the demanglers recurse.
+const STACK_BYTES: usize = 16 << 20;
+/// Between two searches for the debug files whose places did not answer.
+const SEARCH_INTERVAL: Duration = Duration::from_secs(2);
+
+enum Request {
+    /// All of the sites are in this binary.
+    Name(BinaryId, Arc<Tables>, Vec<Site>),
+    Close(BinaryId),
+    Shed,
+    /// Puts the debug files that have been fetched to use, and then drops the token.
+    CatchUp(Sender<()>),
+}
+
+/// The way to the thread, which ends once this is dropped. Its queue is bounded by the aggregator's frames, since each
+/// site is asked for once, and a recording ends if the thread stalls.
+pub struct Namer {
+    requests: Sender<Request>,
+    names: Arc<Mutex<Names>>,
+    _running: Sender<()>,
+}
+
+impl Namer {
+    /// The receiver disconnects once the namer is dropped and the thread has done its work.
+    pub fn start(
+        finder: Arc<DebugFinder>,
+        names: Arc<Mutex<Names>>,
+        budget: Arc<Budget>,
+    ) -> io::Result<(Self, Receiver<()>)> {
+        let ((requests, queue), (running, ended)) = (channel(), channel());
+        let namer = Self { requests, names: names.clone(), _running: running.clone() };
+        thread::Builder::new().name("profiler-name".into()).stack_size(STACK_BYTES).spawn(move || {
+            let _watch = worker::watch();
+            let (open, unanswered, fetched) = Default::default();
+            let mut worker =
+                Worker { finder, names, cache: SymbolCache::new(budget), open, unanswered, fetched };
+            worker.run(&queue);
+            copies::forget_all();
+            // Nobody needs to wait for the symbols to be freed.
+            drop(running);
+        })?;
+        Ok((namer, ended))
+    }
+
+    pub fn open(&self, binary: BinaryId, info: BinaryInfo) {
+        lock(&self.names).open(binary, info);
+    }
+
+    pub fn close(&self, binary: BinaryId) {
+        lock(&self.names).close(binary);
+        self.requests.send(Request::Close(binary)).ok();
+    }
+
+    /// Asks for the names that have not been asked for yet. `tables` gives an open binary.
+    pub fn request(&self, mut sites: Vec<Site>, tables: impl Fn(BinaryId) -> Option<Arc<Tables>>) {
+        let binary_of = |site: &Site| site.binary().map(|(binary, _)| binary);
+        lock(&self.names).note_use(&mut sites, clock::monotonic_ns());
+        sites.sort_unstable();
+        for sites in sites.chunk_by(|one, next| binary_of(one) == binary_of(next)) {
+            if let Some(binary) = binary_of(&sites[0])
+                && let Some(tables) = tables(binary)
+            {
+                lock(&self.names).note_request();
+                self.requests.send(Request::Name(binary, tables, sites.into())).ok();
+            }
+        }
+    }
+
+    /// The receiver disconnects once all that was asked for has its name.
+    pub fn caught_up(&self) -> Receiver<()> {
+        let (token, done) = channel();
+        self.requests.send(Request::CatchUp(token)).ok();
+        done
+    }
+
+    /// For when memory is short.
+    pub fn shed(&self) {
+        self.requests.send(Request::Shed).ok();
+    }
+}
+
+struct Worker {
+    finder: Arc<DebugFinder>,
+    names: Arc<Mutex<Names>>,
+    cache: SymbolCache,
+    open: HashMap<BinaryId, Arc<Tables>>,
+    /// The open binaries that may have a debug file in a place that did not answer.
+    unanswered: HashSet<BinaryId>,
+    /// The build ids that debuginfod had answered for at the last look.
+    fetched: HashSet<String>,
+}
+
+impl Worker {
+    fn run(&mut self, requests: &Receiver<Request>) {
+        let mut searched = Instant::now();
+        loop {
+            let patience = if self.unanswered.is_empty() { Duration::MAX } else { SEARCH_INTERVAL };
+            match requests.recv_timeout(patience) {
+                Ok(Request::Close(binary)) => self.close(binary),
+                Ok(Request::Name(binary, tables, sites)) => {
+                    self.name(binary, tables, &sites);
+                    lock(&self.names).note_answer();
+                }
+                Ok(Request::Shed) => self.cache.shed(),
+                Ok(Request::CatchUp(_token)) => self.use_fetched(),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return self.search_again(),
+            }
+            if searched.elapsed() >= SEARCH_INTERVAL {
+                self.search_again();
+                searched = Instant::now();
+            }
+        }
+    }
+
+    fn name(&mut self, binary: BinaryId, tables: Arc<Tables>, sites: &[Site]) {
+        let address = |site: &Site| {
+            let (_, offset) = site.binary()?;
+            Some((*site, tables.binary.layout.code_at_offset(offset)?.address_of(offset)))
+        };
+        let (sites, addresses): (Vec<_>, Vec<_>) = sites.iter().filter_map(address).unzip();
+        let namings = self.cache.name(binary, &tables, &addresses, &self.finder);
+        lock(&self.names).add_names(sites.into_iter().zip(namings));
+        self.open.insert(binary, tables);
+        if self.cache.is_search_unanswered(binary) {
+            self.unanswered.insert(binary);
+        }
+    }
+
+    fn close(&mut self, binary: BinaryId) {
+        self.open.remove(&binary);
+        self.unanswered.remove(&binary);
+        self.cache.remove(binary);
+    }
+
+    /// For a binary that may have a new debug file.
+    fn name_again(&mut self, binary: BinaryId) {
+        self.cache.remove(binary);
+        let sites = lock(&self.names).sites_in(binary);
+        self.name(binary, self.open[&binary].clone(), &sites);
+    }
+
+    fn search_again(&mut self) {
+        let answered =
+            self.unanswered.extract_if(|binary| self.finder.find(&self.open[binary].binary).is_ok());
+        answered.collect::<Vec<_>>().into_iter().for_each(|binary| self.name_again(binary));
+    }
+
+    fn use_fetched(&mut self) {
+        let Some(client) = &self.finder.debuginfod else { return };
+        let earlier = std::mem::replace(&mut self.fetched, client.progress().fetched.into_iter().collect());
+        let is_new = |build_id: String| self.fetched.contains(&build_id) && !earlier.contains(&build_id);
+        let outdated = self.open.iter().filter(|(_, tables)| is_new(hex(&tables.binary.layout.build_id)));
+        let outdated: Vec<_> = outdated.map(|(&binary, _)| binary).collect();
+        outdated.into_iter().for_each(|binary| self.name_again(binary));
+    }
+}

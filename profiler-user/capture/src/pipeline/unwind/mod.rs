@@ -1,0 +1,105 @@
+//! From a sample's addresses to frames that no longer depend on its process.
+
+mod binaries;
+mod locate;
+
+use std::sync::Arc;
+
+use profiler_code::runtimes::{Woven, weave};
+use profiler_code::unwind::{AddressSpace, UserStack};
+use profiler_common::unwind::Stop;
+
+use self::binaries::Binaries;
+use self::locate::{Locator, Memo};
+use super::config::Config;
+use super::input::{CallChainEntry, Sample};
+use super::name::Namer;
+use super::source::Host;
+use super::stack::{Cgroup, Frame, Stack, Task, UnwoundSample};
+use crate::process::{ProcessView, Processes};
+
+pub struct Unwinder {
+    pub processes: Processes<Memo>,
+    pub binaries: Binaries,
+    config: Arc<Config>,
+}
+
+impl Unwinder {
+    pub fn new(config: Arc<Config>, namer: Namer) -> Self {
+        Self {
+            processes: Processes::new(config.limits.processes),
+            binaries: Binaries::new(&config, namer),
+            config,
+        }
+    }
+
+    pub fn unwind(
+        &mut self,
+        host: &mut dyn Host,
+        sample: Sample,
+        cgroup: Option<Arc<Cgroup>>,
+    ) -> UnwoundSample {
+        let Sample {
+            event, tick, image, comm, thread, exe, call_chain, mut user, mut copy, vma, key, ..
+        } = sample;
+        // Unwinding and naming our own work would make more of it.
+        if thread.as_deref().is_some_and(|name| self.config.skipped_threads.contains(&name)) {
+            (user, copy) = (UserStack::native(Vec::new(), Stop::Entry), None);
+        }
+        let process = self.processes.get(tick.pid);
+        // A process that is exiting has already let go of its executable.
+        if exe.is_some() {
+            process.exe = exe;
+        }
+        let view = ProcessView { tid: tick.tid, pid: tick.pid, parent: process.parent, image };
+        let mut frames = Vec::with_capacity(call_chain.len() + user.sites.len() + user.runtime_frames.len());
+        let mut locator = Locator::new(host, &mut self.binaries, process, view, tick.time_ns);
+        if let Err(stop) = follow_call_chain(&mut locator, &call_chain, &mut frames) {
+            user = UserStack::native(Vec::new(), stop);
+        } else if let Some(copy) = &copy {
+            locator.unwind(copy, vma, &mut user);
+        }
+        if user.stop == Stop::NoRule && user.sites.last().is_some_and(|&site| self.binaries.is_missing(site))
+        {
+            user.stop = Stop::NoFile;
+        }
+        let stop = weave(&mut user, |woven| match woven {
+            Woven::Native(site) => frames.push(site.into()),
+            Woven::Runtime(frame) => {
+                let runtime = frame.code.runtime();
+                if let Some(describer) = self.binaries.runtime(runtime) {
+                    describer.describe(frame, &mut |function, line| {
+                        frames.push(Frame::Runtime { runtime, function, line })
+                    });
+                }
+            }
+        });
+        let tid = if self.config.keeps_thread_ids { tick.tid } else { 0 };
+        let (exe, is_kernel_thread) = (process.exe.clone(), stop == Stop::KernelThread);
+        let task = Task { pid: tick.pid, tid, cgroup, comm, thread, exe, is_kernel_thread };
+        let stack = Stack { event, task, stop, frames };
+        self.binaries.note_use(stack.sites(), tick.pid, tick.time_ns);
+        UnwoundSample { stack, tick, view, key, was_copied: copy.is_some() }
+    }
+}
+
+/// It fails at an address outside all code, since without frame pointers what follows means nothing.
+fn follow_call_chain(
+    locator: &mut Locator,
+    chain: &[CallChainEntry],
+    frames: &mut Vec<Frame>,
+) -> Result<(), Stop> {
+    let mut kernel_run = Vec::new();
+    for (index, &entry) in chain.iter().enumerate() {
+        match entry {
+            CallChainEntry::User(address) => frames.push(locator.site(address)?.into()),
+            CallChainEntry::Kernel(address) => {
+                kernel_run.push(address);
+                if !matches!(chain.get(index + 1), Some(CallChainEntry::Kernel(_))) {
+                    frames.extend(locator.host.kernel_frames(&std::mem::take(&mut kernel_run)));
+                }
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,45 @@
+//! A recording whose source is the BPF programs.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use profiler_code::binary::DebugFinder;
+use profiler_code::symbols::KernelSymbols;
+
+use super::host::LiveHost;
+use super::options::Options;
+use super::read_ahead::SavedMappings;
+use super::recording::{LiveSource, Recording};
+use super::scope::Scope;
+use crate::kernel;
+use crate::pipeline::{Budget, Config};
+use crate::process::Hierarchy;
+
+impl Recording {
+    /// Returns once every CPU is sampling.
+    pub fn start(options: Options, scope: &Scope, finder: Arc<DebugFinder>) -> Result<Self> {
+        let loaded = kernel::load(&scope.load_options(options))?;
+        let ask =
+            loaded.symbol_printer.map(|mut printer| Box::new(move |address| printer.print(address)) as _);
+        let mut kernel_symbols = KernelSymbols::running(ask);
+        kernel::loaded_programs().into_iter().for_each(|code| kernel_symbols.add_listed(code));
+        let mut hierarchy = Hierarchy::find();
+        hierarchy.anchor(&loaded.own_cgroup);
+        let config =
+            Config { hierarchy: hierarchy.clone(), cgroups: scope.cgroups.clone(), ..options.config() };
+        let scope = scope.activate(loaded.marks, hierarchy);
+        let saved_mappings = SavedMappings::default();
+        let source = LiveSource {
+            sampler: Box::new(loaded.sampler),
+            counters: Arc::new(loaded.counters),
+            host: Box::new(LiveHost {
+                kernel_symbols,
+                maps: Some(Box::new(loaded.maps)),
+                saved_mappings: saved_mappings.clone(),
+            }),
+            saved_mappings,
+            run_queue_wait_ns: Box::new(move |totals| scope.wait_ns(totals)),
+        };
+        Self::of_source(source, options, config, Budget::new(options.memory_limit, loaded.map_bytes), finder)
+    }
+}

@@ -1,0 +1,74 @@
+//! Processes' mappings and root folders, read ahead while the pipeline is behind. A process may have ended before the
+//! pipeline gets to its first sample, and a container's files can then be reached only through a root that was kept.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Instant;
+
+use profiler_code::binary::Handle;
+use profiler_common::record::ImageKey;
+use profiler_support::sync::lock;
+
+use crate::pipeline::Batch;
+use crate::process::{Listing, ProcessView};
+
+const MAX_PROCESSES: usize = 256;
+const MAX_MAPPINGS: usize = 1024;
+
+struct Saved {
+    image: ImageKey,
+    asked: Instant,
+    /// It is empty until it has been read.
+    code: Listing,
+    root: Option<Handle>,
+}
+
+/// The oldest process comes first.
+#[derive(Clone, Default)]
+pub struct SavedMappings(Arc<Mutex<VecDeque<Saved>>>);
+
+impl SavedMappings {
+    /// Returns at once.
+    pub fn read_ahead(&self, batch: &Batch) {
+        for sample in batch.samples().filter(|sample| sample.copy.is_some()) {
+            let mut all = lock(&self.0);
+            if all.iter().any(|saved| saved.image == sample.image) {
+                continue;
+            }
+            if all.len() == MAX_PROCESSES {
+                all.pop_front();
+            }
+            all.push_back(Saved { image: sample.image, asked: Instant::now(), code: Vec::new(), root: None });
+            let shared = self.clone();
+            let view =
+                ProcessView { tid: sample.tick.tid, pid: sample.tick.pid, parent: 0, image: sample.image };
+            // Each has a thread, since its process may be the one that hangs.
+            thread::Builder::new().name("profiler-open".into()).spawn(move || shared.read(view)).ok();
+        }
+    }
+
+    fn read(&self, view: ProcessView) {
+        let root = view.root().filter(|root| !root.is_our_root());
+        let code = view.mappings().into_iter().filter(|(_, is_executable)| *is_executable);
+        let code = code.take(MAX_MAPPINGS).collect();
+        if let Some(saved) = lock(&self.0).iter_mut().find(|saved| saved.image == view.image) {
+            (saved.code, saved.root) = (code, root);
+        }
+    }
+
+    /// Only its code, and nothing if it was not read ahead.
+    pub fn of(&self, image: ImageKey) -> Listing {
+        let all = lock(&self.0);
+        all.iter().find(|saved| saved.image == image).map(|saved| saved.code.clone()).unwrap_or_default()
+    }
+
+    pub fn root_of(&self, image: ImageKey) -> Option<Handle> {
+        lock(&self.0).iter().find(|saved| saved.image == image)?.root.clone()
+    }
+
+    /// A root keeps its file system mounted. Call this once the samples from before `handled` have been unwound.
+    pub fn release_roots(&self, handled: Instant) {
+        lock(&self.0).retain(|saved| saved.root.is_none() || saved.asked >= handled);
+    }
+}

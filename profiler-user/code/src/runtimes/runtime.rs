@@ -1,0 +1,99 @@
+//! What the pipeline asks of a language runtime.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytemuck::{Pod, Zeroable};
+use profiler_common::address::{Address, FileOffset};
+use profiler_common::runtime::{CodeHeader, CodeSegment, Memory, RuntimeBinary, RuntimeFrame, Unwound};
+use profiler_common::unwind::{Cursor, RuntimeId, Site};
+use profiler_profiles::Function;
+
+use crate::binary::{Binary, Layout};
+
+/// A row in the table of runtimes.
+#[derive(Debug)]
+pub struct RuntimeKind {
+    pub id: RuntimeId,
+    /// The path of the mapping that its frames are in.
+    pub mapping: &'static str,
+    /// The name of its BPF program, which is loaded when its first binary is seen.
+    pub program: &'static str,
+    /// Whether it unwinds the frames of the code that it generates.
+    pub unwinds: bool,
+    /// Whether it lists interpreted frames after the walk.
+    pub lists_frames: bool,
+    /// Whether a function in its binary only gets from one of its frames to the next. Those are hidden.
+    pub is_dispatch: fn(&str) -> bool,
+    pub new: fn() -> Box<dyn Runtime>,
+}
+
+/// One runtime's state in one recording.
+pub trait Runtime {
+    /// `None` if the binary does not hold this runtime. It is asked about every binary, so it must be quick.
+    fn recognize(&self, binary: &Binary) -> Result<Option<RuntimeBinary>, Unsupported>;
+
+    /// Gives `add` the function and line of each source frame that a frame stands for, innermost first. A function
+    /// that is not known has an empty name.
+    fn describe(&mut self, frame: RuntimeFrame, add: &mut dyn FnMut(Arc<Function>, u32));
+
+    /// Takes what its BPF program has said about a function.
+    fn learn(&mut self, _record: &CodeRecord, _binary: &Binary, _settings: &RuntimeBinary) {}
+
+    /// Is called between batches of samples. Returns true if the kernel must describe every function again.
+    fn forget_unused(&mut self, _now_ns: u64) -> bool {
+        false
+    }
+
+    /// Whether executable memory of no binary holds this runtime's code, in a process that has the runtime.
+    fn owns(&mut self, _instance: &Instance, _addresses: &Range<Address>) -> bool {
+        false
+    }
+
+    /// Unwinds a frame in its code from a copy of the stack. `None` leaves the frame to its frame pointer.
+    fn unwind_frame(
+        &mut self,
+        _pid: u32,
+        _stack: &dyn Memory,
+        _site: Site,
+        _cursor: &Cursor,
+    ) -> Option<Unwound> {
+        None
+    }
+}
+
+/// Describes a build whose frames cannot be read, such as "free-threaded Python 3.13".
+#[derive(Debug)]
+pub struct Unsupported(pub String);
+
+/// A runtime in one process.
+pub struct Instance<'a> {
+    pub pid: u32,
+    pub binary: &'a RuntimeBinary,
+    pub load_bias: u64,
+}
+
+/// A runtime's BPF program sends one before a function's first sample.
+pub struct CodeRecord {
+    pub header: CodeHeader,
+    pub body: Vec<u8>,
+}
+
+/// `None` if the binary has more segments of code than the kernel can be told of.
+pub fn runtime_binary(layout: &Layout, settings: &impl Pod) -> Option<RuntimeBinary> {
+    let mut binary = RuntimeBinary::zeroed();
+    let settings = bytemuck::bytes_of(settings);
+    bytemuck::bytes_of_mut(&mut binary.settings)[..settings.len()].copy_from_slice(settings);
+    let mut code: Vec<_> = layout.code().collect();
+    code.sort_by_key(|segment| segment.offset);
+    for (into, segment) in binary.segments.get_mut(..code.len())?.iter_mut().zip(code) {
+        *into =
+            CodeSegment { end_offset: segment.offsets().end.0, shift: segment.address_of(FileOffset(0)).0 };
+    }
+    Some(binary)
+}
+
+/// What was given to [`runtime_binary`].
+pub fn settings_of<S: Pod>(binary: &RuntimeBinary) -> &S {
+    bytemuck::from_bytes(&bytemuck::bytes_of(&binary.settings)[..size_of::<S>()])
+}
