@@ -61,3 +61,26 @@ pub(super) fn build_id_path(build_id: &str) -> Option<PathBuf> {
     (build_id.len() > 2 && build_id.bytes().all(|byte| byte.is_ascii_hexdigit()))
         .then(|| format!(".build-id/{}/{}.debug", &build_id[..2], &build_id[2..]).into())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn a_supplement_is_used_only_if_it_has_the_build_id_in_the_link() {
+        let script = r"gcc -shared -Wl,--build-id=0x616263 -x c /dev/null -o shared.debug
+            for id in abc abd; do
+                printf 'shared.debug\0%s' $id > link
+                objcopy --add-section .gnu_debugaltlink=link shared.debug $id.debug
+            done";
+        let folder = tempfile::tempdir().unwrap();
+        assert!(Command::new("sh").args(["-ec", script]).current_dir(&folder).status().unwrap().success());
+        let has_supplement = |name| {
+            let found = DebugFile::load(File::open(folder.path().join(name)).unwrap(), true).unwrap();
+            DebugFile::supplement_of(&found.file, &found.layout).is_some()
+        };
+        assert_eq!(["abc.debug", "abd.debug", "shared.debug"].map(has_supplement), [true, false, false]);
+    }
+}
