@@ -152,9 +152,10 @@ fn destinations(arguments: &RecordArguments, host: Option<String>) -> Result<(Ou
     let (targets, stats, owner) = (&arguments.output, arguments.stats.as_deref(), privileges::sudo_caller());
     let (collectors, style) = (arguments.collectors.prepare()?, arguments.style.style());
     if collectors.is_empty() && !arguments.service.wants_windows() {
-        return Ok((Outputs::prepare(targets, stats, owner)?.styled(style), None));
+        let outputs = Outputs::prepare_with_defaults_in(Some(Path::new("")), targets, stats, owner)?;
+        return Ok((outputs.styled(style), None));
     }
-    let outputs = Outputs::prepare_exactly(targets, stats, owner)?.styled(style);
+    let outputs = Outputs::prepare(targets, stats, owner)?.styled(style);
     ensure!(
         !outputs.needs_times(),
         "a timeline cannot be recorded together with --store, --listen or a collector, whose windows keep no times"

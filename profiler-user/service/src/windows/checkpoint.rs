@@ -4,16 +4,11 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
 
 use profiler_profiles::Profile;
 use profiler_profiles::formats::PprofWriter;
 use profiler_support::files::{Entry, Owner};
 use profiler_support::sync::lock;
-
-/// Each wait is twice the one before, up to the longest. That leaves 20 s of a minute for writing.
-const FIRST_WAIT: Duration = Duration::from_secs(5);
-const LONGEST_WAIT: Duration = Duration::from_secs(40);
 
 /// Takes the parts of one profile, one after another.
 pub type Append<'a> = &'a mut dyn FnMut(&Profile) -> io::Result<()>;
@@ -25,9 +20,8 @@ pub struct Checkpoint {
     state: Mutex<State>,
 }
 
+#[derive(Default)]
 struct State {
-    due: Instant,
-    wait: Duration,
     saved: Option<PathBuf>,
     is_failing: bool,
 }
@@ -38,29 +32,11 @@ impl Checkpoint {
         let name = format!("profile-{:08x}.checkpoint", fastrand::u32(..));
         let paths =
             folders.iter().filter_map(|folder| std::path::absolute(folder.join(&name)).ok()).collect();
-        let state =
-            State { due: Instant::now() + FIRST_WAIT, wait: FIRST_WAIT, saved: None, is_failing: false };
-        Self { paths, owner, state: Mutex::new(state) }
-    }
-
-    pub(super) fn due(&self) -> Instant {
-        lock(&self.state).due
+        Self { paths, owner, state: Mutex::default() }
     }
 
     /// Replaces the checkpoint by what `fill` appends. If that fails as `Interrupted`, the earlier one stays.
     pub(super) fn save(&self, fill: &dyn Fn(Append) -> io::Result<()>) {
-        let mut state = lock(&self.state);
-        state.wait = (2 * state.wait).min(LONGEST_WAIT);
-        state.due = Instant::now() + state.wait;
-        drop(state);
-        let began = Instant::now();
-        self.write(fill);
-        // However large it gets, at least half of the time is left for other work.
-        let mut state = lock(&self.state);
-        state.due = state.due.max(Instant::now() + began.elapsed());
-    }
-
-    fn write(&self, fill: &dyn Fn(Append) -> io::Result<()>) {
         let mut first_failure = None;
         for path in &self.paths {
             let write = |entry: Entry| entry.replace(false, &|file| write_parts(file, fill));

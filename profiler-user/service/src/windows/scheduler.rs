@@ -17,6 +17,10 @@ use super::checkpoint::Checkpoint;
 use super::source::SliceSource;
 use super::status::Request;
 
+/// The wait for a checkpoint doubles each time, up to the longest. That leaves 20 s of a minute for writing.
+const FIRST_CHECKPOINT_WAIT: Duration = Duration::from_secs(5);
+const LONGEST_CHECKPOINT_WAIT: Duration = Duration::from_secs(40);
+
 pub struct Scheduler {
     thread_name: &'static str,
     requests: Sender<Request>,
@@ -93,8 +97,10 @@ fn run(
     requests: &Receiver<Request>,
     is_stopping: &dyn Fn() -> bool,
 ) {
+    let mut checkpoint_wait = FIRST_CHECKPOINT_WAIT;
+    let mut checkpoint_due = Instant::now() + checkpoint_wait;
     loop {
-        let due = [windows.as_ref().map(|windows| windows.next_cut()), checkpoint.map(Checkpoint::due)];
+        let due = [windows.as_ref().map(|windows| windows.next_cut()), checkpoint.map(|_| checkpoint_due)];
         let timeout =
             due.into_iter().flatten().min().map(|due| due.saturating_duration_since(Instant::now()));
         let capture = match requests.recv_timeout(timeout.unwrap_or(Duration::MAX)) {
@@ -107,11 +113,15 @@ fn run(
             let Some(slice) = source.cut(is_stopping) else { return };
             windows.add_cut(slice, now, capture);
         }
-        if let Some(checkpoint) = checkpoint.filter(|checkpoint| checkpoint.due() <= now) {
+        if let Some(checkpoint) = checkpoint.filter(|_| checkpoint_due <= now) {
+            let began = Instant::now();
             checkpoint.save(&|append| match &windows {
                 Some(windows) => windows.copy_total(is_stopping, append),
                 None => source.snapshot(is_stopping, append),
             });
+            checkpoint_wait = (2 * checkpoint_wait).min(LONGEST_CHECKPOINT_WAIT);
+            // However large it gets, at least half of the time is left for other work.
+            checkpoint_due = began + checkpoint_wait.max(2 * began.elapsed());
         }
     }
 }

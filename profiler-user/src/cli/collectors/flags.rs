@@ -110,10 +110,7 @@ impl Given<'_> {
         };
         let (ca, cert, key) = (file("ca", self.cas)?, file("cert", self.certs)?, file("key", self.keys)?);
         let has_tls_files = ca.is_some() || cert.is_some() || key.is_some();
-        ensure!(
-            address.uses_tls() || !has_tls_files,
-            "--{name} has certificates, so its URL must be https://"
-        );
+        ensure!(address.uses_tls || !has_tls_files, "--{name} has certificates, so its URL must be https://");
         let Credentials { mut headers, tls, .. } = inherited;
         let key = if cert.is_some() { key } else { key.or(tls.key) };
         let tls = TlsFiles { ca: ca.or(tls.ca), cert: cert.or(tls.cert), key };

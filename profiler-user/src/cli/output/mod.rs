@@ -60,18 +60,13 @@ enum Content {
 }
 
 impl Outputs {
-    /// Refuses what could not be written, and changes nothing on disk. With no targets, the profile goes
-    /// to the current folder as pprof, folded text and a flame graph. `owner` is the user and group of whoever called sudo.
+    /// Refuses what could not be written, and changes nothing on disk. `owner` is whoever called sudo.
     pub fn prepare(targets: &[Target], stats: Option<&Path>, owner: Owner) -> Result<Self> {
-        Self::prepare_with_defaults_in(Some(Path::new("")), targets, stats, owner)
-    }
-
-    /// The same, but with no targets no profile is written.
-    pub fn prepare_exactly(targets: &[Target], stats: Option<&Path>, owner: Owner) -> Result<Self> {
         Self::prepare_with_defaults_in(None, targets, stats, owner)
     }
 
-    fn prepare_with_defaults_in(
+    /// With no targets, the profile goes to `folder` as pprof, folded text and a flame graph.
+    pub fn prepare_with_defaults_in(
         folder: Option<&Path>,
         targets: &[Target],
         stats: Option<&Path>,

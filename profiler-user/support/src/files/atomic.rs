@@ -15,7 +15,6 @@ const TEMPORARY_SUFFIX: &str = ".tmp";
 pub struct TemporaryFile<'a> {
     folder: &'a Folder,
     name: String,
-    is_renamed: bool,
 }
 
 impl<'a> TemporaryFile<'a> {
@@ -26,25 +25,22 @@ impl<'a> TemporaryFile<'a> {
         fill: impl FnOnce(&mut File) -> io::Result<()>,
     ) -> io::Result<Self> {
         let mut file = folder.create_file(&name)?;
-        let temporary = Self { folder, name, is_renamed: false };
+        let temporary = Self { folder, name };
         fill(&mut file)?;
         close(file)?;
         Ok(temporary)
     }
 
     /// Replaces whatever has this name, in one step.
-    pub fn rename_to(mut self, name: impl AsRef<Path>) -> io::Result<()> {
-        self.folder.rename(&self.name, name)?;
-        self.is_renamed = true;
-        Ok(())
+    pub fn rename_to(self, name: impl AsRef<Path>) -> io::Result<()> {
+        self.folder.rename(&self.name, name)
     }
 }
 
 impl Drop for TemporaryFile<'_> {
     fn drop(&mut self) {
-        if !self.is_renamed {
-            _ = self.folder.remove(&self.name);
-        }
+        // After a rename there is nothing left to remove.
+        _ = self.folder.remove(&self.name);
     }
 }
 

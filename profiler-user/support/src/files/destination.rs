@@ -60,7 +60,7 @@ impl Destination {
                     return Self::open(open_in_place(&entry, file_id(&status))?, false).map(Some);
                 }
                 FileType::Fifo if is_trusted(&status, owner) => {
-                    fs::accessat(&entry.folder, &entry.name, Access::WRITE_OK, AtFlags::EACCESS)?;
+                    fs::accessat(&entry.folder.descriptor, &entry.name, Access::WRITE_OK, AtFlags::EACCESS)?;
                     return Ok(Some(Self::Fifo { entry, id: file_id(&status) }));
                 }
                 FileType::Fifo => return Err(io::Error::other("it is another user's FIFO")),
@@ -143,7 +143,7 @@ fn duplicate(descriptor: RawFd) -> io::Result<File> {
 
 fn open_in_place(entry: &Entry, expected: FileId) -> io::Result<File> {
     let flags = OFlags::WRONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let file = fs::openat(&entry.folder, &entry.name, flags, Mode::empty())?;
+    let file = fs::openat(&entry.folder.descriptor, &entry.name, flags, Mode::empty())?;
     let status = fs::fstat(&file)?;
     if file_id(&status) != expected || file_type(&status) == FileType::RegularFile {
         return Err(io::Error::other("another file has taken its place"));

@@ -42,7 +42,7 @@ impl Entry {
 
     /// The status of a name in the same folder. A link is not followed.
     pub(super) fn status(&self, name: &OsStr) -> io::Result<Option<Stat>> {
-        match fs::statat(&self.folder, name, AtFlags::SYMLINK_NOFOLLOW) {
+        match fs::statat(&self.folder.descriptor, name, AtFlags::SYMLINK_NOFOLLOW) {
             Err(Errno::NOENT) => Ok(None),
             other => Ok(Some(other?)),
         }
@@ -50,7 +50,8 @@ impl Entry {
 
     /// Where the entry points, if it is a link that root or this process's user made.
     pub(super) fn trusted_link(&self) -> io::Result<Option<PathBuf>> {
-        let link = fs::openat(&self.folder, &self.name, PATH_ONLY | OFlags::NOFOLLOW, Mode::empty())?;
+        let link =
+            fs::openat(&self.folder.descriptor, &self.name, PATH_ONLY | OFlags::NOFOLLOW, Mode::empty())?;
         let status = fs::fstat(&link)?;
         (file_type(&status) == FileType::Symlink && is_trusted(&status, None))
             .then(|| read_link(&link))

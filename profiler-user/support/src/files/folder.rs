@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::fchown;
 use std::path::Path;
 
@@ -26,7 +26,7 @@ pub type Owner = Option<(u32, u32)>;
 
 #[derive(Debug)]
 pub struct Folder {
-    descriptor: File,
+    pub descriptor: File,
     pub owner: Owner,
     /// The group that may read what is made here. Without one, only the owner may.
     pub shared_with: Option<u32>,
@@ -95,10 +95,6 @@ impl Folder {
     /// Gives the folder itself to the owner of new files.
     pub fn hand_over(&self) {
         self.give(&self.descriptor);
-    }
-
-    pub fn descriptor(&self) -> &File {
-        &self.descriptor
     }
 
     pub fn status(&self) -> io::Result<Stat> {
@@ -174,12 +170,6 @@ impl Folder {
 
     pub fn remove_child_if_empty(&self, name: &str) {
         _ = fs::unlinkat(&self.descriptor, name, AtFlags::REMOVEDIR);
-    }
-}
-
-impl AsFd for Folder {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.descriptor.as_fd()
     }
 }
 

@@ -45,7 +45,9 @@ fn check_replaceable(entry: &Entry, name: &OsStr) -> io::Result<()> {
     let Some(status) = entry.status(name)? else { return Ok(()) };
     match file_type(&status) {
         FileType::Directory => return Err(io::Error::new(io::ErrorKind::IsADirectory, "it is a folder")),
-        FileType::RegularFile => fs::accessat(&entry.folder, name, Access::WRITE_OK, AtFlags::EACCESS)?,
+        FileType::RegularFile => {
+            fs::accessat(&entry.folder.descriptor, name, Access::WRITE_OK, AtFlags::EACCESS)?
+        }
         FileType::Symlink => {}
         _ => return Err(io::Error::other("it is not a regular file")),
     }
@@ -56,7 +58,7 @@ fn check_replaceable(entry: &Entry, name: &OsStr) -> io::Result<()> {
     {
         return Err(io::Error::other("it belongs to another user"));
     }
-    let extended = fs::statx(&entry.folder, name, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty());
+    let extended = fs::statx(&entry.folder.descriptor, name, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty());
     if extended.is_ok_and(|status| status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT)) {
         return Err(io::Error::other(
             "it is a mount point, which cannot be replaced; mount its folder instead",

@@ -5,6 +5,7 @@ mod retry;
 mod state;
 
 use std::io;
+use std::ops::ControlFlow::Break;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -14,17 +15,11 @@ use profiler_profiles::formats::read_pprof;
 use profiler_support::worker;
 use tokio::time::sleep_until;
 
-use self::retry::{Delivery, End};
+use self::retry::{Attempt, Delivery};
 pub use self::state::Consumer;
 use super::batch::Batches;
 use super::counts::Outcome;
 use super::queue::Pending;
-
-enum Attempt {
-    Settled(Outcome),
-    /// It stays in the queue while later windows are tried.
-    SetAside,
-}
 
 impl Consumer {
     pub fn spawn(mut self) -> Result<JoinHandle<()>> {
@@ -97,11 +92,10 @@ impl Consumer {
         let mut delivery = Delivery { number: pending.number, start_ns, batches, outcome: Outcome::Sent };
         let mut is_first = true;
         while let Some(mut batch) = delivery.batches.next(&self.collector.protocol) {
-            match self.send_batch(&mut batch, &mut delivery).await? {
-                End::Answered => self.pacer.rest(self.collector.protocol.rest_after(batch.bytes)),
-                End::Dropped(outcome) => return Some(Attempt::Settled(outcome)),
-                End::SetAside => return Some(Attempt::SetAside),
+            if let Break(attempt) = self.send_batch(&mut batch, &mut delivery).await? {
+                return Some(attempt);
             }
+            self.pacer.rest(self.collector.protocol.rest_after(batch.bytes));
             if std::mem::take(&mut is_first) {
                 self.pacer.space_windows(length);
             }

@@ -1,5 +1,6 @@
 //! Sends a batch until each of its requests has a final answer.
 
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::{Duration, Instant};
 
 use profiler_support::clock::unix_ns;
@@ -21,10 +22,10 @@ pub struct Delivery {
     pub outcome: Outcome,
 }
 
-/// Why no more requests of a batch are sent.
-pub enum End {
-    Answered,
-    Dropped(Outcome),
+/// How an attempt to send a window has ended.
+pub enum Attempt {
+    Settled(Outcome),
+    /// It stays in the queue while later windows are tried.
     SetAside,
 }
 
@@ -39,27 +40,31 @@ struct Tries {
 }
 
 impl Consumer {
-    /// `None` gives up for this run.
-    pub(super) async fn send_batch(&mut self, batch: &mut Batch, delivery: &mut Delivery) -> Option<End> {
+    /// `Break` ends the window's attempt, and `None` gives up for this run.
+    pub(super) async fn send_batch(
+        &mut self,
+        batch: &mut Batch,
+        delivery: &mut Delivery,
+    ) -> Option<ControlFlow<Attempt>> {
         let mut tries = Tries { is_retry: self.breaker.was_set_aside(delivery.number), ..Tries::default() };
         let mut hurried = 0;
         loop {
             self.pacer.wait().await?;
             if !self.queue.holds(delivery.number) {
-                return Some(End::Dropped(Outcome::Full));
+                return Some(Break(Attempt::Settled(Outcome::Full)));
             } else if self.has_expired(delivery.start_ns) {
-                return Some(End::Dropped(Outcome::Expired));
+                return Some(Break(Attempt::Settled(Outcome::Expired)));
             }
             let mut decision = None;
             if !self.breaker.wants_probe() || self.probe(&mut tries).await {
                 decision = self.try_batch(batch, delivery, &mut tries).await;
             }
-            let Some(first) = batch.requests.first() else { return Some(End::Answered) };
+            let Some(first) = batch.requests.first() else { return Some(Continue(())) };
             self.queue.advance(self.index, delivery.number, first.first_row as u32);
             self.pacer.back_off(std::mem::take(&mut tries.asked));
             if decision == Some(Decision::SetAside) {
                 self.pacer.wait().await?;
-                return Some(End::SetAside);
+                return Some(Break(Attempt::SetAside));
             }
             hurried += u32::from(self.pacer.deadline().is_some());
             // Nothing is lost by leaving it to the next run.

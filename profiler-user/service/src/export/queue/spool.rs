@@ -83,7 +83,7 @@ impl Spool {
             }
         };
         let folder = Arc::new(private_child(&root, VERSION)?);
-        claim(folder.descriptor())?;
+        claim(&folder.descriptor)?;
         *lock(&self.folder) = Some(folder.clone());
         Ok(folder)
     }
@@ -101,7 +101,7 @@ impl Spool {
             let fill = |file: &mut File| file.write_all(bytes).and_then(|()| file.sync_data());
             TemporaryFile::create(&folder, NEW.into(), fill)?.rename_to(name)?;
             // Not every file system can sync a folder.
-            _ = folder.descriptor().sync_all();
+            _ = folder.descriptor.sync_all();
             Ok(())
         };
         match self.folder().and_then(write) {

@@ -8,7 +8,7 @@ use hyper::Uri;
 use percent_encoding::percent_decode_str;
 
 pub struct Address {
-    uses_tls: bool,
+    pub uses_tls: bool,
     /// With the port, if one is given.
     host: String,
     path: String,
@@ -42,10 +42,6 @@ impl Address {
         });
         let (path, query) = (uri.path().into(), uri.query().map(Into::into));
         Ok(Self { uses_tls, host: host.to_ascii_lowercase(), path, query, login, is_whole: false })
-    }
-
-    pub fn uses_tls(&self) -> bool {
-        self.uses_tls
     }
 
     fn origin(&self) -> String {

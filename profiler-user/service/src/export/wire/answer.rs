@@ -2,37 +2,19 @@
 
 use std::io::Read;
 
+pub use opentelemetry_proto::tonic::collector::profiles::v1development::ExportProfilesServiceResponse as Answer;
 use prost::Message;
 
 use super::call::{Framing, MAX_REPLY_BYTES};
 
-/// Only OTLP's has any fields.
-#[derive(Message)]
-pub struct Answer {
-    #[prost(message, optional, tag = "1")]
-    pub partial_success: Option<PartialSuccess>,
-}
-
-/// Unlike in `opentelemetry-proto`, both fields are optional, so that encoding it again gives the length that it
-/// came with.
-#[derive(Message)]
-pub struct PartialSuccess {
-    #[prost(int64, optional, tag = "1")]
-    pub rejected: Option<i64>,
-    #[prost(string, optional, tag = "2")]
-    pub message: Option<String>,
-}
-
-impl Answer {
-    /// `None` if it is not the protocol's. A short text such as "hi" can decode as unknown fields, so those
-    /// are allowed only in a body that is declared to be protobuf.
-    pub fn read(message: &[u8], framing: Framing, is_declared: bool) -> Option<Self> {
-        let answer = match framing {
-            Framing::OtlpHttp | Framing::OtlpGrpc => Self::decode(message).ok()?,
-            Framing::Connect | Framing::Grpc => <()>::decode(message).map(|()| Self::default()).ok()?,
-        };
-        (is_declared || answer.encoded_len() == message.len()).then_some(answer)
-    }
+/// `None` if it is not the protocol's. Only OTLP's has any fields. A short text such as "hi" can decode as unknown
+/// fields, so those are allowed only in a body that is declared to be protobuf.
+pub fn read(message: &[u8], framing: Framing, is_declared: bool) -> Option<Answer> {
+    let answer = match framing {
+        Framing::OtlpHttp | Framing::OtlpGrpc => Answer::decode(message).ok()?,
+        Framing::Connect | Framing::Grpc => <()>::decode(message).map(|()| Answer::default()).ok()?,
+    };
+    (is_declared || answer.encoded_len() == message.len()).then_some(answer)
 }
 
 /// The one message in a gRPC body. A server may compress it when the request was.

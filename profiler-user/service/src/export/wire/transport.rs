@@ -46,7 +46,7 @@ pub struct Transport {
 impl Transport {
     pub fn new(address: Address, call: Call, credentials: Credentials) -> Result<Self> {
         let (uri, identity) = (address.uri(call.path)?, Identity::new(&address, &credentials)?);
-        let (uses_tls, files) = (address.uses_tls(), credentials.tls);
+        let (uses_tls, files) = (address.uses_tls, credentials.tls);
         if !uses_tls && identity.headers.contains_key(AUTHORIZATION) && !address::is_loopback(&uri) {
             log::warn!("the credentials for {address} are sent without TLS");
         }

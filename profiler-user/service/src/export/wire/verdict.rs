@@ -8,7 +8,7 @@ use hyper::{HeaderMap, StatusCode};
 use percent_encoding::percent_decode_str;
 use prost::Message;
 
-use super::answer::{Answer, PartialSuccess, gunzip, unframe};
+use super::answer::{self, Answer, gunzip, unframe};
 use super::call::Framing;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
@@ -98,25 +98,23 @@ impl Reply {
 
     fn answer(&self, framing: Framing) -> Option<Answer> {
         if framing.is_grpc() {
-            Answer::read(&unframe(&self.body)?, framing, true)
+            answer::read(&unframe(&self.body)?, framing, true)
         } else if self.header("content-encoding") == Some("gzip") && !self.body.is_empty() {
-            Answer::read(&gunzip(&self.body)?, framing, self.has_type("proto"))
+            answer::read(&gunzip(&self.body)?, framing, self.has_type("proto"))
         } else {
-            Answer::read(&self.body, framing, self.has_type("proto"))
+            answer::read(&self.body, framing, self.has_type("proto"))
         }
     }
 
     /// OTLP's partial success is never tried again.
     fn judge_success(&self, framing: Framing) -> Verdict {
         let Some(answer) = self.answer(framing) else { return self.foreign() };
-        let PartialSuccess { rejected, message } = answer.partial_success.unwrap_or_default();
-        match rejected {
-            Some(rejected @ 1..) => {
-                let words = format!("{rejected} of its profiles were rejected");
-                Verdict::Refused(with_message(&words, &message.unwrap_or_default()))
-            }
-            _ => Verdict::Accepted { warning: message.filter(|message| !message.is_empty()) },
+        let partial = answer.partial_success.unwrap_or_default();
+        if partial.rejected_profiles > 0 {
+            let words = format!("{} of its profiles were rejected", partial.rejected_profiles);
+            return Verdict::Refused(with_message(&words, &partial.error_message));
         }
+        Verdict::Accepted { warning: Some(partial.error_message).filter(|message| !message.is_empty()) }
     }
 
     fn judge_failure(&self, framing: Framing) -> Verdict {
@@ -178,9 +176,8 @@ impl Reply {
             STANDARD_NO_PAD.decode(self.header("grpc-status-details-bin")?.trim_end_matches('=')).ok()?;
         let details = Status::decode(&*bytes).ok()?.details;
         let info = details.iter().find(|detail| detail.type_url.ends_with("/google.rpc.RetryInfo"))?;
-        let Delay { seconds, nanos } = RetryInfo::decode(&*info.value).ok()?.delay;
-        let wait = Duration::from_secs(seconds.max(0) as u64) + Duration::from_nanos(nanos.max(0) as u64);
-        Some(wait.min(LONGEST_WAIT))
+        let delay = RetryInfo::decode(&*info.value).ok()?.delay;
+        Some(Duration::try_from(delay).unwrap_or_default().min(LONGEST_WAIT))
     }
 }
 
@@ -198,27 +195,12 @@ struct Status {
     #[prost(string, tag = "2")]
     message: String,
     #[prost(message, repeated, tag = "3")]
-    details: Vec<Detail>,
+    details: Vec<prost_types::Any>,
 }
 
-#[derive(Message)]
-struct Detail {
-    #[prost(string, tag = "1")]
-    type_url: String,
-    #[prost(bytes = "vec", tag = "2")]
-    value: Vec<u8>,
-}
-
+/// `google.rpc.RetryInfo`
 #[derive(Message)]
 struct RetryInfo {
     #[prost(message, required, tag = "1")]
-    delay: Delay,
-}
-
-#[derive(Message)]
-struct Delay {
-    #[prost(int64, tag = "1")]
-    seconds: i64,
-    #[prost(int32, tag = "2")]
-    nanos: i32,
+    delay: prost_types::Duration,
 }

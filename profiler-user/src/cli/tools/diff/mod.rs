@@ -65,7 +65,7 @@ pub fn run(arguments: &DiffArguments) -> Result<u8> {
     if let Some(mistake) = mistake(arguments) {
         bail!(WrongUsage(mistake.into()));
     }
-    let outputs = Outputs::prepare_exactly(&arguments.output, None, privileges::sudo_caller())?;
+    let outputs = Outputs::prepare(&arguments.output, None, privileges::sudo_caller())?;
     // Scaling up comes before fractions are rounded, and scaling down after the runs are measured.
     let scale = arguments.reading.scale.unwrap_or(1.0);
     let early_scale = scale.abs().max(1.0);
