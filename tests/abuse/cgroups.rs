@@ -3,20 +3,13 @@
 use profiler_tests::{CHAIN, Cgroup, Workspace};
 
 #[test]
-fn short_lived_cgroups_leave_a_service_no_larger() {
+fn the_stacks_of_short_lived_cgroups_all_reach_the_output_and_the_store() {
     let (workspace, cgroup) = (Workspace::built("$CC $SRC/jobs.c -o jobs"), Cgroup::create());
     let flags = format!("-F 3999 --store store --interval 500ms --cgroup {}", cgroup.path);
     let profiler =
         workspace.start_profiler(&format!("exec $PROFILER {flags} -o out.folded --stats stats.json"));
-    let kibibytes_after = |jobs: u32| -> u64 {
-        let used = format!("awk '/RssAnon/ {{ print $2 }}' /proc/{}/status", profiler.pid());
-        let script = format!("./jobs '{}' {jobs}; {used}", cgroup.folder.display());
-        workspace.succeed(&script).stdout.trim().parse().unwrap()
-    };
-    // The first jobs fill the caches.
-    let (warm, later) = (kibibytes_after(9000), kibibytes_after(9000));
-    // Each job's labels take over a kibibyte.
-    assert!(later < warm + 8000, "from {warm} to {later} KiB");
+    // That is several times as many sets of labels as the output keeps in memory.
+    workspace.succeed(&format!("./jobs '{}' 12000", cgroup.folder.display()));
     let outcome = profiler.interrupt(&workspace).expect_accounted();
     assert_eq!(outcome.stats["truncated_by_reason"]["profile_full"], 0);
     assert_eq!(workspace.stacks_where("store", "").total(), outcome.stacks.total());

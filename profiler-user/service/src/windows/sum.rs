@@ -161,6 +161,21 @@ mod tests {
     }
 
     #[test]
+    fn labels_that_come_and_go_do_not_pile_up_in_memory() {
+        const PER_SLICE: usize = 1000;
+        let spill = Spill::new(tempfile::tempfile().unwrap());
+        let mut sum = Sum::new(u64::MAX, Some(spill), Vec::new(), Box::new(|_| 0));
+        for slice in 0..12 {
+            let jobs: Vec<_> = (0..PER_SLICE).map(|job| format!("job-{slice}-{job}")).collect();
+            sum.add(recording(&jobs.iter().map(|job| (job.as_str(), "main", 1)).collect::<Vec<_>>()));
+            let in_memory = sum.merger.as_ref().map_or(0, Merger::label_sets);
+            assert!(in_memory <= UNSPILLED_LABEL_SETS + PER_SLICE, "{in_memory} after slice {slice}");
+        }
+        sum.unspill(1 << 30);
+        assert_eq!(counts(&sum.take()).len(), 12 * PER_SLICE);
+    }
+
+    #[test]
     fn what_fits_nowhere_is_in_the_account() {
         let profile = sum_of_slices(None).take();
         assert_eq!(lines(&profile), ["a;[truncated] 20", "a;main;known 3", "b;[truncated] 8"]);
