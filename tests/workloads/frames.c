@@ -78,7 +78,6 @@ int main(int argc, char **argv) {
     each = atof(argv[1]);
     sort();
     interrupt();
-    interrupt_elsewhere();
     read_clock();
     read_zeros();
     call_libc();
@@ -89,5 +88,7 @@ int main(int argc, char **argv) {
     forks();
     vforks();
     far_away();
+    // Only the kernel can cross from one stack to another, so it must have had time to get its tables.
+    interrupt_elsewhere();
     ends_in_call();
 }
