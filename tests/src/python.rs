@@ -7,13 +7,9 @@ pub const VERSIONS: [&str; 5] = ["3.10", "3.11", "3.12", "3.13", "3.14"];
 
 pub const EVERY_PART: &str = "methods callbacks suspended threads forks names reuse deep";
 
-/// With the extension as `bridge.so`, and `embed`, which runs Debian's `libpython`.
+/// With the extension as `bridge.so`.
 pub fn workspace() -> Workspace {
-    Workspace::built(
-        "flags=\"-isystem /usr/include/python3.11\"
-        $CC $flags -shared -fPIC $SRC/bridge.c -o bridge.so
-        $CC $flags -no-pie -fno-pie $SRC/embed.c -lpython3.11 -o embed",
-    )
+    Workspace::built("$CC -isystem /usr/include/python3.11 -shared -fPIC $SRC/bridge.c -o bridge.so")
 }
 
 /// `command` ends with the interpreter. The parts of `snake.py` start once the kernel reads Python's frames.

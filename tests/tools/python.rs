@@ -9,7 +9,10 @@ fn the_oldest_and_the_newest_version_have_names_files_lines_and_order() {
 
 #[test]
 fn a_program_that_embeds_libpython_keeps_its_own_frames_too() {
-    let outcome = python::record(&python::workspace(), "-- ./embed", python::EVERY_PART);
+    let workspace = python::workspace();
+    workspace
+        .succeed("$CC -isystem /usr/include/python3.11 -no-pie -fno-pie $SRC/embed.c -lpython3.11 -o embed");
+    let outcome = python::record(&workspace, "-- ./embed", python::EVERY_PART);
     python::expect_every_part(&outcome);
     outcome.stacks.expect_whole("main host <module> methods");
 }
