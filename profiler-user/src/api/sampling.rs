@@ -34,7 +34,7 @@ impl Sampling {
         };
         while !stopped.wait(Duration::from_secs(1)) {}
         let mut slice = stopped.finish(blocklist, &self.finder, &Default::default());
-        for pattern in blocklist.apply(&mut slice.profile).unmatched {
+        for pattern in blocklist.apply(&mut slice.profile) {
             log::warn!("the blocklist pattern '{}' matched nothing", printable(&pattern));
         }
         if slice.stats.lost() > 0 {

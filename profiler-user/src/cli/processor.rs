@@ -21,7 +21,7 @@ pub struct Processed {
 impl Processor {
     /// Whatever leaves the profiler comes through here, so this is the one place that hides names.
     pub fn process(&self, mut profile: Profile, mut stats: Stats) -> Processed {
-        let unmatched = self.blocklist.apply(&mut profile).unmatched;
+        let unmatched = self.blocklist.apply(&mut profile);
         profile.hide_labels(&self.labels, &self.dropped_labels);
         profile.metadata.notes.scopes.push(self.shown_scope());
         if !self.blocklist.is_empty() || self.hides("exe") {

@@ -42,7 +42,7 @@ pub fn run(arguments: SymbolizeArguments) -> Result<u8> {
     }
     let named = add_names(&mut profile, &finder, &wanted);
     say(format!("Named {} more addresses.", count(named as u64)));
-    summary::warn_of_unmatched(&blocklist.apply(&mut profile).unmatched);
+    summary::warn_of_unmatched(&blocklist.apply(&mut profile));
     let still_wanted = unnamed_build_ids(&profile);
     let unnamed = profile.mappings.iter().filter(|mapping| still_wanted.contains(&mapping.build_id));
     for (path, build_id) in

@@ -2,11 +2,10 @@ use std::io::Cursor;
 
 use anyhow::Result;
 use profiler_code::binary::DebugFinder;
-use profiler_profiles::examples::{PERIOD, any_profile, counts, hostile_profile, recording};
+use profiler_profiles::examples::{PERIOD, any_profile, counts, hostile_profile, recording, sampled};
 use profiler_profiles::formats::perf_data::{self, Facts, Record};
 use profiler_profiles::formats::spall;
 use profiler_profiles::timeline::Events;
-use profiler_profiles::timeline::examples::sampled;
 use profiler_profiles::timeline::{Tick, TickLog};
 use profiler_profiles::{CodeKind, FrameTable, Profile};
 use profiler_testing::{damage, expect_calm, seeded};

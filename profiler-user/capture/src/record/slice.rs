@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use profiler_common::event::Event;
 use profiler_profiles::timeline::{Events, Timeline};
-use profiler_profiles::{Blocklist, Profile};
+use profiler_profiles::{Blocklist, Profile, TRUNCATED};
 use profiler_support::memory::release_freed_memory;
 use profiler_support::sync::lock;
 
@@ -145,7 +145,7 @@ impl Slicer {
     ) -> Timeline {
         let events = Event::ALL.iter().copied().map(sample_type).collect();
         let metadata = stats.metadata(start.unix_ns);
-        let description = Description { events, metadata, names_services: true, empty_stack: "[truncated]" };
+        let description = Description { events, metadata, names_services: true, empty_stack: TRUNCATED };
         assemble(stacks, names, &self.output.config, description)
     }
 }

@@ -106,11 +106,9 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     for stack in stacks.iter().filter(|stack| stack.count != 0) {
         // Readers take all before the first blank line for a header.
         writeln!(out)?;
-        paths
-            .of(stack)
-            .iter()
-            .rev()
-            .try_for_each(|&item| writeln!(out, "{INDENT}{}", items[item as usize]))?;
+        for item in paths.of(stack).into_iter().rev() {
+            writeln!(out, "{INDENT}{}", items[item as usize])?;
+        }
         writeln!(out, "{INDENT}  {}", stack.count)?;
     }
     Ok(())

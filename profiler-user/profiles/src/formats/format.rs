@@ -37,29 +37,25 @@ impl Format {
     pub const ALL: [Self; 7] =
         [Self::Pprof, Self::Folded, Self::Svg, Self::Html, Self::Dtrace, Self::Spall, Self::PerfData];
 
-    pub fn name(self) -> &'static str {
+    fn name_and_endings(self) -> (&'static str, &'static [&'static str]) {
         match self {
-            Self::Pprof => "pprof",
-            Self::Folded => "folded",
-            Self::Svg => "svg",
-            Self::Html => "html",
-            Self::Dtrace => "dtrace",
-            Self::Spall => "spall",
-            Self::PerfData => "perf",
+            Self::Pprof => ("pprof", &[".pb.gz", ".pprof"]),
+            Self::Folded => ("folded", &[".folded", ".collapsed"]),
+            Self::Svg => ("svg", &[".svg"]),
+            Self::Html => ("html", &[".html"]),
+            Self::Dtrace => ("dtrace", &[".stacks"]),
+            Self::Spall => ("spall", &[".spall"]),
+            Self::PerfData => ("perf", &[".data"]),
         }
+    }
+
+    pub fn name(self) -> &'static str {
+        self.name_and_endings().0
     }
 
     /// The usual one first.
     pub fn endings(self) -> &'static [&'static str] {
-        match self {
-            Self::Pprof => &[".pb.gz", ".pprof"],
-            Self::Folded => &[".folded", ".collapsed"],
-            Self::Svg => &[".svg"],
-            Self::Html => &[".html"],
-            Self::Dtrace => &[".stacks"],
-            Self::Spall => &[".spall"],
-            Self::PerfData => &[".data"],
-        }
+        self.name_and_endings().1
     }
 
     /// Whether it is written from timelines, by `spall::write` or `perf_data::write`, and not by `write`.

@@ -76,7 +76,7 @@ fn check_pprof(profile: &Profile, frames: usize, lines: usize) -> Result<()> {
         + frames * INDEX_BYTES
         + samples.iter().map(sample_bytes).sum::<usize>()
         + text_bytes;
-    within(bytes, pprof::MAX_MESSAGE_BYTES, "bytes, uncompressed")
+    within(bytes, pprof::MAX_PPROF_BYTES, "bytes, uncompressed")
 }
 
 fn check_text(profile: &Profile) -> Result<()> {

@@ -20,8 +20,8 @@ mod text;
 
 pub use fold::FoldOptions;
 pub use format::{Format, Style};
-pub use input::{Input, InputKind, MAX_PPROF_BYTES, UnmarkedUtf16, read_pprof};
+pub use input::{Input, InputKind, UnmarkedUtf16, read_pprof};
 pub use options::ReadOptions;
-pub use pprof::PprofWriter;
+pub use pprof::{MAX_PPROF_BYTES, PprofWriter};
 pub use svg::FlameGraphOptions;
 pub use text::MAX_TEXT_FILE_BYTES;

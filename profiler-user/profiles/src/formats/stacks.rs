@@ -6,7 +6,7 @@ use std::hash::Hash;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
-use crate::profile::{Frame, FrameTable, Metadata, Profile, Rounding, Sample};
+use crate::profile::{Frame, FrameTable, Metadata, Profile, Rounding, Sample, add_values};
 
 pub(super) enum Element<'a> {
     Process(&'a str),
@@ -119,7 +119,7 @@ impl<'a, T: Hash + Ord> Stacks<'a, T> {
             if equal {
                 kept.count = kept.count.saturating_add(next.count);
                 kept.weight = kept.weight.saturating_add(next.weight);
-                kept.base = [0, 1].map(|column| kept.base[column].saturating_add(next.base[column]));
+                add_values(&mut kept.base, &next.base);
             }
             equal
         });

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
 
 use super::{FrameTable, Function, Label, Mapping, Profile, demangle};
 
@@ -23,14 +25,7 @@ pub fn align(base: &mut Profile, new: &mut Profile) -> Option<(String, String)> 
     agree_on_processes(base, new);
     agree_on_processes(new, base);
     let renamed = rename_program(base, new);
-    let [base_builds, new_builds] = [&*base, &*new].map(|profile| {
-        profile
-            .mappings
-            .iter()
-            .map(|it| it.build_id.clone())
-            .filter(|id| !id.is_empty())
-            .collect::<BTreeSet<_>>()
-    });
+    let (base_builds, new_builds) = (build_ids(base), build_ids(new));
     rename_frames(base, &new_builds, renamed.as_ref());
     rename_frames(new, &base_builds, None);
     renamed
@@ -47,6 +42,10 @@ impl Profile {
             self.locations[index].mapping = None;
         }
     }
+}
+
+fn build_ids(profile: &Profile) -> BTreeSet<String> {
+    profile.mappings.iter().map(|mapping| mapping.build_id.clone()).filter(|id| !id.is_empty()).collect()
 }
 
 fn has_processes(profile: &Profile) -> bool {
@@ -94,26 +93,22 @@ fn rename_program(base: &mut Profile, new: &Profile) -> Option<(String, String)>
     };
     let (old, name) = (program(&before, &after)?, program(&after, &before)?);
     if has_processes(base) {
-        let labels = base.label_sets.iter_mut().flatten();
-        labels
-            .filter(|label| **label == Label::text("comm", &old))
-            .for_each(|label| *label = Label::text("comm", &name));
+        for label in base.label_sets.iter_mut().flatten().filter(|it| **it == Label::text("comm", &old)) {
+            *label = Label::text("comm", &name);
+        }
         return Some((old, name));
     }
     // Without labels, only a root that spends no time of its own can be a process.
     let is_leaf = |profile: &Profile, name: &str| {
-        profile
-            .hottest_functions(usize::MAX)
-            .iter()
-            .any(|it| it.name == name && it.self_value > it.total_value / 20)
+        let functions = profile.hottest_functions(usize::MAX);
+        functions.iter().any(|it| it.name == name && it.self_value > it.total_value / 20)
     };
     if is_leaf(base, &old) || is_leaf(new, &name) {
         return None;
     }
-    base.functions
-        .iter_mut()
-        .filter(|function| function.name == old)
-        .for_each(|it| it.name.clone_from(&name));
+    for function in base.functions.iter_mut().filter(|function| function.name == old) {
+        function.name.clone_from(&name);
+    }
     Some((old, name))
 }
 
@@ -145,11 +140,8 @@ fn rename_frames(profile: &mut Profile, other_builds: &BTreeSet<String>, renamed
 /// For each side, the share of its value that is in stacks which the other has too.
 pub fn matching_shares(sides: [&Profile; 2]) -> [f64; 2] {
     let tables = sides.map(FrameTable::new);
-    let mut numbers = HashMap::<&str, u32>::default();
-    let mut number = |name| {
-        let next = numbers.len() as u32;
-        *numbers.entry(name).or_insert(next)
-    };
+    let mut numbers = IndexSet::<&str, RandomState>::default();
+    let mut number = |name| numbers.insert_full(name).0 as u32;
     let mut stacks = HashMap::<Vec<u32>, [f64; 2]>::default();
     for (side, (profile, table)) in sides.iter().zip(&tables).enumerate() {
         let names: Vec<_> = table.frames.iter().map(|frame| number(&frame.name)).collect();
@@ -161,10 +153,8 @@ pub fn matching_shares(sides: [&Profile; 2]) -> [f64; 2] {
         }
     }
     [0, 1].map(|side| {
-        let shared = stacks
-            .values()
-            .filter(|values| values[1 - side] > 0.0)
-            .fold(0.0, |sum, values| sum + values[side]);
+        let shared = stacks.values().filter(|values| values[1 - side] > 0.0);
+        let shared = shared.fold(0.0, |sum, values| sum + values[side]);
         shared / stacks.values().map(|values| values[side]).sum::<f64>().max(f64::MIN_POSITIVE)
     })
 }

@@ -1,6 +1,6 @@
 //! Builds a profile in which nothing is stored twice.
 
-use std::hash::{Hash, Hasher};
+use std::hash::Hash;
 
 use anyhow::{Context, Result, ensure};
 use foldhash::fast::RandomState;
@@ -18,29 +18,10 @@ pub const MAX_TEXT_BYTES: usize = 512 << 20;
 
 type Set<T> = IndexSet<T, RandomState>;
 
-/// Compares as a function does, but keeps empty strings from `memcmp`. They point to no memory, which
-/// stalls its AVX-512 version for a quarter of a merge's time.
-#[derive(Clone, Debug, Eq)]
-struct FunctionRow(Function);
-
-impl PartialEq for FunctionRow {
-    fn eq(&self, Self(other): &Self) -> bool {
-        let same = |a: &str, b: &str| a.len() == b.len() && (a.is_empty() || a == b);
-        let Function { name, system_name, file } = &self.0;
-        same(name, &other.name) && same(system_name, &other.system_name) && same(file, &other.file)
-    }
-}
-
-impl Hash for FunctionRow {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.hash(state);
-    }
-}
-
 #[derive(Clone, Debug, Default)]
 pub struct Builder {
     mappings: Set<Mapping>,
-    functions: Set<FunctionRow>,
+    functions: Set<Function>,
     locations: Set<Location>,
     label_sets: Set<Vec<Label>>,
     /// A key is a stack with its label set behind it.
@@ -62,7 +43,7 @@ impl Builder {
 
     pub fn function(&mut self, function: Function) -> u32 {
         let bytes = function.name.len() + function.system_name.len() + function.file.len();
-        intern(&mut self.functions, FunctionRow(function), bytes, &mut self.text_bytes)
+        intern(&mut self.functions, function, bytes, &mut self.text_bytes)
     }
 
     pub fn location(&mut self, location: Location) -> u32 {
@@ -135,9 +116,8 @@ impl Builder {
 
     /// About how much memory it takes.
     pub fn bytes(&self) -> u64 {
-        let (stacks, frames) = (self.samples.len(), self.frames);
-        let size =
-            Size { stacks, frames, locations: self.locations.len(), label_sets: self.label_sets.len() };
+        let (stacks, frames) = (self.stacks(), self.frames);
+        let size = Size { stacks, frames, locations: self.locations.len(), label_sets: self.label_sets() };
         // The names may be far longer than is typical.
         size.bytes().max(self.text_bytes as u64)
     }
@@ -150,7 +130,7 @@ impl Builder {
         Profile {
             metadata,
             mappings: self.mappings.into_iter().collect(),
-            functions: self.functions.into_iter().map(|row| row.0).collect(),
+            functions: self.functions.into_iter().collect(),
             locations: self.locations.into_iter().collect(),
             label_sets: self.label_sets.into_iter().collect(),
             samples: samples.collect(),

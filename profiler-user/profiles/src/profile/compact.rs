@@ -4,9 +4,9 @@ use std::hash::Hash;
 use std::mem::take;
 
 use foldhash::fast::RandomState;
-use indexmap::map::Entry;
 use indexmap::{IndexMap, IndexSet};
 
+use super::values::add_values;
 use super::{Profile, Sample};
 
 impl Profile {
@@ -56,18 +56,10 @@ fn keep_distinct<T: Hash + Eq>(rows: &mut Vec<T>, used: &[bool]) -> Vec<u32> {
 }
 
 fn sum_equal(samples: Vec<Sample>) -> Vec<Sample> {
-    let mut sums = IndexMap::with_capacity_and_hasher(samples.len(), RandomState::default());
+    let mut sums =
+        IndexMap::<_, Vec<i64>, _>::with_capacity_and_hasher(samples.len(), RandomState::default());
     for Sample { stack, label_set, values } in samples {
-        match sums.entry((stack, label_set)) {
-            Entry::Vacant(entry) => _ = entry.insert(values),
-            Entry::Occupied(mut entry) => {
-                entry
-                    .get_mut()
-                    .iter_mut()
-                    .zip(values)
-                    .for_each(|(sum, value)| *sum = sum.saturating_add(value));
-            }
-        }
+        sums.entry((stack, label_set)).and_modify(|sum| add_values(sum, &values)).or_insert(values);
     }
     sums.into_iter().map(|((stack, label_set), values)| Sample { stack, label_set, values }).collect()
 }

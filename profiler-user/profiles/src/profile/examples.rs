@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use proptest::prelude::*;
 
+use super::timeline::{Events, Tick, TickLog, Timeline};
 use super::*;
 
 pub const PERIOD: i64 = 10_000_000;
@@ -95,4 +96,17 @@ pub fn counts(profile: &Profile) -> BTreeMap<String, i64> {
         *counts.entry(names.join(";")).or_default() += sample.value(column);
     }
     counts
+}
+
+/// Builds a timeline from `(comm, stack)`, and ticks as `(time in periods, tid, index of the stack)`.
+pub fn sampled(stacks: &[(&str, &str)], ticks: &[(u64, u32, u32)]) -> Timeline {
+    let count = |stack| ticks.iter().filter(|tick| tick.2 == stack).count() as i64;
+    let counted: Vec<_> = stacks.iter().zip(0..).map(|(row, stack)| (row.0, row.1, count(stack))).collect();
+    let mut profile = recording(&counted);
+    profile.label_sets.iter_mut().zip(0..).for_each(|(set, stack)| set.insert(0, Timeline::link(stack)));
+    let (mut log, weight) = (TickLog::default(), PERIOD as u64);
+    for &(time, tid, stack) in ticks {
+        log.push(Tick { time_ns: time * weight, weight, pid: 7, tid, cpu: 0, stack });
+    }
+    Timeline { profile, events: Events::Ticks(log.finish()) }
 }

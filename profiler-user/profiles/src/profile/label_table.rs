@@ -3,7 +3,7 @@
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
-use super::{LabelValue, Profile, printable};
+use super::{Profile, printable};
 
 /// Tells apart the files or stores that one page shows.
 pub const SOURCE_LABEL: &str = "source";
@@ -25,14 +25,9 @@ impl LabelTable {
                 self.pairs.insert_full((printable(key).into(), printable(value).into())).0 as u32
             };
             let own = labels.iter().filter(|label| source.is_none() || label.key != SOURCE_LABEL);
-            let own = own.map(|label| match &label.value {
-                LabelValue::Text(text) => pair(&label.key, text),
-                LabelValue::Number { value, .. } => pair(&label.key, &value.to_string()),
-            });
-            let mut set: Vec<_> = own.collect();
-            set.extend(
-                host.filter(|_| labels.iter().all(|it| it.key != "host")).map(|host| pair("host", host)),
-            );
+            let mut set: Vec<_> = own.map(|label| pair(&label.key, &label.value.text())).collect();
+            let missing_host = host.filter(|_| labels.iter().all(|label| label.key != "host"));
+            set.extend(missing_host.map(|host| pair("host", host)));
             set.extend(source.map(|source| pair(SOURCE_LABEL, source)));
             self.sets.insert_full(set).0 as u32
         });

@@ -42,6 +42,7 @@ pub use label_table::{LabelTable, SOURCE_LABEL};
 pub use merge::Merger;
 pub use model::{
     CodeKind, Function, Label, LabelValue, Line, Location, Mapping, Metadata, Profile, Runtime, Sample,
+    TRUNCATED,
 };
 pub use notes::{CgroupLoad, Notes, Rate};
 pub use printable::printable;
@@ -49,4 +50,4 @@ pub use size::Size;
 pub use text::read_text;
 pub(crate) use text::utf16_as_utf8;
 pub use value_type::ValueType;
-pub(crate) use values::Rounding;
+pub(crate) use values::{Rounding, add_values};

@@ -6,6 +6,9 @@
 use super::notes::Notes;
 use super::value_type::ValueType;
 
+/// The marker at the root of a stack whose outer frames are missing.
+pub const TRUNCATED: &str = "[truncated]";
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Profile {
     pub metadata: Metadata,
@@ -70,7 +73,8 @@ pub struct Line {
     pub line: i64,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, Eq, Hash)]
+#[allow(clippy::derived_hash_with_manual_eq, reason = "`eq` gives what a derived one would")]
 pub struct Function {
     /// Demangled.
     pub name: String,
@@ -186,6 +190,16 @@ impl Function {
     }
 }
 
+/// Keeps empty strings from `memcmp`. They point to no memory, which stalls its AVX-512 version for a quarter of a
+/// merge's time.
+impl PartialEq for Function {
+    fn eq(&self, other: &Self) -> bool {
+        let same = |a: &str, b: &str| a.len() == b.len() && (a.is_empty() || a == b);
+        let Self { name, system_name, file } = self;
+        same(name, &other.name) && same(system_name, &other.system_name) && same(file, &other.file)
+    }
+}
+
 impl Label {
     pub fn text(key: impl Into<String>, value: impl Into<String>) -> Self {
         Self { key: key.into(), value: LabelValue::Text(value.into()) }
@@ -208,6 +222,13 @@ impl Profile {
     pub(crate) fn add_function(&mut self, name: impl Into<String>) -> Line {
         self.functions.push(Function::named(name));
         Line { function: self.functions.len() as u32 - 1, line: 0 }
+    }
+
+    /// Adds a frame that is in no binary, such as [`TRUNCATED`], and returns its location.
+    pub fn add_marker(&mut self, name: &str) -> u32 {
+        let lines = vec![self.add_function(name)];
+        self.locations.push(Location { mapping: None, address: 0, lines });
+        self.locations.len() as u32 - 1
     }
 
     pub fn mapping_of(&self, location: &Location) -> Option<&Mapping> {

@@ -12,40 +12,25 @@ pub struct ValueType {
     pub unit: String,
 }
 
-#[derive(PartialEq)]
-enum OverTime {
-    /// The value is what happened during the profile, so the values of two times add up.
-    Sum,
-    /// The value is what there was at one moment, like a gauge. A sum over time would mean nothing.
-    Level,
-}
-
-/// Makes a constructor of each row, and a table of all rows.
-macro_rules! well_known {
-    ($($name:ident, $unit:literal, $over_time:ident, $title:literal;)*) => {
-        const WELL_KNOWN: &[(&str, OverTime, &str)] = &[$((stringify!($name), OverTime::$over_time, $title)),*];
-
-        impl ValueType {
-            $(pub fn $name() -> Self {
-                Self::new(stringify!($name), $unit)
-            })*
-        }
-    };
-}
-
-// pprof has no field that says whether a type is a level, so its name tells. A type without a row is summed.
-well_known! {
-    // Name, unit, behaviour over time, and title in a sentence.
-    samples, "count", Sum, "samples";
-    cpu, "nanoseconds", Sum, "CPU time";
-    wall, "nanoseconds", Sum, "wall";
-    inuse_space, "bytes", Level, "inuse_space";
-    inuse_objects, "count", Level, "inuse_objects";
-}
+/// The types whose value is what there was at one moment, like a gauge. pprof has no field that says so, so the
+/// name tells. Any other value is what happened during the profile, and the values of two times add up.
+const LEVELS: [&str; 2] = ["inuse_space", "inuse_objects"];
 
 impl ValueType {
     pub fn new(name: &str, unit: &str) -> Self {
         Self { name: name.into(), unit: unit.into() }
+    }
+
+    pub fn samples() -> Self {
+        Self::new("samples", "count")
+    }
+
+    pub fn cpu() -> Self {
+        Self::new("cpu", "nanoseconds")
+    }
+
+    pub fn wall() -> Self {
+        Self::new("wall", "nanoseconds")
     }
 
     /// Whether it counts the samples that were taken.
@@ -60,7 +45,7 @@ impl ValueType {
 
     /// Whether it is a level, such as the memory in use, which must not be summed over time.
     pub fn is_level(&self) -> bool {
-        WELL_KNOWN.iter().any(|(name, over_time, _)| *name == self.name && *over_time == OverTime::Level)
+        LEVELS.contains(&&*self.name)
     }
 
     pub fn check_sums_over_time(&self) -> Result<()> {
@@ -74,7 +59,7 @@ impl ValueType {
 
     /// What a sentence calls it, as in "2 s of CPU time".
     pub fn title(&self) -> &str {
-        WELL_KNOWN.iter().find(|(name, ..)| *name == self.name).map_or(&self.name, |(.., title)| title)
+        if self.is_cpu() { "CPU time" } else { &self.name }
     }
 
     /// The length of its unit, if that is one of time.

@@ -70,9 +70,7 @@ impl Profile {
     /// The sum of each sample type.
     pub fn totals(&self) -> Vec<i64> {
         let mut totals = vec![0_i64; self.metadata.sample_types.len()];
-        for sample in &self.samples {
-            totals.iter_mut().zip(&sample.values).for_each(|(sum, value)| *sum = sum.saturating_add(*value));
-        }
+        self.samples.iter().for_each(|sample| add_values(&mut totals, &sample.values));
         totals
     }
 
@@ -89,12 +87,10 @@ impl Profile {
     /// How many samples were taken, if it counts them or has their time and period.
     pub fn sample_count(&self) -> Option<i64> {
         let metadata = &self.metadata;
-        match metadata.count_column() {
-            None => Some(
-                self.total().saturating_mul(metadata.default_type()?.unit_ns()?) / metadata.period_ns()?,
-            ),
-            counts => Some(self.total_of(counts)),
+        if metadata.count_column().is_some() {
+            return Some(self.total_of(metadata.count_column()));
         }
+        Some(self.total().saturating_mul(metadata.default_type()?.unit_ns()?) / metadata.period_ns()?)
     }
 
     /// Keeps only the sample type with this name, or with this `name/unit`.
@@ -183,6 +179,13 @@ impl Profile {
             };
             sample.values = vec![count, time];
         }
+    }
+}
+
+/// Adds each value to the sum of its column.
+pub fn add_values(sums: &mut [i64], values: &[i64]) {
+    for (sum, value) in sums.iter_mut().zip(values) {
+        *sum = sum.saturating_add(*value);
     }
 }
 

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Once;
 
-use profiler_profiles::{Function, Line, Location, Merger, Profile};
+use profiler_profiles::{Merger, Profile, TRUNCATED};
 
 use super::checkpoint::Append;
 use super::spill::Spill;
@@ -13,7 +13,6 @@ const MAX_BYTES: u64 = 640 << 20;
 /// A sum that has a spill keeps no more sets of labels than this in memory. So many come only from processes and
 /// cgroups that come and go, whose samples will not recur, and a service should not grow with those.
 const UNSPILLED_LABEL_SETS: usize = 3000;
-const TRUNCATED: &str = "[truncated]";
 
 /// Is shown the samples that are about to lose their stacks, and says how many of them were whole.
 type CountTruncated = Box<dyn Fn(&Profile) -> u64 + Send>;
@@ -112,12 +111,10 @@ impl Sum {
 
 /// Keeps only the labels that have few values: the host, the process's name, and the user's own.
 fn drop_stacks(profile: &mut Profile, user_labels: &[String]) {
-    profile.functions = vec![Function::named(TRUNCATED)];
-    profile.locations =
-        vec![Location { mapping: None, address: 0, lines: vec![Line { function: 0, line: 0 }] }];
+    let truncated = profile.add_marker(TRUNCATED);
     let is_kept = |key: &str| ["comm", "host"].contains(&key) || user_labels.iter().any(|own| own == key);
     profile.label_sets.iter_mut().for_each(|labels| labels.retain(|label| is_kept(&label.key)));
-    profile.samples.iter_mut().for_each(|sample| sample.stack = vec![0]);
+    profile.samples.iter_mut().for_each(|sample| sample.stack = vec![truncated]);
     profile.compact();
 }
 

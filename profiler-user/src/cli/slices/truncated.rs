@@ -3,7 +3,7 @@
 use profiler_capture::record::Stats;
 use profiler_code::symbols::is_unnamed;
 use profiler_common::unwind::Stop;
-use profiler_profiles::{CodeKind, Profile, Sample};
+use profiler_profiles::{CodeKind, Profile, Sample, TRUNCATED};
 
 /// Returns how many ticks had not been truncated before.
 pub fn count_as_truncated(profile: &Profile, stats: &mut Stats) -> u64 {
@@ -37,7 +37,7 @@ pub fn count_as_truncated(profile: &Profile, stats: &mut Stats) -> u64 {
 
 fn is_truncated(profile: &Profile, sample: &Sample) -> bool {
     let root = sample.stack.last().and_then(|&root| profile.locations[root as usize].lines.last());
-    root.is_some_and(|line| profile.functions[line.function as usize].name == "[truncated]")
+    root.is_some_and(|line| profile.functions[line.function as usize].name == TRUNCATED)
 }
 
 #[cfg(test)]

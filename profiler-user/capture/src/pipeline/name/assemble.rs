@@ -7,7 +7,7 @@ use profiler_code::symbols::{Naming, placeholder};
 use profiler_common::unwind::{Site, Stop};
 use profiler_profiles::timeline::{Events, Timeline};
 use profiler_profiles::{
-    CodeKind, Function, Label, Line, Location, Mapping, Metadata, Profile, Sample, ValueType,
+    CodeKind, Function, Label, Line, Location, Mapping, Metadata, Profile, Sample, TRUNCATED, ValueType,
 };
 use profiler_support::sync::lock;
 
@@ -42,7 +42,7 @@ pub fn assemble(sums: Aggregator, names: &Names, config: &Config, description: D
         tables.location(root);
     }
     let mut locations: Vec<_> = sums.frames.iter().map(|frame| tables.location(frame)).collect();
-    let [truncated, empty] = ["[truncated]", empty_stack].map(|marker| {
+    let [truncated, empty] = [TRUNCATED, empty_stack].map(|marker| {
         locations.push(tables.named(None, 0, Function::named(marker), 0));
         locations.len() as u32 - 1
     });

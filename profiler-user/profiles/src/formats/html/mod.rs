@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde_json::{Value, json, to_string};
 
 use super::comments;
-use crate::profile::{LabelTable, Metadata, Profile, Sample, SymbolTree, printable};
+use crate::profile::{LabelTable, Metadata, Profile, Sample, SymbolTree, add_values, printable};
 
 /// A tree takes several times the memory of its stacks, so a file is written in parts of about 8 MB.
 const PART_NODES: usize = 200_000;
@@ -77,13 +77,9 @@ impl Part {
         let mut sums = BTreeMap::<_, [i64; 2]>::new();
         for (sample, node) in taken.iter().zip(nodes) {
             let sum = sums.entry((node, sets[sample.label_set as usize])).or_default();
-            for (sum, column) in sum.iter_mut().zip(columns) {
-                *sum = sum.saturating_add(sample.value(column));
-            }
+            add_values(sum, &columns.map(|column| sample.value(column)));
         }
-        let rows = sums
-            .into_iter()
-            .flat_map(|((node, set), [count, value])| [node.into(), set.into(), count, value]);
+        let rows = sums.into_iter().flat_map(|((node, set), sum)| [node.into(), set.into(), sum[0], sum[1]]);
         Self { profile: index, tree: Columns::new(&tree, |_| false).0, rows: rows.collect() }
     }
 }

@@ -9,7 +9,7 @@ use std::fmt;
 use std::io::{Cursor, Read};
 
 use anyhow::{Result, bail, ensure};
-pub(super) use gzip::MAX_RATIO as MAX_GZIP_RATIO;
+pub(super) use gzip::MAX_GZIP_RATIO;
 use gzip::{Gunzip, is_gzip};
 
 use super::options::ReadOptions;
@@ -17,8 +17,6 @@ use super::text::{Lines, looks_like_count};
 use super::{dtrace, folded, perf_data, perf_script, pprof, spall};
 use crate::profile::{COMM_BYTES, Profile, printable, utf16_as_utf8};
 
-/// Of one window's file in a store or a spool, which is read whole.
-pub const MAX_PPROF_BYTES: usize = super::pprof::MAX_MESSAGE_BYTES;
 const HEAD_BYTES: usize = 512;
 /// A text's format is chosen by this many lines, or by those in this many bytes.
 const PREVIEW_LINES: usize = 300;

@@ -228,7 +228,7 @@ fn input_past_a_limit_is_refused_even_if_it_never_ends() {
         assert!(refusal(&mut deep.as_bytes()).ends_with("deeper than the limit of 65536 frames"));
     }
     let bomb = gzipped(&[b'\n'; 1 << 20]).repeat(10_000);
-    let message = io::copy(&mut Gunzip::new(&*bomb, gzip::MAX_RATIO), &mut io::sink()).unwrap_err();
+    let message = io::copy(&mut Gunzip::new(&*bomb, MAX_GZIP_RATIO), &mut io::sink()).unwrap_err();
     assert!(message.to_string().contains("grows past the limit"));
 }
 

@@ -11,7 +11,7 @@ use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
 use super::layout::context;
-use crate::profile::{CodeKind, FrameTable, Mapping, Profile, Sample};
+use crate::profile::{CodeKind, FrameTable, Mapping, Profile, Sample, TRUNCATED};
 
 const USER: Range<u64> = 1 << 40..0x7f00 << 32;
 /// Below all of the kernel's code.
@@ -97,7 +97,7 @@ impl<'a> Addresses<'a> {
             runs.flat_map(|run| [context(run[0])].into_iter().chain(run.to_vec())).collect();
         if entries.len() > MAX_CHAIN {
             entries.truncate(MAX_CHAIN - 2);
-            entries.extend([context::KERNEL, self.embed("[truncated]".into(), "", None)]);
+            entries.extend([context::KERNEL, self.embed(TRUNCATED.into(), "", None)]);
         }
         Chain { entries, mappings }
     }

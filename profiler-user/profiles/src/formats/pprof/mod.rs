@@ -10,6 +10,6 @@ mod wire;
 mod write;
 
 pub(super) use read::{is_pprof, read};
-pub(super) use receive::MAX_MESSAGE_BYTES;
+pub use receive::MAX_PPROF_BYTES;
 pub use write::PprofWriter;
 pub(super) use write::write;

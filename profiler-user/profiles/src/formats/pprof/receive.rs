@@ -8,7 +8,7 @@ use super::wire::{MAX_HEADER_BYTES, Message};
 use crate::profile::{MAX_ROWS, MAX_TEXT_BYTES};
 
 /// Protobuf's own limit, so no other tool reads more.
-pub const MAX_MESSAGE_BYTES: usize = 2 << 30;
+pub const MAX_PPROF_BYTES: usize = 2 << 30;
 /// Of one row or string.
 const MAX_FIELD_BYTES: u64 = 128 << 20;
 const CHUNK_BYTES: u64 = 256 << 10;
@@ -20,9 +20,9 @@ pub fn receive(mut source: impl Read) -> Result<Vec<u8>> {
     let (mut next_field, mut rows, mut text_bytes) = (0, 0, 0);
     while source.by_ref().take(CHUNK_BYTES).read_to_end(&mut bytes)? > 0 {
         ensure!(
-            bytes.len() <= MAX_MESSAGE_BYTES,
+            bytes.len() <= MAX_PPROF_BYTES,
             "the profile is over the limit of {} GiB, uncompressed",
-            MAX_MESSAGE_BYTES >> 30
+            MAX_PPROF_BYTES >> 30
         );
         while next_field + MAX_HEADER_BYTES <= bytes.len() {
             let mut rest = Message::starting_at(&bytes, next_field);

@@ -2,8 +2,7 @@ use profiler_testing::{damage, expect_calm, seeded};
 use proptest::prelude::*;
 
 use super::*;
-use crate::profile::examples::{PERIOD, any_profile, counts, hostile_profile, recording};
-use crate::profile::timeline::examples::sampled;
+use crate::profile::examples::{PERIOD, any_profile, counts, hostile_profile, recording, sampled};
 use crate::profile::timeline::{Events, Timeline};
 use crate::profile::{Blocklist, CodeKind};
 

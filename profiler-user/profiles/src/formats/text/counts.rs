@@ -1,6 +1,6 @@
 //! The counts in folded and DTrace text, which may have fractions.
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 
 use super::lines::quoted;
 use crate::formats::options::ReadOptions;
@@ -22,20 +22,19 @@ pub fn looks_like_count(word: &[u8]) -> bool {
 impl Count {
     pub fn parse(word: &[u8]) -> Result<Self> {
         let text = str::from_utf8(word).unwrap_or_default();
-        match (text.parse::<i64>(), || text.parse::<f64>()) {
-            (Ok(whole @ 0..), _) => Ok(Self { whole, fraction: 0.0 }),
-            (_, exact) => match exact() {
-                Ok(exact) if exact < 0.0 => bail!("the count {} is negative", quoted(word)),
-                Ok(exact) if exact < i64::MAX as f64 => {
-                    Ok(Self { whole: exact as i64, fraction: exact.fract() })
-                }
-                Ok(_) => bail!("the count {} is beyond 64 bits", quoted(word)),
-                Err(_) if text.contains(',') => {
-                    bail!("the count {} has a comma; write it as 1234 or 1.5", quoted(word))
-                }
-                Err(_) => bail!("{} is not a count", quoted(word)),
-            },
+        if let Ok(whole @ 0..) = text.parse::<i64>() {
+            return Ok(Self { whole, fraction: 0.0 });
         }
+        let fault = match text.parse::<f64>() {
+            Ok(exact) if exact < 0.0 => "is negative",
+            Ok(exact) if exact < i64::MAX as f64 => {
+                return Ok(Self { whole: exact as i64, fraction: exact.fract() });
+            }
+            Ok(_) => "is beyond 64 bits",
+            Err(_) if text.contains(',') => "has a comma; write it as 1234 or 1.5",
+            Err(_) => bail!("{} is not a count", quoted(word)),
+        };
+        bail!("the count {} {fault}", quoted(word))
     }
 }
 
@@ -50,10 +49,7 @@ pub struct Counted {
 
 impl Counted {
     pub fn add(&mut self, stack: &mut Vec<u32>, count: Count) -> Result<()> {
-        let Some(total) = self.total.checked_add(count.whole) else {
-            bail!("the counts add up to over 64 bits")
-        };
-        self.total = total;
+        self.total = self.total.checked_add(count.whole).context("the counts add up to over 64 bits")?;
         let index = self.builder.add(stack, 0, &[count.whole])?;
         if count.fraction > 0.0 {
             self.fractions.resize(self.fractions.len().max(index + 1), 0.0);

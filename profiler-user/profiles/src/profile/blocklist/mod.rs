@@ -11,21 +11,13 @@ use self::rule::{Rule, Subject, pattern_on};
 use super::hide::{BLOCKED, as_comm, hide_name, is_cut_from};
 use super::model::text_of;
 use super::text::read_text;
-use super::{Label, Location, Profile, comparable_name, printable};
+use super::{Label, Profile, comparable_name, printable};
 
 const MAX_FILE_MIB: u64 = 1;
 
 #[derive(Clone, Debug, Default)]
 pub struct Blocklist {
     rules: Vec<Rule>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct BlocklistEffect {
-    /// The count of the samples that `comm:` patterns left out.
-    pub blocked_samples: u64,
-    /// The patterns that matched nothing, as they were given.
-    pub unmatched: Vec<String>,
 }
 
 impl Blocklist {
@@ -80,14 +72,15 @@ impl Blocklist {
     }
 
     /// Leaves no row, label or note for what it removes, and merges the samples that become equal.
-    pub fn apply(&self, profile: &mut Profile) -> BlocklistEffect {
+    /// Returns the patterns that matched nothing, as they were given.
+    pub fn apply(&self, profile: &mut Profile) -> Vec<String> {
         if self.rules.is_empty() {
-            return BlocklistEffect::default();
+            return Vec::new();
         }
         let mut matcher = Matcher { rules: &self.rules, matched: vec![false; self.rules.len()] };
         // Frames go first, so that a pattern that matches only in a blocked process has still matched.
         remove_frames(profile, &mut matcher);
-        let blocked_samples = remove_processes(profile, &mut matcher);
+        remove_processes(profile, &mut matcher);
         let programs: HashSet<_> =
             profile.label_sets.iter_mut().filter_map(|labels| self.hide_in_labels(labels)).collect();
         profile.hide_mappings(&programs);
@@ -97,7 +90,7 @@ impl Blocklist {
         for free_text in [&mut notes.events, &mut notes.scopes, &mut notes.remarks, &mut notes.other] {
             free_text.retain(|text| !self.is_named_in(text));
         }
-        BlocklistEffect { blocked_samples, unmatched: matcher.unmatched() }
+        matcher.unmatched()
     }
 
     /// A sample that stays can still have a blocked name: a worker that has renamed itself has its
@@ -190,8 +183,7 @@ fn remove_frames(profile: &mut Profile, matcher: &mut Matcher) {
         profile.locations[index].lines = lines;
     }
 
-    let (marker, lines) = (profile.locations.len() as u32, vec![profile.add_function(BLOCKED)]);
-    profile.locations.push(Location { mapping: None, address: 0, lines });
+    let marker = profile.add_marker(BLOCKED);
     for sample in profile.samples.iter_mut().filter(|sample| !sample.stack.is_empty()) {
         sample.stack.retain(|&location| kept[location as usize]);
         if sample.stack.is_empty() {
@@ -207,19 +199,18 @@ fn binary_in(name: &str) -> Option<&str> {
     in_front.or(bracketed.filter(|name| name.contains('.')))
 }
 
-fn remove_processes(profile: &mut Profile, matcher: &mut Matcher) -> u64 {
+fn remove_processes(profile: &mut Profile, matcher: &mut Matcher) {
     let mut blocks = |labels: &[Label]| {
         let Some(comm) = text_of(labels, "comm") else { return false };
         let names = process_names(comm, text_of(labels, "exe"));
         // Every name is tried, so that each pattern that fits counts as matched.
         names.filter(|name| matcher.blocks(Subject::Process, name)).count() > 0
     };
-    let (mut verdicts, counts) = (vec![None; profile.label_sets.len()], profile.metadata.count_column());
-    let removed = profile.samples.extract_if(.., |sample| {
+    let mut verdicts = vec![None; profile.label_sets.len()];
+    profile.samples.retain(|sample| {
         let set = sample.label_set as usize;
-        *verdicts[set].get_or_insert_with(|| blocks(&profile.label_sets[set]))
+        !*verdicts[set].get_or_insert_with(|| blocks(&profile.label_sets[set]))
     });
-    removed.filter_map(|sample| u64::try_from(sample.value(counts)).ok()).fold(0, u64::saturating_add)
 }
 
 #[cfg(test)]

@@ -46,14 +46,11 @@ fn a_stack_with_nothing_left_is_marked() {
 }
 
 #[test]
-fn a_process_leaves_only_a_count() {
+fn a_process_leaves_nothing() {
     let mut profile =
         recording(&[("vault", "unseal@vault", 3), ("vault", "seal@vault", 2), ("web", "main", 1)]);
-    let effect = blocklist(&["comm:v*", "unseal", "typo", "comm:main", "typo"]).apply(&mut profile);
-    assert_eq!(
-        effect,
-        BlocklistEffect { blocked_samples: 5, unmatched: vec!["typo".into(), "comm:main".into()] }
-    );
+    let unmatched = blocklist(&["comm:v*", "unseal", "typo", "comm:main", "typo"]).apply(&mut profile);
+    assert_eq!(unmatched, ["typo", "comm:main"]);
     assert_eq!(profile, recording(&[("web", "main", 1)]));
 }
 
@@ -120,7 +117,7 @@ fn a_line_blocks_what_was_meant() {
         let mut profile = recording(&[("vault", "main", 1), ("web", "main;secret_fn;f@libs.so", 1)]);
         let mut blocklist = Blocklist::default();
         blocklist.add_lines(line).unwrap();
-        assert_eq!(blocklist.apply(&mut profile).unmatched, [""; 0], "{line}");
+        assert_eq!(blocklist.apply(&mut profile), [""; 0], "{line}");
         counts(&profile).into_keys().collect::<Vec<_>>().join(" ")
     };
     for line in ["comm: vault", "COMM:vault", "Comm : 'vault';", "\"comm:vault\",", "- comm:\tvault # why"] {
@@ -210,11 +207,10 @@ proptest! {
     #![proptest_config(seeded(200))]
 
     #[test]
-    fn nothing_removed_remains_and_every_sample_is_counted(mut profile in any_profile(), name in "[a-d]") {
-        let total = |profile: &Profile| counts(profile).values().sum::<i64>();
-        let before = total(&profile);
-        let effect = blocklist(&[&name, "lib:libx.so", "comm:q"]).apply(&mut profile);
-        prop_assert_eq!(total(&profile) + effect.blocked_samples as i64, before);
+    fn nothing_removed_remains_and_other_processes_lose_no_sample(mut profile in any_profile(), name in "[a-d]") {
+        let kept: i64 = counts(&profile).iter().filter(|(stack, _)| stack.starts_with('p')).map(|row| row.1).sum();
+        blocklist(&[&name, "lib:libx.so", "comm:q"]).apply(&mut profile);
+        prop_assert_eq!(counts(&profile).values().sum::<i64>(), kept);
         let tables = format!("{profile:?}");
         for removed in [&format!("{name:?}"), "libx", "\"q\""] {
             prop_assert!(!tables.contains(removed), "{removed}");

@@ -72,7 +72,7 @@ fn heap(kind: ValueType, host: Option<&str>) -> Profile {
 
 #[test]
 fn a_level_is_summed_over_hosts_but_not_over_time() {
-    let in_use = |host| heap(ValueType::inuse_space(), host);
+    let in_use = |host| heap(ValueType::new("inuse_space", "bytes"), host);
     let refusal = merged([Some("a"), Some("b"), Some("a")].map(in_use)).unwrap_err().to_string();
     assert!(refusal.starts_with("inuse_space is a level"), "{refusal}");
     assert_eq!(merged([Some("a"), Some("b")].map(in_use)).unwrap().total(), 10);

@@ -111,32 +111,11 @@ impl Timeline {
     }
 }
 
-#[cfg(any(test, feature = "examples"))]
-pub mod examples {
-    use super::*;
-    use crate::profile::examples::{PERIOD, recording};
-
-    /// From `(comm, stack)`, and ticks as `(time in periods, tid, index of the stack)`.
-    pub fn sampled(stacks: &[(&str, &str)], ticks: &[(u64, u32, u32)]) -> Timeline {
-        let count = |stack| ticks.iter().filter(|tick| tick.2 == stack).count() as i64;
-        let counted: Vec<_> =
-            stacks.iter().zip(0..).map(|(row, stack)| (row.0, row.1, count(stack))).collect();
-        let mut profile = recording(&counted);
-        profile.label_sets.iter_mut().zip(0..).for_each(|(set, stack)| set.insert(0, Timeline::link(stack)));
-        let (mut log, weight) = (TickLog::default(), PERIOD as u64);
-        for &(time, tid, stack) in ticks {
-            log.push(Tick { time_ns: time * weight, weight, pid: 7, tid, cpu: 0, stack });
-        }
-        Timeline { profile, events: Events::Ticks(log.finish()) }
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use super::examples::sampled;
     use super::*;
     use crate::profile::Blocklist;
-    use crate::profile::examples::{PERIOD, recording};
+    use crate::profile::examples::{PERIOD, recording, sampled};
 
     /// Time in periods, thread, depth and count.
     fn ticks(timeline: &Timeline) -> Vec<(u64, u32, usize, u64)> {

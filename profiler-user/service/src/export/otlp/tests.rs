@@ -107,7 +107,8 @@ fn each_sample_type_that_the_period_does_not_imply_is_a_profile() {
     };
     let mut window = recording(&[("a", "main", 3)]);
     assert_eq!(sent(&window), ["samples/count [3] by cpu/nanoseconds"]);
-    window.metadata.sample_types = vec![ValueType::wall(), ValueType::inuse_space(), ValueType::samples()];
+    window.metadata.sample_types =
+        vec![ValueType::wall(), ValueType::new("inuse_space", "bytes"), ValueType::samples()];
     window.metadata.period_type = Some(ValueType::wall());
     window.samples[0].values = vec![30, 4096, 3];
     let expected = ["inuse_space/bytes [4096] by wall/nanoseconds", "samples/count [3] by wall/nanoseconds"];

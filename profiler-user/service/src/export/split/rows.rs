@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
-use profiler_profiles::{Function, Label, LabelValue, Line, Location, Metadata, Profile, Sample};
+use profiler_profiles::{Function, Label, LabelValue, Metadata, Profile, Sample, TRUNCATED};
 
 /// Of a longer text Pyroscope would keep only the end.
 const MAX_TEXT_BYTES: usize = 65_535;
@@ -29,12 +29,7 @@ pub fn cut_root(stack: &mut Vec<u32>, kept: usize, truncated: u32) {
 
 /// Fills in what a server would drop without a word. Returns the location of `[truncated]`.
 pub fn normalize(window: &mut Profile, max_depth: usize) -> u32 {
-    let [truncated, unknown] = ["[truncated]", UNKNOWN].map(|name| {
-        let lines = vec![Line { function: window.functions.len() as u32, line: 0 }];
-        window.functions.push(Function::named(name));
-        window.locations.push(Location { mapping: None, address: 0, lines });
-        window.locations.len() as u32 - 1
-    });
+    let [truncated, unknown] = [TRUNCATED, UNKNOWN].map(|name| window.add_marker(name));
     let unknown_lines = window.locations[unknown as usize].lines.clone();
     for location in window.locations.iter_mut().filter(|it| it.lines.is_empty() && it.address == 0) {
         location.lines.clone_from(&unknown_lines);

@@ -253,7 +253,7 @@ fn a_stores_level_has_a_history_but_no_sum_over_time() {
     for (start, bytes) in [(0, 5), (10, 7)] {
         let mut heap = window(start, &[("app", "f", bytes)]);
         heap.keep_column(0);
-        heap.metadata.sample_types = vec![profiler_profiles::ValueType::inuse_space()];
+        heap.metadata.sample_types = vec![profiler_profiles::ValueType::new("inuse_space", "bytes")];
         store.add(&heap).unwrap();
     }
     let (archive, all) = (Archive::new(vec![Source::store(folder.path(), None)]), Selection::default());

@@ -220,7 +220,7 @@ impl Reader {
             self.seen().has_passed |= !profile.samples.is_empty();
         }
         if !self.blocklist.is_empty() {
-            let unmatched = self.blocklist.apply(profile).unmatched;
+            let unmatched = self.blocklist.apply(profile);
             let mut seen = self.seen();
             seen.unmatched
                 .get_or_insert_with(|| unmatched.clone())
