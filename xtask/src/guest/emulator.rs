@@ -13,9 +13,10 @@ use crate::arch::Arch;
 const MEMORY: &str = "3G";
 
 /// An oops or a lockup ends the guest at once. Pages are cleared when they are handed out, since QEMU does not
-/// see virtiofsd's writes and would go on running the code that a page held before. The rest only saves time.
+/// see virtiofsd's writes and would go on running the code that a page held before. QEMU can abort if one CPU
+/// moves a device while another runs, so `guest-init` starts the second CPU. The rest only saves time.
 const KERNEL_ARGUMENTS: &str = "loglevel=5 panic=-1 oops=panic softlockup_panic=1 hung_task_panic=1 \
-                                init_on_alloc=1 cryptomgr.notests mitigations=off";
+                                init_on_alloc=1 maxcpus=1 cryptomgr.notests mitigations=off";
 
 pub fn command(scratch: &Path, kernel: &Kernel) -> Result<Command> {
     // Before 8.1, one CPU could run code that another had just patched, which makes the guest's kernel panic.
