@@ -16,35 +16,14 @@ impl Event {
     pub const COUNT: usize = Self::ALL.len();
 }
 
-/// What the kernel did with one occurrence of an event.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
-    /// It was sent through the ring, or added to a count.
-    Taken,
-    Idle,
-    OutOfScope,
-    LostRingFull,
-}
-
 /// One event's occurrences on one CPU. `seen` is counted apart from the outcomes, so that tests can compare them.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Account {
     pub seen: u64,
+    /// Those that were sent through the ring, or added to a count.
     pub taken: u64,
     pub idle: u64,
     pub out_of_scope: u64,
     pub lost_ring_full: u64,
-}
-
-impl Account {
-    #[inline(always)]
-    pub fn add(&mut self, outcome: Outcome) {
-        match outcome {
-            Outcome::Taken => self.taken += 1,
-            Outcome::Idle => self.idle += 1,
-            Outcome::OutOfScope => self.out_of_scope += 1,
-            Outcome::LostRingFull => self.lost_ring_full += 1,
-        }
-    }
 }

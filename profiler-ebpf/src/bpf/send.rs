@@ -5,7 +5,7 @@ use core::mem::MaybeUninit;
 
 use aya_ebpf::bindings::{BPF_NOEXIST, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP, bpf_dynptr};
 use aya_ebpf::helpers::generated as raw;
-use profiler_common::event::{Event, Outcome};
+use profiler_common::event::Event;
 use profiler_common::hash::mix;
 use profiler_common::record::{Count, MAX_STACK_PAGES, STACK_PAGE_BYTES, StackSpan, UnwindState};
 use profiler_common::unwind::Stop;
@@ -29,7 +29,8 @@ verified_once! {
         let event = bounded(header.event.into(), Event::COUNT - 1);
         let sent = if header.stop == Stop::NeedsCopy as u8 { unfinished(scratch) } else { finished(scratch) };
         if let Some(state) = cpu_state() {
-            state.accounts[event].add(if sent { Outcome::Taken } else { Outcome::LostRingFull });
+            state.accounts[event].taken += u64::from(sent);
+            state.accounts[event].lost_ring_full += u64::from(!sent);
         }
         0
     }

@@ -2,7 +2,7 @@
 
 use aya_ebpf::programs::PerfEventContext;
 use aya_log_ebpf::debug;
-use profiler_common::event::{Event, Outcome};
+use profiler_common::event::Event;
 
 use super::arch::landed_in_kernel;
 use super::capture;
@@ -30,11 +30,11 @@ verified_once! {
         account.seen += 1;
         if Task(current_task()).is_idle() {
             state.clock.note_idle();
-            account.add(Outcome::Idle);
+            account.idle += 1;
             return 0;
         }
         if !capture::begin_sample(scratch, Event::CpuClock, time_ns, weight) {
-            account.add(Outcome::OutOfScope);
+            account.out_of_scope += 1;
             return 0;
         }
         1

@@ -31,7 +31,7 @@ use super::sampler::BpfSampler;
 use super::scope::PidFilter;
 use super::symbol::SymbolPrinter;
 use super::tables::{KernelTables, MAX_BINDINGS, MAX_PAGES, MAX_ROWS};
-use crate::pipeline::Record;
+use crate::pipeline::{Options, Record};
 
 static OBJECT: &[u8] = cfg_select! {
     target_arch = "aarch64" => aya::include_bytes_aligned!("../../bpf/profiler-aarch64.o"),
@@ -43,14 +43,11 @@ const PERIOD_NS_FOR_A_FRAME: u64 = 400;
 const MIN_FRAMES: u64 = 1024;
 
 pub struct LoadOptions {
-    pub frequency: u32,
+    pub options: Options,
     /// Whether processes are chosen through the [`PidFilter`].
     pub filters_pids: bool,
     pub comm_patterns: Vec<CommPattern>,
     pub chooses_cgroups: bool,
-    pub keeps_each_tick: bool,
-    pub keeps_thread_ids: bool,
-    pub memory_limit: Option<u64>,
 }
 
 /// Nothing is sampled until the sampler is started. Dropping these parts, or our end, unloads everything.
@@ -68,7 +65,7 @@ pub struct Loaded {
     pub(super) programs: SharedPrograms,
 }
 
-pub fn load(options: &LoadOptions) -> Result<Loaded> {
+pub fn load(wanted: &LoadOptions) -> Result<Loaded> {
     // aya parses the kernel's BTF here, for CO-RE relocations, which our object does not have. Doing it first and
     // freeing it at once keeps its 20 MB out of the peak. aya 0.15 parses it only on demand, but needs Rust 1.98.
     let mut loader = EbpfLoader::new();
@@ -77,16 +74,17 @@ pub fn load(options: &LoadOptions) -> Result<Loaded> {
 
     let cpus =
         aya::util::nr_cpus().map_err(|(path, error)| anyhow::anyhow!("cannot read {path}: {error}"))?;
-    let ticks_a_second = online_cpu_count() * u64::from(options.frequency);
+    let ticks_a_second = online_cpu_count() * u64::from(wanted.options.frequency);
     // Room for a tenth of a second in which every tick carries 25 KiB of stack.
     let ring_bytes = (ticks_a_second * 2560).next_power_of_two().clamp(4 << 20, 64 << 20);
-    let ring_bytes = options
+    let ring_bytes = wanted
+        .options
         .memory_limit
         .map_or(ring_bytes, |limit| ring_bytes.min(1 << (limit / 24).max(1 << 20).ilog2()));
     // A full count map only sends more ticks through the ring.
     let count_capacity = (10 * ticks_a_second).clamp(1024, MAX_COUNT_KEYS.into()) as u32;
-    let mark_words = if options.filters_pids { marks::WORDS } else { 1 };
-    let settings = settings(options, ring_bytes)?;
+    let mark_words = if wanted.filters_pids { marks::WORDS } else { 1 };
+    let settings = settings(wanted, ring_bytes)?;
     let is_verbose = log::log_enabled!(log::Level::Debug);
     let log_level = if is_verbose { aya_log::Level::Debug as u8 } else { 0 };
     let global = AyaPod(settings);
@@ -111,7 +109,7 @@ pub fn load(options: &LoadOptions) -> Result<Loaded> {
 
     let map_bytes = ebpf.maps().map(|(_, map)| locked_bytes(map)).sum();
     let mut patterns = Array::try_from(ebpf.map_mut("COMM_PATTERNS").context("no pattern map")?)?;
-    for (index, &pattern) in (0..).zip(&options.comm_patterns) {
+    for (index, &pattern) in (0..).zip(&wanted.comm_patterns) {
         patterns.set(index, AyaPod(pattern), 0)?;
     }
 
@@ -141,7 +139,7 @@ pub fn load(options: &LoadOptions) -> Result<Loaded> {
     };
 
     let programs = maps.programs.clone();
-    let tick = load_programs(&mut lock(&programs), options.filters_pids, settings.scoped != 0)?;
+    let tick = load_programs(&mut lock(&programs), wanted.filters_pids, settings.scoped != 0)?;
     // `find_self` has left this record.
     let own_cgroup = match ring.next().and_then(|record| ring::parse(&record)) {
         Some((_, Record::Cgroup { path, .. })) => path,
@@ -163,7 +161,7 @@ fn online_cpu_count() -> u64 {
     aya::util::online_cpus().map_or(1, |cpus| cpus.len() as u64)
 }
 
-fn settings(options: &LoadOptions, ring_bytes: u64) -> Result<Settings> {
+fn settings(wanted: &LoadOptions, ring_bytes: u64) -> Result<Settings> {
     let types = KernelTypes::load()?;
     let mut seed = [0; 8];
     rustix::rand::getrandom(&mut seed, rustix::rand::GetRandomFlags::INSECURE)?;
@@ -174,7 +172,7 @@ fn settings(options: &LoadOptions, ring_bytes: u64) -> Result<Settings> {
             "this kernel keeps memory regions in an unknown form, so every stack is copied, which costs more"
         );
     }
-    let period_ns = SECOND_NS / u64::from(options.frequency);
+    let period_ns = SECOND_NS / u64::from(wanted.options.frequency);
     Ok(Settings {
         period_ns,
         max_frames: (period_ns / PERIOD_NS_FOR_A_FRAME).clamp(MIN_FRAMES, MAX_USER_FRAMES as u64),
@@ -184,11 +182,11 @@ fn settings(options: &LoadOptions, ring_bytes: u64) -> Result<Settings> {
         wake_bytes: ring_bytes / 4,
         pid_namespace: std::fs::metadata("/proc/self/ns/pid").context("cannot read /proc/self/ns/pid")?.ino()
             as u32,
-        scoped: (options.filters_pids || !options.comm_patterns.is_empty() || options.chooses_cgroups).into(),
-        chooses_cgroups: options.chooses_cgroups.into(),
-        keeps_each_tick: options.keeps_each_tick.into(),
-        keeps_thread_ids: options.keeps_thread_ids.into(),
-        comm_patterns: options.comm_patterns.len() as u32,
+        scoped: (wanted.filters_pids || !wanted.comm_patterns.is_empty() || wanted.chooses_cgroups).into(),
+        chooses_cgroups: wanted.chooses_cgroups.into(),
+        keeps_each_tick: wanted.options.keeps_each_tick.into(),
+        keeps_thread_ids: wanted.options.keeps_thread_ids.into(),
+        comm_patterns: wanted.comm_patterns.len() as u32,
         has_maple_tree: has_maple_tree.into(),
         unwinding_runtimes: runtimes_that(|runtime| runtime.unwinds),
         listing_runtimes: runtimes_that(|runtime| runtime.lists_frames),

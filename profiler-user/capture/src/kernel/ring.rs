@@ -74,12 +74,8 @@ fn sample(mut record: &[u8]) -> Option<Sample> {
 }
 
 /// A name from the kernel ends at its first zero.
-pub fn until_zero(name: &[u8]) -> &[u8] {
-    &name[..memchr::memchr(0, name).unwrap_or(name.len())]
-}
-
 fn text(name: &[u8]) -> Arc<str> {
-    String::from_utf8_lossy(until_zero(name)).into()
+    String::from_utf8_lossy(&name[..memchr::memchr(0, name).unwrap_or(name.len())]).into()
 }
 
 fn take_many<'a, T: Pod>(record: &mut &'a [u8], count: u16) -> Option<impl Iterator<Item = T> + use<'a, T>> {

@@ -3,23 +3,21 @@
 use bytes::Buf;
 use profiler_code::symbols::GeneratedCode;
 use profiler_common::address::{Address, FileOffset};
+use profiler_profiles::formats::perf_data::{self, Facts, FileIdentity, Map};
 
-use super::ring::until_zero;
 use crate::pipeline::Record;
 use crate::process::{Backing, Change, Mapping};
 
-const LOST: u32 = 2;
-const COMM: u32 = 3;
-const FORK: u32 = 7;
-const MMAP2: u32 = 10;
-const KSYMBOL: u32 = 17;
-const COMM_IS_EXEC: u16 = 1 << 13;
-const KSYMBOL_IS_GONE: u16 = 1;
-
 /// Appends each record after its time.
 pub fn parse(mut records: &[u8], into: &mut Vec<(u64, Record)>) {
-    while let Some((kind, misc, mut body, time_ns)) = next_record(&mut records) {
-        into.extend(convert(kind, misc, &mut body, time_ns).map(|record| (time_ns, record)));
+    // Only a sample needs the facts of its event, and our events write none.
+    let facts = Facts::default();
+    while let Some((kind, misc, body, time_ns)) = next_record(&mut records) {
+        if kind != perf_event_open_sys::bindings::PERF_RECORD_SAMPLE
+            && let Ok(Some(record)) = perf_data::parse_record(&facts, 0, kind, misc, body)
+        {
+            into.extend(convert(record, time_ns).map(|record| (time_ns, record)));
+        }
     }
 }
 
@@ -30,47 +28,48 @@ fn next_record<'a>(records: &mut &'a [u8]) -> Option<(u32, u16, &'a [u8], u64)> 
     Some((kind, misc, body, u64::from_ne_bytes(*time)))
 }
 
-fn convert(kind: u32, misc: u16, body: &mut &[u8], time_ns: u64) -> Option<Record> {
-    let word = |body: &mut &[u8]| body.try_get_u64_ne().ok();
-    let pair = |body: &mut &[u8]| Some((body.try_get_u32_ne().ok()?, body.try_get_u32_ne().ok()?));
-    let (pid, change) = match kind {
-        LOST => return Some(Record::Lost { records: word(body).and_then(|_id| word(body))? }),
-        KSYMBOL => {
-            let (start, (length, kind_and_flags)) = (word(body)?, pair(body)?);
-            let addresses = start..start.checked_add(length.into())?;
-            return Some(match (kind_and_flags >> 16) as u16 & KSYMBOL_IS_GONE {
-                0 => Record::KernelCodeLoaded(GeneratedCode {
-                    addresses,
-                    name: String::from_utf8_lossy(until_zero(body)).into(),
-                }),
-                _ => Record::KernelCodeUnloaded(addresses),
-            });
+fn convert(record: perf_data::Record, time_ns: u64) -> Option<Record> {
+    let (pid, change) = match record {
+        perf_data::Record::Lost(records) => return Some(Record::Lost { records }),
+        perf_data::Record::Symbol { addresses, name: None } => {
+            return Some(Record::KernelCodeUnloaded(addresses));
         }
-        COMM if misc & COMM_IS_EXEC != 0 => (pair(body)?.0, Change::Exec),
-        FORK => {
-            let ((pid, parent), (tid, _)) = (pair(body)?, pair(body)?);
-            (pid == tid).then_some((pid, Change::Fork { parent }))?
+        perf_data::Record::Symbol { addresses, name: Some(name) } => {
+            let name = String::from_utf8_lossy(name).into();
+            return Some(Record::KernelCodeLoaded(GeneratedCode { addresses, name }));
         }
-        MMAP2 => {
-            let ((pid, _), start, length, offset) = (pair(body)?, word(body)?, word(body)?, word(body)?);
-            let ((major, minor), inode, generation, _modes) =
-                (pair(body)?, word(body)?, word(body)?, word(body)?);
-            let backing =
-                Backing::new(until_zero(body), libc::makedev(major, minor), inode, generation, time_ns);
-            // Anonymous memory reports its address here.
-            let offset = if matches!(backing, Backing::File(_)) { offset } else { 0 };
-            let addresses = Address(start)..Address(start.checked_add(length)?);
-            (pid, Change::Map(Mapping { addresses, offset: FileOffset(offset), backing }))
-        }
+        perf_data::Record::Name { pid, is_exec: true, .. } => (pid, Change::Exec),
+        perf_data::Record::Fork { pid, parent, tid, .. } if pid == tid => (pid, Change::Fork { parent }),
+        perf_data::Record::Map(map) => (map.pid, Change::Map(mapping(&map, time_ns))),
         _ => return None,
     };
     // A task outside our PID namespace has PID 0.
     (pid != 0).then_some(Record::Process { pid, change })
 }
 
+fn mapping(map: &Map, time_ns: u64) -> Mapping {
+    let addresses = Address(map.addresses.start)..Address(map.addresses.end);
+    let FileIdentity::Inode { device: (major, minor), number, generation } = map.identity else {
+        // Anonymous memory reports its address as its offset.
+        return Mapping {
+            addresses,
+            offset: FileOffset(0),
+            backing: Backing::new(map.path, 0, 0, 0, time_ns),
+        };
+    };
+    let backing = Backing::new(map.path, libc::makedev(major, minor), number, generation, time_ns);
+    Mapping { addresses, offset: FileOffset(map.offset), backing }
+}
+
 #[cfg(test)]
 mod tests {
+    use perf_event_open_sys::bindings::{
+        PERF_RECORD_COMM as COMM, PERF_RECORD_FORK as FORK, PERF_RECORD_LOST as LOST,
+    };
+
     use super::*;
+
+    const COMM_IS_EXEC: u16 = 1 << 13;
 
     fn record(kind: u32, misc: u16, body: &[u32]) -> Vec<u8> {
         let header = [kind, u32::from(misc) | (16 + 4 * body.len() as u32) << 16];

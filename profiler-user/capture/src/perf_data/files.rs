@@ -103,7 +103,7 @@ impl Files {
             let is_this_kernel = facts.kernel_release.as_ref().is_none_or(|recorded| *recorded == release);
             return match identity {
                 _ if is_vdso => binary::vdso().ok().filter(|_| is_this_kernel && is_from_here(facts)),
-                FileIdentity::Inode { number, generation } => {
+                FileIdentity::Inode { number, generation, .. } => {
                     map(in_place.filter(|file| is_same_inode(file, *number, *generation))?)
                 }
                 _ => map(in_place.filter(|_| is_from_here(facts))?),

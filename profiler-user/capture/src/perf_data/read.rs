@@ -18,7 +18,7 @@ use super::host::RecordedHost;
 use super::kernel::Kernel;
 use super::sample::convert;
 use super::tasks::{MAX_TASKS, Tasks};
-use crate::pipeline::{self, Budget, Config, Description, Limits, Output, Pipeline, assemble};
+use crate::pipeline::{self, Budget, Config, Description, Limits, Options, Output, Pipeline, assemble};
 
 /// A file that goes past one of the first four is refused.
 const LIMITS: Limits = Limits {
@@ -37,7 +37,8 @@ const SAMPLES_AT_ONCE: u64 = 64;
 
 /// Reads the samples of one event: CPU time or cycles if the file has them, and else its first.
 pub fn read(source: impl Read + Seek, finder: Arc<DebugFinder>, keeps_times: bool) -> Result<Timeline> {
-    let config = Config { keeps_times, keeps_thread_ids: true, limits: LIMITS, ..Config::default() };
+    let options = Options { keeps_each_tick: keeps_times, keeps_thread_ids: true, ..Options::default() };
+    let config = Config { options, limits: LIMITS, ..Config::default() };
     let (output, namer, ended) = Output::new(config, Budget::new(None, 0), finder.clone())?;
     let mut pipeline = Pipeline::new(output.clone(), namer);
     let mut reader = Reader::new(Files::new(finder.clone()));

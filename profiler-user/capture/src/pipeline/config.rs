@@ -5,22 +5,39 @@ use profiler_common::unwind::RuntimeId;
 
 use crate::process::{CgroupChoice, Hierarchy};
 
-#[derive(Default)]
-pub struct Config {
-    /// Keeps each sample's time and thread as well. Such a pipeline must not be cut.
-    pub keeps_times: bool,
+/// What the user chooses about a recording.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    pub frequency: u32,
+    /// Keeps each tick's time and thread. Such a recording must not be cut.
+    pub keeps_each_tick: bool,
     /// Gives samples the label `tid`.
     pub keeps_thread_ids: bool,
-    /// Shows a runtime's own frames between those of the program that it runs.
+    /// Shows an interpreter's own frames between the interpreted ones.
     pub keeps_dispatch: bool,
+    /// In bytes.
+    pub memory_limit: Option<u64>,
+    /// How many copies of a profile its receiver makes, for which the limit must leave room.
+    pub profile_copies: u64,
+    /// Its own threads' ticks then get no frames, and those threads no priority over the rest.
+    pub is_of_own_process: bool,
+}
+
+impl Options {
+    pub fn at(frequency: u32) -> Self {
+        Self { frequency, ..Self::default() }
+    }
+}
+
+#[derive(Default)]
+pub struct Config {
+    pub options: Options,
     /// The names of threads whose samples get no user frames.
     pub skipped_threads: &'static [&'static str],
     pub runtimes: &'static [RuntimeKind],
     pub hierarchy: Hierarchy,
     pub cgroups: CgroupChoice,
     pub limits: Limits,
-    /// How many copies of a profile its receiver makes, for which the memory limit must leave room.
-    pub profile_copies: u64,
 }
 
 impl Config {

@@ -26,7 +26,7 @@ mod tests;
 
 pub use aggregate::{AggregatedStack, Aggregator};
 pub use budget::Budget;
-pub use config::{Config, Limits};
+pub use config::{Config, Limits, Options};
 pub use input::{Batch, CallChainEntry, Record, Sample};
 pub use name::{Description, Names, assemble};
 pub use source::{Counters, Host, KernelMaps, MappedBinary, Sampler, TickTotals};

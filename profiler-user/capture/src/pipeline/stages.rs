@@ -61,7 +61,7 @@ impl Output {
         budget: Budget,
         finder: Arc<DebugFinder>,
     ) -> io::Result<(Self, Namer, Receiver<()>)> {
-        let stacks = Arc::new(Mutex::new(Aggregator::new(config.limits, config.keeps_times)));
+        let stacks = Arc::new(Mutex::new(Aggregator::new(config.limits, config.options.keeps_each_tick)));
         let output =
             Self { config: Arc::new(config), budget: Arc::new(budget), stacks, names: Arc::default() };
         let (namer, ended) = Namer::start(finder, output.names.clone(), output.budget.clone())?;
@@ -214,7 +214,7 @@ impl Pipeline {
         self.cgroups.follow(host, until_ns);
         self.release_held(host);
         self.request_names(host);
-        self.unwinder.binaries.forget_unused_code(host, until_ns);
+        self.unwinder.binaries.runtimes.forget_unused(host, until_ns);
         self.cut_before(host, until_ns);
         if until_ns > self.swept_ns + SECOND_NS {
             self.swept_ns = until_ns;
@@ -246,7 +246,7 @@ impl Pipeline {
     fn limit_profile_size(&self) {
         let Output { config, budget, stacks, .. } = &self.output;
         let held_bytes = lock(stacks).stack_bytes();
-        let most = budget.max_profile_bytes(held_bytes, config.profile_copies);
+        let most = budget.max_profile_bytes(held_bytes, config.options.profile_copies);
         lock(stacks).max_profile_bytes = most;
     }
 

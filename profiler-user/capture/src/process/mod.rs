@@ -7,7 +7,7 @@ mod open;
 pub mod procfs;
 mod tracker;
 
-pub use cgroup::{CgroupChoice, CgroupCounters, Hierarchy, Identity};
+pub use cgroup::{CgroupChoice, Hierarchy, Identity, load_between, read_load};
 pub use mapping::{Backing, FileName, Listing, Mapping, without_deleted_mark};
 pub use moved::{moved_code_offset, next_file};
 pub use open::{ProcessView, generation};

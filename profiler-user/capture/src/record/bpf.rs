@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use profiler_code::binary::DebugFinder;
+use profiler_code::runtimes::RUNTIMES;
 use profiler_code::symbols::KernelSymbols;
 
 use super::host::LiveHost;
-use super::options::Options;
 use super::read_ahead::SavedMappings;
 use super::recording::{LiveSource, Recording};
 use super::scope::Scope;
+use super::threads::OWN_THREADS;
 use crate::kernel;
-use crate::pipeline::{Budget, Config};
+use crate::pipeline::{Config, Options};
 use crate::process::Hierarchy;
 
 impl Recording {
@@ -25,21 +26,24 @@ impl Recording {
         kernel::loaded_programs().into_iter().for_each(|code| kernel_symbols.add_listed(code));
         let mut hierarchy = Hierarchy::find();
         hierarchy.anchor(&loaded.own_cgroup);
-        let config =
-            Config { hierarchy: hierarchy.clone(), cgroups: scope.cgroups.clone(), ..options.config() };
+        let config = Config {
+            options,
+            skipped_threads: if options.is_of_own_process { &OWN_THREADS } else { &[] },
+            runtimes: RUNTIMES,
+            hierarchy: hierarchy.clone(),
+            cgroups: scope.cgroups.clone(),
+            limits: Default::default(),
+        };
         let scope = scope.activate(loaded.marks, hierarchy);
-        let saved_mappings = SavedMappings::default();
+        let (maps, saved_mappings) = (Some(Box::new(loaded.maps) as _), SavedMappings::default());
         let source = LiveSource {
             sampler: Box::new(loaded.sampler),
             counters: Arc::new(loaded.counters),
-            host: Box::new(LiveHost {
-                kernel_symbols,
-                maps: Some(Box::new(loaded.maps)),
-                saved_mappings: saved_mappings.clone(),
-            }),
+            host: Box::new(LiveHost { kernel_symbols, maps, saved_mappings: saved_mappings.clone() }),
             saved_mappings,
             run_queue_wait_ns: Box::new(move |totals| scope.wait_ns(totals)),
+            kernel_bytes: loaded.map_bytes,
         };
-        Self::of_source(source, options, config, Budget::new(options.memory_limit, loaded.map_bytes), finder)
+        Self::of_source(source, config, finder)
     }
 }

@@ -8,7 +8,6 @@
 mod bpf;
 mod drain;
 mod host;
-mod options;
 mod queue;
 mod read_ahead;
 mod recording;
@@ -20,9 +19,10 @@ mod stats;
 mod tests;
 mod threads;
 
-pub use options::Options;
 pub use recording::{Recording, Stopped};
 pub use scope::Scope;
 pub use slice::{Slice, Slicer};
 pub use stats::{Blame, Stats, reason, share};
 pub use threads::OWN_THREADS;
+
+pub use crate::pipeline::Options;

@@ -12,7 +12,6 @@ use profiler_profiles::Blocklist;
 use profiler_support::sync::lock;
 
 use super::drain::{Boundary, Drain};
-use super::options::Options;
 use super::queue::Queue;
 use super::read_ahead::SavedMappings;
 use super::slice::{Slice, Slicer};
@@ -34,6 +33,8 @@ pub struct LiveSource {
     /// The same that the host has.
     pub saved_mappings: SavedMappings,
     pub run_queue_wait_ns: RunQueueWait,
+    /// What it takes of the kernel's memory, which counts towards our limit.
+    pub kernel_bytes: u64,
 }
 
 pub struct Recording {
@@ -60,14 +61,10 @@ pub struct Stopped {
 }
 
 impl Recording {
-    pub(super) fn of_source(
-        source: LiveSource,
-        options: Options,
-        config: Config,
-        budget: Budget,
-        finder: Arc<DebugFinder>,
-    ) -> Result<Self> {
-        let LiveSource { mut sampler, counters, mut host, saved_mappings, run_queue_wait_ns } = source;
+    pub(super) fn of_source(source: LiveSource, config: Config, finder: Arc<DebugFinder>) -> Result<Self> {
+        let LiveSource { mut sampler, counters, mut host, saved_mappings, run_queue_wait_ns, .. } = source;
+        let (options, budget) =
+            (config.options, Budget::new(config.options.memory_limit, source.kernel_bytes));
         broker::limit_waiting();
         copies::allow_in_memory(budget.part(8, MAX_COPY_BYTES) as u64);
         let (queue, messages) = Queue::new(budget.part(16, MAX_QUEUED_BYTES));
@@ -82,8 +79,7 @@ impl Recording {
         let cpus = sampler.start()?;
         let (started, start) = (Instant::now(), Boundary::now(TickTotals::default()));
         let drain = Drain::start(sampler, counters.clone(), saved_mappings, queue.clone())?;
-        let slicer =
-            Arc::new(Slicer::new(drain.commands.clone(), output, queue.bytes.clone(), options, cpus, start));
+        let slicer = Arc::new(Slicer::new(drain.commands.clone(), output, queue.bytes.clone(), cpus, start));
         Ok(Self { drain, queue, counters, run_queue_wait_ns, slicer, pipeline, started })
     }
 
@@ -92,7 +88,7 @@ impl Recording {
     }
 
     pub fn frequency(&self) -> u32 {
-        self.slicer.options.frequency
+        self.slicer.output.config.options.frequency
     }
 
     pub fn elapsed(&self) -> Duration {

@@ -7,9 +7,8 @@ use anyhow::{Context, Result};
 use profiler_common::scope::{Comm, CommPattern, marks};
 use profiler_profiles::Glob;
 
-use super::options::Options;
 use crate::kernel::{self, LoadOptions, PidFilter};
-use crate::pipeline::TickTotals;
+use crate::pipeline::{Options, TickTotals};
 use crate::process::{CgroupChoice, Hierarchy, Identity, procfs};
 
 /// Its parts add up. With none, it is everything in our PID namespace.
@@ -56,15 +55,8 @@ impl Scope {
     }
 
     pub(super) fn load_options(&self, options: Options) -> LoadOptions {
-        LoadOptions {
-            frequency: options.frequency,
-            filters_pids: self.filters_pids(),
-            comm_patterns: self.comm_patterns(),
-            chooses_cgroups: !self.cgroups.is_empty(),
-            keeps_each_tick: options.keeps_each_tick,
-            keeps_thread_ids: options.keeps_thread_ids,
-            memory_limit: options.memory_limit,
-        }
+        let (filters_pids, chooses_cgroups) = (self.filters_pids(), !self.cgroups.is_empty());
+        LoadOptions { options, filters_pids, comm_patterns: self.comm_patterns(), chooses_cgroups }
     }
 
     /// The kernel must already be passing marks on to new children.

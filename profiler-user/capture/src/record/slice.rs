@@ -12,7 +12,6 @@ use profiler_support::memory::release_freed_memory;
 use profiler_support::sync::lock;
 
 use super::drain::{Boundary, Command};
-use super::options::Options;
 use super::stats::{Stats, sample_type};
 use super::threads::stall_limit;
 use crate::pipeline::{Aggregator, Cut, Description, Names, Output, assemble};
@@ -38,7 +37,6 @@ pub struct Slicer {
     commands: Sender<Command>,
     queued_bytes: Arc<AtomicUsize>,
     pub(super) output: Output,
-    pub(super) options: Options,
     pub(super) cpus: usize,
     /// Where the last slice ended, and how many of the samples that the source took are in the slices so far.
     last_cut: Mutex<(Boundary, u64)>,
@@ -49,11 +47,10 @@ impl Slicer {
         commands: Sender<Command>,
         output: Output,
         queued_bytes: Arc<AtomicUsize>,
-        options: Options,
         cpus: usize,
         start: Boundary,
     ) -> Self {
-        Self { commands, queued_bytes, output, options, cpus, last_cut: Mutex::new((start, 0)) }
+        Self { commands, queued_bytes, output, cpus, last_cut: Mutex::new((start, 0)) }
     }
 
     /// Of samples that the pipeline has yet to take.
@@ -96,7 +93,7 @@ impl Slicer {
     }
 
     pub fn memory_limit(&self) -> Option<u64> {
-        self.options.memory_limit
+        self.output.config.options.memory_limit
     }
 
     /// How much more memory the limit allows now.
@@ -113,7 +110,7 @@ impl Slicer {
     pub(super) fn stats_until(&self, end: Boundary) -> Stats {
         let start = self.start();
         let duration = Duration::from_nanos(end.time_ns.saturating_sub(start.time_ns));
-        Stats::new(self.options.frequency, self.cpus, duration, end.totals.since(&start.totals))
+        Stats::new(self.output.config.options.frequency, self.cpus, duration, end.totals.since(&start.totals))
     }
 
     pub(super) fn close(

@@ -15,7 +15,7 @@ use super::host::LiveHost;
 use super::recording::LiveSource;
 use super::*;
 use crate::pipeline::testing::{TestHost, at, finder, map, sample};
-use crate::pipeline::{Batch, Budget, Counters, Host, Record, Sampler, TickTotals};
+use crate::pipeline::{Batch, Config, Counters, Host, Record, Sampler, TickTotals};
 
 const RING_RECORDS: usize = 4;
 
@@ -95,9 +95,9 @@ fn start(source: &Arc<Source>, host: impl Host + Send + 'static) -> Recording {
         host: Box::new(host),
         saved_mappings: Default::default(),
         run_queue_wait_ns: Box::new(|_| None),
+        kernel_bytes: 0,
     };
-    let options = Options::at(99);
-    Recording::of_source(source, options, options.config(), Budget::new(None, 0), finder()).unwrap()
+    Recording::of_source(source, Config { options: Options::at(99), ..Config::default() }, finder()).unwrap()
 }
 
 fn finish(mut stopped: Stopped, waits: bool) -> Slice {

@@ -10,6 +10,7 @@ use super::facts::Facts;
 use super::finding::{Finding, Topic};
 use super::release;
 use crate::kernel::{LoadOptions, comm_pattern, load};
+use crate::pipeline::Options;
 
 const REPORT: &str = "run again with -v for the kernel's whole answer, and report it as a bug";
 
@@ -20,15 +21,8 @@ pub fn try_loading(facts: &Facts, frequency: u32) -> Finding {
 
 fn load_all(frequency: u32) -> Result<Finding> {
     // With every kind of scope, the verifier can skip no part of the programs.
-    let loaded = load(&LoadOptions {
-        frequency,
-        filters_pids: true,
-        comm_patterns: vec![comm_pattern(&Glob::new("*")?)],
-        chooses_cgroups: true,
-        keeps_each_tick: false,
-        keeps_thread_ids: false,
-        memory_limit: None,
-    })?;
+    let (options, comm_patterns) = (Options::at(frequency), vec![comm_pattern(&Glob::new("*")?)]);
+    let loaded = load(&LoadOptions { options, filters_pids: true, comm_patterns, chooses_cgroups: true })?;
     let mut programs = lock(&loaded.programs);
     for name in programs.not_loaded() {
         if let Err(error) = programs.load(&name) {

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use profiler_profiles::CgroupLoad;
 
-use crate::process::{CgroupCounters, Hierarchy};
+use crate::process::{Hierarchy, load_between, read_load};
 
 const MAX_CGROUPS: usize = 4096;
 
@@ -14,9 +14,9 @@ pub struct Throttling {
 }
 
 struct Watched {
-    /// From the slice's start, or from its first tick there if the slice before had none.
-    first: Option<CgroupCounters>,
-    last: Option<CgroupCounters>,
+    /// From the slice's start, or from its first sample there if the slice before had none.
+    first: Option<CgroupLoad>,
+    last: Option<CgroupLoad>,
     seen: Seen,
 }
 
@@ -42,29 +42,32 @@ impl Throttling {
             if let Some(watched) = self.watched.get_mut(path) {
                 watched.seen = if seen > watched.seen { seen } else { watched.seen };
             } else if self.watched.len() < MAX_CGROUPS {
-                let first = CgroupCounters::read(&self.hierarchy, path);
-                self.watched.insert(path.into(), Watched { first, last: first, seen });
+                let first = read_load(&self.hierarchy, path);
+                self.watched.insert(path.into(), Watched { last: first.clone(), first, seen });
             }
         }
     }
 
     /// A cgroup's figures go with it, so those under a limit are read before the slice ends.
     pub fn follow(&mut self) {
-        self.read(|watched| watched.last.is_some_and(|last| last.has_limit()));
+        self.read(|watched| watched.last.as_ref().is_some_and(|last| last.periods > 0));
     }
 
     fn read(&mut self, is_wanted: impl Fn(&Watched) -> bool) {
         for (path, watched) in self.watched.iter_mut().filter(|(_, watched)| is_wanted(watched)) {
-            watched.last = CgroupCounters::read(&self.hierarchy, path).or(watched.last);
+            watched.last = read_load(&self.hierarchy, path).or(watched.last.take());
         }
     }
 
     pub fn cut(&mut self) -> Vec<CgroupLoad> {
         self.watched.retain(|_, watched| watched.seen != Seen::No);
         self.read(|_| true);
-        let loads = self.watched.iter_mut().filter_map(|(path, watched)| {
+        let loads = self.watched.values_mut().filter_map(|watched| {
             let seen = std::mem::replace(&mut watched.seen, Seen::No);
-            let load = watched.last?.load_since(&std::mem::replace(&mut watched.first, watched.last)?, path);
+            let load = load_between(
+                &std::mem::replace(&mut watched.first, watched.last.clone())?,
+                watched.last.as_ref()?,
+            );
             (seen == Seen::Itself || load.throttled_ns > 0).then_some(load)
         });
         let mut loads: Vec<_> = loads.collect();

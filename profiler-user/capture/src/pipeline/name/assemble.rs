@@ -78,7 +78,7 @@ pub fn assemble(sums: Aggregator, names: &Names, config: &Config, description: D
     let (mappings, functions) =
         (tables.mappings.into_iter().collect(), tables.functions.into_iter().collect());
     let mut profile = Profile { metadata, mappings, functions, samples, locations, label_sets };
-    if !config.keeps_dispatch {
+    if !config.options.keeps_dispatch {
         dispatch::hide(&mut profile, config, |index| sums.frames.get_index(index as usize));
     }
     profile.compact();

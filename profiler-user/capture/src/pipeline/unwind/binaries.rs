@@ -4,9 +4,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use profiler_code::binary::{Binary, Identity, copies, hex};
-use profiler_code::runtimes::{CodeRecord, Runtime, RuntimeKind, Unsupported};
+use profiler_code::runtimes::{CodeRecord, Runtime};
 use profiler_code::unwind::Tables;
 use profiler_common::address::FileOffset;
 use profiler_common::runtime::RuntimeBinary;
@@ -14,6 +14,7 @@ use profiler_common::unwind::{BinaryId, PAGE_BYTES, PageSpan, Row, Rule, Runtime
 use profiler_support::cache::Cache;
 use profiler_support::clock::{self, SECOND_NS};
 
+use super::runtimes::Runtimes;
 use crate::pipeline::config::Config;
 use crate::pipeline::name::{BinaryInfo, Namer};
 use crate::pipeline::source::{Host, KernelMaps};
@@ -28,11 +29,10 @@ const NEIGHBOURS: u64 = 8;
 /// its last user has ended.
 const UNUSED_NS: u64 = 5 * SECOND_NS;
 const MAX_REMEMBERED: usize = 1 << 16;
-const MAX_WARNINGS: usize = 64;
 
 pub struct Binaries {
     pub namer: Namer,
-    runtimes: Vec<(&'static RuntimeKind, Box<dyn Runtime>)>,
+    pub runtimes: Runtimes,
     /// It outlives closing, so that a binary that comes back has the same sites.
     ids: HashMap<Key, BinaryId>,
     last_serial: u32,
@@ -41,7 +41,6 @@ pub struct Binaries {
     /// The open binaries that a device and an inode are sure to stand for.
     inodes: HashMap<(u64, u64), BinaryId>,
     pages: Cache<Site, Vec<Row>>,
-    warnings: HashSet<String>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -66,8 +65,8 @@ struct Entry {
 
 impl Binaries {
     pub fn new(config: &Config, namer: Namer) -> Self {
-        let (ids, open, inodes, warnings) = Default::default();
-        let runtimes = config.runtimes.iter().map(|kind| (kind, (kind.new)())).collect();
+        let (ids, open, inodes) = Default::default();
+        let runtimes = Runtimes::new(config.runtimes);
         let pages = Cache::weighted(config.limits.cached_unwind_rows, |_, rows: &Vec<Row>| rows.len() + 8);
         Self {
             namer,
@@ -78,7 +77,6 @@ impl Binaries {
             max_open: config.limits.open_binaries,
             inodes,
             pages,
-            warnings,
         }
     }
 
@@ -88,15 +86,12 @@ impl Binaries {
         let known = self.ids.get(&key).copied().filter(|&id| !self.is_damaged(id));
         let runtime = match known.and_then(|id| Some((id, self.open.get(&id)?))) {
             Some((id, entry)) => entry.runtime.clone().map(|settings| (id.runtime(), settings)),
-            None => self.recognize(&binary),
+            None => self.runtimes.recognize(&binary),
         };
         let runtime_id = runtime.as_ref().map_or(RuntimeId::NONE, |(id, _)| *id);
         let id = known.or_else(|| self.new_id(key, &binary.path, runtime_id))?;
-        if let Some((_, settings)) = runtime.as_ref().filter(|_| !self.is_current(id))
-            && let Some((kind, _)) = self.runtimes.iter().find(|(kind, _)| kind.id == runtime_id)
-            && let Some(Err(error)) = host.kernel_maps().map(|maps| maps.add_runtime(kind, id, settings))
-        {
-            self.warn_once(format!("{} gets no interpreted frames: {error:#}", binary.path));
+        if let Some((_, settings)) = runtime.as_ref().filter(|_| !self.is_current(id)) {
+            self.runtimes.tell_kernel(host, id, &binary, settings);
         }
         let (path, build_id) = (binary.path.clone(), hex(&binary.layout.build_id));
         let code = binary.layout.code().copied().collect();
@@ -160,37 +155,9 @@ impl Binaries {
             .then_some(id)
     }
 
-    fn recognize(&mut self, binary: &Binary) -> Option<(RuntimeId, Box<RuntimeBinary>)> {
-        let mut answers = self.runtimes.iter().map(|(kind, runtime)| (kind.id, runtime.recognize(binary)));
-        match answers.find_map(|(id, answer)| Some((id, answer.transpose()?)))? {
-            (id, Ok(settings)) => Some((id, Box::new(settings))),
-            (_, Err(Unsupported(build))) => {
-                self.warn_once(format!(
-                    "{} is {build}, which is not supported: its stacks are native",
-                    binary.path
-                ));
-                None
-            }
-        }
-    }
-
-    fn warn_once(&mut self, warning: String) {
-        if self.warnings.len() < MAX_WARNINGS && self.warnings.insert(warning.clone()) {
-            log::warn!("{warning}");
-        }
-    }
-
-    pub fn runtime(&mut self, id: RuntimeId) -> Option<&mut Box<dyn Runtime>> {
-        self.runtimes.iter_mut().find(|(kind, _)| kind.id == id).map(|(_, runtime)| runtime)
-    }
-
-    pub fn has_runtime_that_unwinds(&self) -> bool {
-        self.runtimes.iter().any(|(kind, _)| kind.unwinds)
-    }
-
     /// The runtime that a binary holds, the binary, and its settings.
-    pub fn runtime_in(&mut self, id: BinaryId) -> Option<(&mut Box<dyn Runtime>, &Binary, &RuntimeBinary)> {
-        let (_, runtime) = self.runtimes.iter_mut().find(|(kind, _)| kind.id == id.runtime())?;
+    pub fn runtime_in(&mut self, id: BinaryId) -> Option<(&mut dyn Runtime, &Binary, &RuntimeBinary)> {
+        let runtime = self.runtimes.get(id.runtime())?;
         let entry = self.open.get(&id)?;
         Some((runtime, &entry.tables.as_ref()?.binary, entry.runtime.as_ref()?))
     }
@@ -198,17 +165,6 @@ impl Binaries {
     pub fn learn(&mut self, record: &CodeRecord) {
         if let Some((runtime, binary, settings)) = self.runtime_in(record.header.binary) {
             runtime.learn(record, binary, settings);
-        }
-    }
-
-    /// Is called between batches, when no function's record is waiting for its sample.
-    pub fn forget_unused_code(&mut self, host: &mut dyn Host, now_ns: u64) {
-        for (_, runtime) in &mut self.runtimes {
-            if runtime.forget_unused(now_ns)
-                && let Some(maps) = host.kernel_maps()
-            {
-                maps.forget_announced();
-            }
         }
     }
 

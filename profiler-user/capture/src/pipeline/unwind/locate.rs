@@ -223,7 +223,7 @@ impl<'a> Locator<'a> {
     /// Asks each runtime whose binary the process has mapped. No stack need have passed through that binary yet.
     fn runtime_that_owns(&mut self, generated: &Mapping) -> Option<RuntimeId> {
         // A file that is examined on the way may turn out to hold generated code too.
-        if !self.binaries.has_runtime_that_unwinds() || self.is_looking_for_runtimes {
+        if !self.binaries.runtimes.any_unwinds() || self.is_looking_for_runtimes {
             return None;
         }
         self.is_looking_for_runtimes = true;
@@ -280,7 +280,7 @@ impl AddressSpace for Locator<'_> {
     }
 
     fn unwind_in_runtime(&mut self, stack: &dyn Memory, site: Site, cursor: &Cursor) -> Option<Unwound> {
-        self.binaries.runtime(site.runtime())?.unwind_frame(self.view.pid, stack, site, cursor)
+        self.binaries.runtimes.get(site.runtime())?.unwind_frame(self.view.pid, stack, site, cursor)
     }
 }
 

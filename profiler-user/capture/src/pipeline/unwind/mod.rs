@@ -2,6 +2,7 @@
 
 mod binaries;
 mod locate;
+mod runtimes;
 
 use std::sync::Arc;
 
@@ -67,14 +68,14 @@ impl Unwinder {
             Woven::Native(site) => frames.push(site.into()),
             Woven::Runtime(frame) => {
                 let runtime = frame.code.runtime();
-                if let Some(describer) = self.binaries.runtime(runtime) {
+                if let Some(describer) = self.binaries.runtimes.get(runtime) {
                     describer.describe(frame, &mut |function, line| {
                         frames.push(Frame::Runtime { runtime, function, line })
                     });
                 }
             }
         });
-        let tid = if self.config.keeps_thread_ids { tick.tid } else { 0 };
+        let tid = if self.config.options.keeps_thread_ids { tick.tid } else { 0 };
         let (exe, is_kernel_thread) = (process.exe.clone(), stop == Stop::KernelThread);
         let task = Task { pid: tick.pid, tid, cgroup, comm, thread, exe, is_kernel_thread };
         let stack = Stack { event, task, stop, frames };

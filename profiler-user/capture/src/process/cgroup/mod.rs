@@ -9,7 +9,7 @@ mod identity;
 mod runtimes;
 
 pub use choice::CgroupChoice;
-pub use counters::CgroupCounters;
+pub use counters::{load_between, read_load};
 pub use hierarchy::Hierarchy;
 pub use identity::Identity;
 

@@ -13,6 +13,6 @@ mod write;
 pub use addresses::{KernelImage, Resolvable};
 pub use facts::{Event, Facts};
 pub use layout::{context, is_perf_data};
-pub use records::{EmbeddedSymbol, FileIdentity, Map, Record, Sample};
+pub use records::{EmbeddedSymbol, FileIdentity, Map, Record, Sample, parse as parse_record};
 pub use stream::read;
 pub use write::write;

@@ -81,6 +81,8 @@ pub enum FileIdentity {
     Unknown,
     /// The generation is 0 if unknown.
     Inode {
+        /// Its major and minor number.
+        device: (u32, u32),
         number: u64,
         generation: u64,
     },
@@ -154,11 +156,12 @@ fn map(kind: u32, misc: u16, mut fields: Fields<'_>) -> Result<Map<'_>> {
     let mut identity = FileIdentity::Unknown;
     if kind == record::MMAP2 {
         let (bytes, _protection_and_flags) = (fields.take(24)?, fields.u64()?);
-        let mut inode = Fields(&bytes[8..]);
+        let mut inode = Fields(bytes);
+        let device = (inode.u32()?, inode.u32()?);
         identity = match (misc & misc::MAP_HAS_BUILD_ID != 0, bytes[0].min(20), inode.u64()?) {
             (true, 0, _) | (false, _, 0) => FileIdentity::Unknown,
             (true, size, _) => FileIdentity::BuildId(bytes[4..][..size.into()].into()),
-            (false, _, number) => FileIdentity::Inode { number, generation: inode.u64()? },
+            (false, _, number) => FileIdentity::Inode { device, number, generation: inode.u64()? },
         };
     }
     let (in_kernel, addresses) = (misc & misc::MODE == misc::KERNEL, start..start.saturating_add(size));
