@@ -188,6 +188,14 @@ fn a_count_finds_its_frames_whichever_comes_first_or_is_counted_as_lost() {
 }
 
 #[test]
+fn the_kernels_counts_reach_a_stack_with_generated_code() {
+    let mut run = Run::new(Config::default());
+    run.feed([map(5, 0x1000, ""), keyed(1, 0x1010)]);
+    run.drain(&[(1, 4)]);
+    expect(&run.finish(), &[("app;[jit]", 5)]);
+}
+
+#[test]
 fn each_sample_at_a_windows_edge_counts_once_and_on_its_own_side() {
     let mut run = Run::new(Config::default());
     run.feed([map(5, 0x1000, "/app"), keyed(1, 0x1010)]);
