@@ -1,4 +1,4 @@
-//! Finding an address in a maple tree, which holds a process's memory regions from Linux 6.1 on.
+//! Finding an address in a maple tree, which holds a process's VMAs from Linux 6.1 on.
 //!
 //! `bpf_find_vma` works only once in an interrupt, and a stack crosses several regions. This reads the
 //! tree without its lock, so the caller must check that the entry is the one it asked for.

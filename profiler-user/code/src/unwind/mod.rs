@@ -1,4 +1,4 @@
-//! Building unwind tables from binaries, and unwinding the stack copies that the kernel hands over.
+//! Building unwind tables from binaries, and unwinding copies of stacks.
 
 pub(crate) mod arm64;
 mod code;
