@@ -13,7 +13,6 @@ use super::debuginfod::Debuginfod;
 use super::elf::hex;
 use super::executable::Binary;
 use super::handle::Handle;
-use super::open::open_regular;
 
 /// Of the files that lie loose in one of the user's folders.
 const MAX_LOOSE_FILES: usize = 4096;
@@ -61,7 +60,7 @@ impl DebugFinder {
             .map(|folder| folder.join(&name))
             .chain(self.loose_files().get(build_id).cloned())
             .chain(self.debuginfod.iter().map(|client| client.cached_path(build_id)))
-            .filter_map(|path| DebugFile::load(open_regular(path).ok()?, true))
+            .filter_map(DebugFile::open)
             .find(|found| found.has_id(build_id))
     }
 
@@ -86,14 +85,12 @@ impl DebugFinder {
             })
         });
         let in_folders = self.folders.iter().flat_map(|top| [top.join(&name), below(top)]);
-        in_roots.chain(in_folders.filter_map(|path| DebugFile::load(open_regular(path).ok()?, true))).find(
-            |found| {
-                let same_build =
-                    !found.layout.build_id.is_empty() && found.layout.build_id == binary.layout.build_id;
-                found.file.stamp() != binary.file.stamp()
-                    && (same_build || found.file.read(crc32fast::hash) == Some(checksum))
-            },
-        )
+        in_roots.chain(in_folders.filter_map(DebugFile::open)).find(|found| {
+            let same_build =
+                !found.layout.build_id.is_empty() && found.layout.build_id == binary.layout.build_id;
+            found.file.stamp() != binary.file.stamp()
+                && (same_build || found.file.read(crc32fast::hash) == Some(checksum))
+        })
     }
 
     /// By build id. Where a folder has a binary both stripped and whole, the larger wins.
@@ -104,7 +101,7 @@ impl DebugFinder {
             });
             let mut files: Vec<_> = entries
                 .filter_map(|entry| {
-                    let found = DebugFile::load(open_regular(entry.path()).ok()?, true)?;
+                    let found = DebugFile::open(entry.path())?;
                     let has_dwarf = found.layout.section(".debug_info").is_some();
                     Some(((has_dwarf, found.file.stamp().size), hex(&found.layout.build_id), entry.path()))
                 })

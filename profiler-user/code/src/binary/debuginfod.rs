@@ -146,7 +146,7 @@ fn fetch(agent: &ureq::Agent, server: &str, build_id: &str, cache: &Path) -> Res
     if size == MAX_CACHE_BYTES {
         return Ok(false);
     }
-    let found = DebugFile::load(file, true).filter(|found| found.has_id(build_id));
+    let found = DebugFile::load(file).filter(|found| found.has_id(build_id));
     let found = found.with_context(|| format!("its answer for {build_id} is not that build's debug file"))?;
     make_room(cache, size);
     let path = cached_path(cache, build_id);
