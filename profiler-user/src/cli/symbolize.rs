@@ -40,7 +40,7 @@ pub fn run(arguments: SymbolizeArguments) -> Result<u8> {
         wanted.iter().filter(|id| finder.by_build_id(id).is_none()).for_each(|id| client.request(id));
         block_on(async { Ok(fetch::wait(client, &mut Signals::catch()?, None).await) })?;
     }
-    let named = add_names(&mut profile, &finder, &wanted);
+    let named = add_names(&mut profile, &finder, &wanted, None);
     say(format!("Named {} more addresses.", count(named as u64)));
     summary::warn_of_unmatched(&blocklist.apply(&mut profile));
     let still_wanted = unnamed_build_ids(&profile);

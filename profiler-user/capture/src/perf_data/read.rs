@@ -66,11 +66,8 @@ pub fn read(source: impl Read + Seek, finder: Arc<DebugFinder>, keeps_times: boo
         bail!(loss);
     }
     // A debug file may name the frames of a binary that is gone.
-    add_names(
-        &mut timeline.profile,
-        &finder,
-        &names.missing_binaries().map(|it| it.build_id.clone()).collect(),
-    );
+    let missing = names.missing_binaries().map(|it| it.build_id.clone()).collect();
+    add_names(&mut timeline.profile, &finder, &missing, None);
     Ok(timeline)
 }
 

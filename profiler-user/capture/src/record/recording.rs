@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use profiler_code::binary::{DebugFinder, broker, copies};
-use profiler_code::symbols::add_names_within;
+use profiler_code::symbols::add_names;
 use profiler_profiles::Blocklist;
 use profiler_support::sync::lock;
 
@@ -142,7 +142,7 @@ impl Stopped {
         self.slicer.output.budget.end_sampling();
         let mut slice = self.slicer.close(stacks, self.end, true, blocklist);
         if !fetched.is_empty() {
-            add_names_within(&mut slice.profile, finder, fetched, self.slicer.memory_limit());
+            add_names(&mut slice.profile, finder, fetched, self.slicer.memory_limit());
         }
         slice.stats.run_queue_wait_ns = self.run_queue_wait_ns;
         slice.stats.add_unnamed(&slice.profile, blocklist);

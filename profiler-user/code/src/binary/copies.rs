@@ -49,23 +49,18 @@ pub(super) fn find(stamp: Stamp) -> Option<Arc<File>> {
 
 pub(super) fn make(original: &Handle, stamp: Stamp) -> io::Result<Arc<File>> {
     let (file, is_in_memory) = make_room(stamp.size)?;
-    let file = Arc::new(file);
-    let mut entry = Entry { stamp, file, original: original.clone(), is_in_memory, unclaimed: None };
-    let copy = entry.file.clone();
-    match original.copy_to(&copy, stamp.size) {
-        Ok(copied) if copied == stamp && is_whole_copy(&copy) => {
-            lock(&COPIES).push(entry);
-            Ok(copy)
-        }
-        Ok(_) => Err(io::Error::other("it changed while it was copied")),
-        Err(error) => {
-            if broker::is_timeout(&error) {
-                entry.unclaimed = Some(Instant::now());
-                lock(&COPIES).push(entry);
-            }
-            Err(error)
-        }
+    let copy = Arc::new(file);
+    let entry =
+        |unclaimed| Entry { stamp, file: copy.clone(), original: original.clone(), is_in_memory, unclaimed };
+    let copied = original.copy_to(&copy, stamp.size);
+    if copied.as_ref().is_err_and(broker::is_timeout) {
+        lock(&COPIES).push(entry(Some(Instant::now())));
     }
+    if copied? != stamp || !is_whole_copy(&copy) {
+        return Err(io::Error::other("it changed while it was copied"));
+    }
+    lock(&COPIES).push(entry(None));
+    Ok(copy)
 }
 
 /// An empty file that may grow by this much, and whether it is in memory.

@@ -23,6 +23,14 @@ pub struct DebugFile {
     pub trusted: bool,
 }
 
+/// A function at an address, inlined or not, as DWARF or Go's table has it. What is unknown is empty or 0.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct RawFrame {
+    pub name: String,
+    pub file: String,
+    pub line: u32,
+}
+
 impl DebugFile {
     pub(super) fn load(file: File) -> Option<Self> {
         Self::parse(MappedFile::new(file).ok()?, true)

@@ -45,13 +45,9 @@ impl Debuginfod {
         let servers: Vec<_> =
             env::var("DEBUGINFOD_URLS").ok()?.split_whitespace().map(str::to_owned).collect();
         let folder = |name| env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
-        let cache = folder("DEBUGINFOD_CACHE_PATH").or_else(|| {
-            Some(
-                folder("XDG_CACHE_HOME")
-                    .or_else(|| Some(env::home_dir()?.join(".cache")))?
-                    .join("profiler/debuginfod"),
-            )
-        })?;
+        let user_cache = folder("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+        let cache =
+            folder("DEBUGINFOD_CACHE_PATH").or_else(|| Some(user_cache?.join("profiler/debuginfod")))?;
         let seconds = env::var("DEBUGINFOD_TIMEOUT").ok().and_then(|text| text.parse::<u32>().ok());
         let timeout =
             seconds.filter(|&seconds| seconds > 0).map(|seconds| Duration::from_secs(seconds.into()));
@@ -81,13 +77,12 @@ impl Debuginfod {
                 let (mut fetched, mut failure) = (false, None);
                 // A server that fails is dropped, so that it costs one time-out and not one for each file.
                 servers.retain(|server| {
-                    fetched || {
-                        let result = fetch(&agent, server, &build_id, &cache);
-                        fetched = matches!(result, Ok(true));
-                        result
-                            .map_err(|error| failure = Some(format!("{}: {error:#}", host_of(server))))
-                            .is_ok()
+                    if fetched {
+                        return true;
                     }
+                    let result = fetch(&agent, server, &build_id, &cache);
+                    fetched = matches!(result, Ok(true));
+                    result.map_err(|error| failure = Some(format!("{}: {error:#}", host_of(server)))).is_ok()
                 });
                 let mut progress = progress.lock().unwrap();
                 progress.pending -= 1;
@@ -132,11 +127,11 @@ fn host_of(server: &str) -> &str {
 /// Whether the server had the file.
 #[cfg(feature = "debuginfod")]
 fn fetch(agent: &ureq::Agent, server: &str, build_id: &str, cache: &Path) -> Result<bool> {
-    let response =
-        match agent.get(format!("{}/buildid/{build_id}/debuginfo", server.trim_end_matches('/'))).call() {
-            Err(ureq::Error::StatusCode(404)) => return Ok(false),
-            other => other?,
-        };
+    let url = format!("{}/buildid/{build_id}/debuginfo", server.trim_end_matches('/'));
+    let response = match agent.get(url).call() {
+        Err(ureq::Error::StatusCode(404)) => return Ok(false),
+        other => other?,
+    };
     let unwritable = || format!("cannot write to {}", cache.display());
     fs::create_dir_all(cache).with_context(unwritable)?;
     // It has no name until it is whole, so a download that is cut short leaves nothing behind.

@@ -50,12 +50,10 @@ pub struct Section {
 
 impl Layout {
     pub fn parse(bytes: &[u8]) -> Result<Self> {
-        match elf::FileHeader64::<LE>::parse(bytes) {
-            Ok(header) => Self::from_header(header, bytes),
-            Err(_) => {
-                Self::from_header(elf::FileHeader32::<LE>::parse(bytes).context("not an ELF file")?, bytes)
-            }
+        if let Ok(header) = elf::FileHeader64::<LE>::parse(bytes) {
+            return Self::from_header(header, bytes);
         }
+        Self::from_header(elf::FileHeader32::<LE>::parse(bytes).context("not an ELF file")?, bytes)
     }
 
     fn from_header<Elf: FileHeader<Endian = LE>>(header: &Elf, bytes: &[u8]) -> Result<Self> {
@@ -157,12 +155,8 @@ impl Segment {
     /// The rest of this segment, from an address in it.
     pub fn starting_at(&self, address: ElfAddress) -> Option<Self> {
         let skipped = address.0.checked_sub(self.address.0).filter(|&skipped| skipped < self.size)?;
-        Some(Self {
-            address,
-            offset: FileOffset(self.offset.0 + skipped),
-            size: self.size - skipped,
-            ..*self
-        })
+        let offset = FileOffset(self.offset.0 + skipped);
+        Some(Self { address, offset, size: self.size - skipped, ..*self })
     }
 }
 
@@ -193,9 +187,9 @@ impl Section {
         /// A little above what deflate can reach.
         const MAX_RATIO: u64 = 1100;
         let (header, packed) = self.extent.bytes(file).split_first_chunk::<24>()?;
-        let size = u64::from_le_bytes(*header[8..].first_chunk()?);
+        let [method, size, _alignment] = bytemuck::pod_read_unaligned::<[u64; 3]>(header);
         (size <= MAX_UNPACKED_BYTES.min(MAX_RATIO * self.extent.size)).then_some((
-            u32::from_le_bytes(*header.first_chunk()?),
+            method as u32,
             size,
             packed,
         ))

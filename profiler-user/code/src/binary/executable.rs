@@ -20,25 +20,17 @@ pub struct Binary {
 
 /// Equal for files whose code, names and label are the same.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Identity {
-    /// A build id survives stripping and patching, and anyone can copy one, so it is not enough alone.
-    Built {
-        build_id: Vec<u8>,
-        size: u64,
-        modified_ns: i64,
-        owner: u32,
-        name: String,
-    },
-    Inode {
-        stamp: Stamp,
-        name: String,
-    },
+pub struct Identity {
+    name: String,
+    stamp: Stamp,
+    /// The build id and the owner, which then stand in for the stamp's device and inode.
+    build: Option<(Vec<u8>, u32)>,
 }
 
 impl Binary {
     pub fn new(path: String, file: MappedFile, root: Option<Handle>) -> Result<Self> {
-        let (layout, go) = file
-            .read(|bytes| Layout::parse(bytes).map(|layout| (layout, GoTable::find(bytes))))
+        let (go, layout) = file
+            .read(|bytes| Layout::parse(bytes).map(|layout| (GoTable::find(&layout, bytes), layout)))
             .context("it changed while it was read")??;
         Ok(Self { path, file, layout, go, root })
     }
@@ -51,16 +43,12 @@ impl Binary {
         /// Shorter ids are set by hand, and need not change with the code.
         const SHORTEST_HASH: usize = 8;
         let (stamp, name) = (self.file.stamp(), self.name().to_owned());
-        match &self.layout.build_id {
-            id if id.len() >= SHORTEST_HASH => Identity::Built {
-                build_id: id.clone(),
-                size: stamp.size,
-                modified_ns: stamp.modified_ns,
-                owner: self.file.owner(),
-                name,
-            },
-            _ => Identity::Inode { stamp, name },
+        if self.layout.build_id.len() < SHORTEST_HASH {
+            return Identity { name, stamp, build: None };
         }
+        // A build id survives stripping and patching, and anyone can copy one, so it is not enough alone.
+        let build = Some((self.layout.build_id.clone(), self.file.owner()));
+        Identity { name, stamp: Stamp { device: 0, inode: 0, ..stamp }, build }
     }
 }
 

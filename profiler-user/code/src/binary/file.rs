@@ -1,16 +1,15 @@
 //! A mapped file whose owner may change it at any time.
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 use memmap2::{Mmap, UncheckedAdvice};
-use rustix::fs::{AtFlags, Statx, StatxFlags, StatxTimestamp, makedev, statx};
+use rustix::fs::{AtFlags, StatxFlags, makedev, statx};
 use serde::{Deserialize, Serialize};
 
 use super::guard::guarded;
@@ -24,37 +23,30 @@ pub struct Stamp {
     pub modified_ns: i64,
 }
 
-impl Stamp {
-    pub fn of(metadata: &Metadata) -> Self {
-        Self {
-            device: metadata.dev(),
-            inode: metadata.ino(),
-            size: metadata.size(),
-            modified_ns: metadata.mtime().wrapping_mul(1_000_000_000).wrapping_add(metadata.mtime_nsec()),
-        }
-    }
-
-    pub(super) fn of_status(status: &Statx) -> Self {
-        Self {
-            device: makedev(status.stx_dev_major, status.stx_dev_minor),
-            inode: status.stx_ino,
-            size: status.stx_size,
-            modified_ns: nanoseconds(status.stx_mtime),
-        }
-    }
-
-    pub(super) fn of_open(file: &File) -> io::Result<Self> {
-        Ok(Self::of_status(&cached_status(file)?))
-    }
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct FileStatus {
+    pub stamp: Stamp,
+    pub changed_ns: i64,
+    pub owner: u32,
+    pub mode: u32,
+    /// Its magic number; 0 until the file has been opened.
+    pub file_system: u32,
 }
 
-/// Asks no server. A plain `fstat` may, even for a local file: an overlay also looks at the one that it hides.
-pub(super) fn cached_status(file: impl AsFd) -> io::Result<Statx> {
-    Ok(statx(file, "", AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC, StatxFlags::BASIC_STATS)?)
-}
+impl FileStatus {
+    /// Asks no server. A plain `fstat` may, even for a local file: an overlay also looks at the one that it hides.
+    pub(super) fn cached(file: impl AsFd) -> io::Result<Self> {
+        Self::at(file, "", AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC)
+    }
 
-pub(super) fn nanoseconds(time: StatxTimestamp) -> i64 {
-    time.tv_sec.wrapping_mul(1_000_000_000).wrapping_add(time.tv_nsec.into())
+    pub(super) fn at(folder: impl AsFd, path: &str, flags: AtFlags) -> io::Result<Self> {
+        let status = statx(folder, path, flags, StatxFlags::BASIC_STATS)?;
+        let [modified_ns, changed_ns] = [status.stx_mtime, status.stx_ctime]
+            .map(|time| time.tv_sec.wrapping_mul(1_000_000_000).wrapping_add(time.tv_nsec.into()));
+        let device = makedev(status.stx_dev_major, status.stx_dev_minor);
+        let stamp = Stamp { device, inode: status.stx_ino, size: status.stx_size, modified_ns };
+        Ok(Self { stamp, changed_ns, owner: status.stx_uid, mode: status.stx_mode.into(), file_system: 0 })
+    }
 }
 
 pub struct MappedFile {
@@ -69,8 +61,8 @@ pub struct MappedFile {
 
 impl MappedFile {
     pub fn new(file: File) -> io::Result<Self> {
-        let status = cached_status(&file)?;
-        Self::map(file.into(), Stamp::of_status(&status), status.stx_uid)
+        let status = FileStatus::cached(&file)?;
+        Self::map(file.into(), status.stamp, status.owner)
     }
 
     pub(super) fn of_copy(copy: Arc<File>, stamp: Stamp, owner: u32) -> io::Result<Self> {
@@ -102,7 +94,7 @@ impl MappedFile {
 
     pub fn is_intact(&self) -> bool {
         !self.faulted.load(Ordering::Relaxed)
-            && (self.is_copy || Stamp::of_open(&self.file).is_ok_and(|now| now == self.stamp))
+            && (self.is_copy || FileStatus::cached(&self.file).is_ok_and(|now| now.stamp == self.stamp))
     }
 
     /// The pages stay in the page cache, but no longer count as ours.

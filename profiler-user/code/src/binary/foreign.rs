@@ -5,9 +5,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 
-use super::broker::FileStatus;
 use super::copies;
-use super::file::{MappedFile, Stamp};
+use super::file::{FileStatus, MappedFile, Stamp};
 use super::handle::Handle;
 
 /// A remote file is fetched in chunks of this size.
@@ -41,7 +40,7 @@ impl ForeignFile {
     /// Reads after this see at least what the file held now.
     pub(crate) fn stamp_now(&self) -> io::Result<Stamp> {
         if let Some(file) = &self.local {
-            return Stamp::of_open(file);
+            return Ok(FileStatus::cached(file)?.stamp);
         }
         self.chunk.take();
         Ok(self.handle.open()?.0.stamp)
@@ -59,10 +58,7 @@ impl ForeignFile {
         };
         let (start, bytes) = match self.chunk.take().filter(holds) {
             Some(chunk) => chunk,
-            None => {
-                let most_bytes = CHUNK_BYTES.max(buffer.len() as u64);
-                (offset, self.handle.read(offset, most_bytes)?)
-            }
+            None => (offset, self.handle.read(offset, CHUNK_BYTES.max(buffer.len() as u64))?),
         };
         let filled = bytes.get((offset - start) as usize..).unwrap_or_default().read(buffer);
         self.chunk.replace(Some((start, bytes)));
@@ -100,18 +96,17 @@ impl ForeignFile {
 }
 
 #[cfg(test)]
-impl ForeignFile {
-    pub fn of(file: File) -> Self {
-        use std::os::fd::AsRawFd;
-        Handle::at(format!("/proc/self/fd/{}", file.as_raw_fd())).and_then(Self::open).unwrap()
-    }
-}
-
-#[cfg(test)]
 mod tests {
     use std::io::Write;
+    use std::os::fd::AsRawFd;
 
     use super::*;
+
+    impl ForeignFile {
+        pub fn of(file: File) -> Self {
+            Handle::at(format!("/proc/self/fd/{}", file.as_raw_fd())).and_then(Self::open).unwrap()
+        }
+    }
 
     fn remote(content: &[u8]) -> (File, ForeignFile) {
         let mut file = tempfile::tempfile().unwrap();

@@ -9,9 +9,9 @@ use std::sync::Arc;
 
 use rustix::fs::{FileType, MemfdFlags, Mode, OFlags, memfd_create, openat};
 
-use super::broker::{self, FileStatus, Request, Resource};
-use super::file::{Stamp, cached_status};
-use super::locality::our_root;
+use super::broker::{self, Request, Resource};
+use super::file::{FileStatus, Stamp};
+use super::locality::{is_root_device, our_root};
 
 /// A file or folder that was found but not opened. It stays usable after its process has ended, and keeps its
 /// file system mounted.
@@ -46,13 +46,13 @@ impl Handle {
 
     /// Like [`Self::below`], for a file's name that is looked up many times a second.
     pub fn entry(&self, name: &str) -> io::Result<Self> {
-        if self.is_on_our_root() {
+        if is_root_device(self.device) {
             // It follows no link, so it asks no other file system.
             let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
             let descriptor = openat(&*self.descriptor, name, flags, Mode::empty())?;
-            let status = cached_status(&descriptor)?;
-            if FileType::from_raw_mode(status.stx_mode.into()) == FileType::RegularFile {
-                return Ok(Self::new(descriptor, Stamp::of_status(&status)));
+            let status = FileStatus::cached(&descriptor)?;
+            if FileType::from_raw_mode(status.mode) == FileType::RegularFile {
+                return Ok(Self::new(descriptor, status.stamp));
             }
         }
         self.below(name)
@@ -63,11 +63,6 @@ impl Handle {
         let names = self.fetch(self.resource(), Request::List { most_names })?;
         let names = names.split(|&byte| byte == 0).filter(|name| !name.is_empty());
         Ok(names.filter_map(|name| String::from_utf8(name.into()).ok()).collect())
-    }
-
-    /// That file system counts as local, so the broker's round trip can be saved.
-    fn is_on_our_root(&self) -> bool {
-        our_root().is_some_and(|root| root.device == self.device)
     }
 
     fn find(resource: Resource, root: Option<&Self>, path: &Path) -> io::Result<Self> {
@@ -97,11 +92,12 @@ impl Handle {
     /// The file itself comes only if it is local.
     pub(super) fn open(&self) -> io::Result<(FileStatus, Option<File>)> {
         let handle = [self.descriptor.as_fd()];
-        let (facts, local) = match self.is_on_our_root() {
+        // Our root file system counts as local, so the broker's round trip can be saved.
+        let (status, local) = match is_root_device(self.device) {
             true => broker::answer_here(&Request::Open, &handle)?,
             false => broker::ask(self.resource(), Request::Open, &handle)?,
         };
-        Ok((facts, local.map(File::from)))
+        Ok((status, local.map(File::from)))
     }
 
     pub(super) fn resource(&self) -> Resource {

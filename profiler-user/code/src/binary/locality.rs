@@ -4,7 +4,9 @@ use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::sync::LazyLock;
 
-use super::file::Stamp;
+use rustix::fs::{AtFlags, CWD};
+
+use super::file::{FileStatus, Stamp};
 
 /// The magic numbers of file systems.
 pub mod magic {
@@ -44,9 +46,10 @@ pub fn file_system(file: &File) -> u32 {
 
 /// This may hang if the answer is no.
 pub fn is_local(file: &File) -> bool {
+    let is_on_our_root = || FileStatus::cached(file).is_ok_and(|file| is_root_device(file.stamp.device));
     match file_system(file) {
         magic::OVERLAY => has_extents(file),
-        kind => magic::LOCAL.contains(&kind) || is_on_our_root(file),
+        kind => magic::LOCAL.contains(&kind) || is_on_our_root(),
     }
 }
 
@@ -60,13 +63,13 @@ fn has_extents(file: &File) -> bool {
 }
 
 /// Whatever kind it is, nothing runs on a machine whose root file system hangs.
-fn is_on_our_root(file: &File) -> bool {
-    our_root().zip(Stamp::of_open(file).ok()).is_some_and(|(root, file)| root.device == file.device)
+pub fn is_root_device(device: u64) -> bool {
+    our_root().is_some_and(|root| root.device == device)
 }
 
 pub fn our_root() -> Option<Stamp> {
     static ROOT: LazyLock<Option<Stamp>> =
-        LazyLock::new(|| std::fs::metadata("/").ok().as_ref().map(Stamp::of));
+        LazyLock::new(|| Some(FileStatus::at(CWD, "/", AtFlags::empty()).ok()?.stamp));
     *ROOT
 }
 

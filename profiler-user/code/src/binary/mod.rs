@@ -18,7 +18,7 @@ mod open;
 mod vdso;
 
 pub use debug::DebugFinder;
-pub use debug_file::DebugFile;
+pub use debug_file::{DebugFile, RawFrame};
 pub use debuginfod::Debuginfod;
 pub use elf::{Layout, Section, Segment, hex};
 pub use executable::{Binary, Identity, file_name};

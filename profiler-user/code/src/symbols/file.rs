@@ -7,7 +7,7 @@ use profiler_profiles::{Function, demangle};
 use profiler_support::cache::Cache;
 
 use super::dwarf::Dwarf;
-use super::memory::{Grant, MemoryRequest, MemoryUse};
+use super::memory::{Grant, MemoryRequest};
 use super::table::{Found, SymbolTable};
 use crate::binary::{Layout, MappedFile};
 
@@ -24,8 +24,9 @@ pub struct SourceFrame {
 
 pub struct FileSymbols {
     tables: Vec<SymbolTable>,
-    table_bytes: u64,
-    dwarf: Option<Dwarf>,
+    /// The memory that was granted for the tables.
+    pub table_bytes: u64,
+    pub dwarf: Option<Dwarf>,
     /// By symbol. A function has many addresses, and C++ names are slow to parse.
     demangled: RefCell<Cache<String, Function>>,
 }
@@ -48,19 +49,6 @@ impl FileSymbols {
         tables.extend(file.read(|bytes| SymbolTable::mini_debug_info(layout, bytes, take)).flatten());
         let dwarf = Dwarf::load(file, layout, trusted, grant);
         Self { tables, table_bytes, dwarf, demangled: Cache::new(MAX_DEMANGLED).into() }
-    }
-
-    pub fn held(&self) -> MemoryUse {
-        MemoryUse { symbols: self.table_bytes, dwarf: self.dwarf.as_ref().map_or(0, |dwarf| dwarf.bytes) }
-    }
-
-    pub fn drop_dwarf(&mut self) {
-        self.dwarf = None;
-    }
-
-    /// Like [`MappedFile::release_pages`], for the other file that the DWARF may refer to.
-    pub fn release_pages(&self) {
-        self.dwarf.iter().for_each(Dwarf::release_pages);
     }
 
     pub fn starts(&self) -> impl Iterator<Item = ElfAddress> {
@@ -88,15 +76,15 @@ impl FileSymbols {
         let mut outermost = inlined.pop().unwrap_or_default();
         // The symbol wins: DWARF has no qualified name for a static C++ function, and internal ones for libc.
         if let Some(symbol) = symbol {
-            outermost.symbol = symbol.name.into();
+            outermost.name = symbol.name.into();
         }
-        if outermost.symbol.is_empty() {
+        if outermost.name.is_empty() {
             return Vec::new();
         }
-        let named = inlined.into_iter().filter(|frame| !frame.symbol.is_empty()).chain([outermost]);
+        let named = inlined.into_iter().filter(|frame| !frame.name.is_empty()).chain([outermost]);
         named
             .map(|frame| SourceFrame {
-                function: Function { file: frame.file, ..self.function(frame.symbol) },
+                function: Function { file: frame.file, ..self.function(frame.name) },
                 line: frame.line.into(),
             })
             .collect()

@@ -14,16 +14,3 @@ pub enum MemoryRequest {
 
 /// Decides whether a request is granted.
 pub type Grant<'a> = &'a mut dyn FnMut(MemoryRequest) -> bool;
-
-/// The bytes that have been granted.
-#[derive(Clone, Copy, Default)]
-pub struct MemoryUse {
-    pub symbols: u64,
-    pub dwarf: u64,
-}
-
-impl MemoryUse {
-    pub fn total(self) -> u64 {
-        self.symbols + self.dwarf
-    }
-}

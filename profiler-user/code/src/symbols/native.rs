@@ -7,7 +7,7 @@ use profiler_common::address::ElfAddress;
 use profiler_profiles::{Function, demangle};
 
 use super::file::{FileSymbols, SourceFrame};
-use super::memory::{Grant, MemoryUse};
+use super::memory::Grant;
 use super::plt::{self, Slots, Target};
 use crate::binary::{DebugFile, DebugFinder, Handle, VDSO_PATH, hex};
 use crate::unwind::Tables;
@@ -32,11 +32,7 @@ pub struct NativeSymbols {
 }
 
 impl NativeSymbols {
-    pub fn load(tables: Arc<Tables>, finder: &DebugFinder) -> Self {
-        Self::load_within(tables, finder, &mut |_| true)
-    }
-
-    pub fn load_within(tables: Arc<Tables>, finder: &DebugFinder, grant: Grant) -> Self {
+    pub fn load(tables: Arc<Tables>, finder: &DebugFinder, grant: Grant) -> Self {
         let binary = &tables.binary;
         let trusted = binary.file.is_roots() && binary.root.as_ref().is_some_and(Handle::is_our_root);
         let has_dwarf = binary.layout.section(".debug_info").is_some();
@@ -58,62 +54,51 @@ impl NativeSymbols {
         self.is_search_unanswered
     }
 
-    pub fn held(&self) -> MemoryUse {
-        let files = self.own.get().into_iter().chain(self.debug.as_ref().map(|(_, symbols)| symbols));
-        files.map(FileSymbols::held).fold(MemoryUse::default(), |sum, held| MemoryUse {
-            symbols: sum.symbols + held.symbols,
-            dwarf: sum.dwarf + held.dwarf,
-        })
+    /// The memory that has been granted for its symbol tables and DWARF.
+    pub fn held_bytes(&self) -> u64 {
+        self.files().map(|file| file.table_bytes).sum::<u64>() + self.dwarf_bytes()
+    }
+
+    pub fn dwarf_bytes(&self) -> u64 {
+        self.files().flat_map(|file| &file.dwarf).map(|dwarf| dwarf.bytes).sum()
+    }
+
+    fn files(&self) -> impl Iterator<Item = &FileSymbols> {
+        self.own.get().into_iter().chain(self.debug.as_ref().map(|(_, symbols)| symbols))
     }
 
     /// Later names come from the symbol tables alone.
     pub fn drop_dwarf(&mut self) {
         let files = self.own.get_mut().into_iter().chain(self.debug.as_mut().map(|(_, symbols)| symbols));
-        files.for_each(FileSymbols::drop_dwarf);
+        files.for_each(|file| file.dwarf = None);
     }
 
     /// Most of what was read of the files is never read again.
     pub fn release_pages(&self) {
         self.tables.binary.file.release_pages();
-        self.own.get().inspect(|symbols| symbols.release_pages());
-        if let Some((debug, symbols)) = &self.debug {
+        let supplements = self.files().filter_map(|file| file.dwarf.as_ref()?.supplement.as_ref());
+        for debug in supplements.chain(self.debug.as_ref().map(|(debug, _)| debug)) {
             debug.file.release_pages();
-            symbols.release_pages();
         }
     }
 
-    fn own(&self, grant: Grant) -> &FileSymbols {
-        let binary = &self.tables.binary;
-        self.own.get_or_init(|| FileSymbols::load(&binary.file, &binary.layout, self.trusted, grant))
-    }
-
-    pub fn name_all(&self, addresses: &[ElfAddress]) -> Vec<Naming> {
-        self.name_within(addresses, &mut |_| true)
-    }
-
     /// One for each of the binary's own addresses. A file that has changed since it ran gives no names.
-    pub fn name_within(&self, addresses: &[ElfAddress], grant: Grant) -> Vec<Naming> {
+    pub fn name_all(&self, addresses: &[ElfAddress], grant: Grant) -> Vec<Naming> {
         let file = &self.tables.binary.file;
         // Only a label needs it, and it is in the binary even when the label is in a debug file.
         let start = |address| file.read(|bytes| self.tables.fde_start(bytes, address))?;
-        let mut found = (self.debug.as_ref())
-            .and_then(|(debug, symbols)| {
-                debug.file.read(|bytes| {
-                    addresses.iter().map(|&address| symbols.frames(bytes, address, start)).collect()
-                })
-            })
-            .unwrap_or_else(|| vec![Vec::new(); addresses.len()]);
+        let in_debug_file = self.debug.as_ref().and_then(|(debug, symbols)| {
+            debug.file.read(|bytes| addresses.iter().map(|&it| symbols.frames(bytes, it, start)).collect())
+        });
+        let found = in_debug_file.unwrap_or_else(|| vec![Vec::new(); addresses.len()]);
         let own = file.read(|bytes| {
             let missing = addresses.iter().zip(&found).filter(|(_, frames)| frames.is_empty());
             missing.map(|(&address, _)| self.name_from_binary(bytes, address, grant)).collect::<Vec<_>>()
         });
         let mut own = own.into_iter().flatten();
-        let namings = found.drain(..).zip(addresses).map(|(frames, &address)| {
-            if frames.is_empty() {
-                own.next().unwrap_or(Naming::Unnamed(address))
-            } else {
-                Naming::Named(frames)
-            }
+        let namings = found.into_iter().zip(addresses).map(|(frames, &address)| match frames[..] {
+            [] => own.next().unwrap_or(Naming::Unnamed(address)),
+            _ => Naming::Named(frames),
         });
         namings.collect()
     }
@@ -123,19 +108,17 @@ impl NativeSymbols {
         if !frames.is_empty() {
             return Naming::Named(frames);
         }
-        let own = self.own(grant);
+        let binary = &self.tables.binary;
+        let own =
+            self.own.get_or_init(|| FileSymbols::load(&binary.file, &binary.layout, self.trusted, grant));
         let frames = own.frames(bytes, address, |address| self.tables.fde_start(bytes, address));
         if !frames.is_empty() {
             return Naming::Named(frames);
         }
         let start = self.tables.function_start(bytes, address).unwrap_or(address);
-        match self.stub_name(own, bytes, address).or_else(|| self.vdso_name(own, bytes, start)) {
-            Some(name) => Naming::Named(vec![SourceFrame {
-                function: demangle::function(&name, String::new()),
-                line: 0,
-            }]),
-            None => Naming::Unnamed(start),
-        }
+        let name = self.stub_name(own, bytes, address).or_else(|| self.vdso_name(own, bytes, start));
+        let Some(name) = name else { return Naming::Unnamed(start) };
+        Naming::Named(vec![SourceFrame { function: demangle::function(&name, String::new()), line: 0 }])
     }
 
     fn go_frames(&self, bytes: &[u8], address: ElfAddress) -> Vec<SourceFrame> {
@@ -150,7 +133,7 @@ impl NativeSymbols {
 
     fn stub_name(&self, own: &FileSymbols, bytes: &[u8], address: ElfAddress) -> Option<String> {
         let slot = plt::slot_of_stub(&self.tables.binary.layout, bytes, address)?;
-        match self.slots.get_or_init(|| Slots::parse(bytes)).as_ref()?.target(slot)? {
+        match self.slots.get_or_init(|| plt::slots(bytes)).as_ref()?.get(&slot)? {
             Target::Import(name) => Some(format!("{name}@plt")),
             Target::ChosenBy(chooser) => {
                 let name = own.symbol(bytes, *chooser).filter(|found| found.start == *chooser)?.name;

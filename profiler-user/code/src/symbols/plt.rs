@@ -17,7 +17,7 @@ const JUMP: &[u8] = &[0xe9];
 const MAX_SLOTS: usize = 1 << 20;
 
 /// What the dynamic linker puts in each slot of the global offset table.
-pub struct Slots(HashMap<ElfAddress, Target>);
+pub type Slots = HashMap<ElfAddress, Target>;
 
 pub enum Target {
     Import(String),
@@ -25,31 +25,25 @@ pub enum Target {
     ChosenBy(ElfAddress),
 }
 
-impl Slots {
-    pub fn parse(file: &[u8]) -> Option<Self> {
-        let sections = elf::FileHeader64::<LE>::parse(file).ok()?.sections(LE, file).ok()?;
-        let imports = sections.symbols(LE, file, elf::SHT_DYNSYM).ok()?;
-        let tables = sections.iter().filter_map(|section| Some(section.rela(LE, file).ok()??.0)).take(4);
-        let slots = tables.flatten().filter_map(|relocation| {
-            let target = match relocation.r_type(LE, false) {
-                elf::R_X86_64_IRELATIVE | elf::R_AARCH64_IRELATIVE => {
-                    Target::ChosenBy(ElfAddress(relocation.r_addend.get(LE) as u64))
-                }
-                elf::R_X86_64_JUMP_SLOT | elf::R_X86_64_GLOB_DAT | elf::R_AARCH64_JUMP_SLOT => {
-                    let import = imports.symbol(SymbolIndex(relocation.r_sym(LE, false) as usize)).ok()?;
-                    let name = imports.symbol_name(LE, import).ok().filter(|name| name.len() < 1024)?;
-                    Target::Import(String::from_utf8_lossy(name).into())
-                }
-                _ => return None,
-            };
-            Some((ElfAddress(relocation.r_offset.get(LE)), target))
-        });
-        Some(Self(slots.take(MAX_SLOTS).collect()))
-    }
-
-    pub fn target(&self, slot: ElfAddress) -> Option<&Target> {
-        self.0.get(&slot)
-    }
+pub fn slots(file: &[u8]) -> Option<Slots> {
+    let sections = elf::FileHeader64::<LE>::parse(file).ok()?.sections(LE, file).ok()?;
+    let imports = sections.symbols(LE, file, elf::SHT_DYNSYM).ok()?;
+    let tables = sections.iter().filter_map(|section| Some(section.rela(LE, file).ok()??.0)).take(4);
+    let slots = tables.flatten().filter_map(|relocation| {
+        let target = match relocation.r_type(LE, false) {
+            elf::R_X86_64_IRELATIVE | elf::R_AARCH64_IRELATIVE => {
+                Target::ChosenBy(ElfAddress(relocation.r_addend.get(LE) as u64))
+            }
+            elf::R_X86_64_JUMP_SLOT | elf::R_X86_64_GLOB_DAT | elf::R_AARCH64_JUMP_SLOT => {
+                let import = imports.symbol(SymbolIndex(relocation.r_sym(LE, false) as usize)).ok()?;
+                let name = imports.symbol_name(LE, import).ok().filter(|name| name.len() < 1024)?;
+                Target::Import(String::from_utf8_lossy(name).into())
+            }
+            _ => return None,
+        };
+        Some((ElfAddress(relocation.r_offset.get(LE)), target))
+    });
+    Some(slots.take(MAX_SLOTS).collect())
 }
 
 /// The slot that the stub around `address` jumps through.
@@ -58,15 +52,13 @@ pub fn slot_of_stub(layout: &Layout, file: &[u8], address: ElfAddress) -> Option
         matches!(&*section.name, ".plt" | ".plt.sec" | ".plt.got" | ".iplt")
             && section.extent.addresses().contains(&address)
     })?;
+    let plt = section.extent;
     if layout.arch? == Arch::Arm64 {
-        return arm64::slot_of_stub(section.extent.bytes(file), section.extent.address.0, address.0)
-            .map(ElfAddress);
+        return arm64::slot_of_stub(plt.bytes(file), plt.address.0, address.0).map(ElfAddress);
     }
     // Stubs are 8 or 16 bytes long.
     [8, 16].into_iter().find_map(|size| {
-        let stub = section
-            .extent
-            .starting_at(ElfAddress(address.0 - (address.0 - section.extent.address.0) % size))?;
+        let stub = plt.starting_at(ElfAddress(address.0 - (address.0 - plt.address.0) % size))?;
         jump_target(stub.bytes(file), stub.address, JUMP_THROUGH_MEMORY)
     })
 }

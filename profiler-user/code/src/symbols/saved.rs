@@ -21,12 +21,8 @@ pub fn unnamed_build_ids(profile: &Profile) -> BTreeSet<String> {
 }
 
 /// Names the frames of the given builds again, and returns how many had no name before.
-pub fn add_names(profile: &mut Profile, finder: &DebugFinder, build_ids: &BTreeSet<String>) -> usize {
-    add_names_within(profile, finder, build_ids, None)
-}
-
-/// Like [`add_names`], with no more than the symbols' share of a memory limit for any file.
-pub fn add_names_within(
+/// No file takes more than the symbols' share of the memory limit.
+pub fn add_names(
     profile: &mut Profile,
     finder: &DebugFinder,
     build_ids: &BTreeSet<String>,

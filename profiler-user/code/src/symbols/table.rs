@@ -90,11 +90,8 @@ impl SymbolTable {
             let underscores = if name.starts_with(b"__vdso_") { 0 } else { 1 + underscores };
             (symbol.is_label, Reverse(symbol.start), symbol.is_local, underscores, name.len(), name)
         })?;
-        Some(Found {
-            name: String::from_utf8_lossy(name),
-            start: ElfAddress(symbol.start),
-            is_label: symbol.is_label,
-        })
+        let name = String::from_utf8_lossy(name);
+        Some(Found { name, start: ElfAddress(symbol.start), is_label: symbol.is_label })
     }
 
     /// The starts of all functions.
@@ -118,11 +115,8 @@ fn read<Elf: FileHeader<Endian = LE>>(file: &[u8], into: &mut Vec<Symbol>) -> Op
     let sections = Elf::parse(file).ok()?.sections(LE, file).ok()?;
     for kind in [elf::SHT_SYMTAB, elf::SHT_DYNSYM] {
         let Ok(table) = sections.symbols(LE, file, kind) else { continue };
-        let Some((strings, string_bytes)) =
-            sections.section(table.string_section()).ok().and_then(|it| it.file_range(LE))
-        else {
-            continue;
-        };
+        let strings = sections.section(table.string_section()).ok().and_then(|it| it.file_range(LE));
+        let Some((strings, string_bytes)) = strings else { continue };
         into.extend(table.iter().enumerate().filter_map(|(index, symbol)| {
             let section =
                 sections.section(table.symbol_section(LE, symbol, SymbolIndex(index)).ok()??).ok()?;

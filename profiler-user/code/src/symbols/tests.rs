@@ -54,7 +54,8 @@ fn names_in(bytes: &[u8], step: usize) -> Vec<String> {
         .flat_map(|segment| (segment.address.0..segment.addresses().end.0).step_by(step).take(500))
         .map(ElfAddress)
         .collect();
-    let namings = NativeSymbols::load(tables, &DebugFinder::new(Vec::new(), None)).name_all(&addresses);
+    let namings = NativeSymbols::load(tables, &DebugFinder::new(Vec::new(), None), &mut |_| true)
+        .name_all(&addresses, &mut |_| true);
     let text = |naming| match naming {
         Naming::Named(frames) => {
             frames.into_iter().rev().map(|it| it.function.name).collect::<Vec<_>>().join(">")

@@ -58,6 +58,10 @@ impl Spans {
         }
     }
 
+    pub fn extend(&mut self, spans: impl IntoIterator<Item = Span>) {
+        spans.into_iter().for_each(|(addresses, rule)| self.add(addresses, rule));
+    }
+
     pub fn forget_from(&mut self, address: u64) {
         self.list.truncate(self.list.partition_point(|(addresses, _)| addresses.start < address));
         if let Some((last, _)) = self.list.last_mut() {

@@ -73,8 +73,9 @@ fn some_function(binary: Binary) -> Option<String> {
     let text = binary.layout.section(".text")?.extent;
     let addresses: Vec<_> =
         (0..ADDRESSES).map(|step| ElfAddress(text.address.0 + step * (text.size / ADDRESSES))).collect();
-    let symbols = NativeSymbols::load(Arc::new(Tables::new(binary)), &DebugFinder::new(Vec::new(), None));
-    let names = symbols.name_all(&addresses).into_iter().filter_map(|naming| match naming {
+    let finder = DebugFinder::new(Vec::new(), None);
+    let symbols = NativeSymbols::load(Arc::new(Tables::new(binary)), &finder, &mut |_| true);
+    let names = symbols.name_all(&addresses, &mut |_| true).into_iter().filter_map(|naming| match naming {
         Naming::Named(mut frames) => Some(frames.pop()?.function.name),
         Naming::Unnamed(_) => None,
     });

@@ -53,16 +53,16 @@ impl SymbolCache {
     ) -> Vec<Naming> {
         // It is out of the cache meanwhile, so that others can be evicted for it.
         let entry = self.entries.remove(&binary);
-        let mut granted = entry.as_ref().map_or(0, |entry| entry.symbols.held().total());
+        let mut granted = entry.as_ref().map_or(0, |entry| entry.symbols.held_bytes());
         let is_system_library = ["/lib", "/usr/lib"].iter().any(|top| tables.binary.path.starts_with(top));
         let mut affords = |need| self.grant(need, is_system_library, &mut granted);
         let mut entry = entry.unwrap_or_else(|| Entry {
-            symbols: NativeSymbols::load_within(tables.clone(), finder, &mut affords),
+            symbols: NativeSymbols::load(tables.clone(), finder, &mut affords),
             is_system_library,
             used: Instant::now(),
             released: None,
         });
-        let namings = entry.symbols.name_within(addresses, &mut affords);
+        let namings = entry.symbols.name_all(addresses, &mut affords);
         entry.used = Instant::now();
         if entry.released.is_none_or(|released| released.elapsed() > RELEASE_INTERVAL) {
             entry.symbols.release_pages();
@@ -134,12 +134,12 @@ impl SymbolCache {
     }
 
     fn held(&self) -> u64 {
-        self.entries.values().map(|entry| entry.symbols.held().total()).sum()
+        self.entries.values().map(|entry| entry.symbols.held_bytes()).sum()
     }
 
     fn system_dwarf(&self) -> u64 {
         let libraries = self.entries.values().filter(|entry| entry.is_system_library);
-        libraries.map(|entry| entry.symbols.held().dwarf).sum()
+        libraries.map(|entry| entry.symbols.dwarf_bytes()).sum()
     }
 
     fn fits(&self, bytes: u64) -> bool {
@@ -173,7 +173,7 @@ impl SymbolCache {
 
     /// The binary stays in the cache, so its DWARF is not loaded again. Returns whether any had some.
     fn drop_largest_dwarf(&mut self, may_go: fn(&Entry) -> bool) -> bool {
-        let dwarf = |entry: &&mut Entry| entry.symbols.held().dwarf;
+        let dwarf = |entry: &&mut Entry| entry.symbols.dwarf_bytes();
         let Some(largest) =
             self.entries.values_mut().filter(|entry| may_go(entry) && dwarf(entry) > 0).max_by_key(dwarf)
         else {

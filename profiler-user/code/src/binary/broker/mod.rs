@@ -17,12 +17,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use profiler_support::sync::lock;
+use rustix::process::Pid;
 
 use self::hung::HungRequests;
 pub(super) use self::hung::Resource;
-use self::process::BrokerProcess;
-pub use self::requests::{FileStatus, Request, is_whole_copy};
-use self::requests::{Reply, answer, worker};
+use self::requests::{Answer, Reply, answer, worker};
+pub use self::requests::{Request, is_whole_copy};
 
 /// Who carries requests out.
 enum Executor {
@@ -41,17 +41,17 @@ static SLOW_REQUESTS: AtomicUsize = AtomicUsize::new(0);
 
 /// Forks the broker, which ends when the result is dropped. No other thread may be running yet.
 pub fn start_process() -> io::Result<impl Drop> {
-    struct Running(BrokerProcess);
+    struct Running(Pid);
     impl Drop for Running {
         fn drop(&mut self) {
             // Closing the socket tells it to exit.
             *lock(&EXECUTOR) = Executor::Nobody;
-            self.0.reap();
+            process::reap(self.0);
         }
     }
-    let (process, socket) = BrokerProcess::fork()?;
+    let (pid, socket) = process::fork()?;
     *lock(&EXECUTOR) = Executor::Process(socket);
-    Ok(Running(process))
+    Ok(Running(pid))
 }
 
 /// From now on, no caller waits long for a file.
@@ -72,19 +72,12 @@ pub fn is_timeout(error: &io::Error) -> bool {
 }
 
 /// On the caller's thread, for files that cannot hang or whose hanging holds up nothing else.
-pub(super) fn answer_here(
-    request: &Request,
-    files: &[BorrowedFd],
-) -> io::Result<(FileStatus, Option<OwnedFd>)> {
+pub(super) fn answer_here(request: &Request, files: &[BorrowedFd]) -> io::Result<Answer> {
     answer(request, files, |_| true)
 }
 
 /// Times out if the answer takes too long, and at once while an earlier request for that resource still hangs.
-pub(super) fn ask(
-    resource: Resource,
-    request: Request,
-    files: &[BorrowedFd],
-) -> io::Result<(FileStatus, Option<OwnedFd>)> {
+pub(super) fn ask(resource: Resource, request: Request, files: &[BorrowedFd]) -> io::Result<Answer> {
     if matches!(*lock(&EXECUTOR), Executor::Caller) {
         return answer_here(&request, files);
     }

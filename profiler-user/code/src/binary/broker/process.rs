@@ -16,30 +16,26 @@ use super::wire;
 const NICE: i32 = -15;
 const MAX_IDLE_THREADS: usize = 3;
 
-pub struct BrokerProcess(Pid);
-
-impl BrokerProcess {
-    /// Also returns the socket for requests. The broker exits when that is closed, even by our death.
-    pub fn fork() -> io::Result<(Self, OwnedFd)> {
-        let (ours, theirs) = wire::socket_pair()?;
-        // SAFETY: no other thread runs yet, so the child inherits no lock that is held.
-        let pid = unsafe { libc::fork() };
-        if pid < 0 {
-            return Err(io::Error::last_os_error());
-        }
-        let Some(pid) = Pid::from_raw(pid) else {
-            drop(ours);
-            run(theirs)
-        };
-        Ok((Self(pid), ours))
+/// Also returns the socket for requests. The broker exits when that is closed, even by our death.
+pub fn fork() -> io::Result<(Pid, OwnedFd)> {
+    let (ours, theirs) = wire::socket_pair()?;
+    // SAFETY: no other thread runs yet, so the child inherits no lock that is held.
+    let pid = unsafe { libc::fork() };
+    if pid < 0 {
+        return Err(io::Error::last_os_error());
     }
+    let Some(pid) = Pid::from_raw(pid) else {
+        drop(ours);
+        run(theirs)
+    };
+    Ok((pid, ours))
+}
 
-    /// A broker that hangs is left behind. It is gone once its file system answers or is aborted.
-    pub fn reap(&self) {
-        const LIMIT: Duration = Duration::from_millis(100);
-        if pidfd_open(self.0, PidfdFlags::empty()).is_ok_and(|end| wire::is_ready(&end, LIMIT)) {
-            waitpid(Some(self.0), WaitOptions::NOHANG).ok();
-        }
+/// A broker that hangs is left behind. It is gone once its file system answers or is aborted.
+pub fn reap(pid: Pid) {
+    const LIMIT: Duration = Duration::from_millis(100);
+    if pidfd_open(pid, PidfdFlags::empty()).is_ok_and(|end| wire::is_ready(&end, LIMIT)) {
+        waitpid(Some(pid), WaitOptions::NOHANG).ok();
     }
 }
 

@@ -8,11 +8,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::thread;
 use std::time::Duration;
 
-use rustix::fs::{self, Mode, OFlags, Statx};
+use rustix::fs::{self, AtFlags, Mode, OFlags};
 use serde::{Deserialize, Serialize};
 
 use super::wire;
-use crate::binary::file::{Stamp, cached_status, nanoseconds};
+use crate::binary::file::FileStatus;
 use crate::binary::locality::{file_system, is_local};
 use crate::binary::open::{reopen_regular, resolve_in_root};
 
@@ -35,16 +35,8 @@ pub enum Request {
     },
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct FileStatus {
-    pub stamp: Stamp,
-    pub changed_ns: i64,
-    pub owner: u32,
-    pub mode: u32,
-    /// Its magic number; 0 until the file has been opened.
-    pub file_system: u32,
-}
-
+/// A file's status, and the descriptor that the request gives.
+pub type Answer = (FileStatus, Option<OwnedFd>);
 /// The error is an `errno`.
 pub type Reply = Result<FileStatus, i32>;
 
@@ -60,24 +52,8 @@ impl Request {
     pub fn extra_time(&self) -> Duration {
         const BYTES_A_MILLISECOND: u64 = 100_000;
         const MOST: Duration = Duration::from_secs(2);
-        match self {
-            Self::Copy { most_bytes, .. } => {
-                MOST.min(Duration::from_millis(most_bytes / BYTES_A_MILLISECOND))
-            }
-            _ => Duration::ZERO,
-        }
-    }
-}
-
-impl FileStatus {
-    fn new(status: &Statx, file_system: u32) -> Self {
-        Self {
-            stamp: Stamp::of_status(status),
-            changed_ns: nanoseconds(status.stx_ctime),
-            owner: status.stx_uid,
-            mode: status.stx_mode.into(),
-            file_system,
-        }
+        let Self::Copy { most_bytes, .. } = self else { return Duration::ZERO };
+        MOST.min(Duration::from_millis(most_bytes / BYTES_A_MILLISECOND))
     }
 }
 
@@ -89,31 +65,27 @@ pub fn worker() -> thread::Builder {
 pub fn serve(request: &Request, files: &[OwnedFd], reply_to: &OwnedFd) {
     let files: Vec<_> = files.iter().map(OwnedFd::as_fd).collect();
     let (reply, file): (Reply, _) = match answer(request, &files, is_local) {
-        Ok((facts, file)) => (Ok(facts), file),
+        Ok((status, file)) => (Ok(status), file),
         Err(error) => (Err(error.raw_os_error().unwrap_or(libc::EINVAL)), None),
     };
     wire::send(reply_to, &reply, file.as_ref().map(OwnedFd::as_fd).as_slice()).ok();
 }
 
 /// An open file that does not pass `may_give` is closed before this returns, since closing can hang too.
-pub fn answer(
-    request: &Request,
-    files: &[BorrowedFd],
-    may_give: fn(&File) -> bool,
-) -> io::Result<(FileStatus, Option<OwnedFd>)> {
-    let found = |handle: OwnedFd| Ok((FileStatus::new(&cached_status(&handle)?, 0), Some(handle)));
+pub fn answer(request: &Request, files: &[BorrowedFd], may_give: fn(&File) -> bool) -> io::Result<Answer> {
+    let found = |handle: OwnedFd| Ok((FileStatus::cached(&handle)?, Some(handle)));
     match (request, files) {
         (Request::Ping, []) => Ok(Default::default()),
         (Request::Lookup(path), []) => found(fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?),
         (Request::Lookup(path), [root]) => found(resolve_in_root(*root, path.as_ref())?),
         (Request::Open, [handle]) => {
             let file = reopen_regular(*handle)?;
-            let facts = FileStatus::new(&cached_status(&file)?, file_system(&file));
-            Ok((facts, may_give(&file).then(|| file.into())))
+            let status = FileStatus { file_system: file_system(&file), ..FileStatus::cached(&file)? };
+            Ok((status, may_give(&file).then(|| file.into())))
         }
         (&Request::Copy { from, most_bytes }, [handle, copy]) => {
             let source = reopen_regular(*handle)?;
-            copy_part(source, from, most_bytes, copy.try_clone_to_owned()?.into()).map(|facts| (facts, None))
+            Ok((copy_part(source, from, most_bytes, copy.try_clone_to_owned()?.into())?, None))
         }
         (&Request::List { most_names }, [handle, copy]) => {
             let mut names = Vec::new();
@@ -130,10 +102,11 @@ pub fn answer(
 }
 
 fn copy_part(mut source: File, from: u64, most_bytes: u64, mut copy: File) -> io::Result<FileStatus> {
-    let before = FileStatus::new(&cached_status(&source)?, 0);
+    let before = FileStatus::cached(&source)?;
     source.seek(SeekFrom::Start(from))?;
     let copied = io::copy(&mut (&source).take(most_bytes), &mut copy)?;
-    if copied == before.stamp.size && Stamp::of(&source.metadata()?) == before.stamp {
+    if copied == before.stamp.size && FileStatus::at(&source, "", AtFlags::EMPTY_PATH)?.stamp == before.stamp
+    {
         copy.set_permissions(Permissions::from_mode(WHOLE))?;
     }
     Ok(before)

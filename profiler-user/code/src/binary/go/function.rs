@@ -6,6 +6,7 @@ use profiler_support::arch::Arch;
 
 use super::runs::{self, Run};
 use super::table::{GoTable, part, u32_at};
+use crate::binary::debug_file::RawFrame;
 
 // Offsets of the 32-bit fields that every version shares.
 const ENTRY: usize = 0;
@@ -28,14 +29,6 @@ const ASSEMBLY: u8 = 4;
 const MAX_STRING_BYTES: usize = 64 << 10;
 pub(super) const MAX_INLINE_DEPTH: usize = 128;
 
-/// One function, inlined or not, at an address.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct GoFrame {
-    pub name: String,
-    pub file: String,
-    pub line: u32,
-}
-
 pub struct Function<'a> {
     pub entry: u64,
     /// The next function's entry.
@@ -51,15 +44,8 @@ impl<'a> Function<'a> {
     pub(super) fn new(table: &'a GoTable, elf: &'a [u8], record: &'a [u8], code: Range<u64>) -> Option<Self> {
         let &[flags, _, data_count] = record.get(..table.format.record_size)?.last_chunk()?;
         let Range { start: entry, end } = code;
-        (u64::from(u32_at(record, ENTRY)?) == entry - table.text_address).then_some(Self {
-            entry,
-            end,
-            table,
-            elf,
-            record,
-            flags,
-            data_count: data_count.into(),
-        })
+        let function = Self { entry, end, table, elf, record, flags, data_count: data_count.into() };
+        (u64::from(u32_at(record, ENTRY)?) == entry - table.text_address).then_some(function)
     }
 
     pub fn name(&self) -> Option<&'a [u8]> {
@@ -71,20 +57,24 @@ impl<'a> Function<'a> {
         self.stack_depths().next().is_some()
     }
 
-    /// The runtime's tracebacks stop here.
-    pub fn is_top_frame(&self) -> bool {
-        self.flags & TOP_FRAME != 0
+    /// Whether stacks end here.
+    pub fn is_outermost(&self) -> bool {
+        match self.name() {
+            // It runs on the system stack, and often moves its worker's own goroutine stack meanwhile. The frame
+            // pointer then leads into freed memory, and that stack holds nothing but the worker.
+            Some(b"runtime.gcBgMarkWorker.func2") => true,
+            // A wrapper shares its name with the assembly that it calls.
+            _ if !self.is_assembly() => false,
+            // The runtime's tracebacks stop here, but it returns to a signal trampoline like any handler.
+            Some(b"runtime.sigtramp") | None => false,
+            Some(b"_rt0_amd64_linux" | b"_rt0_amd64" | b"_rt0_arm64_linux" | b"_rt0_arm64") => true,
+            _ => self.flags & TOP_FRAME != 0,
+        }
     }
 
     /// It moves the stack pointer in ways that [`Self::stack_depths`] does not follow.
     pub fn writes_sp(&self) -> bool {
         self.flags & WRITES_SP != 0
-    }
-
-    /// It runs on the system stack, and often moves its worker's own goroutine stack meanwhile. The frame
-    /// pointer then leads into freed memory, and that stack holds nothing but the worker.
-    pub fn is_collector_work(&self) -> bool {
-        self.name() == Some(b"runtime.gcBgMarkWorker.func2")
     }
 
     /// Once it has switched stacks, it starts afresh on a thread's own. The goroutine that it left may be
@@ -114,7 +104,7 @@ impl<'a> Function<'a> {
         self.stack_depths().any(|run| run.addresses.contains(&address))
     }
 
-    pub(super) fn frames(&self, mut address: u64) -> Option<Vec<GoFrame>> {
+    pub(super) fn frames(&self, mut address: u64) -> Option<Vec<RawFrame>> {
         let mut frames = Vec::new();
         while frames.len() < MAX_INLINE_DEPTH {
             let Some(index) = self.inlined_call_index(address) else {
@@ -128,8 +118,8 @@ impl<'a> Function<'a> {
         None
     }
 
-    fn frame(&self, name: &[u8], address: u64) -> GoFrame {
-        GoFrame {
+    fn frame(&self, name: &[u8], address: u64) -> RawFrame {
+        RawFrame {
             name: String::from_utf8_lossy(name).into_owned(),
             file: String::from_utf8_lossy(self.file(address).unwrap_or_default()).into_owned(),
             line: self.value(LINE_RUNS, address).unwrap_or(0),

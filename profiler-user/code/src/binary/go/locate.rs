@@ -5,11 +5,12 @@
 use std::ops::Range;
 
 use object::LittleEndian as LE;
-use object::elf::{FileHeader64, PT_LOAD, ProgramHeader64, R_AARCH64_RELATIVE, R_X86_64_RELATIVE, Rela64};
-use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
+use object::elf::{R_AARCH64_RELATIVE, R_X86_64_RELATIVE, Rela64};
+use profiler_common::address::ElfAddress;
 use profiler_support::arch::Arch;
 
 use super::table::{FORMATS, GoTable, INDEX_ENTRY_SIZE, u32_at};
+use crate::binary::elf::Layout;
 
 // Words of `runtime.moduledata`. A slice is a pointer, a length and a capacity.
 const HEADER: usize = 0;
@@ -28,70 +29,33 @@ const MAX_CANDIDATES: usize = 8;
 
 type Word = [u8; 8];
 
-pub fn table(elf: &[u8]) -> Option<GoTable> {
-    let header = FileHeader64::<LE>::parse(elf).ok()?;
-    let arch = Arch::of_elf_machine(header.e_machine(LE))?;
-    let sections = header.sections(header.endian().ok()?, elf).ok()?;
-    let section = |name: &str| Some(sections.section_by_name(LE, name.as_bytes())?.1);
-    // Before Go 1.26 the module has no section of its own. The linker sorts data by size, so the
-    // search ends before it reaches large arrays.
-    let own_section = section(".go.module");
-    let home = own_section.or_else(|| section(".noptrdata"))?;
-    let image = Image {
-        arch,
-        elf,
-        segments: header.program_headers(LE, elf).ok()?,
-        relocations: section(".rela.dyn")
-            .or_else(|| section(".rela"))
-            .and_then(|section| section.data_as_array(LE, elf).ok())
-            .unwrap_or_default(),
-    };
-    (home.data(LE, elf).ok()?.as_chunks().0.windows(MODULE_WORDS).enumerate())
-        .map(|(index, words)| Module {
-            image: &image,
-            address: home.sh_addr(LE).wrapping_add(8 * index as u64),
-            words,
-            has_table_end: own_section.is_some(),
-        })
-        .filter(Module::has_table_slices)
-        .take(MAX_CANDIDATES)
-        .find_map(|module| module.table())
-}
-
-struct Image<'a> {
-    arch: Arch,
-    elf: &'a [u8],
-    segments: &'a [ProgramHeader64<LE>],
-    relocations: &'a [Rela64<LE>],
-}
-
-impl Image<'_> {
-    /// The part of the file from `address` to the end of its segment.
-    fn file_range(&self, address: u64) -> Option<Range<usize>> {
-        self.segments.iter().filter(|segment| segment.p_type(LE) == PT_LOAD).find_map(|segment| {
-            let (start, size) = segment.file_range(LE);
-            let within = address.checked_sub(segment.p_vaddr(LE)).filter(|&within| within < size)?;
-            let end = start.checked_add(size).filter(|&end| end <= self.elf.len() as u64)?;
-            Some((start + within) as usize..end as usize)
-        })
-    }
-
-    /// The pointer that the dynamic linker stores at `address`, less the load bias.
-    fn relocated(&self, address: u64) -> Option<u64> {
-        let kind = if self.arch == Arch::Arm64 { R_AARCH64_RELATIVE } else { R_X86_64_RELATIVE };
-        let relative = |rela: &Rela64<LE>| rela.r_type(LE, false) == kind;
-        // Linkers put these first and in order, unless told not to.
-        let likely =
-            self.relocations.partition_point(|rela| relative(rela) && rela.r_offset.get(LE) < address);
-        (self.relocations.get(likely).into_iter().chain(self.relocations))
-            .find(|rela| relative(rela) && rela.r_offset.get(LE) == address)
-            .map(|rela| rela.r_addend.get(LE) as u64)
+impl GoTable {
+    /// `None` for anything but Go of a known version and processor.
+    pub fn find(layout: &Layout, elf: &[u8]) -> Option<Self> {
+        let arch = layout.arch?;
+        // Before Go 1.26 the module has no section of its own. The linker sorts data by size, so the
+        // search ends before it reaches large arrays.
+        let own_section = layout.section(".go.module");
+        let home = own_section.or_else(|| layout.section(".noptrdata"))?.extent;
+        let has_table_end = own_section.is_some();
+        let modules =
+            home.bytes(elf).as_chunks().0.windows(MODULE_WORDS).enumerate().map(|(index, words)| Module {
+                arch,
+                layout,
+                elf,
+                address: home.address.0 + 8 * index as u64,
+                words,
+                has_table_end,
+            });
+        modules.filter(Module::has_table_slices).take(MAX_CANDIDATES).find_map(|module| module.table())
     }
 }
 
 /// Words that may be a `runtime.moduledata`.
 struct Module<'a> {
-    image: &'a Image<'a>,
+    arch: Arch,
+    layout: &'a Layout,
+    elf: &'a [u8],
     address: u64,
     words: &'a [Word],
     /// Go 1.26 adds `epclntab` after `gofunc`.
@@ -104,19 +68,18 @@ impl Module<'_> {
     }
 
     fn table(&self) -> Option<GoTable> {
-        let elf = self.image.elf;
         let header = self.file_range(HEADER)?;
-        let format = FORMATS.iter().find(|format| u32_at(elf, header.start) == Some(format.magic))?;
+        let format = FORMATS.iter().find(|format| u32_at(self.elf, header.start) == Some(format.magic))?;
         let function_count = self.length(INDEX)? - 1;
         let functions = self.slice(FUNCTIONS, 1)?;
         let text_address = self.pointer(TEXT)?;
-        let first_entry = text_address.checked_add(u32_at(elf, functions.start)?.into())?;
-        let consistent = u32_at(elf, header.start + 8)? as usize == function_count
+        let first_entry = text_address.checked_add(u32_at(self.elf, functions.start)?.into())?;
+        let consistent = u32_at(self.elf, header.start + 8)? as usize == function_count
             && function_count < functions.len() / INDEX_ENTRY_SIZE
             && self.pointer(FIRST_ENTRY)? == first_entry;
         consistent.then_some(GoTable {
             format,
-            arch: self.image.arch,
+            arch: self.arch,
             text_address,
             text: self.file_range(TEXT)?,
             names: self.slice(NAMES, 1)?,
@@ -148,19 +111,34 @@ impl Module<'_> {
     /// lld leaves zero where a relocation applies.
     fn pointer(&self, word: usize) -> Option<u64> {
         match self.number(word) {
-            0 => self.image.relocated(self.address.wrapping_add(8 * word as u64)),
+            0 => self.relocated(self.address.wrapping_add(8 * word as u64)),
             pointer => Some(pointer),
         }
     }
 
+    /// The pointer that the dynamic linker stores at `address`, less the load bias.
+    fn relocated(&self, address: u64) -> Option<u64> {
+        let section = self.layout.section(".rela.dyn").or_else(|| self.layout.section(".rela"))?;
+        let relocations: &[Rela64<LE>] = object::slice_from_all_bytes(section.extent.bytes(self.elf)).ok()?;
+        let kind = if self.arch == Arch::Arm64 { R_AARCH64_RELATIVE } else { R_X86_64_RELATIVE };
+        let relative = |rela: &Rela64<LE>| rela.r_type(LE, false) == kind;
+        // Linkers put these first and in order, unless told not to.
+        let likely = relocations.partition_point(|rela| relative(rela) && rela.r_offset.get(LE) < address);
+        (relocations.get(likely).into_iter().chain(relocations))
+            .find(|rela| relative(rela) && rela.r_offset.get(LE) == address)
+            .map(|rela| rela.r_addend.get(LE) as u64)
+    }
+
+    /// The part of the file from where a word points to the end of that segment.
     fn file_range(&self, word: usize) -> Option<Range<usize>> {
-        self.image.file_range(self.pointer(word)?)
+        let offsets = self.layout.starting_at(ElfAddress(self.pointer(word)?))?.offsets();
+        Some(offsets.start.0 as usize..offsets.end.0 as usize)
     }
 
     /// The linker's slices are full, and those that matter here are not empty.
     fn length(&self, slice: usize) -> Option<usize> {
         let length = self.number(slice + 1);
-        (length != 0 && length == self.number(slice + 2) && length <= self.image.elf.len() as u64)
+        (length != 0 && length == self.number(slice + 2) && length <= self.elf.len() as u64)
             .then_some(length as usize)
     }
 

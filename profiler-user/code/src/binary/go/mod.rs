@@ -8,20 +8,17 @@ mod table;
 
 use std::ops::Range;
 
-pub use function::{Function, GoFrame};
+pub use function::Function;
 use profiler_common::address::ElfAddress;
 pub use runs::Run;
 pub use table::GoTable;
 use table::{INDEX_ENTRY_SIZE, part, u32_at};
 
-impl GoTable {
-    /// `None` for anything but Go of a known version and processor.
-    pub fn find(elf: &[u8]) -> Option<Self> {
-        locate::table(elf)
-    }
+use super::debug_file::RawFrame;
 
+impl GoTable {
     /// The innermost inlined function comes first. Empty outside Go code.
-    pub fn frames(&self, elf: &[u8], ElfAddress(address): ElfAddress) -> Vec<GoFrame> {
+    pub fn frames(&self, elf: &[u8], ElfAddress(address): ElfAddress) -> Vec<RawFrame> {
         let mut functions = self.functions(elf, address..address.saturating_add(2));
         let Some(function) = functions.next().filter(Function::is_go) else { return Vec::new() };
         // The runtime makes a fault look like a call that returns to the faulting instruction. If that

@@ -5,6 +5,7 @@ use object::{Object, ObjectSection, ObjectSegment};
 use proptest::prelude::*;
 
 use super::*;
+use crate::binary::Layout;
 
 /// A stripped build of `oracle.go`, and what it printed.
 pub(crate) struct Program {
@@ -15,6 +16,10 @@ pub(crate) struct Program {
 
 pub(crate) static PROGRAM: LazyLock<Program> = LazyLock::new(|| Program::build("exe", "internal"));
 static EXTERNAL_PIE: LazyLock<Program> = LazyLock::new(|| Program::build("pie", "external"));
+
+fn find(elf: &[u8]) -> Option<GoTable> {
+    GoTable::find(&Layout::parse(elf).ok()?, elf)
+}
 
 impl Program {
     fn build(build_mode: &str, link_mode: &str) -> Self {
@@ -30,7 +35,7 @@ impl Program {
         let path = directory.path().join("oracle");
         let report = String::from_utf8(Command::new(&path).output().unwrap().stdout).unwrap();
         let elf = std::fs::read(path).unwrap();
-        Self { table: GoTable::find(&elf).unwrap(), elf, report }
+        Self { table: find(&elf).unwrap(), elf, report }
     }
 
     pub fn functions(&self) -> impl Iterator<Item = Function<'_>> {
@@ -51,7 +56,7 @@ impl Program {
     }
 
     fn assert_matches_its_report(&self, elf: &[u8]) {
-        let table = GoTable::find(elf).unwrap();
+        let table = find(elf).unwrap();
         let base = object::File::parse(elf).unwrap().segments().next().unwrap().address();
         let mut call_depths = Vec::new();
         for line in self.report.lines() {
@@ -162,21 +167,21 @@ fn a_fault_at_a_functions_entry_is_named_after_it() {
 
 #[test]
 fn other_programs_have_no_table() {
-    assert!(GoTable::find(&std::fs::read("/proc/self/exe").unwrap()).is_none());
-    assert!(GoTable::find(b"").is_none());
+    assert!(find(&std::fs::read("/proc/self/exe").unwrap()).is_none());
+    assert!(find(b"").is_none());
 }
 
 #[test]
 fn unknown_versions_are_refused() {
     let mut elf = PROGRAM.elf.clone();
     elf[PROGRAM.section(".gopclntab").unwrap().1.start] = 0xf2;
-    assert!(GoTable::find(&elf).is_none());
+    assert!(find(&elf).is_none());
 
     for added_words in 1..4 {
         let mut elf = PROGRAM.elf.clone();
         let before_function_data = module_offset() + 8 * (PROGRAM.table.format.function_data_word - 1);
         elf[before_function_data..].copy_within(..128, 8 * added_words);
-        assert!(GoTable::find(&elf).is_none(), "{added_words}");
+        assert!(find(&elf).is_none(), "{added_words}");
     }
 }
 
@@ -204,7 +209,7 @@ proptest! {
     #[test]
     fn a_cut_file_has_no_table_or_the_same_one(length in 0..PROGRAM.elf.len()) {
         let (cut, address) = (&PROGRAM.elf[..length], PROGRAM.function("main.outer").entry);
-        if let Some(table) = GoTable::find(cut) {
+        if let Some(table) = find(cut) {
             prop_assert_eq!(table.frames(cut, ElfAddress(address)), PROGRAM.table.frames(&PROGRAM.elf, ElfAddress(address)));
         }
     }
@@ -221,7 +226,7 @@ proptest! {
     ) {
         let mut elf = PROGRAM.elf.clone();
         elf[module_offset() + 8 * word..].as_chunks_mut().0[..count].fill(value.to_le_bytes());
-        if let Some(table) = GoTable::find(&elf) {
+        if let Some(table) = find(&elf) {
             table.frames(&elf, ElfAddress(PROGRAM.function("main.outer").entry));
             let GoTable { text, names, units, files, runs, functions, function_data, .. } = table;
             for place in [text, names, units, files, runs, functions, function_data] {

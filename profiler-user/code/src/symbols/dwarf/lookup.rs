@@ -12,17 +12,10 @@ use super::lines::{LineTable, SourceLine, file_path};
 use super::ranges::RangeMap;
 use super::sections::Reader;
 use super::units::{Units, unit_ranges};
+use crate::binary::RawFrame;
 
 /// So many references are followed from an entry to its name. Two are usual.
 const MAX_REFERENCES: usize = 16;
-
-/// A function at an address, and the line that it is at. What is unknown is empty or 0.
-#[derive(Default)]
-pub struct DwarfFrame {
-    pub symbol: String,
-    pub file: String,
-    pub line: u32,
-}
 
 pub struct Lookup<'a> {
     dwarf: Dwarf<Reader<'a>>,
@@ -46,15 +39,15 @@ impl<'a> Lookup<'a> {
     }
 
     /// The innermost function comes first.
-    pub fn frames(&mut self, address: u64) -> Option<Vec<DwarfFrame>> {
+    pub fn frames(&mut self, address: u64) -> Option<Vec<RawFrame>> {
         let offset = *self.ranges.get(address)?;
         let unit = self.units.get(&self.dwarf, offset)?;
         let (functions, lines) =
             self.tables.entry(offset).or_insert_with(|| (Functions::parse(unit), LineTable::parse(unit)));
         let chain = functions.at(unit, address);
         let mut line = lines.as_ref().and_then(|lines| lines.find(address));
-        let frame = |symbol: Option<String>, line: Option<SourceLine>| DwarfFrame {
-            symbol: symbol.unwrap_or_default(),
+        let frame = |name: Option<String>, line: Option<SourceLine>| RawFrame {
+            name: name.unwrap_or_default(),
             file: line.and_then(|line| file_path(unit, line.file)).unwrap_or_default(),
             line: line.map_or(0, |line| line.line),
         };
@@ -108,7 +101,7 @@ mod tests {
     use super::*;
 
     /// A unit with a function, and so many calls inlined one into another. All cover the addresses 16 to 31.
-    fn frames_of_nested_calls(calls: usize) -> Vec<DwarfFrame> {
+    fn frames_of_nested_calls(calls: usize) -> Vec<RawFrame> {
         // Each kind of entry has children, a name, a start and a size.
         let abbreviation = |code, tag| [code, tag, 1, 0x03, 0x08, 0x11, 0x01, 0x12, 0x0b, 0, 0];
         let abbreviations =
@@ -127,8 +120,7 @@ mod tests {
 
     #[test]
     fn nesting_takes_no_stack_and_its_frames_are_limited() {
-        let symbols =
-            |calls| frames_of_nested_calls(calls).into_iter().map(|it| it.symbol).collect::<String>();
+        let symbols = |calls| frames_of_nested_calls(calls).into_iter().map(|it| it.name).collect::<String>();
         assert_eq!(symbols(2), "iif");
         assert_eq!(symbols(50_000), "i".repeat(256) + "f");
     }

@@ -14,14 +14,14 @@ use bytes::Bytes;
 use gimli::{DwarfSections, LittleEndian};
 use profiler_common::address::ElfAddress;
 
-use self::lookup::{DwarfFrame, Lookup};
+use self::lookup::Lookup;
 use self::sections::Reader;
 use super::memory::{Grant, MemoryRequest};
-use crate::binary::{DebugFile, Layout, MappedFile};
+use crate::binary::{DebugFile, Layout, MappedFile, RawFrame};
 
 pub struct Dwarf {
     lookup: RefCell<OwnedLookup>,
-    supplement: Option<DebugFile>,
+    pub supplement: Option<DebugFile>,
     /// The memory that was granted for it.
     pub bytes: u64,
 }
@@ -67,15 +67,9 @@ impl Dwarf {
     }
 
     /// The innermost function comes first. Call it only inside [`MappedFile::read`] of the file.
-    pub fn frames(&self, address: ElfAddress) -> Vec<DwarfFrame> {
+    pub fn frames(&self, address: ElfAddress) -> Vec<RawFrame> {
         let find = || self.lookup.borrow_mut().with_dependent_mut(|_, lookup| lookup.frames(address.0));
         guarded(&self.supplement, find).flatten().unwrap_or_default()
-    }
-
-    pub fn release_pages(&self) {
-        if let Some(supplement) = &self.supplement {
-            supplement.file.release_pages();
-        }
     }
 }
 

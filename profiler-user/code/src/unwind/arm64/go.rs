@@ -42,15 +42,9 @@ pub fn add_function(function: &Function, spans: &mut Spans) {
 
 fn whole_function_rule(function: &Function) -> Option<Rule> {
     match function.name()? {
-        _ if function.is_collector_work() => Some(Rule::ENTRY),
         // The runtime fakes a call to these, and moves the stack pointer as it does so.
         b"runtime.asyncPreempt" | b"runtime.sigpanic" | b"runtime.debugCallV2" => Some(Rule::UNSUPPORTED),
-        // A wrapper shares its name with the assembly that it calls.
-        _ if !function.is_assembly() => None,
-        // The runtime's tracebacks stop here, but it returns to a signal trampoline like any handler.
-        b"runtime.sigtramp" => None,
-        b"_rt0_arm64_linux" | b"_rt0_arm64" => Some(Rule::ENTRY),
-        _ => function.is_top_frame().then_some(Rule::ENTRY),
+        _ => function.is_outermost().then_some(Rule::ENTRY),
     }
 }
 

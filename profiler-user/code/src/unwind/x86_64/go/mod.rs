@@ -25,28 +25,19 @@ pub fn add_function(function: &Function, follows_go: bool, spans: &mut Spans) {
     }
     let prologue = Prologue::of(function);
     if function.writes_sp() {
-        switch::rules(function, &prologue)
-            .into_iter()
-            .for_each(|(addresses, rule)| spans.add(addresses, rule));
+        spans.extend(switch::rules(function, &prologue));
     } else {
         let end = spans.range.end;
-        prologue
-            .rules(function)
-            .take_while(|(addresses, _)| addresses.start < end)
-            .for_each(|(addresses, rule)| spans.add(addresses, rule));
+        spans.extend(prologue.rules(function).take_while(|(addresses, _)| addresses.start < end));
     }
 }
 
 fn whole_function_rule(function: &Function) -> Option<Rule> {
     match function.name()? {
-        _ if function.is_collector_work() => Some(Rule::ENTRY),
-        // A wrapper shares its name with the assembly that it calls.
-        _ if !function.is_assembly() => None,
-        b"runtime.sigreturn" | b"runtime.sigreturn__sigaction" => Some(Rule::SIGNAL),
-        // The runtime's tracebacks stop here, but it returns to a signal trampoline like any handler.
-        b"runtime.sigtramp" => None,
-        b"_rt0_amd64_linux" | b"_rt0_amd64" => Some(Rule::ENTRY),
-        _ => function.is_top_frame().then_some(Rule::ENTRY),
+        b"runtime.sigreturn" | b"runtime.sigreturn__sigaction" if function.is_assembly() => {
+            Some(Rule::SIGNAL)
+        }
+        _ => function.is_outermost().then_some(Rule::ENTRY),
     }
 }
 
