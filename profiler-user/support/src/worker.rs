@@ -1,5 +1,6 @@
 //! Noticing that a thread has died, by a panic or at the hands of a system call filter.
 
+use std::io;
 use std::path::Path;
 use std::sync::Mutex;
 use std::thread::{self, JoinHandle};
@@ -11,20 +12,13 @@ use crate::sync::lock;
 /// The threads that have not come to a normal end, with their names.
 static WATCHED: Mutex<Vec<(Pid, String)>> = Mutex::new(Vec::new());
 
-/// The calling thread counts as dead if it ends in any other way than by dropping this without a panic.
-pub struct Watch(Pid);
-
-pub fn watch() -> Watch {
-    lock(&WATCHED).push((gettid(), thread::current().name().unwrap_or_default().into()));
-    Watch(gettid())
-}
-
-impl Drop for Watch {
-    fn drop(&mut self) {
-        if !thread::panicking() {
-            lock(&WATCHED).retain(|(id, _)| *id != self.0);
-        }
-    }
+/// The thread counts as dead if it ends in any other way than by returning from `work`.
+pub fn spawn(builder: thread::Builder, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    builder.spawn(|| {
+        lock(&WATCHED).push((gettid(), thread::current().name().unwrap_or_default().into()));
+        work();
+        lock(&WATCHED).retain(|(id, _)| *id != gettid());
+    })
 }
 
 /// The names of the watched threads that have died.
@@ -55,11 +49,8 @@ mod tests {
     #[test]
     fn a_panic_is_a_death_and_a_return_is_not() {
         for (name, panics) in [("returns", false), ("panics", true)] {
-            let work = move || {
-                let _watch = watch();
-                assert!(!panics, "on purpose");
-            };
-            thread::Builder::new().name(name.into()).spawn(work).unwrap().join().ok();
+            let work = move || assert!(!panics, "on purpose");
+            spawn(thread::Builder::new().name(name.into()), work).unwrap().join().ok();
         }
         // A thread stays listed for a moment after it was joined.
         let dead = std::iter::repeat_with(dead).find(|dead| !dead.is_empty());

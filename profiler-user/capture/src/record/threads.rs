@@ -18,8 +18,7 @@ pub fn stall_limit() -> Duration {
 /// An urgent thread must get to a short-lived process before it is gone, even on a busy machine.
 pub fn spawn(name: &str, is_urgent: bool, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     const NICE: i32 = -15;
-    thread::Builder::new().name(name.into()).spawn(move || {
-        let _watch = worker::watch();
+    worker::spawn(thread::Builder::new().name(name.into()), move || {
         if is_urgent {
             // Without CAP_SYS_NICE it runs like any other.
             rustix::process::setpriority_process(Some(rustix::thread::gettid()), NICE).ok();

@@ -32,7 +32,7 @@ pub struct Batch {
 }
 
 pub struct Batches {
-    parts: Parts,
+    pub parts: Parts,
     /// Tells this window from all others.
     seed: u64,
     /// What is left of the time for single requests.
@@ -46,10 +46,6 @@ impl Batches {
 
     pub fn was_accepted_after(&mut self, time: Duration) {
         self.sequential_time = self.sequential_time.saturating_sub(time);
-    }
-
-    pub fn is_finished(&self) -> bool {
-        self.parts.is_finished()
     }
 
     pub fn next(&mut self, protocol: &Protocol) -> Option<Batch> {

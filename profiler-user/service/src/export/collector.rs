@@ -8,7 +8,7 @@ use profiler_profiles::Profile;
 use super::otlp::{self, OtlpOptions};
 use super::series;
 use super::split::{Limits, Part, Parts, Pieces};
-use super::wire::{Address, Call, Credentials, Framing, Transport, Verdict};
+use super::wire::{Address, Call, Credentials, Framing, Transport};
 
 pub enum Protocol {
     Otlp(OtlpOptions),
@@ -27,7 +27,7 @@ pub struct Collector {
     pub(super) name: String,
     /// Safe to show.
     pub(super) url: String,
-    transport: Transport,
+    pub(super) transport: Transport,
 }
 
 /// It refuses more than its burst of 2 MiB, and would cut deeper stacks at the leaf. A request is not atomic,
@@ -110,9 +110,5 @@ impl Collector {
         let name = if number > 1 { format!("{}{number}", protocol.name()) } else { protocol.name().into() };
         let url = address.to_string();
         Ok(Self { transport: Transport::new(address, protocol.call(), credentials)?, protocol, name, url })
-    }
-
-    pub(super) async fn send(&mut self, messages: impl Iterator<Item = &[u8]>) -> Vec<Verdict> {
-        self.transport.send(messages).await
     }
 }

@@ -30,7 +30,7 @@ use tokio::sync::watch;
 pub use wire::{Address, Credentials, TlsFiles, parse_header};
 
 use self::consumer::Consumer;
-use self::pacer::Shutdown;
+use self::pacer::Pacer;
 use self::queue::Queue;
 use crate::encoded::EncodedWindow;
 
@@ -39,7 +39,7 @@ const MAX_COLLECTORS: usize = 8;
 
 pub struct Exporter {
     queue: Arc<Queue>,
-    shutdown: watch::Sender<Shutdown>,
+    deadline: watch::Sender<Option<Instant>>,
     threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
@@ -48,11 +48,11 @@ impl Exporter {
     pub fn start(collectors: Vec<Collector>, spool: Option<&SpoolSettings>) -> Result<Self> {
         ensure!(collectors.len() <= MAX_COLLECTORS, "at most {MAX_COLLECTORS} collectors can be given");
         let queue = Arc::new(Queue::open(&collectors, spool)?);
-        let exporter = Self { queue, shutdown: watch::Sender::default(), threads: Mutex::default() };
+        let exporter = Self { queue, deadline: watch::Sender::default(), threads: Mutex::default() };
         for (index, collector) in collectors.into_iter().enumerate() {
-            let consumer =
-                Consumer::new(index, collector, exporter.queue.clone(), exporter.shutdown.subscribe());
-            lock(&exporter.threads).push(consumer.spawn()?);
+            let pacer = Pacer::new(exporter.deadline.subscribe());
+            lock(&exporter.threads)
+                .push(Consumer::new(index, collector, exporter.queue.clone(), pacer).spawn()?);
         }
         Ok(exporter)
     }
@@ -62,7 +62,7 @@ impl Exporter {
         let window = window.into();
         if window.has_samples {
             self.queue.add(window.pprof);
-            self.shutdown.send_modify(|_| ());
+            self.deadline.send_modify(|_| ());
         }
     }
 
@@ -79,7 +79,7 @@ impl Exporter {
     }
 
     fn stop(&self, limit: Duration) {
-        self.shutdown.send_replace(Shutdown { deadline: Some(Instant::now() + limit) });
+        self.deadline.send_replace(Some(Instant::now() + limit));
         let threads = std::mem::take(&mut *lock(&self.threads));
         threads.into_iter().for_each(worker::join);
     }

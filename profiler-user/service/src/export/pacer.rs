@@ -15,15 +15,9 @@ const MAX_BACK_OFF: Duration = Duration::from_secs(30);
 /// At the end of a run.
 const HURRIED_BACK_OFF: Duration = Duration::from_millis(250);
 
-/// Tells the consumers when they must end. It is also sent unchanged, to wake them for a new window.
-#[derive(Clone, Copy, Default)]
-pub struct Shutdown {
-    /// Set when the run ends.
-    pub deadline: Option<Instant>,
-}
-
 pub struct Pacer {
-    pub shutdown: watch::Receiver<Shutdown>,
+    /// Set when the run ends. It is also sent unchanged, to wake the consumers for a new window.
+    pub deadline: watch::Receiver<Option<Instant>>,
     random: fastrand::Rng,
     /// The share of a window's length by which this host is late.
     phase: f64,
@@ -37,19 +31,12 @@ pub struct Pacer {
 }
 
 impl Pacer {
-    pub fn new(shutdown: watch::Receiver<Shutdown>) -> Self {
+    pub fn new(deadline: watch::Receiver<Option<Instant>>) -> Self {
         let now = Instant::now();
         // Seeded by the kernel, since hosts that boot from one image at one time must still differ.
         let mut random = fastrand::Rng::with_seed(RandomState::new().hash_one(()));
-        Self {
-            shutdown,
-            phase: random.f64(),
-            random,
-            preferred: now,
-            allowed: now,
-            next_window: now,
-            failures: 0,
-        }
+        let phase = random.f64();
+        Self { deadline, random, phase, preferred: now, allowed: now, next_window: now, failures: 0 }
     }
 
     pub fn begin_window(&mut self, arrived: Instant, length: Duration) {
@@ -76,15 +63,11 @@ impl Pacer {
         self.failures = self.failures.saturating_add(1);
     }
 
-    pub fn deadline(&self) -> Option<Instant> {
-        self.shutdown.borrow().deadline
-    }
-
     /// `None` if the run will have ended by then.
     pub async fn wait(&mut self) -> Option<()> {
-        let ending = self.shutdown.wait_for(|shutdown| shutdown.deadline.is_some());
+        let ending = self.deadline.wait_for(Option::is_some);
         timeout_at(self.preferred.max(self.allowed).into(), ending).await.ok();
-        if self.deadline().is_some_and(|deadline| self.allowed > deadline) {
+        if self.deadline.borrow().is_some_and(|deadline| self.allowed > deadline) {
             return None;
         }
         sleep_until(self.allowed.into()).await;
@@ -100,7 +83,7 @@ mod tests {
     fn fleet(step: impl Fn(&mut Pacer)) -> [u32; 200] {
         let mut seconds = [0; 200];
         for _ in 0..500 {
-            let (mut pacer, start) = (Pacer::new(watch::channel(Shutdown::default()).1), Instant::now());
+            let (mut pacer, start) = (Pacer::new(watch::channel(None).1), Instant::now());
             step(&mut pacer);
             seconds[(pacer.preferred - start).as_secs() as usize] += 1;
         }

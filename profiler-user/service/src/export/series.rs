@@ -5,7 +5,7 @@ use profiler_profiles::{Label, Metadata, Profile};
 use prost::Message;
 
 use super::labels::{MAX_LABELS, fit, is_ours};
-use super::split::{Part, text_of};
+use super::split::Part;
 use crate::encoded::encode;
 
 /// Each value of these makes a series, so they are sent only when asked for.
@@ -18,7 +18,7 @@ pub fn relabel(labels: &mut Vec<Label>, wanted: &[String]) {
     labels.retain(|label| !OPTIONAL_LABELS.contains(&&*label.key) || wanted.contains(&label.key));
     // Where two names become one, the one that was so already wins.
     labels.sort_by_cached_key(|it| (!is_ours(&it.key), strict_name(&it.key) != it.key));
-    *labels = fit(labels.iter().map(|label| Label::text(strict_name(&label.key), text_of(label))), ROOM);
+    *labels = fit(labels.iter().map(|label| Label::text(strict_name(&label.key), label.value.text())), ROOM);
 }
 
 /// `[a-zA-Z_][a-zA-Z0-9_]*`, and not one of the servers' own, which start with `__`.
@@ -42,7 +42,7 @@ fn series(mut profile: Profile, defaults: &[(&str, &str)]) -> (Vec<Pair>, Bytes)
     }
     shared.sort();
     let file = encode(&profile);
-    (shared.iter().map(|it| Pair { name: it.key.clone(), value: text_of(it).into() }).collect(), file)
+    (shared.iter().map(|it| Pair { name: it.key.clone(), value: it.value.text().into() }).collect(), file)
 }
 
 /// The first part of Pyroscope's profile type. Its page knows CPU time as `process_cpu`.
@@ -140,7 +140,7 @@ mod tests {
     fn relabelled(labels: &[(&str, &str)], wanted: &[String]) -> String {
         let mut labels = labels.iter().map(|&(key, value)| Label::text(key, value)).collect();
         relabel(&mut labels, wanted);
-        labels.iter().map(|label| format!("{}={} ", label.key, text_of(label))).collect()
+        labels.iter().map(|label| format!("{}={} ", label.key, label.value.text())).collect()
     }
 
     #[test]

@@ -5,8 +5,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use anyhow::{Result, ensure};
-use profiler_profiles::SOURCE_LABEL;
-use profiler_profiles::{ValueType, printable};
+use profiler_profiles::{SOURCE_LABEL, ValueType, printable};
 use profiler_support::clock::MILLISECOND_NS;
 use profiler_support::sync::lock;
 use serde::Serialize;
@@ -43,6 +42,7 @@ pub struct Selection {
     pub deadline: Deadline,
 }
 
+#[derive(Clone)]
 pub struct Filter {
     pub key: String,
     /// Empty for samples without the key.
@@ -109,18 +109,8 @@ impl Part<'_> {
 }
 
 impl Archive {
-    pub fn new(sources: Vec<Source>) -> Self {
-        Self {
-            sources,
-            budget: QueryBudget::default(),
-            range: ALL_TIME,
-            rule: None,
-            warned: Mutex::default(),
-        }
-    }
-
-    pub fn within(self, budget: QueryBudget) -> Self {
-        Self { budget, ..self }
+    pub fn new(sources: Vec<Source>, budget: QueryBudget) -> Self {
+        Self { sources, budget, range: ALL_TIME, rule: None, warned: Mutex::default() }
     }
 
     /// Shows only the windows that overlap `range`, and the samples that `rule` allows.
@@ -183,12 +173,7 @@ impl Archive {
         mut visit: impl FnMut(usize, &[Entry]) -> Result<()>,
     ) -> Result<()> {
         let on_source = selection.filters.iter().filter(|filter| filter.key == SOURCE_LABEL);
-        let on_source = Selection {
-            filters: on_source
-                .map(|it| Filter { key: it.key.clone(), value: it.value.clone(), ..*it })
-                .collect(),
-            ..Selection::default()
-        };
+        let on_source = Selection { filters: on_source.cloned().collect(), ..Selection::default() };
         let is_wanted = |&source: &usize| {
             self.source_label(source).is_none_or(|name| on_source.allows(&[(SOURCE_LABEL, name)]))
         };
@@ -260,13 +245,9 @@ impl Archive {
                     "some profiles measure {ours} and others {theirs}; choose one that all have with --sample-type"
                 );
                 let sets = (0..segment.head.sets.len())
-                    .map(|set| self.allows(selection, source, segment.labels(set)));
-                visit(&Part {
-                    segment,
-                    source: (source, self.source_label(source)),
-                    windows,
-                    sets: sets.collect(),
-                })?;
+                    .map(|set| self.allows(selection, source, segment.labels(set))).collect();
+                let source = (source, self.source_label(source));
+                visit(&Part { segment, source, windows, sets })?;
             }
             Ok(())
         })?;

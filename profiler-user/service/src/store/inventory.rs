@@ -22,7 +22,7 @@ struct Usage {
 
 /// The derived order is that in which things go.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Candidate {
+pub(super) struct Candidate {
     written_ms: i64,
     hour: i64,
     /// `None` stands for all the hour's files, until they are listed.
@@ -65,12 +65,8 @@ impl Inventory {
         self.0.values_mut().for_each(|usage| usage.oldest_ms = i64::MIN);
     }
 
-    pub fn measure(&mut self, root: &Folder, order: &WriteOrder, hour: i64) {
-        self.list(root, order, hour);
-    }
-
     /// Takes stock of an hour, and returns its files.
-    fn list(&mut self, root: &Folder, order: &WriteOrder, hour: i64) -> Vec<Candidate> {
+    pub fn measure(&mut self, root: &Folder, order: &WriteOrder, hour: i64) -> Vec<Candidate> {
         let folder = root.child(hour_name(hour));
         let (mut files, mut indexes, mut slot_ends) = (Vec::new(), Vec::new(), BTreeMap::new());
         let candidate = |written_ms, kind, name, bytes| Candidate {
@@ -124,7 +120,7 @@ impl Inventory {
             match file {
                 Some(file) => removed += self.remove(root, hour, &file),
                 None => {
-                    let files = self.list(root, order, hour);
+                    let files = self.measure(root, order, hour);
                     // Its turn may be further off than it seemed, and its list should not wait in memory.
                     if queue.peek().is_some_and(|next| next.0.written_ms < self.0[&hour].oldest_ms) {
                         queue.push(unlisted(hour, &self.0[&hour]));

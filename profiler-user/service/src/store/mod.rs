@@ -6,7 +6,6 @@ mod cache;
 mod claim;
 mod deadline;
 mod entry;
-mod hours;
 mod index;
 mod indexer;
 mod inventory;

@@ -132,16 +132,11 @@ impl WriteOrder {
                 && start_ms > last.end_ms - OVERLAP_MS
                 && found_until_ns.is_none()
         };
-        let is_new = match self.spans.last_mut() {
-            Some(last) if goes_on(last) => {
-                last.end_ms = end_ms;
-                false
-            }
-            _ => {
-                self.spans.push(next);
-                true
-            }
-        };
+        let is_new = !self.spans.last().is_some_and(goes_on);
+        match self.spans.last_mut() {
+            Some(last) if !is_new => last.end_ms = end_ms,
+            _ => self.spans.push(next),
+        }
         if self.spans.len() > MAX_SPANS {
             self.spans.remove(0);
         }

@@ -83,22 +83,15 @@ impl Files {
     pub fn into_source(mut self, name: &str, reader: Reader) -> Result<Source> {
         self.end_slot()?;
         self.entries.sort_by_key(|entry| entry.key);
-        Ok(Source {
-            built: self.built.into(),
-            ..Source::new(name, Origin::Files(self.entries), Some(reader))
-        })
+        let source = Source::new(name, Origin::Files(self.entries), Some(reader));
+        Ok(Source { built: self.built.into(), ..source })
     }
 }
 
 impl Source {
     fn new(name: &str, origin: Origin, reader: Option<Reader>) -> Self {
-        Self {
-            name: printable(name).into(),
-            origin,
-            reader,
-            built: Mutex::default(),
-            is_read_only: false.into(),
-        }
+        let name = printable(name).into();
+        Self { name, origin, reader, built: Mutex::default(), is_read_only: false.into() }
     }
 
     /// With a `reader`, which may change the windows, the store's own index is neither used nor written.

@@ -67,28 +67,23 @@ pub struct Store {
 impl Store {
     /// Makes the folder if it is missing. `owner` is the user and group of whoever called sudo.
     pub fn open(path: &Path, retention: Retention, owner: Owner) -> Result<Self> {
-        let open = || {
-            let (root, _lock) = claim(path, owner)?;
-            let order = WriteOrder::load(&root);
-            let (inventory, has_ordered_found, held, counts, indexer, budget) = Default::default();
-            let path = path.to_owned();
-            let mut store = Self {
-                path,
-                root,
-                _lock,
-                retention,
-                inventory,
-                order,
-                has_ordered_found,
-                held,
-                counts,
-                indexer,
-                budget,
-            };
-            store.take_stock()?;
-            anyhow::Ok(store)
+        let context = || format!("cannot use {} as a store", path.display());
+        let (root, _lock) = claim(path, owner).with_context(context)?;
+        let mut store = Self {
+            path: path.into(),
+            order: WriteOrder::load(&root),
+            root,
+            _lock,
+            retention,
+            inventory: Inventory::default(),
+            has_ordered_found: false,
+            held: VecDeque::new(),
+            counts: Counts::default(),
+            indexer: Indexer::default(),
+            budget: QueryBudget::default(),
         };
-        open().with_context(|| format!("cannot use {} as a store", path.display()))
+        store.take_stock().with_context(context)?;
+        Ok(store)
     }
 
     /// Bounds the memory for indexing, and for the windows that wait for the disk.
@@ -138,10 +133,9 @@ impl Store {
         let outcome = self.write_held();
         self.bound_held();
         self.indexer.enter(&self.path, floor(start, SLOT_NS), &self.budget);
-        _ = self
-            .order
-            .save(&self.root)
-            .inspect_err(|error| log::debug!("the windows' order is not saved: {error}"));
+        if let Err(error) = self.order.save(&self.root) {
+            log::debug!("the windows' order is not saved: {error}");
+        }
         outcome.with_context(|| format!("cannot write a window to {}", self.path.display()))
     }
 
@@ -258,10 +252,7 @@ fn modified_ns(window: Window) -> Option<i64> {
 /// Those that a killed writer left.
 fn remove_temporaries(root: &Folder, hour: i64) {
     let Ok(folder) = root.child(hour_name(hour)) else { return };
-    folder
-        .names()
-        .into_iter()
-        .flatten()
-        .filter(|name| is_temporary(name))
-        .for_each(|name| _ = folder.remove(&name));
+    for name in folder.names().into_iter().flatten().filter(|name| is_temporary(name)) {
+        _ = folder.remove(&name);
+    }
 }

@@ -7,6 +7,7 @@ use base64::prelude::BASE64_STANDARD;
 use hyper::StatusCode;
 use hyper::header::{AUTHORIZATION, HOST, HeaderMap};
 use hyper::http::uri::Authority;
+use subtle::ConstantTimeEq;
 
 use super::reply::Refusal;
 
@@ -44,7 +45,7 @@ impl Access {
         }
         if let Audience::Token(token) = &self.audience {
             return match header(AUTHORIZATION.as_str()).and_then(offered_token) {
-                Some(offered) if is_same_secret(&offered, token.as_bytes()) => Ok(()),
+                Some(offered) if offered.ct_eq(token.as_bytes()).into() => Ok(()),
                 _ => Err(Refusal::new(
                     StatusCode::UNAUTHORIZED,
                     "send the token as `Authorization: Bearer TOKEN`, or as the password of any user name",
@@ -89,10 +90,4 @@ fn offered_token(header: &str) -> Option<Vec<u8>> {
         }
         _ => None,
     }
-}
-
-/// Takes as long wherever the first difference is.
-fn is_same_secret(offered: &[u8], token: &[u8]) -> bool {
-    let differences = offered.iter().zip(token).fold(0, |sum, (a, b)| std::hint::black_box(sum | (a ^ b)));
-    differences == 0 && offered.len() == token.len()
 }

@@ -20,7 +20,7 @@ use tokio::time::timeout;
 use super::body::{Body, ProfileSum};
 use super::config::ServerConfig;
 use super::reply::{Parameters, Refusal, Reply, attachment, reply, set};
-use crate::store::{ALL_TIME, Archive, Deadline, Filter, Selection, lower_priority};
+use crate::store::{ALL_TIME, Deadline, Filter, Selection, lower_priority};
 
 const MAX_QUERIES: usize = 2;
 /// Running or waiting. Each holds a connection, and some must be left for `/healthz` and `/metrics`.
@@ -33,17 +33,13 @@ const DOWNLOAD_TIME: Duration = Duration::from_secs(300);
 pub(super) const MAX_DOWNLOAD_STACKS: usize = 400_000;
 
 pub(super) struct Api {
-    archive: Arc<Archive>,
-    is_recording: bool,
-    host: Option<String>,
+    config: Arc<ServerConfig>,
     admitted: Semaphore,
     turns: Arc<Semaphore>,
 }
 
 struct Query {
-    archive: Arc<Archive>,
-    is_recording: bool,
-    host: Option<String>,
+    config: Arc<ServerConfig>,
     parameters: Parameters,
     selection: Selection,
     takes_gzip: bool,
@@ -61,15 +57,8 @@ impl Drop for Waiting {
 }
 
 impl Api {
-    pub fn new(config: &ServerConfig) -> Self {
-        let (admitted, turns) = (Semaphore::new(MAX_ADMITTED), Arc::new(Semaphore::new(MAX_QUERIES)));
-        Self {
-            archive: config.archive.clone(),
-            is_recording: config.recorder.is_some(),
-            host: config.host.clone(),
-            admitted,
-            turns,
-        }
+    pub fn new(config: Arc<ServerConfig>) -> Self {
+        Self { config, admitted: Semaphore::new(MAX_ADMITTED), turns: Arc::new(Semaphore::new(MAX_QUERIES)) }
     }
 
     pub async fn answer(
@@ -94,20 +83,13 @@ impl Api {
         let turn = turn.map_err(|_| crowded())?;
         let waiting = Waiting(Deadline::after(time));
         let selection = Selection { deadline: waiting.0.clone(), ..selection };
-        let query = Query {
-            archive: self.archive.clone(),
-            is_recording: self.is_recording,
-            host: self.host.clone(),
-            parameters,
-            selection,
-            takes_gzip,
-        };
+        let query = Query { config: self.config.clone(), parameters, selection, takes_gzip };
         let answer = spawn_blocking(move || {
             let _turn = turn;
-            if query.is_recording {
+            if query.config.recorder.is_some() {
                 lower_priority();
             }
-            let _memory_turn = query.archive.budget.turn(&query.selection.deadline)?;
+            let _memory_turn = query.config.archive.budget.turn(&query.selection.deadline)?;
             work(&query)
         });
         match answer.await.context("the query failed")? {
@@ -120,20 +102,12 @@ impl Api {
 }
 
 fn selection(parameters: &Parameters) -> Result<Selection, Refusal> {
-    let time = |key, otherwise| {
-        Ok::<_, Refusal>(
-            parameters.number::<i64>(key)?.map_or(otherwise, |ms| ms.saturating_mul(MILLISECOND_NS)),
-        )
-    };
-    let range = time("from", ALL_TIME.start)?..time("to", ALL_TIME.end)?;
+    let time = |key| parameters.number::<i64>(key).map(|ms| ms.map(|ms| ms.saturating_mul(MILLISECOND_NS)));
+    let range = time("from")?.unwrap_or(ALL_TIME.start)..time("to")?.unwrap_or(ALL_TIME.end);
     let filters = parameters.all("where").map(|text| {
         let (key, value) = text.split_once('=')?;
-        let negated = key.strip_suffix('!');
-        Some(Filter {
-            key: negated.unwrap_or(key).into(),
-            value: value.into(),
-            is_negated: negated.is_some(),
-        })
+        let is_negated = key.ends_with('!');
+        Some(Filter { key: key.strip_suffix('!').unwrap_or(key).into(), value: value.into(), is_negated })
     });
     match filters.collect::<Option<Vec<_>>>() {
         _ if range.is_empty() => Err(Refusal::bad_request("from must be before to")),
@@ -147,31 +121,32 @@ fn selection(parameters: &Parameters) -> Result<Selection, Refusal> {
 
 impl Query {
     fn overview(&self) -> Result<Reply, Refusal> {
-        let extent = self.archive.extent()?.map(|it| [it.start / MILLISECOND_NS, it.end / MILLISECOND_NS]);
+        let ServerConfig { archive, host, .. } = &*self.config;
+        let extent = archive.extent()?.map(|it| [it.start / MILLISECOND_NS, it.end / MILLISECOND_NS]);
         self.json(&json!({
-            "sources": self.archive.source_names(),
-            "host": self.host,
-            "can_grow": self.archive.can_grow(),
+            "sources": archive.source_names(),
+            "host": host,
+            "can_grow": archive.can_grow(),
             "extent": extent,
             "now_ms": clock::unix_ns() / MILLISECOND_NS,
         }))
     }
 
     fn timeline(&self) -> Result<Reply, Refusal> {
-        self.json(&self.archive.timeline(&self.selection, self.parameters.all("by").next())?)
+        self.json(&self.config.archive.timeline(&self.selection, self.parameters.all("by").next())?)
     }
 
     fn graph(&self) -> Result<Reply, Refusal> {
-        self.json(&self.archive.graph(&self.selection)?)
+        self.json(&self.config.archive.graph(&self.selection)?)
     }
 
     fn history(&self) -> Result<Reply, Refusal> {
         let wanted = (self.required("kind")?, self.required("binary")?, self.required("name")?);
-        self.json(&self.archive.chart(&self.selection, |it| (it.kind, it.binary, it.name) == wanted)?)
+        self.json(&self.config.archive.chart(&self.selection, |it| (it.kind, it.binary, it.name) == wanted)?)
     }
 
     fn labels(&self) -> Result<Reply, Refusal> {
-        self.json(&self.archive.label_values(&self.selection, self.required("key")?)?)
+        self.json(&self.config.archive.label_values(&self.selection, self.required("key")?)?)
     }
 
     fn download(&self) -> Result<Reply, Refusal> {
@@ -183,8 +158,9 @@ impl Query {
     }
 
     fn merged(&self, format: Format) -> Result<Body, Refusal> {
-        let mut sum = ProfileSum::new(self.archive.is_filtered(&self.selection), &self.archive.budget);
-        let outcome = self.archive.each_window(&self.selection, |window| {
+        let mut sum =
+            ProfileSum::new(self.config.archive.is_filtered(&self.selection), &self.config.archive.budget);
+        let outcome = self.config.archive.each_window(&self.selection, |window| {
             sum.add(window)?;
             ensure!(
                 sum.stacks() <= MAX_DOWNLOAD_STACKS,
@@ -207,24 +183,22 @@ impl Query {
     }
 
     fn json(&self, value: &impl Serialize) -> Result<Reply, Refusal> {
-        let encode = || {
-            let mut body = Body::within(&self.archive.budget);
-            if !self.takes_gzip {
-                write_json(value, &mut body)?;
-                return Ok(reply("application/json", body));
-            }
-            let mut gzip = GzEncoder::new(body, Compression::fast());
-            write_json(value, &mut gzip)?;
-            let mut reply = reply("application/json", gzip.finish()?);
-            set(&mut reply, CONTENT_ENCODING, "gzip");
-            anyhow::Ok(reply)
-        };
-        Ok(encode()?)
+        let mut body = Body::within(&self.config.archive.budget);
+        if !self.takes_gzip {
+            write_json(value, &mut body)?;
+            return Ok(reply("application/json", body));
+        }
+        let mut gzip = GzEncoder::new(body, Compression::fast());
+        write_json(value, &mut gzip)?;
+        let mut reply = reply("application/json", gzip.finish().map_err(anyhow::Error::from)?);
+        set(&mut reply, CONTENT_ENCODING, "gzip");
+        Ok(reply)
     }
 }
 
-fn write_json(value: &impl Serialize, out: impl Write) -> io::Result<()> {
+fn write_json(value: &impl Serialize, out: impl Write) -> Result<()> {
     let mut out = BufWriter::with_capacity(64 << 10, out);
-    serde_json::to_writer(&mut out, value)?;
-    out.flush()
+    // As an I/O error, a refusal by the budget keeps its kind.
+    serde_json::to_writer(&mut out, value).map_err(io::Error::from)?;
+    Ok(out.flush()?)
 }

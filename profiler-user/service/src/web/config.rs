@@ -22,7 +22,7 @@ pub trait Recorder: Send + Sync {
 /// What a server offers, and to whom.
 pub struct ServerConfig {
     pub access: Access,
-    pub archive: Arc<Archive>,
+    pub archive: Archive,
     pub recorder: Option<Arc<dyn Recorder>>,
     /// The page's title: the `host` label of a running recording.
     pub host: Option<String>,

@@ -16,4 +16,4 @@ mod tests;
 pub use access::{Access, Audience};
 pub use config::{Recorder, ServerConfig};
 pub use metrics::Metrics;
-pub use server::{Listener, Server};
+pub use server::Server;

@@ -17,6 +17,7 @@ use super::api::Api;
 use super::body::{Body, ProfileSum};
 use super::config::{Recorder, ServerConfig};
 use super::metrics::Metrics;
+use super::peer::SocketTable;
 use super::reply::{Parameters, Refusal, Reply, TEXT, attachment, reply, set};
 use crate::store::{Deadline, QueryBudget};
 
@@ -28,22 +29,20 @@ const USUAL_CAPTURE_SECONDS: f64 = 30.0;
 const CAPTURE_WAIT: Duration = Duration::from_secs(60);
 
 pub(super) struct Routes {
+    pub sockets: SocketTable,
     api: Api,
-    config: ServerConfig,
+    config: Arc<ServerConfig>,
     captures: Arc<Semaphore>,
 }
 
 impl Routes {
-    pub fn new(config: ServerConfig) -> Self {
-        Self { api: Api::new(&config), config, captures: Arc::new(Semaphore::new(MAX_CAPTURES)) }
+    pub fn new(config: ServerConfig, sockets: SocketTable) -> Self {
+        let (config, captures) = (Arc::new(config), Arc::new(Semaphore::new(MAX_CAPTURES)));
+        Self { sockets, api: Api::new(config.clone()), config, captures }
     }
 
     /// `peer_user` finds who owns the client's socket.
-    pub async fn answer(&self, request: Request<Incoming>, peer_user: impl FnOnce() -> Option<u32>) -> Reply {
-        self.route(request, peer_user).await.unwrap_or_else(Refusal::into_reply)
-    }
-
-    async fn route(
+    pub async fn answer(
         &self,
         request: Request<Incoming>,
         peer_user: impl FnOnce() -> Option<u32>,
@@ -81,23 +80,18 @@ impl Routes {
 
     async fn capture(&self, parameters: &Parameters) -> Result<Reply, Refusal> {
         let Some(recorder) = self.config.recorder.clone() else {
-            return Err(Refusal::new(
-                StatusCode::NOT_FOUND,
-                "this server shows saved profiles, and records none",
-            ));
+            let reason = "this server shows saved profiles, and records none";
+            return Err(Refusal::new(StatusCode::NOT_FOUND, reason));
         };
         let seconds = parameters.number("seconds")?.unwrap_or(USUAL_CAPTURE_SECONDS);
         if !(seconds > 0.0 && seconds <= MAX_CAPTURE_SECONDS) {
-            return Err(Refusal::bad_request(format!(
-                "seconds must be above 0 and at most {MAX_CAPTURE_SECONDS}"
-            )));
+            let reason = format!("seconds must be above 0 and at most {MAX_CAPTURE_SECONDS}");
+            return Err(Refusal::bad_request(reason));
         }
-        let turn = self.captures.clone().try_acquire_owned().map_err(|_| {
-            Refusal::new(
-                StatusCode::TOO_MANY_REQUESTS,
-                format!("{MAX_CAPTURES} profiles are being taken already"),
-            )
-        })?;
+        let Ok(turn) = self.captures.clone().try_acquire_owned() else {
+            let reason = format!("{MAX_CAPTURES} profiles are being taken already");
+            return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, reason));
+        };
         let budget = self.config.archive.budget.clone();
         let capture = spawn_blocking(move || {
             // The turn lasts as long as the work, even if the client leaves.

@@ -1,7 +1,7 @@
 //! Accepts connections, on a thread and a runtime that share nothing with sampling.
 
 use std::convert::Infallible;
-use std::net::{self, SocketAddr};
+use std::net;
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -18,6 +18,7 @@ use tokio::time::{sleep, timeout};
 use super::config::ServerConfig;
 use super::connections::{Connections, IdleTimer};
 use super::peer::SocketTable;
+use super::reply::Refusal;
 use super::routes::Routes;
 
 /// Of a request's line and headers.
@@ -27,41 +28,29 @@ const HEAD_TIME: Duration = Duration::from_secs(10);
 /// What requests under way get at the end.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// A bound socket. Those who connect wait until it serves.
-pub struct Listener(net::TcpListener);
-
 /// Stops when dropped.
 pub struct Server {
     stop: watch::Sender<()>,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Listener {
-    pub fn bind(address: SocketAddr) -> std::io::Result<Self> {
-        let socket = net::TcpListener::bind(address)?;
-        socket.set_nonblocking(true)?;
-        Ok(Self(socket))
-    }
-
-    pub fn address(&self) -> std::io::Result<SocketAddr> {
-        self.0.local_addr()
-    }
-
-    pub fn serve(self, config: ServerConfig) -> Result<Server> {
+impl Server {
+    /// Those who have connected to the `listener` already are served too.
+    pub fn start(listener: net::TcpListener, config: ServerConfig) -> Result<Self> {
         let runtime =
             tokio::runtime::Builder::new_current_thread().thread_name("query").enable_all().build()?;
-        let sockets = SocketTable::that_shows(self.address()?);
+        let routes = Arc::new(Routes::new(config, SocketTable::that_shows(listener.local_addr()?)));
+        listener.set_nonblocking(true)?;
         let socket = {
             let _inside = runtime.enter();
-            TcpListener::from_std(self.0)?
+            TcpListener::from_std(listener)?
         };
         let (stop, stopping) = watch::channel(());
-        let thread = thread::Builder::new().name("web".into()).spawn(move || {
-            let _watch = worker::watch();
-            runtime.block_on(accept(socket, sockets, Arc::new(Routes::new(config)), stopping));
+        let thread = worker::spawn(thread::Builder::new().name("web".into()), move || {
+            runtime.block_on(accept(socket, routes, stopping));
             runtime.shutdown_background();
         })?;
-        Ok(Server { stop, thread: Some(thread) })
+        Ok(Self { stop, thread: Some(thread) })
     }
 }
 
@@ -72,20 +61,13 @@ impl Drop for Server {
     }
 }
 
-async fn accept(
-    socket: TcpListener,
-    sockets: SocketTable,
-    routes: Arc<Routes>,
-    mut stopping: watch::Receiver<()>,
-) {
+async fn accept(socket: TcpListener, routes: Arc<Routes>, mut stopping: watch::Receiver<()>) {
     let mut connections = Connections::default();
     loop {
         tokio::select! {
             _ = stopping.changed() => break,
             accepted = socket.accept() => match accepted {
-                Ok((stream, _)) => {
-                    connections.admit(|idle_timer| talk(stream, sockets, routes.clone(), idle_timer, stopping.clone()));
-                }
+                Ok((stream, _)) => connections.admit(|timer| talk(stream, routes.clone(), timer, stopping.clone())),
                 // Out of descriptors, most likely.
                 Err(_) => sleep(Duration::from_millis(100)).await,
             },
@@ -95,27 +77,21 @@ async fn accept(
     _ = timeout(GRACE, connections.closed()).await;
 }
 
-async fn talk(
-    stream: TcpStream,
-    sockets: SocketTable,
-    routes: Arc<Routes>,
-    idle_timer: IdleTimer,
-    mut stopping: watch::Receiver<()>,
-) {
+async fn talk(stream: TcpStream, routes: Arc<Routes>, timer: IdleTimer, mut stopping: watch::Receiver<()>) {
     _ = stream.set_nodelay(true);
     let (Ok(peer), Ok(ours)) = (stream.peer_addr(), stream.local_addr()) else { return };
     let owner = OnceLock::new();
-    let peer_user = || *owner.get_or_init(|| sockets.owner(peer, ours));
+    let peer_user = || *owner.get_or_init(|| routes.sockets.owner(peer, ours));
     let answer = service_fn(|request| async {
-        let _busy = idle_timer.busy();
-        Ok::<_, Infallible>(routes.answer(request, peer_user).await)
+        let _busy = timer.busy();
+        Ok::<_, Infallible>(routes.answer(request, peer_user).await.unwrap_or_else(Refusal::into_reply))
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIME).max_buf_size(MAX_HEAD_BYTES);
     let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(stream), answer));
     tokio::select! {
         _ = &mut connection => return,
-        () = idle_timer.overdue() => return,
+        () = timer.overdue() => return,
         _ = stopping.changed() => connection.as_mut().graceful_shutdown(),
     }
     _ = connection.await;

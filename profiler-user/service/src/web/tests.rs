@@ -1,5 +1,5 @@
 use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, RwLock, mpsc};
 use std::time::Duration;
 
@@ -66,21 +66,16 @@ impl Running {
         let ourselves = Audience::Users(vec![rustix::process::geteuid().as_raw()]);
         Self::open_to(
             token.map_or(ourselves, |token| Audience::Token(token.into())),
-            Archive::new(sources),
+            Archive::new(sources, QueryBudget::default()),
             health,
         )
     }
 
     fn open_to(audience: Audience, archive: Archive, health: Result<(), String>) -> Self {
-        let listener = Listener::bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let access = Access { audience, hosts: vec!["web-1".into()] };
-        let config = ServerConfig {
-            access,
-            archive: Arc::new(archive),
-            recorder: Some(Arc::new(Fake(health))),
-            host: None,
-        };
-        Self { address: listener.address().unwrap(), _server: listener.serve(config).unwrap() }
+        let config = ServerConfig { access, archive, recorder: Some(Arc::new(Fake(health))), host: None };
+        Self { address: listener.local_addr().unwrap(), _server: Server::start(listener, config).unwrap() }
     }
 
     fn get(&self, path: &str, headers: &str) -> (u16, Vec<u8>) {
@@ -141,7 +136,7 @@ fn a_token_guards_all_but_health() {
 #[test]
 fn other_users_get_only_health_and_metrics() {
     let another = Audience::Users(vec![rustix::process::geteuid().as_raw() + 1]);
-    let server = Running::open_to(another, Archive::new(Vec::new()), Ok(()));
+    let server = Running::open_to(another, Archive::new(Vec::new(), QueryBudget::default()), Ok(()));
     assert_eq!(["/healthz", "/metrics"].map(|path| server.get(path, LOCAL).0), [200; 2]);
     for path in ["/", "/api/overview", "/download", "/debug/pprof/profile", "/metrics/../download"] {
         let (status, reason) = server.get(path, LOCAL);
@@ -208,7 +203,7 @@ fn a_download_past_the_limit_is_a_bad_request() {
 
 #[test]
 fn a_capture_that_outgrows_the_budget_fails_alone() {
-    let archive = Archive::new(Vec::new()).within(QueryBudget::new(Some(1 << 20)));
+    let archive = Archive::new(Vec::new(), QueryBudget::new(Some(1 << 20)));
     let server = Running::open_to(Audience::Anybody, archive, Ok(()));
     let (status, reason) = server.get("/debug/pprof/profile?seconds=600", LOCAL);
     assert!(status == 503 && str::from_utf8(&reason).unwrap().contains("memory limit"), "{status}");

@@ -91,8 +91,8 @@ impl WindowBuilder {
         if self.window_end > now {
             return;
         }
-        self.end_window();
-        if self.status.windows() == 1 {
+        self.sinks.add(self.window.take());
+        if self.status.end_window() == 1 {
             self.source.first_window_ended();
         }
         self.window_end += self.interval;
@@ -111,11 +111,6 @@ impl WindowBuilder {
         self.window.add(slice);
     }
 
-    fn end_window(&mut self) {
-        self.sinks.add(self.window.take());
-        self.status.end_window();
-    }
-
     pub fn copy_total(&self, is_stopping: &dyn Fn() -> bool, append: Append) -> io::Result<()> {
         self.total.copy(is_stopping, append)
     }
@@ -124,7 +119,8 @@ impl WindowBuilder {
     pub fn finish(mut self, last: Profile) -> Profile {
         self.add(last);
         self.captures.clear();
-        self.end_window();
+        self.sinks.add(self.window.take());
+        self.status.end_window();
         self.sinks.finish();
         if let Some(copies) = self.total_copies {
             self.total.unspill(self.source.free_memory() / (1 + copies));

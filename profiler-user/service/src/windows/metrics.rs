@@ -9,12 +9,8 @@ impl Counts {
         out.gauge("profiler_store_windows", "Windows in the store.", &[], self.windows);
         out.gauge("profiler_store_bytes", "Size of the store's windows and indexes.", &[], self.bytes);
         for (result, count) in [("written", self.written), ("failed", self.failed)] {
-            out.counter(
-                "profiler_store_writes_total",
-                "Windows given to the store.",
-                &[("result", result)],
-                count,
-            );
+            let help = "Windows given to the store.";
+            out.counter("profiler_store_writes_total", help, &[("result", result)], count);
         }
         out.counter("profiler_store_expired_total", "Windows that retention removed.", &[], self.expired);
         out.counter("profiler_store_evicted_total", "Windows removed for a full disk.", &[], self.evicted);

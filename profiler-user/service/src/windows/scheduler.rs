@@ -46,8 +46,8 @@ impl Scheduler {
         let is_stopping = Arc::new(AtomicBool::new(false));
         let flag = is_stopping.clone();
         let ((is_running, running), (hand_back, returned)) = (oneshot::channel(), channel());
-        thread::Builder::new().name(thread_name.into()).spawn(move || {
-            let (_watch, _is_running) = (worker::watch(), is_running);
+        worker::spawn(thread::Builder::new().name(thread_name.into()), move || {
+            let _is_running = is_running;
             let is_stopping = || flag.load(Ordering::Relaxed);
             let work = || run(&*source, windows.as_mut(), checkpoint.as_deref(), &inbox, &is_stopping);
             // What has been summed is still worth saving after a panic.

@@ -1,5 +1,6 @@
 //! Where finished windows go: to collectors, to the store, and to the server's page.
 
+use std::net::TcpListener;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use super::status::Status;
 use crate::encoded::EncodedWindow;
 use crate::export::Exporter;
 use crate::store::{Archive, Counts, QueryBudget, Recent, Source, Store};
-use crate::web::{Access, Listener, Server, ServerConfig};
+use crate::web::{Access, Server, ServerConfig};
 
 /// How long the end waits for collectors. Docker gives a container ten seconds to stop.
 const SENDING_LIMIT: Duration = Duration::from_secs(8);
@@ -19,7 +20,7 @@ const SENDING_LIMIT: Duration = Duration::from_secs(8);
 pub struct SinkPlan {
     pub exporter: Option<Arc<Exporter>>,
     pub store: Option<Store>,
-    pub listener: Option<(Listener, Access)>,
+    pub listener: Option<(TcpListener, Access)>,
     /// The page's title.
     pub host: Option<String>,
 }
@@ -48,13 +49,9 @@ impl Sinks {
                 Some(store) => Source::store(store.path(), None),
                 None => Source::recent(recent.insert(Recent::within(budget.clone())).clone()),
             };
-            let archive = Arc::new(Archive::new(vec![source]).within(budget));
-            server = Some(listener.serve(ServerConfig {
-                access,
-                archive,
-                recorder: Some(status.clone()),
-                host,
-            })?);
+            let archive = Archive::new(vec![source], budget);
+            let config = ServerConfig { access, archive, recorder: Some(status.clone()), host };
+            server = Some(Server::start(listener, config)?);
         }
         Ok(Self { exporter, store, is_store_failing: false, recent, status, _server: server })
     }

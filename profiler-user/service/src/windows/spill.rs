@@ -16,17 +16,13 @@ pub struct Spill {
     file: File,
     /// Where each profile ends.
     ends: Vec<u64>,
-    has_room: bool,
+    /// False once it is full, or a write has failed.
+    pub has_room: bool,
 }
 
 impl Spill {
     pub fn new(file: File) -> Self {
         Self { file, ends: Vec::new(), has_room: true }
-    }
-
-    /// False once it is full, or a write has failed.
-    pub fn has_room(&self) -> bool {
-        self.has_room
     }
 
     pub fn add(&mut self, profile: &Profile) -> io::Result<()> {

@@ -53,14 +53,12 @@ impl Status {
         Self { source, requests, interval, exporter, progress }
     }
 
-    pub fn windows(&self) -> u64 {
-        lock(&self.progress).windows
-    }
-
-    pub fn end_window(&self) {
+    /// Returns how many windows have ended.
+    pub fn end_window(&self) -> u64 {
         let mut progress = lock(&self.progress);
         progress.windows += 1;
         progress.last_window = Instant::now();
+        progress.windows
     }
 
     pub fn set_store_counts(&self, counts: Counts) {

@@ -53,7 +53,7 @@ impl Sum {
         let merger = self.merger.get_or_insert_default();
         let (max_bytes, slice_bytes) = (self.max_bytes.min(MAX_BYTES), profile.bytes());
         let has_room = |merger: &Merger| merger.bytes() + slice_bytes <= max_bytes;
-        if let Some(spill) = self.spill.as_mut().filter(|spill| spill.has_room())
+        if let Some(spill) = self.spill.as_mut().filter(|spill| spill.has_room)
             && merger.stacks() > 0
             && (!has_room(merger) || merger.label_sets() > UNSPILLED_LABEL_SETS)
         {

@@ -60,7 +60,7 @@ impl Inputs {
             arguments.passes(&labels.collect::<Vec<_>>())
         };
         let archive =
-            Archive::new(sources).within(budget).limited(range, is_filtered.then(|| Box::new(passes) as _));
+            Archive::new(sources, budget).limited(range, is_filtered.then(|| Box::new(passes) as _));
         // A store that cannot be read is refused now.
         archive.extent()?;
         Ok(Self { archive, reader, has_stores: !stores.is_empty() })

@@ -1,13 +1,13 @@
 //! `--listen`, and the flags that guard it.
 
-use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use profiler_capture::process::procfs::host_name;
 use profiler_profiles::read_text;
-use profiler_service::web::{Access, Audience, Listener};
+use profiler_service::web::{Access, Audience};
 
 use crate::cli::terminal::say;
 use crate::cli::tools::usage::WrongUsage;
@@ -62,7 +62,7 @@ impl Address {
 }
 
 impl ListenArguments {
-    pub fn bind(&self, wanted: &Address) -> Result<(Listener, Access)> {
+    pub fn bind(&self, wanted: &Address) -> Result<(TcpListener, Access)> {
         let address = wanted.resolve()?;
         let token = self.listen_token_file.as_deref().map(|path| {
             read_token(path).with_context(|| format!("cannot read a token from {}", path.display()))
@@ -75,7 +75,7 @@ impl ListenArguments {
                  add --listen-token-file FILE or --listen-without-token, or give only a port"
             ))
         );
-        let listener = Listener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
+        let listener = TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
         let hosts = [host_name(), wanted.host.clone()].into_iter().chain(self.listen_host.clone()).collect();
         let audience = match token {
             Some(token) => Audience::Token(token),
@@ -93,8 +93,8 @@ fn trusted_users() -> Vec<u32> {
 }
 
 /// `host` is `None` if the user has hidden the machine's name.
-pub fn announce(listener: &Listener, host: Option<&str>) -> Result<()> {
-    let address = listener.address()?;
+pub fn announce(listener: &TcpListener, host: Option<&str>) -> Result<()> {
+    let address = listener.local_addr()?;
     say(format!("Listening on http://{address}"));
     if address.ip().to_canonical().is_loopback() {
         let (port, host) = (address.port(), host.unwrap_or("HOST"));

@@ -1,13 +1,12 @@
 //! `profiler serve`
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::Result;
 use clap::Args;
 use profiler_capture::process::procfs::host_name;
 use profiler_service::store::Selection;
-use profiler_service::web::ServerConfig;
+use profiler_service::web::{Server, ServerConfig};
 
 use super::inputs::Inputs;
 use super::listen::{Address, ListenArguments, announce};
@@ -45,12 +44,8 @@ pub fn run(arguments: &ServeArguments) -> Result<u8> {
     block_on(async {
         let mut signals = Signals::catch()?;
         announce(&listener, Some(&host_name()))?;
-        let _server = listener.serve(ServerConfig {
-            access,
-            archive: Arc::new(inputs.archive),
-            recorder: None,
-            host: None,
-        })?;
+        let config = ServerConfig { access, archive: inputs.archive, recorder: None, host: None };
+        let _server = Server::start(listener, config)?;
         signals.next().await;
         Ok(0)
     })

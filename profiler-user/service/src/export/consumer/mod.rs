@@ -2,49 +2,45 @@
 
 mod breaker;
 mod retry;
-mod state;
 
 use std::io;
 use std::ops::ControlFlow::Break;
-use std::thread::JoinHandle;
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use anyhow::Result;
 use bytes::Bytes;
 use profiler_profiles::formats::read_pprof;
 use profiler_support::worker;
 use tokio::time::sleep_until;
 
+pub use self::retry::Consumer;
 use self::retry::{Attempt, Delivery};
-pub use self::state::Consumer;
 use super::batch::Batches;
 use super::counts::Outcome;
 use super::queue::Pending;
 
 impl Consumer {
-    pub fn spawn(mut self) -> Result<JoinHandle<()>> {
+    pub fn spawn(mut self) -> io::Result<JoinHandle<()>> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
-        let mut shutdown = self.pacer.shutdown.clone();
+        let mut deadline = self.pacer.deadline.clone();
         let time_is_up = async move {
-            let deadline = shutdown.wait_for(|shutdown| shutdown.deadline.is_some()).await.ok()?.deadline?;
+            let deadline = (*deadline.wait_for(Option::is_some).await.ok()?)?;
             sleep_until(deadline.into()).await;
             Some(())
         };
-        let thread = std::thread::Builder::new().name(self.collector.name.clone()).spawn(move || {
-            let _watch = worker::watch();
+        worker::spawn(thread::Builder::new().name(self.collector.name.clone()), move || {
             runtime.block_on(async {
                 tokio::select! { _ = time_is_up => (), _ = self.run() => () }
             });
             // A name lookup may hang.
             runtime.shutdown_background();
-        });
-        Ok(thread?)
+        })
     }
 
     async fn run(&mut self) -> Option<()> {
         let (mut last, mut first_set_aside) = (None, None);
         loop {
-            let is_ending = self.pacer.shutdown.borrow_and_update().deadline.is_some();
+            let is_ending = self.pacer.deadline.borrow_and_update().is_some();
             if first_set_aside.is_some_and(|number| self.breaker.is_overtaken(number)) {
                 (last, first_set_aside) = (None, None);
             }
@@ -63,7 +59,7 @@ impl Consumer {
                 }
                 None if is_ending && (first_set_aside.is_none() || self.queue.is_durable()) => return None,
                 None if first_set_aside.is_some() => (last, first_set_aside) = (None, None),
-                None => self.pacer.shutdown.changed().await.ok()?,
+                None => self.pacer.deadline.changed().await.ok()?,
             }
         }
     }
@@ -99,7 +95,7 @@ impl Consumer {
             if std::mem::take(&mut is_first) {
                 self.pacer.space_windows(length);
             }
-            if !delivery.batches.is_finished() {
+            if !delivery.batches.parts.is_finished() {
                 self.queue.advance(self.index, pending.number, batch.end_row as u32);
             }
         }

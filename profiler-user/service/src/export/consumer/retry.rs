@@ -1,18 +1,34 @@
 //! Sends a batch until each of its requests has a final answer.
 
 use std::ops::ControlFlow::{self, Break, Continue};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use profiler_support::clock::unix_ns;
 
-use super::breaker::Decision;
-use super::state::Consumer;
+use super::breaker::{CircuitBreaker, Decision};
 use crate::export::batch::{Batch, Batches};
+use crate::export::collector::Collector;
 use crate::export::counts::Outcome;
+use crate::export::pacer::Pacer;
+use crate::export::queue::Queue;
+use crate::export::warnings::Warnings;
 use crate::export::wire::Verdict;
 
 /// At the end of a run, when the spool will keep the window.
 const HURRIED_TRIES: u32 = 3;
+
+/// What one collector's thread keeps from one request to the next.
+pub struct Consumer {
+    /// The collector's position among those that share the queue.
+    pub(super) index: usize,
+    pub(super) collector: Collector,
+    pub(super) queue: Arc<Queue>,
+    pub(super) pacer: Pacer,
+    pub(super) breaker: CircuitBreaker,
+    is_down: bool,
+    warnings: Warnings,
+}
 
 /// A window on its way.
 pub struct Delivery {
@@ -40,6 +56,11 @@ struct Tries {
 }
 
 impl Consumer {
+    pub fn new(index: usize, collector: Collector, queue: Arc<Queue>, pacer: Pacer) -> Self {
+        let (breaker, warnings) = (CircuitBreaker::default(), Warnings::default());
+        Self { index, collector, queue, pacer, breaker, is_down: false, warnings }
+    }
+
     /// `Break` ends the window's attempt, and `None` gives up for this run.
     pub(super) async fn send_batch(
         &mut self,
@@ -66,7 +87,7 @@ impl Consumer {
                 self.pacer.wait().await?;
                 return Some(Break(Attempt::SetAside));
             }
-            hurried += u32::from(self.pacer.deadline().is_some());
+            hurried += u32::from(self.pacer.deadline.borrow().is_some());
             // Nothing is lost by leaving it to the next run.
             if hurried >= HURRIED_TRIES && self.queue.is_durable() {
                 return None;
@@ -85,7 +106,7 @@ impl Consumer {
             self.queue.update_counts(self.index, |counts| counts.retries += batch.requests.len() as u64);
         }
         let sent = Instant::now();
-        let verdicts = self.collector.send(batch.requests.iter().map(|it| &*it.message)).await;
+        let verdicts = self.collector.transport.send(batch.requests.iter().map(|it| &*it.message)).await;
         if verdicts.iter().all(|verdict| matches!(verdict, Verdict::Accepted { .. })) {
             delivery.batches.was_accepted_after(sent.elapsed());
         }
@@ -116,7 +137,7 @@ impl Consumer {
 
     /// Sends an empty request, and returns whether it passed.
     async fn probe(&mut self, tries: &mut Tries) -> bool {
-        match self.collector.send([&[][..]].into_iter()).await.remove(0) {
+        match self.collector.transport.send([&[][..]].into_iter()).await.remove(0) {
             // Pyroscope refuses a request without profiles, but only once the URL and the credentials are right.
             Verdict::Accepted { .. } | Verdict::Refused(_) => {
                 self.breaker.probe_passed();
@@ -158,5 +179,18 @@ impl Consumer {
             Verdict::Accepted { .. } | Verdict::Refused(_) => return,
         };
         self.is_down |= self.warn(line);
+    }
+
+    pub(super) fn has_expired(&mut self, start_ns: i64) -> bool {
+        let age = Duration::from_nanos(unix_ns().saturating_sub(start_ns).max(0) as u64);
+        let has_expired = self.collector.protocol.max_age().is_some_and(|max_age| age > max_age);
+        if has_expired {
+            self.warn("does not get the windows that are older than --pyroscope-max-age".into());
+        }
+        has_expired
+    }
+
+    pub(super) fn warn(&mut self, words: String) -> bool {
+        self.warnings.warn(format!("{} at {} {words}", self.collector.name, self.collector.url))
     }
 }

@@ -5,7 +5,6 @@ use indexmap::IndexMap;
 use profiler_profiles::{Label, LabelValue};
 
 use crate::export::labels::{MAX_LABELS, fit, is_ours};
-use crate::export::split::text_of;
 
 /// Labels that the semantic conventions have a name for. Any other keeps its own.
 const CONVENTIONS: [(&str, &str); 11] = [
@@ -33,8 +32,8 @@ pub fn relabel(labels: &mut Vec<Label>, common: &[(String, String)]) {
     for label in labels.iter() {
         // A label that is given by its conventional name is the user's own, and wins.
         match CONVENTIONS.iter().find(|(key, _)| *key == label.key) {
-            Some(&(_, name)) => _ = attributes.entry(name).or_insert(text_of(label)),
-            None => _ = attributes.insert(&label.key, text_of(label)),
+            Some(&(_, name)) => _ = attributes.entry(name).or_insert(label.value.text()),
+            None => _ = attributes.insert(&label.key, label.value.text()),
         }
     }
     for (key, value) in common {

@@ -1,7 +1,6 @@
 //! OTLP profiles: one resource for each process, and one dictionary for a request.
 
 mod attributes;
-mod environment;
 mod options;
 mod request;
 mod tables;
@@ -9,6 +8,5 @@ mod tables;
 mod tests;
 
 pub(super) use attributes::relabel;
-pub use environment::OtlpEnvironment;
-pub use options::OtlpOptions;
+pub use options::{OtlpEnvironment, OtlpOptions};
 pub(super) use request::encode;

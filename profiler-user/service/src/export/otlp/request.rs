@@ -9,7 +9,7 @@ use profiler_profiles::{Label, LabelValue, Profile};
 use prost::Message;
 
 use super::tables::Tables;
-use crate::export::split::{distinct_columns, text_of};
+use crate::export::split::distinct_columns;
 
 /// Each piece is one process, whose labels have been through [`super::relabel`].
 pub fn encode(pieces: &[Profile], ids: &mut fastrand::Rng) -> Vec<u8> {
@@ -34,7 +34,7 @@ fn profiles(piece: &Profile, tables: &mut Tables, ids: &mut fastrand::Rng) -> Ve
     let locations: Vec<_> = piece.locations.iter().map(|location| tables.location(piece, location)).collect();
     let threads = piece.label_sets.iter().map(|set| {
         let thread = set.iter().find(|label| label.key == "thread");
-        thread.map(|label| tables.attribute("thread.name", &text_of(label)))
+        thread.map(|label| tables.attribute("thread.name", &label.value.text()))
     });
     let threads: Vec<_> = threads.collect();
     let profile = |column: usize| {

@@ -49,10 +49,8 @@ struct LocationRow {
 
 impl Tables {
     fn string(&mut self, text: &str) -> i32 {
-        self.strings
-            .0
-            .get_index_of(text)
-            .map_or_else(|| self.strings.index(text.into()), |index| index as i32)
+        let known = self.strings.0.get_index_of(text);
+        known.map_or_else(|| self.strings.index(text.into()), |index| index as i32)
     }
 
     pub fn attribute(&mut self, key: &str, text: &str) -> i32 {
@@ -92,11 +90,8 @@ impl Tables {
                 [&function.name, &function.system_name, &function.file].map(|text| self.string(text));
             let function =
                 otlp::Function { name_strindex, system_name_strindex, filename_strindex, start_line: 0 };
-            row.lines.push(otlp::Line {
-                function_index: self.functions.index(function),
-                line: line.line,
-                column: 0,
-            });
+            let function_index = self.functions.index(function);
+            row.lines.push(otlp::Line { function_index, line: line.line, column: 0 });
         }
         self.locations.index(row)
     }

@@ -13,7 +13,7 @@ use std::ops::Range;
 
 use profiler_profiles::{Label, Profile};
 use profiler_support::clock::MILLISECOND_NS;
-pub use rows::{shorten, text_of};
+pub use rows::shorten;
 pub use size::distinct_columns;
 
 use self::rows::{cut_root, extract, normalize};
@@ -63,12 +63,9 @@ pub struct Parts {
 impl Parts {
     /// `relabel` makes a set of labels fit the server.
     pub fn new(mut window: Profile, limits: Limits, done: usize, relabel: impl Fn(&mut Vec<Label>)) -> Self {
-        let is_of_process = |label: &Label| PROCESS_LABELS.contains(&label.key.as_str());
-        let keys: Vec<(Vec<_>, Vec<_>)> = window
-            .label_sets
-            .iter()
-            .map(|set| set.iter().cloned().partition(|it| !is_of_process(it)))
-            .collect();
+        let is_of_origin = |label: &Label| !PROCESS_LABELS.contains(&label.key.as_str());
+        let keys: Vec<(Vec<_>, Vec<_>)> =
+            window.label_sets.iter().map(|set| set.iter().cloned().partition(is_of_origin)).collect();
         let mut order: Vec<_> = (0..keys.len()).collect();
         order.sort_by_key(|&set| &keys[set]);
         window.label_sets.iter_mut().for_each(relabel);

@@ -1,11 +1,10 @@
 //! Makes a window's rows acceptable to every server, and copies a range of them.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
-use profiler_profiles::{Function, Label, LabelValue, Metadata, Profile, Sample, TRUNCATED};
+use profiler_profiles::{Function, Profile, Sample, TRUNCATED};
 
 /// Of a longer text Pyroscope would keep only the end.
 const MAX_TEXT_BYTES: usize = 65_535;
@@ -15,20 +14,16 @@ pub fn shorten(text: &mut String, max_bytes: usize) {
     text.truncate(text.floor_char_boundary(max_bytes));
 }
 
-pub fn text_of(label: &Label) -> Cow<'_, str> {
-    match &label.value {
-        LabelValue::Text(text) => text.into(),
-        LabelValue::Number { value, .. } => value.to_string().into(),
-    }
-}
-
 pub fn cut_root(stack: &mut Vec<u32>, kept: usize, truncated: u32) {
     stack.truncate(kept);
     stack.push(truncated);
 }
 
-/// Fills in what a server would drop without a word. Returns the location of `[truncated]`.
+/// Leaves out the notes, and fills in what a server would drop without a word. Returns where `[truncated]` is.
 pub fn normalize(window: &mut Profile, max_depth: usize) -> u32 {
+    window.metadata.notes = Default::default();
+    // Parca takes a profile without a duration for another kind.
+    window.metadata.duration_ns = window.metadata.duration_ns.max(1);
     let [truncated, unknown] = [TRUNCATED, UNKNOWN].map(|name| window.add_marker(name));
     let unknown_lines = window.locations[unknown as usize].lines.clone();
     for location in window.locations.iter_mut().filter(|it| it.lines.is_empty() && it.address == 0) {
@@ -79,18 +74,8 @@ pub fn extract(window: &Profile, rows: Range<usize>) -> Profile {
         location.mapping = location.mapping.map(|mapping| mappings.index(mapping));
         location.lines.iter_mut().for_each(|line| line.function = functions.index(line.function));
     }
-    let Metadata { sample_types, period_type, period, start_ns, duration_ns, .. } = &window.metadata;
     let mut piece = Profile {
-        metadata: Metadata {
-            sample_types: sample_types.clone(),
-            period_type: period_type.clone(),
-            period: *period,
-            start_ns: *start_ns,
-            // Parca takes a profile without a duration for another kind.
-            duration_ns: (*duration_ns).max(1),
-            default_sample_type: window.metadata.default_sample_type.clone(),
-            notes: Default::default(),
-        },
+        metadata: window.metadata.clone(),
         mappings: mappings.copy(&window.mappings),
         functions: functions.copy(&window.functions),
         label_sets: label_sets.copy(&window.label_sets),

@@ -3,8 +3,6 @@
 use foldhash::HashSet;
 use profiler_profiles::{Metadata, Profile, Sample, ValueType};
 
-use super::rows::text_of;
-
 /// The columns that are not implied by others. The count of samples and the period stand for the period's type.
 pub fn distinct_columns(metadata: &Metadata) -> impl Iterator<Item = usize> {
     let is_implied = |kind: &ValueType| {
@@ -40,7 +38,7 @@ impl PieceSize {
         let mut bytes = 32 * self.copies + 10 * labels.len();
         if self.label_sets.insert(sample.label_set) {
             bytes += 256;
-            bytes += labels.iter().map(|it| 40 + it.key.len() + text_of(it).len()).sum::<usize>();
+            bytes += labels.iter().map(|it| 40 + it.key.len() + it.value.text().len()).sum::<usize>();
         }
         bytes
     }

@@ -81,11 +81,8 @@ impl Identity {
         let in_query = address.query.iter().flat_map(|query| query.split('&'));
         let in_query = in_query.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
         let in_url = address.login.iter().flat_map(|login| login.splitn(2, ':')).chain(in_query);
-        Ok(Self {
-            headers,
-            token_file: credentials.token_file.clone(),
-            in_url: in_url.map(Into::into).collect(),
-        })
+        let in_url = in_url.map(Into::into).collect();
+        Ok(Self { headers, token_file: credentials.token_file.clone(), in_url })
     }
 
     /// Reads the token again. One that is being replaced, or that came from a pipe, stays as it was.

@@ -1,7 +1,6 @@
 //! Carries messages to a server, over HTTP or gRPC.
 
 mod address;
-mod answer;
 mod call;
 mod credentials;
 #[cfg(test)]

@@ -1,15 +1,16 @@
 //! What a server's reply means, by the rules of each protocol.
 
+use std::io::Read;
 use std::time::{Duration, SystemTime};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use hyper::{HeaderMap, StatusCode};
+use opentelemetry_proto::tonic::collector::profiles::v1development::ExportProfilesServiceResponse as Answer;
 use percent_encoding::percent_decode_str;
 use prost::Message;
 
-use super::answer::{self, Answer, gunzip, unframe};
-use super::call::Framing;
+use super::call::{Framing, MAX_REPLY_BYTES};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 const GRPC_CODES: &str = "OK CANCELLED UNKNOWN INVALID_ARGUMENT DEADLINE_EXCEEDED NOT_FOUND ALREADY_EXISTS \
@@ -96,14 +97,23 @@ impl Reply {
         ))
     }
 
+    /// `None` if the body is not the protocol's: a login page or a catch-all route claims success too.
     fn answer(&self, framing: Framing) -> Option<Answer> {
-        if framing.is_grpc() {
-            answer::read(&unframe(&self.body)?, framing, true)
+        let message = if framing.is_grpc() {
+            unframe(&self.body)?
         } else if self.header("content-encoding") == Some("gzip") && !self.body.is_empty() {
-            answer::read(&gunzip(&self.body)?, framing, self.has_type("proto"))
+            gunzip(&self.body)?
         } else {
-            answer::read(&self.body, framing, self.has_type("proto"))
-        }
+            self.body.clone()
+        };
+        // Only OTLP's answer has any fields.
+        let answer = match framing {
+            Framing::OtlpHttp | Framing::OtlpGrpc => Answer::decode(&*message).ok()?,
+            Framing::Connect | Framing::Grpc => <()>::decode(&*message).map(|()| Answer::default()).ok()?,
+        };
+        // A short text such as "hi" can decode as unknown fields, so those need a body that is declared as protobuf.
+        let is_declared = framing.is_grpc() || self.has_type("proto");
+        (is_declared || answer.encoded_len() == message.len()).then_some(answer)
     }
 
     /// OTLP's partial success is never tried again.
@@ -179,6 +189,21 @@ impl Reply {
         let delay = RetryInfo::decode(&*info.value).ok()?.delay;
         Some(Duration::try_from(delay).unwrap_or_default().min(LONGEST_WAIT))
     }
+}
+
+/// The one message in a gRPC body. A server may compress it when the request was.
+fn unframe(body: &[u8]) -> Option<Vec<u8>> {
+    match body.split_first_chunk::<5>() {
+        Some(([0, ..], message)) => Some(message.into()),
+        Some(([1, ..], message)) => gunzip(message),
+        _ => body.is_empty().then(Vec::new),
+    }
+}
+
+fn gunzip(bytes: &[u8]) -> Option<Vec<u8>> {
+    let mut plain = Vec::new();
+    flate2::read::GzDecoder::new(bytes).take(MAX_REPLY_BYTES as u64).read_to_end(&mut plain).ok()?;
+    Some(plain)
 }
 
 fn with_message(status: &str, message: &str) -> String {

@@ -26,14 +26,14 @@ fn stored() -> (tempfile::TempDir, Archive) {
     });
     store.add(&stalled).unwrap();
     store.add(&window(20, &[("app", "main;new", 1000)])).unwrap();
-    let archive = Archive::new(vec![Source::store(folder.path(), None)]);
+    let archive = Archive::new(vec![Source::store(folder.path(), None)], QueryBudget::default());
     (folder, archive)
 }
 
 fn in_memory(windows: &[Profile]) -> Archive {
     let recent = Recent::default();
     windows.iter().for_each(|window| recent.add(window));
-    Archive::new(vec![Source::recent(recent)])
+    Archive::new(vec![Source::recent(recent)], QueryBudget::default())
 }
 
 fn seconds(from: i64, to: i64) -> Selection {
@@ -88,14 +88,14 @@ fn an_hours_sum_gives_the_same_graph_and_follows_its_windows() {
         nodes.sort();
         nodes
     };
-    let archive = Archive::new(vec![Source::store(folder.path(), None)]);
+    let archive = Archive::new(vec![Source::store(folder.path(), None)], QueryBudget::default());
     let (sum, mut written) = (folder.path().join("2024-02-29T12/20240229T12Z.index"), 0);
     for _ in 0..2 {
         let mut store = Store::open(folder.path(), ROOMY, None).unwrap();
         windows[written..].iter().for_each(|window| store.add(window).unwrap());
         drop(store);
         let as_is: Reader = Arc::new(|path| profiler_profiles::formats::read_pprof(&fs::read(path)?));
-        let unsummed = Archive::new(vec![Source::store(folder.path(), Some(as_is))]);
+        let unsummed = Archive::new(vec![Source::store(folder.path(), Some(as_is))], QueryBudget::default());
         for selection in [Selection::default(), Selection::default(), filtered(&[("comm", "app", false)])] {
             assert_eq!(figures(&archive, &selection), figures(&unsummed, &selection));
         }
@@ -131,7 +131,10 @@ fn the_timeline_shows_cores_gaps_and_stalls_and_adds_hosts_up() {
 
     let recent = Recent::default();
     recent.add(&window(20, &[("app", "main", 500)]));
-    let both = Archive::new(vec![Source::store(folder.path(), None), Source::recent(recent)]);
+    let both = Archive::new(
+        vec![Source::store(folder.path(), None), Source::recent(recent)],
+        QueryBudget::default(),
+    );
     assert_eq!(cores(&both.timeline(&seconds(-10, 30), None).unwrap().series[0].rates)[3], 1.5);
     assert_eq!(both.graph(&filtered(&[("source", "memory", false)])).unwrap().samples, 500);
 }
@@ -213,7 +216,7 @@ fn a_store_that_takes_no_index_is_read_all_the_same() {
 #[test]
 fn memory_holds_an_hour_and_shows_each_new_window() {
     let recent = Recent::default();
-    let archive = Archive::new(vec![Source::recent(recent.clone())]);
+    let archive = Archive::new(vec![Source::recent(recent.clone())], QueryBudget::default());
     // The clock is set back for the third window, and far ahead for the fourth.
     for (second, length, kept) in
         [(0, 10, 1), (10, 3000, 2), (5, 10, 3), (900_000, 10, 4), (3030, 575, 4), (3605, 10, 4)]
@@ -231,7 +234,10 @@ fn files_that_measure_different_things_are_refused() {
     files.add(None, &heap).unwrap();
     heap.metadata.sample_types[1].unit = "bytes".into();
     files.add(None, &heap).unwrap();
-    let archive = Archive::new(vec![files.into_source("files", Arc::new(|_| unreachable!())).unwrap()]);
+    let archive = Archive::new(
+        vec![files.into_source("files", Arc::new(|_| unreachable!())).unwrap()],
+        QueryBudget::default(),
+    );
     assert!(archive.graph(&Selection::default()).err().unwrap().to_string().contains("--sample-type"));
 }
 
@@ -241,7 +247,10 @@ fn two_kinds_of_nanoseconds_are_not_summed() {
     files.add(None, &profile).unwrap();
     profile.metadata.sample_types[1] = profiler_profiles::ValueType::wall();
     files.add(None, &profile).unwrap();
-    let archive = Archive::new(vec![files.into_source("files", Arc::new(|_| unreachable!())).unwrap()]);
+    let archive = Archive::new(
+        vec![files.into_source("files", Arc::new(|_| unreachable!())).unwrap()],
+        QueryBudget::default(),
+    );
     let refusal = archive.graph(&Selection::default()).err().unwrap().to_string();
     assert!(refusal.contains("cpu/nanoseconds and others wall/nanoseconds"), "{refusal}");
 }
@@ -256,7 +265,10 @@ fn a_stores_level_has_a_history_but_no_sum_over_time() {
         heap.metadata.sample_types = vec![profiler_profiles::ValueType::new("inuse_space", "bytes")];
         store.add(&heap).unwrap();
     }
-    let (archive, all) = (Archive::new(vec![Source::store(folder.path(), None)]), Selection::default());
+    let (archive, all) = (
+        Archive::new(vec![Source::store(folder.path(), None)], QueryBudget::default()),
+        Selection::default(),
+    );
     assert!(archive.graph(&all).err().unwrap().to_string().starts_with("inuse_space is a level"));
     assert!(archive.label_values(&all, "comm").is_err());
     let (points, _) = archive.history(&all, |symbol| symbol.name == "f").unwrap();

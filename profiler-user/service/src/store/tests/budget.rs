@@ -22,7 +22,7 @@ pub fn spread(second: i64, stacks: usize) -> Profile {
 }
 
 fn archive(store: &Path, limit: Option<u64>) -> Archive {
-    Archive::new(vec![Source::store(store, None)]).within(QueryBudget::new(limit))
+    Archive::new(vec![Source::store(store, None)], QueryBudget::new(limit))
 }
 
 /// All that must not depend on the budget.

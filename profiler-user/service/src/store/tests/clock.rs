@@ -5,7 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use super::{NOON, ROOMY, SECOND, reopen, starts, window};
 use crate::store::order::{PROBATION_MS, Uptime};
-use crate::store::{ALL_TIME, Archive, Retention, Source, Store, list};
+use crate::store::{ALL_TIME, Archive, QueryBudget, Retention, Source, Store, list};
 
 const HOUR: i64 = 3600;
 const DAY: i64 = 24 * HOUR;
@@ -166,6 +166,8 @@ fn windows_from_the_future_do_not_draw_the_page_away() {
         machine.wall = wall;
         machine.record();
     }
-    let extent = Archive::new(vec![Source::store(machine.folder.path(), None)]).extent().unwrap();
+    let extent = Archive::new(vec![Source::store(machine.folder.path(), None)], QueryBudget::default())
+        .extent()
+        .unwrap();
     assert_eq!(extent, Some(NOON + (now - 100) * SECOND..NOON + (now - 40) * SECOND));
 }
