@@ -43,7 +43,9 @@ impl<K: Hash + Eq, V> Cache<K, V> {
     }
 
     pub fn insert(&mut self, key: K, value: V) -> &V {
-        self.remove(&key);
+        if let Some(replaced) = self.entries.pop(&key) {
+            self.weight -= (self.weigh)(&key, &replaced);
+        }
         self.weight += (self.weigh)(&key, &value);
         while self.weight > self.capacity
             && let Some((old_key, old_value)) = self.entries.pop_lru()
@@ -61,20 +63,9 @@ impl<K: Hash + Eq, V> Cache<K, V> {
         }
     }
 
-    pub fn remove(&mut self, key: &K) -> Option<V> {
-        let value = self.entries.pop(key)?;
-        self.weight -= (self.weigh)(key, &value);
-        Some(value)
-    }
-
     pub fn clear(&mut self) {
         self.entries.clear();
         self.weight = 0;
-    }
-
-    /// The most recently used first.
-    pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
-        self.entries.iter()
     }
 }
 
@@ -85,7 +76,7 @@ mod tests {
     #[test]
     fn the_least_recently_used_go_until_the_rest_fit() {
         let mut cache = Cache::weighted(10, |_, weight: &usize| *weight);
-        let keys = |cache: &Cache<char, usize>| cache.iter().map(|(key, _)| key).collect::<String>();
+        let keys = |cache: &Cache<char, usize>| cache.entries.iter().map(|(key, _)| key).collect::<String>();
         for key in ['a', 'b', 'c'] {
             cache.insert(key, 3);
         }

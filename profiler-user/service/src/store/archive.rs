@@ -244,8 +244,8 @@ impl Archive {
                     ours == theirs,
                     "some profiles measure {ours} and others {theirs}; choose one that all have with --sample-type"
                 );
-                let sets = (0..segment.head.sets.len())
-                    .map(|set| self.allows(selection, source, segment.labels(set))).collect();
+                let is_allowed = |set| self.allows(selection, source, segment.labels(set));
+                let sets = (0..segment.head.sets.len()).map(is_allowed).collect();
                 let source = (source, self.source_label(source));
                 visit(&Part { segment, source, windows, sets })?;
             }

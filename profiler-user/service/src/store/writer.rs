@@ -219,7 +219,7 @@ impl Store {
         let mut time = window.time.clone();
         let folder = self.root.create_child(&hour_name(time.start))?;
         // The clock may have been set back.
-        while folder.has(&layout::window_name(&time)) {
+        while let Ok(Some(_)) = folder.status_of(layout::window_name(&time)) {
             time.end += MILLISECOND_NS;
         }
         folder.write(&layout::window_name(&time), |file| file.write_all(&window.pprof))?;

@@ -41,7 +41,7 @@ impl Destination {
         }
         let entry = Entry::find(path, owner)?;
         entry.check(keeps_earlier)?;
-        let present = entry.status(&entry.name)?.as_ref().map(file_id);
+        let present = entry.folder.status_of(&entry.name)?.as_ref().map(file_id);
         let entry_id = (file_id(&entry.folder.status()?), entry.name);
         Ok(Self::Regular { path: path.to_owned(), owner, keeps_earlier, entry_id, present })
     }
@@ -54,7 +54,7 @@ impl Destination {
                 return Self::open(duplicate(descriptor)?, descriptor == libc::STDOUT_FILENO).map(Some);
             }
             let Ok(entry) = Entry::find(&path, owner) else { break };
-            let Some(status) = entry.status(&entry.name)? else { break };
+            let Some(status) = entry.folder.status_of(&entry.name)? else { break };
             match file_type(&status) {
                 FileType::CharacterDevice => {
                     return Self::open(open_in_place(&entry, file_id(&status))?, false).map(Some);

@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Stat};
+use rustix::fs::{self, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
 use super::folder::{Folder, Owner};
@@ -38,14 +38,6 @@ impl Entry {
                 _ => cause,
             })?;
         Ok(Self { folder: Folder::new(folder, owner), name: OsStr::from_bytes(name).to_owned() })
-    }
-
-    /// The status of a name in the same folder. A link is not followed.
-    pub(super) fn status(&self, name: &OsStr) -> io::Result<Option<Stat>> {
-        match fs::statat(&self.folder.descriptor, name, AtFlags::SYMLINK_NOFOLLOW) {
-            Err(Errno::NOENT) => Ok(None),
-            other => Ok(Some(other?)),
-        }
     }
 
     /// Where the entry points, if it is a link that root or this process's user made.

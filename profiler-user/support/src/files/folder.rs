@@ -146,8 +146,12 @@ impl Folder {
         Ok(fs::renameat(&self.descriptor, from.as_ref(), &self.descriptor, to.as_ref())?)
     }
 
-    pub fn has(&self, name: &str) -> bool {
-        fs::statat(&self.descriptor, name, AtFlags::SYMLINK_NOFOLLOW).is_ok()
+    /// `None` if nothing has this name. A link is not followed.
+    pub fn status_of(&self, name: impl AsRef<Path>) -> io::Result<Option<Stat>> {
+        match fs::statat(&self.descriptor, name.as_ref(), AtFlags::SYMLINK_NOFOLLOW) {
+            Err(Errno::NOENT) => Ok(None),
+            other => Ok(Some(other?)),
+        }
     }
 
     pub fn names(&self) -> io::Result<impl Iterator<Item = String> + use<>> {
@@ -159,7 +163,7 @@ impl Folder {
     /// The regular files. A folder that cannot be read has none.
     pub fn files(&self) -> impl Iterator<Item = (String, Stat)> {
         self.names().into_iter().flatten().filter_map(|name| {
-            let status = fs::statat(&self.descriptor, &name, AtFlags::SYMLINK_NOFOLLOW).ok()?;
+            let status = self.status_of(&name).ok()??;
             FileType::from_raw_mode(status.st_mode).is_file().then_some((name, status))
         })
     }

@@ -16,7 +16,7 @@ impl Entry {
     /// Finds out whether `replace` would work, and leaves nothing behind.
     pub(super) fn check(&self, keeps_earlier: bool) -> io::Result<()> {
         check_replaceable(self, &self.name)?;
-        if keeps_earlier && self.status(&self.name)?.is_some() {
+        if keeps_earlier && self.folder.status_of(&self.name)?.is_some() {
             let name = self.earlier_name();
             check_replaceable(self, &name)
                 .map_err(|cause| io::Error::other(format!("{} is in the way: {cause}", name.display())))?;
@@ -30,7 +30,7 @@ impl Entry {
     pub fn replace(&self, keeps_earlier: bool, fill: Fill) -> io::Result<()> {
         let temporary = TemporaryFile::create(&self.folder, temporary_name(), fill)?;
         check_replaceable(self, &self.name)?;
-        if keeps_earlier && self.status(&self.name)?.is_some() {
+        if keeps_earlier && self.folder.status_of(&self.name)?.is_some() {
             self.folder.rename(&self.name, self.earlier_name())?;
         }
         temporary.rename_to(&self.name)
@@ -42,7 +42,7 @@ impl Entry {
 }
 
 fn check_replaceable(entry: &Entry, name: &OsStr) -> io::Result<()> {
-    let Some(status) = entry.status(name)? else { return Ok(()) };
+    let Some(status) = entry.folder.status_of(name)? else { return Ok(()) };
     match file_type(&status) {
         FileType::Directory => return Err(io::Error::new(io::ErrorKind::IsADirectory, "it is a folder")),
         FileType::RegularFile => {

@@ -47,18 +47,16 @@ impl Namer {
     ) -> io::Result<(Self, Receiver<()>)> {
         let ((requests, queue), (running, ended)) = (channel(), channel());
         let namer = Self { requests, names: names.clone(), _running: running.clone() };
-        worker::spawn(
-            thread::Builder::new().name("profiler-name".into()).stack_size(STACK_BYTES),
-            move || {
-                let (open, unanswered, fetched) = Default::default();
-                let mut worker =
-                    Worker { finder, names, cache: SymbolCache::new(budget), open, unanswered, fetched };
-                worker.run(&queue);
-                copies::forget_all();
-                // Nobody needs to wait for the symbols to be freed.
-                drop(running);
-            },
-        )?;
+        let builder = thread::Builder::new().name("profiler-name".into()).stack_size(STACK_BYTES);
+        worker::spawn(builder, move || {
+            let (open, unanswered, fetched) = Default::default();
+            let mut worker =
+                Worker { finder, names, cache: SymbolCache::new(budget), open, unanswered, fetched };
+            worker.run(&queue);
+            copies::forget_all();
+            // Nobody needs to wait for the symbols to be freed.
+            drop(running);
+        })?;
         Ok((namer, ended))
     }
 

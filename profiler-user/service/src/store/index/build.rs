@@ -4,8 +4,7 @@ use std::mem::take;
 
 use anyhow::{Result, ensure};
 use profiler_profiles::formats::comments;
-use profiler_profiles::{LabelTable, SymbolTree};
-use profiler_profiles::{Profile, Sample, printable};
+use profiler_profiles::{LabelTable, Profile, Sample, SymbolTree, printable};
 
 use super::format::{Head, Key, MAGIC, MAX_SECTION_BYTES, PREFIX_BYTES, SECTIONS, Summary, put_varint};
 use super::packed::Packed;

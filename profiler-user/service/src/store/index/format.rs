@@ -73,12 +73,7 @@ pub struct Summary {
 
 /// Appends a varint. Negative numbers are rare, and take ten bytes.
 pub fn put_varint(out: &mut Vec<u8>, number: i64) {
-    let mut rest = number as u64;
-    while rest >= 0x80 {
-        out.push(rest as u8 | 0x80);
-        rest >>= 7;
-    }
-    out.push(rest as u8);
+    prost::encoding::encode_varint(number as u64, out);
 }
 
 pub struct Varints<'a>(pub std::slice::Iter<'a, u8>);

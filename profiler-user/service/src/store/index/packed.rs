@@ -70,14 +70,8 @@ impl Packed {
                 or_damaged(size.ok().flatten().filter(|&size| size <= MAX_SECTION_BYTES as u64))? as usize;
         }
         drop(bytes);
-        let mut segment = Self {
-            checksum,
-            windows: Arc::new([]),
-            blob: blob.clone(),
-            whole: start..end,
-            sections,
-            unpacked_bytes,
-        };
+        let (blob, windows) = (blob.clone(), Arc::default());
+        let mut segment = Self { checksum, windows, blob, whole: start..end, sections, unpacked_bytes };
         memory.resize(2 * unpacked_bytes[Section::Head as usize])?;
         let head: ListedHead = or_damaged(serde_json::from_slice(&segment.unpack(Section::Head)?).ok())?;
         segment.windows = head.windows.into();

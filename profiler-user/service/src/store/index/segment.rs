@@ -62,10 +62,8 @@ impl Segment {
     }
 
     pub fn labels(&self, set: usize) -> impl Iterator<Item = (&str, &str)> + Clone {
-        self.head.sets[set]
-            .iter()
-            .map(|&pair| &self.head.pairs[pair as usize])
-            .map(|(key, value)| (&**key, &**value))
+        let pairs = self.head.sets[set].iter().map(|&pair| &self.head.pairs[pair as usize]);
+        pairs.map(|(key, value)| (&**key, &**value))
     }
 
     /// By window.

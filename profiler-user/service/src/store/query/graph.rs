@@ -54,19 +54,13 @@ impl Archive {
         let hasher = sums.hasher.clone();
         let (mut samples, mut notes, mut trouble) = (0, Vec::new(), Trouble::default());
         let mut read = |add_segment: &mut dyn FnMut(SegmentSums) -> Result<()>| {
-            let mut batch = HourBatch {
-                archive: self,
-                hasher: hasher.clone(),
-                add: add_segment,
-                hour: (0, 0),
-                held: Vec::new(),
-            };
+            let (hasher, held) = (hasher.clone(), Vec::new());
+            let mut batch = HourBatch { archive: self, hasher, add: add_segment, hour: (0, 0), held };
             let coverage = self.walk(selection, |part| {
                 let groups = part.segment.groups()?;
-                groups
-                    .iter()
-                    .filter(|group| part.takes(group))
-                    .for_each(|group| add(&mut samples, group.samples));
+                for group in groups.iter().filter(|group| part.takes(group)) {
+                    add(&mut samples, group.samples);
+                }
                 part.troubles().for_each(|(_, theirs, _)| trouble.add(theirs));
                 notes.clone_from(&part.segment.head.notes);
                 batch.take(part, groups.iter().all(|group| part.takes(group)))

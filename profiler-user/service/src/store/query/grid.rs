@@ -1,13 +1,15 @@
-//! Spreads windows over a chart's columns.
+//! Spreads windows over a chart's columns, and sums them there into series.
 
 use std::ops::Range;
 
 use anyhow::Result;
+use serde::Serialize;
 
 use crate::store::archive::{Archive, Selection, TIME_BYTES, joined};
 use crate::store::index::Key;
 
 pub(super) const COLUMNS: usize = 720;
+pub(super) const SHOWN_SERIES: usize = 8;
 
 pub(super) struct Grid {
     start_ns: i64,
@@ -22,8 +24,7 @@ impl Grid {
     pub fn new(archive: &Archive, selection: &Selection) -> Result<Self> {
         let Range { start, end } = selection.range;
         let step_ns = (end as f64 - start as f64).max(1.0) / COLUMNS as f64;
-        let covered = vec![Vec::new(); archive.sources.len()];
-        let mut grid = Self { start_ns: start, step_ns, covered, edges_ns: Vec::new() };
+        let mut grid = Self { start_ns: start, step_ns, covered: Vec::new(), edges_ns: Vec::new() };
         let (mut all_times, mut count) = (vec![Vec::new(); archive.sources.len()], 0);
         let mut memory = archive.budget.reserve_nothing();
         archive.each_slot(selection, |source, entries| {
@@ -33,18 +34,17 @@ impl Grid {
             all_times[source].extend(taken.map(|entry| entry.key.start_ns..entry.key.end_ns));
             Ok(())
         })?;
-        for (source, mut times) in all_times.into_iter().enumerate() {
+        for mut times in all_times {
             times.sort_unstable_by_key(|time| (time.start, time.end));
             if times.len() <= COLUMNS && grid.edges_ns.is_empty() {
                 grid.edges_ns = times.iter().flat_map(|time| [time.start, time.end]).collect();
                 grid.edges_ns.dedup();
             }
             let mut covered = vec![0.0; COLUMNS];
-            joined(times)
-                .into_iter()
-                .flat_map(|time| grid.overlaps(time))
-                .for_each(|(at, ns)| covered[at] += ns);
-            grid.covered[source] = covered;
+            for (column, ns) in joined(times).into_iter().flat_map(|time| grid.overlaps(time)) {
+                covered[column] += ns;
+            }
+            grid.covered.push(covered);
         }
         Ok(grid)
     }
@@ -74,5 +74,36 @@ impl Grid {
 
     pub fn is_covered(&self, column: usize) -> bool {
         self.covered.iter().any(|source| source.get(column).is_some_and(|&ns| ns > 0.0))
+    }
+}
+
+/// One band of the timeline.
+#[derive(Serialize)]
+pub struct Series {
+    pub key: String,
+    pub value: String,
+    pub total: i64,
+    /// Per second, for each column.
+    pub rates: Vec<f32>,
+}
+
+impl Series {
+    pub(super) fn new(key: &str, value: &str) -> Self {
+        Self { key: key.into(), value: value.into(), total: 0, rates: vec![0.0; COLUMNS] }
+    }
+
+    pub(super) fn add(&mut self, grid: &Grid, source: usize, window: &Key, value: i64) {
+        self.total = self.total.saturating_add(value);
+        grid.spread(source, window, value, &mut self.rates);
+    }
+
+    /// Takes in all but the `count` heaviest, and returns those.
+    pub(super) fn absorb(&mut self, mut series: Vec<Self>, count: usize) -> Vec<Self> {
+        series.sort_by(|a, b| b.total.cmp(&a.total).then_with(|| a.value.cmp(&b.value)));
+        for light in series.split_off(count.min(series.len())) {
+            self.total = self.total.saturating_add(light.total);
+            self.rates.iter_mut().zip(light.rates).for_each(|(sum, rate)| *sum += rate);
+        }
+        series
     }
 }

@@ -83,15 +83,12 @@ fn values(
         // Whether each node is a match, and whether it is in one.
         let mut nodes: Vec<_> = stacks.symbol.iter().map(|&symbol| [is_match[symbol as usize]; 2]).collect();
         (1..nodes.len()).for_each(|node| nodes[node][1] |= nodes[stacks.parent[node] as usize][1]);
-        segment.rows(
-            &stacks,
-            |group| part.takes(group),
-            |window, node, value| {
-                for (sum, counts) in sums[window].iter_mut().zip(nodes[node]) {
-                    *sum = sum.wrapping_add(value * i64::from(counts));
-                }
-            },
-        )?;
+        let add_row = |window: usize, node: usize, value: i64| {
+            for (sum, counts) in sums[window].iter_mut().zip(nodes[node]) {
+                *sum = sum.wrapping_add(value * i64::from(counts));
+            }
+        };
+        segment.rows(&stacks, |group| part.takes(group), add_row)?;
     }
     let windows = segment.head.windows.iter().zip(sums).zip(&part.windows);
     windows.filter(|(_, is_taken)| **is_taken).for_each(|((window, sums), _)| each(window, sums));

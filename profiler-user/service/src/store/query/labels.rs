@@ -27,7 +27,7 @@ impl Archive {
     }
 }
 
-/// MergedTree by name. When there are too many, the lighter half is forgotten.
+/// Sums by name. When there are too many, the lighter half is forgotten.
 pub(super) struct Totals {
     by_name: HashMap<String, i64>,
     bytes: usize,

@@ -3,9 +3,8 @@
 use anyhow::Result;
 use profiler_profiles::Symbol;
 
-use super::grid::Grid;
+use super::grid::{Grid, SHOWN_SERIES, Series};
 use super::labels::Totals;
-use super::series::{SHOWN_SERIES, Series};
 use crate::store::archive::{Archive, Part, Selection};
 
 /// Stands for the leaf function where a label's key is expected. The page knows it.

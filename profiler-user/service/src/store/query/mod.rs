@@ -8,7 +8,6 @@ mod labels;
 mod leaves;
 mod merged_tree;
 mod segment_sums;
-mod series;
 #[cfg(test)]
 mod tests;
 mod timeline;

@@ -8,9 +8,8 @@ use profiler_profiles::SOURCE_LABEL;
 use profiler_support::clock::MILLISECOND_NS;
 use serde::Serialize;
 
-use super::grid::{COLUMNS, Grid};
+use super::grid::{COLUMNS, Grid, SHOWN_SERIES, Series};
 use super::leaves::BY_FUNCTION;
-use super::series::{SHOWN_SERIES, Series};
 use super::trouble::Trouble;
 use crate::store::archive::{Archive, Coverage, Selection};
 
@@ -79,12 +78,8 @@ impl Archive {
             }
             for (window, trouble, cgroup) in part.troubles() {
                 let lost_ns = window.period.saturating_mul(trouble.lost as i64);
-                grid.spread(
-                    source,
-                    &window.key,
-                    lost_ns.saturating_add(trouble.stalled_ns as i64),
-                    &mut missed,
-                );
+                let missed_ns = lost_ns.saturating_add(trouble.stalled_ns as i64);
+                grid.spread(source, &window.key, missed_ns, &mut missed);
                 let [from_ms, to_ms] = [window.key.start_ns, window.key.end_ns].map(|ns| ns / MILLISECOND_NS);
                 let mark =
                     marks.entry(grid.column_of(&window.key)).or_insert(Mark { from_ms, ..Mark::default() });
@@ -94,9 +89,8 @@ impl Archive {
                 (mark.from_ms, mark.to_ms) = (mark.from_ms.min(from_ms), mark.to_ms.max(to_ms));
                 mark.trouble.add(trouble);
             }
-            for key in
-                head.pairs.iter().map(|(key, _)| key.as_str()).chain(part.source.1.map(|_| SOURCE_LABEL))
-            {
+            let own_keys = head.pairs.iter().map(|(key, _)| key.as_str());
+            for key in own_keys.chain(part.source.1.map(|_| SOURCE_LABEL)) {
                 if keys.len() < MAX_KEYS && !keys.contains(key) {
                     keys.insert(key.to_owned());
                 }
@@ -109,15 +103,7 @@ impl Archive {
         };
         let covered = (0..COLUMNS).map(|column| grid.is_covered(column)).collect();
         let edges_ms = grid.edges_ns.iter().map(|ns| ns / MILLISECOND_NS).collect();
-        Ok(Timeline {
-            coverage,
-            series,
-            rest,
-            missed,
-            covered,
-            marks: marks.into_values().collect(),
-            edges_ms,
-            keys,
-        })
+        let marks = marks.into_values().collect();
+        Ok(Timeline { coverage, series, rest, missed, covered, marks, edges_ms, keys })
     }
 }

@@ -3,8 +3,7 @@
 use std::io;
 
 use anyhow::Result;
-use profiler_profiles::{Label, Profile};
-use profiler_profiles::{LabelTable, SOURCE_LABEL};
+use profiler_profiles::{Label, LabelTable, Profile, SOURCE_LABEL};
 
 use crate::store::archive::{Archive, Coverage, Selection};
 use crate::store::budget::is_over_budget;
