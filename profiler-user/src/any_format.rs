@@ -11,15 +11,15 @@ use profiler_profiles::formats::{Input, InputKind, MAX_TEXT_FILE_BYTES, ReadOpti
 use profiler_profiles::timeline::Timeline;
 
 #[derive(Default)]
-pub struct AnyFormat<'a> {
+pub struct AnyFormat {
     pub options: ReadOptions,
     /// More folders with debug files, for `perf.data`.
-    pub debug_dirs: &'a [PathBuf],
+    pub debug_dirs: Vec<PathBuf>,
     /// Whether Spall and `perf.data` keep their events. Their values are then not scaled.
     pub keeps_times: bool,
 }
 
-impl AnyFormat<'_> {
+impl AnyFormat {
     /// Without a file it reads stdin.
     pub fn read(&self, file: Option<&File>, warnings: &mut Vec<String>) -> Result<(InputKind, Timeline)> {
         let input = match file {
@@ -50,18 +50,15 @@ impl AnyFormat<'_> {
 
     fn read_perf_data(&self, mut file: &File) -> Result<Timeline> {
         file.rewind()?;
-        perf_data::read(file, DebugFinder::new(self.debug_dirs.to_vec(), None).into(), self.keeps_times)
+        perf_data::read(file, DebugFinder::new(self.debug_dirs.clone(), None).into(), self.keeps_times)
     }
 }
 
 /// Copies a stream to a file without a name, in which a reader can seek.
 fn seekable_copy(source: impl Read) -> Result<File> {
     let mut file = tempfile::tempfile().context("cannot make a temporary file for it")?;
-    let length = io::copy(&mut source.take(MAX_TEXT_FILE_BYTES + 1), &mut file)?;
-    ensure!(
-        length <= MAX_TEXT_FILE_BYTES,
-        "it is over the limit of {} GiB for a stream",
-        MAX_TEXT_FILE_BYTES >> 30
-    );
+    let (limit, limit_gib) = (MAX_TEXT_FILE_BYTES, MAX_TEXT_FILE_BYTES >> 30);
+    let length = io::copy(&mut source.take(limit + 1), &mut file)?;
+    ensure!(length <= limit, "it is over the limit of {limit_gib} GiB for a stream");
     Ok(file)
 }

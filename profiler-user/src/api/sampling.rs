@@ -68,14 +68,12 @@ fn refusal(finding: Finding) -> Error {
     match finding.topic {
         Topic::Privileges => {
             let held = capabilities(None).map_or(CapabilitySet::empty(), |sets| sets.effective);
-            let needed = [(CapabilitySet::BPF, Privilege::Bpf), (CapabilitySet::PERFMON, Privilege::Perfmon)];
-            let missing =
-                needed.into_iter().filter(|(set, _)| !held.intersects(*set | CapabilitySet::SYS_ADMIN));
-            let missing: Vec<_> = missing.map(|(_, privilege)| privilege).collect();
-            Error::MissingPrivileges(if missing.is_empty() {
-                vec![Privilege::HostUserNamespace]
-            } else {
-                missing
+            let lacks = |set| !held.intersects(set | CapabilitySet::SYS_ADMIN);
+            Error::MissingPrivileges(match (lacks(CapabilitySet::BPF), lacks(CapabilitySet::PERFMON)) {
+                (true, true) => vec![Privilege::Bpf, Privilege::Perfmon],
+                (true, false) => vec![Privilege::Bpf],
+                (false, true) => vec![Privilege::Perfmon],
+                (false, false) => vec![Privilege::HostUserNamespace],
             })
         }
         _ if finding.needs_sys_admin => Error::MissingPrivileges(vec![Privilege::SysAdmin]),

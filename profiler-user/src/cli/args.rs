@@ -4,10 +4,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
 use clap::{Args, Parser, Subcommand};
-use profiler_code::binary::{DebugFinder, Debuginfod};
-use profiler_profiles::{Blocklist, Glob};
+use profiler_profiles::Glob;
 
 use super::output::Target;
 use super::values;
@@ -39,12 +37,8 @@ const EXAMPLES: &str = "Examples:
 pub enum Command {
     /// Check what this kernel and these privileges allow, and name the fix for each thing missing
     Doctor(DoctorArguments),
-    /// Add names to a saved profile, from --debug-dir or debuginfod
-    Symbolize(super::symbolize::SymbolizeArguments),
     #[command(flatten)]
-    Tools(super::tools::Command),
-    #[command(flatten)]
-    Page(super::page::Command),
+    Tools(Box<super::tools::Command>),
 }
 
 #[derive(Args)]
@@ -73,8 +67,15 @@ pub struct RecordArguments {
     /// Profile a systemd unit, also after it restarts
     #[arg(long, value_name = "NAME", help_heading = SCOPE)]
     pub unit: Vec<String>,
-    #[command(flatten)]
-    pub frames: FrameArguments,
+    /// One more folder with debug files; repeatable
+    #[arg(long, value_name = "DIR", help_heading = "Frames")]
+    pub debug_dir: Vec<PathBuf>,
+    /// Remove a function's frames (GLOB), a binary's (lib:GLOB), or a process's samples (comm:GLOB); repeatable
+    #[arg(long, value_name = "PATTERN", value_parser = values::blocklist_pattern, help_heading = "Frames")]
+    pub blocklist: Vec<String>,
+    /// Read --blocklist patterns, one a line; repeatable
+    #[arg(long, value_name = "FILE", help_heading = "Frames")]
+    pub blocklist_file: Vec<PathBuf>,
     /// Keep an interpreter's own frames, such as _PyEval_EvalFrameDefault, between the interpreted ones
     #[arg(long, help_heading = "Frames")]
     pub keep_dispatch_frames: bool,
@@ -98,7 +99,7 @@ pub struct RecordArguments {
     #[arg(allow_hyphen_values = true, help_heading = "Service")]
     pub interval: Duration,
     #[command(flatten)]
-    pub service: super::page::ServiceArguments,
+    pub service: super::service::ServiceArguments,
     #[command(flatten)]
     pub collectors: super::collectors::CollectorArguments,
     /// Keep resident memory plus BPF maps below this, such as 128M; by default, our cgroup's limit or half the machine's memory
@@ -122,35 +123,4 @@ pub struct DoctorArguments {
     /// Go on although the kernel's version is too old or known to be unsafe
     #[arg(long)]
     pub skip_kernel_check: bool,
-}
-
-/// Which frames are named and kept.
-#[derive(Args)]
-pub struct FrameArguments {
-    /// One more folder with debug files; repeatable
-    #[arg(long, value_name = "DIR", help_heading = "Frames")]
-    pub debug_dir: Vec<PathBuf>,
-    /// Remove a function's frames (GLOB), a binary's (lib:GLOB), or a process's samples (comm:GLOB); repeatable
-    #[arg(long, value_name = "PATTERN", value_parser = values::blocklist_pattern, help_heading = "Frames")]
-    pub blocklist: Vec<String>,
-    /// Read --blocklist patterns, one a line; repeatable
-    #[arg(long, value_name = "FILE", help_heading = "Frames")]
-    pub blocklist_file: Vec<PathBuf>,
-}
-
-impl FrameArguments {
-    pub fn blocklist(&self) -> Result<Blocklist> {
-        let mut blocklist = Blocklist::default();
-        self.blocklist.iter().try_for_each(|pattern| blocklist.add(pattern))?;
-        self.blocklist_file.iter().try_for_each(|path| blocklist.add_file(path))?;
-        Ok(blocklist)
-    }
-
-    pub fn finder(&self) -> Result<DebugFinder> {
-        for folder in &self.debug_dir {
-            std::fs::read_dir(folder)
-                .with_context(|| format!("cannot read --debug-dir {}", folder.display()))?;
-        }
-        Ok(DebugFinder::new(self.debug_dir.clone(), Debuginfod::from_environment()))
-    }
 }

@@ -52,10 +52,10 @@ pub fn failure(finding: &Finding) -> anyhow::Error {
 
 fn examine(facts: &Facts, arguments: &DoctorArguments) -> Vec<Finding> {
     let mut findings = doctor::examine(facts, arguments.freq);
-    for finding in
-        findings.iter_mut().filter(|finding| arguments.skip_kernel_check && finding.topic == Topic::Kernel)
-    {
-        *finding = Topic::Kernel.fine(format!("Linux {}, not checked", facts.release));
+    if arguments.skip_kernel_check {
+        for finding in findings.iter_mut().filter(|finding| finding.topic == Topic::Kernel) {
+            *finding = Topic::Kernel.fine(format!("Linux {}, not checked", facts.release));
+        }
     }
     findings
 }

@@ -10,13 +10,7 @@ use super::watch::Signals;
 /// Returns the build ids whose debug files were fetched.
 pub async fn wait(client: &Debuginfod, signals: &mut Signals, limit: Option<Duration>) -> BTreeSet<String> {
     let started = Instant::now();
-    let is_done = || {
-        let is_done = client.progress().pending == 0 || limit.is_some_and(|limit| started.elapsed() > limit);
-        if !is_done {
-            std::thread::sleep(Duration::from_millis(10));
-        }
-        is_done
-    };
+    let is_done = || client.progress().pending == 0 || limit.is_some_and(|limit| started.elapsed() > limit);
     signals.wait_for("debug files from debuginfod", is_done).await;
     let progress = client.progress();
     if let Some(failure) = progress.failure {

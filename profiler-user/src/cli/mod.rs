@@ -7,42 +7,39 @@ mod config;
 mod doctor;
 mod exit;
 mod fetch;
+mod listen;
 mod output;
-mod page;
 mod privileges;
 mod processor;
 mod record;
+mod service;
 mod slices;
 mod stderr;
 mod summary;
-mod symbolize;
 mod terminal;
 mod tools;
 mod values;
 mod watch;
 
+use std::env;
 use std::process::ExitCode;
 
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 
 use self::args::{Arguments, Command};
-use self::exit::{FAILED, FAILED_AROUND_COMMAND, WRONG_USAGE};
+use self::exit::{FAILED, FAILED_AROUND_COMMAND, WRONG_USAGE, WrongUsage};
 use self::terminal::say;
 
 /// Runs the `profiler` command.
 pub fn main() -> ExitCode {
     let _flush = terminal::FlushAtExit;
     terminal::report_panics();
-    let words = std::env::args_os().collect();
-    let completed =
-        match privileges::as_user(|| config::complete(&Arguments::command(), words, std::env::vars_os())) {
-            Ok(completed) => completed,
-            Err(error) => {
-                say(format!("profiler: {error:#}"));
-                return ExitCode::from(WRONG_USAGE);
-            }
-        };
+    let complete = || config::complete(&Arguments::command(), env::args_os().collect(), env::vars_os());
+    let completed = match privileges::as_user(complete) {
+        Ok(completed) => completed,
+        Err(error) => return fail(&error, WRONG_USAGE),
+    };
     let arguments = match Arguments::try_parse_from(completed.words) {
         Ok(arguments) => arguments,
         Err(error) => return refuse(&error),
@@ -55,21 +52,23 @@ pub fn main() -> ExitCode {
     if arguments.command.is_none()
         && let Err(error) = arguments.record.collectors.check_usage()
     {
-        say(format!("profiler: {error:#}"));
-        return ExitCode::from(WRONG_USAGE);
+        return fail(&error, WRONG_USAGE);
     }
     let failed = if arguments.record.command.is_empty() { FAILED } else { FAILED_AROUND_COMMAND };
     let status = match arguments.command {
         None => watch::block_on(record::run(arguments.record)),
         Some(Command::Doctor(arguments)) => Ok(doctor::run(&arguments)),
-        Some(Command::Symbolize(arguments)) => privileges::as_user(|| symbolize::run(arguments)),
-        Some(Command::Tools(command)) => tools::run(command, Arguments::command),
-        Some(Command::Page(command)) => page::run(command),
+        Some(Command::Tools(command)) => privileges::as_user(|| tools::run(*command, Arguments::command)),
     };
-    ExitCode::from(status.unwrap_or_else(|error| {
-        say(format!("profiler: {error:#}"));
-        if error.is::<tools::usage::WrongUsage>() { WRONG_USAGE } else { failed }
-    }))
+    match status {
+        Ok(status) => ExitCode::from(status),
+        Err(error) => fail(&error, if error.is::<WrongUsage>() { WRONG_USAGE } else { failed }),
+    }
+}
+
+fn fail(error: &anyhow::Error, status: u8) -> ExitCode {
+    say(format!("profiler: {error:#}"));
+    ExitCode::from(status)
 }
 
 /// One line, where clap would print the usage as well.

@@ -3,14 +3,13 @@
 use std::path::Path;
 use std::process::Child;
 use std::sync::Arc;
-use std::sync::mpsc::RecvTimeoutError;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use profiler_capture::kernel::doctor::{Facts, explain};
 use profiler_capture::process::{CgroupChoice, Hierarchy};
 use profiler_capture::record::{Options, Recording, Scope, Slice, Stopped};
-use profiler_code::binary::DebugFinder;
+use profiler_code::binary::{DebugFinder, Debuginfod};
 use profiler_profiles::timeline::{Events, Timeline};
 use profiler_profiles::{Blocklist, Profile};
 use profiler_service::windows::{Scheduler, WindowPlan};
@@ -38,8 +37,10 @@ const WINDOW_COPIES: u64 = 2;
 const GRACE: Duration = Duration::from_secs(5);
 
 pub async fn run(arguments: RecordArguments) -> Result<u8> {
-    let frames = &arguments.frames;
-    let (blocklist, finder) = privileges::as_user(|| Ok((frames.blocklist()?, Arc::new(frames.finder()?))))?;
+    let blocklist =
+        privileges::as_user(|| values::blocklist(&arguments.blocklist, &arguments.blocklist_file))?;
+    let debug_dirs = privileges::as_user(|| values::debug_dirs(&arguments.debug_dir))?;
+    let finder = Arc::new(DebugFinder::new(debug_dirs, Debuginfod::from_environment()));
     let (labels, dropped_labels) = (arguments.label.clone(), arguments.drop_label.clone());
     let processor = Arc::new(Processor { blocklist, labels, dropped_labels, scope: scope(&arguments)? });
     let scope = &processor.scope;
@@ -58,7 +59,7 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
     let options = Options {
         frequency: arguments.kernel.freq,
         keeps_each_tick: outputs.needs_times(),
-        keeps_thread_ids: arguments.style.needs_thread_ids(),
+        keeps_thread_ids: outputs.style.fold.include_tid,
         keeps_dispatch: arguments.keep_dispatch_frames,
         memory_limit: Some(memory_limit(arguments.memory_limit)),
         profile_copies: if makes_windows { WINDOW_COPIES } else { outputs.profile_copies() },
@@ -112,7 +113,7 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
     let events = last.events;
     let last = processor.process(last.profile, last.stats);
     let Processed { mut profile, stats, unmatched } = slices.finish(scheduler, last);
-    summary::describe(&mut profile, &stats, scope);
+    profile.metadata.notes.remarks.extend(summary::why_quiet(&stats, scope));
     let (profile, timeline) = split_times(Timeline { profile, events });
     let report = summary::report(&profile, &stats, scope);
     let mut stats = stats.to_json();
@@ -121,7 +122,7 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
     }
     let stats = format!("{stats:#}");
     let written =
-        write(&mut signals, move || outputs.write_timed(&profile, timeline.as_slice(), Some(&stats))).await?;
+        write(&mut signals, move || outputs.write(&profile, timeline.as_slice(), Some(&stats))).await?;
     report.into_iter().for_each(say);
     summary::warn_of_unmatched(&unmatched);
     if !lacks_windows && !written.iter().any(|output| matches!(output, Written::Failed { rescued: None, .. }))
@@ -150,12 +151,14 @@ fn memory_limit(given: Option<u64>) -> u64 {
 /// Refuses, before sampling starts, whatever could not be written, stored, served or sent.
 fn destinations(arguments: &RecordArguments, host: Option<String>) -> Result<(Outputs, Option<WindowPlan>)> {
     let (targets, stats, owner) = (&arguments.output, arguments.stats.as_deref(), privileges::sudo_caller());
-    let (collectors, style) = (arguments.collectors.prepare()?, arguments.style.style());
-    if collectors.is_empty() && !arguments.service.wants_windows() {
-        let outputs = Outputs::prepare_with_defaults_in(Some(Path::new("")), targets, stats, owner)?;
-        return Ok((outputs.styled(style), None));
+    let collectors = arguments.collectors.prepare()?;
+    let makes_windows = !collectors.is_empty() || arguments.service.wants_windows();
+    let default_folder = if makes_windows { None } else { Some(Path::new("")) };
+    let mut outputs = Outputs::prepare_with_defaults_in(default_folder, targets, stats, owner)?;
+    outputs.style = arguments.style.style();
+    if !makes_windows {
+        return Ok((outputs, None));
     }
-    let outputs = Outputs::prepare(targets, stats, owner)?.styled(style);
     ensure!(
         !outputs.needs_times(),
         "a timeline cannot be recorded together with --store, --listen or a collector, whose windows keep no times"
@@ -182,15 +185,13 @@ fn scope(arguments: &RecordArguments) -> Result<Scope> {
     let mut pids = arguments.pid.iter().map(|&id| Scope::process_of(id)).collect::<Result<Vec<_>>>()?;
     pids.sort_unstable();
     pids.dedup();
-    // Only the program's name: its arguments may hold secrets, and the scope is written into the profile.
-    let command = arguments.command.first().map(|program| program.to_string_lossy().into_owned());
-    let cgroups = CgroupChoice::find(&arguments.cgroup, &arguments.unit, &arguments.container)?;
     Ok(Scope {
         pids,
-        cgroups,
+        cgroups: CgroupChoice::find(&arguments.cgroup, &arguments.unit, &arguments.container)?,
         without_children: arguments.no_children,
         comms: arguments.comm.clone(),
-        command,
+        // Only the program's name: its arguments may hold secrets, and the scope is written into the profile.
+        command: arguments.command.first().map(|program| program.to_string_lossy().into_owned()),
     })
 }
 
@@ -228,9 +229,8 @@ async fn collect(
     is_hurried: bool,
 ) -> Slice {
     let began = Instant::now();
-    signals
-        .wait_for("the last names", || stopped.wait(POLL_INTERVAL) || is_hurried && began.elapsed() > HURRY)
-        .await;
+    let is_done = || stopped.wait(POLL_INTERVAL) || is_hurried && began.elapsed() > HURRY;
+    signals.wait_for("the last names", is_done).await;
     let fetched = match finder.debuginfod.as_ref().filter(|_| !is_hurried) {
         Some(client) => fetch::wait(client, signals, Some(FETCH_LIMIT)).await,
         None => Default::default(),
@@ -243,13 +243,8 @@ async fn write(
     signals: &mut Signals,
     work: impl FnOnce() -> Vec<Written> + Send + 'static,
 ) -> Result<Vec<Written>> {
-    let (done, results) = std::sync::mpsc::channel();
-    std::thread::Builder::new().name("write".into()).spawn(move || done.send(work()).ok())?;
-    let mut written = Err(RecvTimeoutError::Timeout);
-    let is_done = || {
-        written = results.recv_timeout(POLL_INTERVAL);
-        !matches!(written, Err(RecvTimeoutError::Timeout))
-    };
-    signals.wait_for("the outputs to be written", is_done).await;
-    written.ok().context("not every output was written")
+    let writer = std::thread::Builder::new().name("write".into()).spawn(work)?;
+    signals.wait_for("the outputs to be written", || writer.is_finished()).await;
+    let written = if writer.is_finished() { writer.join().ok() } else { None };
+    written.context("not every output was written")
 }

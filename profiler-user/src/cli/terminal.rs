@@ -1,6 +1,7 @@
 //! All that goes to stderr. Every line is made harmless here, whoever chose its words.
 
 use std::io::{IsTerminal, stderr};
+use std::os::fd::AsFd;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -59,13 +60,13 @@ pub fn is_in_foreground() -> bool {
     terminal.is_ok_and(|terminal| rustix::termios::tcgetpgrp(terminal) == Ok(rustix::process::getpgrp()))
 }
 
-pub fn columns() -> Option<usize> {
-    rustix::termios::tcgetwinsize(stderr()).ok().map(|size| size.ws_col.into()).filter(|&columns| columns > 0)
+pub fn columns(terminal: impl AsFd) -> Option<usize> {
+    rustix::termios::tcgetwinsize(terminal).ok().map(|size| size.ws_col.into()).filter(|&columns| columns > 0)
 }
 
 /// Replaces the previous progress line. The next [`say`] erases it.
 pub fn progress(line: &str) {
-    write(&line.chars().take(columns().unwrap_or(80) - 1).collect::<String>(), true);
+    write(&line.chars().take(columns(stderr()).unwrap_or(80) - 1).collect::<String>(), true);
 }
 
 pub fn end_progress() {

@@ -1,5 +1,6 @@
 //! Parsers for the values of flags.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -39,14 +40,13 @@ pub const MIN_MEMORY_LIMIT: u64 = 48 << 20;
 pub fn size(text: &str) -> Result<u64> {
     let text = text.trim().to_ascii_lowercase();
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let factor = match unit.as_bytes() {
-        [] | b"b" => Some(1.0),
-        [prefix, rest @ ..] => {
-            let power = b"kmgt".iter().position(|known| known == prefix);
-            let base = [("", 1024f64), ("i", 1024.0), ("ib", 1024.0), ("b", 1000.0)];
-            let base = base.into_iter().find(|(ending, _)| ending.as_bytes() == rest);
-            power.zip(base).map(|(power, (_, base))| base.powi(power as i32 + 1))
+    let factor = match unit.split_at_checked(1) {
+        _ if matches!(unit, "" | "b") => Some(1.0),
+        Some((prefix, ending @ ("" | "i" | "ib" | "b"))) => {
+            let base: f64 = if ending == "b" { 1000.0 } else { 1024.0 };
+            "kmgt".find(prefix).map(|position| base.powi(position as i32 + 1))
         }
+        _ => None,
     };
     let bytes = number.trim().parse::<f64>().ok().zip(factor).map(|(number, factor)| number * factor);
     let bytes = bytes.filter(|bytes| (1.0..1e18).contains(bytes));
@@ -82,6 +82,20 @@ pub fn label(text: &str) -> Result<(String, String)> {
 
 pub fn blocklist_pattern(text: &str) -> Result<String> {
     Blocklist::default().add(text).map(|()| text.into())
+}
+
+pub fn blocklist(patterns: &[String], files: &[PathBuf]) -> Result<Blocklist> {
+    let mut blocklist = Blocklist::default();
+    patterns.iter().try_for_each(|pattern| blocklist.add(pattern))?;
+    files.iter().try_for_each(|path| blocklist.add_file(path))?;
+    Ok(blocklist)
+}
+
+pub fn debug_dirs(folders: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    for folder in folders {
+        std::fs::read_dir(folder).with_context(|| format!("cannot read --debug-dir {}", folder.display()))?;
+    }
+    Ok(folders.to_vec())
 }
 
 #[cfg(test)]

@@ -54,7 +54,7 @@ impl Signals {
 
     /// Repeats `is_done`, which may block briefly, until it says yes or a signal comes. Past a second,
     /// the user is told what is being waited for.
-    pub async fn wait_for(&mut self, what: &str, mut is_done: impl FnMut() -> bool) -> bool {
+    pub async fn wait_for(&mut self, what: &str, mut is_done: impl FnMut() -> bool) {
         const QUIET: Duration = Duration::from_secs(1);
         let started = std::time::Instant::now();
         let mut has_told = false;
@@ -63,11 +63,10 @@ impl Signals {
                 terminal::say(format!("Waiting for {what}; Ctrl-C stops waiting."));
             }
             // One key press can arrive twice, once through sudo, so a signal counts only after the notice.
-            if tokio::time::timeout(Duration::from_millis(1), self.next()).await.is_ok() && has_told {
-                return false;
+            if tokio::time::timeout(Duration::from_millis(10), self.next()).await.is_ok() && has_told {
+                return;
             }
         }
-        true
     }
 }
 

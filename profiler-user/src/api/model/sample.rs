@@ -71,13 +71,8 @@ impl<'a> Sample<'a> {
             let named = location.lines.iter().enumerate().map(move |(depth, line)| {
                 let inner::Function { name, system_name, file } = &profile.functions[line.function as usize];
                 let function = if name.is_empty() { system_name } else { name };
-                Frame {
-                    function,
-                    file,
-                    line: line.line,
-                    is_inlined: depth + 1 < location.lines.len(),
-                    ..bare
-                }
+                let is_inlined = depth + 1 < location.lines.len();
+                Frame { function, file, line: line.line, is_inlined, ..bare }
             });
             named.chain(location.lines.is_empty().then_some(bare))
         })
@@ -106,10 +101,9 @@ impl<'a> Sample<'a> {
         for location in self.locations() {
             let binary = profile.mapping_of(location).map(inner::Mapping::identity);
             (binary, normal_address(profile, location), location.lines.len()).hash(&mut bytes);
-            location
-                .lines
-                .iter()
-                .for_each(|it| (&profile.functions[it.function as usize], it.line).hash(&mut bytes));
+            for line in &location.lines {
+                (&profile.functions[line.function as usize], line.line).hash(&mut bytes);
+            }
         }
         StacktraceKey(bytes.0)
     }

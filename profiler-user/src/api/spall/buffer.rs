@@ -37,15 +37,13 @@ impl Context {
     /// A buffer for the lane with these ids, which need not be real ones. Its size is kept between 1 KiB and
     /// 1 MiB, since the viewer needs a whole buffer at once.
     pub fn buffer_for(&self, pid: u32, tid: u32, bytes: usize) -> Buffer {
-        Buffer::new(self.clone(), pid, tid, bytes.clamp(1 << 10, 1 << 20))
+        let capacity = bytes.clamp(1 << 10, 1 << 20);
+        let events = spall::Buffer::new(pid, tid, capacity).into();
+        Buffer { context: self.clone(), events, capacity, latest: 0.into() }
     }
 }
 
 impl Buffer {
-    fn new(context: Context, pid: u32, tid: u32, capacity: usize) -> Self {
-        Self { context, events: spall::Buffer::new(pid, tid, capacity).into(), capacity, latest: 0.into() }
-    }
-
     /// Begins a span that lasts until the guard is dropped.
     #[inline]
     pub fn span(&self, name: &str) -> Span<'_> {

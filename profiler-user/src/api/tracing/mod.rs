@@ -1,6 +1,5 @@
 //! One run over a command or a process, into every file that is asked for.
 
-mod builder;
 mod gate;
 mod options;
 #[cfg(test)]
@@ -11,8 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
-pub use builder::TracingOptionsBuilder;
-pub use options::TracingOptions;
+pub use options::{TracingOptions, TracingOptionsBuilder};
 use profiler_capture::record::{Options, Scope};
 use profiler_profiles::Blocklist;
 use profiler_profiles::formats::FoldOptions;

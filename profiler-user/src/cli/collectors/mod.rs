@@ -7,13 +7,13 @@ mod tests;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Args;
 use profiler_service::export::{
-    Address, Collector, Credentials, Exporter, OtlpEnvironment, Protocol, SpoolFolder, SpoolSettings,
+    Collector, Credentials, Exporter, OtlpEnvironment, Protocol, SpoolFolder, SpoolSettings,
 };
 
-use self::flags::{COLLECTORS, Given, OtlpFlags, ParcaFlags, Planned, PyroscopeFlags};
+use self::flags::{COLLECTORS, OtlpFlags, ParcaFlags, Planned, PyroscopeFlags};
 use super::{privileges, values};
 
 #[derive(Args)]
@@ -91,32 +91,23 @@ impl CollectorArguments {
 
     fn plan(&self, environment: &OtlpEnvironment) -> Result<Vec<Planned>> {
         let mut collectors = Vec::new();
-        let otlp = self.otlp.given();
-        let mut urls: Vec<_> = otlp.urls.iter().map(|url| Some(url.as_str())).collect();
+        let mut urls: Vec<_> = self.otlp.urls.iter().map(|url| Some(url.as_str())).collect();
         if urls.is_empty() && environment.names_collector() {
             urls.push(None);
         } else {
-            otlp.require_url()?;
+            self.otlp.require_url()?;
         }
         for (url, number) in urls.into_iter().zip(1..) {
             let options = environment.options(self.otlp_protocol.as_ref().map(|name| name == "grpc"))?;
             let address = environment.address(url, &options)?;
             let inherited = if number == 1 { environment.credentials()? } else { Credentials::default() };
-            collectors.push(otlp.plan(Protocol::Otlp(options), number, address, inherited)?);
+            collectors.push(self.otlp.plan(Protocol::Otlp(options), number, address, inherited)?);
         }
 
         let (labels, max_age) = (&self.series_label, self.pyroscope_max_age);
-        let others: [(Given, &dyn Fn() -> Protocol); 2] = [
-            (self.pyroscope.given(), &|| Protocol::Pyroscope { series_labels: labels.clone(), max_age }),
-            (self.parca.given(), &|| Protocol::Parca { series_labels: labels.clone() }),
-        ];
-        for (given, protocol) in others {
-            given.require_url()?;
-            for (url, number) in given.urls.iter().zip(1..) {
-                let address = Address::parse(url).with_context(|| format!("--{}", given.name))?;
-                collectors.push(given.plan(protocol(), number, address, Credentials::default())?);
-            }
-        }
+        let pyroscope = || Protocol::Pyroscope { series_labels: labels.clone(), max_age };
+        collectors.extend(self.pyroscope.plan_each(pyroscope)?);
+        collectors.extend(self.parca.plan_each(|| Protocol::Parca { series_labels: labels.clone() })?);
         Ok(collectors)
     }
 }

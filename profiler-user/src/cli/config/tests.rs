@@ -37,7 +37,7 @@ fn lists_and_tables_give_repeated_flags() {
     let arguments = parsed("", &[("PROFILER_BLOCKLIST", "map<a, b>::at, -x,")], file);
     assert_eq!((arguments.verbose, arguments.record.duration.unwrap().as_millis()), (2, 1500));
     assert_eq!(arguments.record.label, [("rack".into(), "7".into()), ("zone".into(), "a, b".into())]);
-    assert_eq!(arguments.record.frames.blocklist, ["map<a, b>::at", "-x"]);
+    assert_eq!(arguments.record.blocklist, ["map<a, b>::at", "-x"]);
     assert_eq!(parsed("", &[("PROFILER_DROP_LABEL", "a,b\nc\n")], "").record.drop_label, ["a,b", "c"]);
 }
 
@@ -80,5 +80,5 @@ fn the_released_settings_file_is_read_whole() {
     let arguments = Arguments::try_parse_from(words).unwrap().record;
     assert_eq!((arguments.kernel.freq, arguments.memory_limit), (49, Some(256 << 20)));
     arguments.collectors.check_usage().unwrap();
-    arguments.frames.blocklist().unwrap();
+    crate::cli::values::blocklist(&arguments.blocklist, &arguments.blocklist_file).unwrap();
 }

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{panic, thread};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use profiler_capture::perf_data;
 use profiler_code::binary::copies::file_on_disk;
 use profiler_profiles::formats::{Format, Style, spall};
@@ -31,7 +31,7 @@ pub struct Outputs {
     outputs: Vec<Output>,
     owner: Owner,
     rescue_folders: Vec<PathBuf>,
-    style: Style,
+    pub style: Style,
 }
 
 #[derive(Debug)]
@@ -49,14 +49,9 @@ pub enum Written {
 #[derive(Debug)]
 struct Output {
     path: PathBuf,
-    content: Content,
+    /// `None` for the stats.
+    format: Option<Format>,
     destination: Destination,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Content {
-    Profile(Format),
-    Stats,
 }
 
 impl Outputs {
@@ -77,33 +72,26 @@ impl Outputs {
         if let Some(folder) = folder.filter(|_| targets.is_empty()) {
             for format in DEFAULT_FORMATS {
                 let path = folder.join(format!("profile{}", format.endings()[0]));
-                outputs.add(&path, Content::Profile(format), true)?;
+                outputs.add(&path, Some(format), true)?;
             }
         }
         for target in targets {
-            outputs.add(&target.path, Content::Profile(target.format), false)?;
+            outputs.add(&target.path, Some(target.format), false)?;
         }
         if let Some(path) = stats {
-            outputs.add(path, Content::Stats, false)?;
+            outputs.add(path, None, false)?;
         }
         Ok(outputs)
     }
 
-    pub fn styled(self, style: Style) -> Self {
-        Self { style, ..self }
-    }
-
-    fn add(&mut self, path: &Path, content: Content, keeps_earlier: bool) -> Result<()> {
+    fn add(&mut self, path: &Path, format: Option<Format>, keeps_earlier: bool) -> Result<()> {
         let destination = Destination::prepare(path, keeps_earlier, self.owner)
             .map_err(|cause| anyhow!("cannot write {}: {cause}", shown(path)))?;
-        if let Content::Profile(format @ (Format::Pprof | Format::Spall | Format::PerfData)) = content
+        if let Some(binary @ (Format::Pprof | Format::Spall | Format::PerfData)) = format
             && destination.is_terminal()
         {
-            bail!(
-                "will not write binary {} data to a terminal; redirect {}, or name a file",
-                format.name(),
-                shown(path)
-            );
+            let (name, path) = (binary.name(), shown(path));
+            bail!("will not write binary {name} data to a terminal; redirect {path}, or name a file");
         }
         for earlier in &self.outputs {
             if earlier.destination.is_stdout() && destination.is_stdout() {
@@ -113,7 +101,7 @@ impl Outputs {
                 bail!("two outputs go to the same file: {} and {}", shown(&earlier.path), shown(path));
             }
         }
-        self.outputs.push(Output { path: path.to_owned(), content, destination });
+        self.outputs.push(Output { path: path.to_owned(), format, destination });
         Ok(())
     }
 
@@ -123,10 +111,7 @@ impl Outputs {
     }
 
     fn formats(&self) -> impl Iterator<Item = Format> {
-        self.outputs.iter().filter_map(|output| match output.content {
-            Content::Profile(format) => Some(format),
-            Content::Stats => None,
-        })
+        self.outputs.iter().filter_map(|output| output.format)
     }
 
     /// How many copies of a profile are made while it is written.
@@ -157,19 +142,23 @@ impl Outputs {
         Some(TotalPlan { spill_file, profile_copies: self.profile_copies() })
     }
 
-    /// Tries every output, whatever happens to the others. Results are in the order given, stats last.
-    pub fn write(&self, profile: &Profile, stats_json: Option<&str>) -> Vec<Written> {
-        let untimed = self.needs_times().then(|| Timeline::untimed(profile.clone()));
-        self.write_timed(profile, untimed.as_slice(), stats_json)
+    /// Refuses, before any output is touched, to write a file that could not be read again.
+    pub fn check_limits(&self, profile: &Profile) -> Result<()> {
+        for Output { path, format, .. } in &self.outputs {
+            let Some(format) = format else { continue };
+            format.check_limits(profile, &self.style.fold).with_context(|| {
+                let path = path.display();
+                format!("{path} would be too large; choose less with --where or --since, or another format")
+            })?;
+        }
+        Ok(())
     }
 
-    /// The formats that keep times are written from `parts`, and the others from `profile`.
-    pub fn write_timed(
-        &self,
-        profile: &Profile,
-        parts: &[Timeline],
-        stats_json: Option<&str>,
-    ) -> Vec<Written> {
+    /// Tries every output, whatever happens to the others. Results are in the order given, stats last.
+    /// The formats that keep times are written from `parts` if there are any, and all else from `profile`.
+    pub fn write(&self, profile: &Profile, parts: &[Timeline], stats_json: Option<&str>) -> Vec<Written> {
+        let untimed = (parts.is_empty() && self.needs_times()).then(|| Timeline::untimed(profile.clone()));
+        let parts = if parts.is_empty() { untimed.as_slice() } else { parts };
         self.write_each(stats_json, |format, out| match format {
             Format::Spall => spall::write(parts, out),
             Format::PerfData => perf_data::write(parts, out),
@@ -194,11 +183,9 @@ impl Outputs {
             let mut out = BufWriter::with_capacity(256 << 10, file);
             write_as(format, &mut out).and_then(|()| out.flush())
         };
-        let write = &|output: &Output| match output.content {
-            Content::Profile(format) => {
-                Some(self.write_one(output, format.endings()[0], &|file| fill(format, file)))
-            }
-            Content::Stats => {
+        let write = &|output: &Output| match output.format {
+            Some(format) => Some(self.write_one(output, format.endings()[0], &|file| fill(format, file))),
+            None => {
                 let line = format!("{}\n", stats_json?.trim_end());
                 Some(self.write_one(output, ".json", &|file| file.write_all(line.as_bytes())))
             }
@@ -220,16 +207,13 @@ impl Outputs {
     }
 
     fn write_one(&self, output: &Output, ending: &str, fill: Fill) -> Written {
+        let (path, is_stdout) = (output.path.clone(), output.destination.is_stdout());
         match output.destination.write(fill, FIFO_TIMEOUT) {
-            Ok(()) if output.destination.is_stdout() => Written::Stdout,
-            Ok(()) => Written::Saved(output.path.clone()),
+            Ok(()) if is_stdout => Written::Stdout,
+            Ok(()) => Written::Saved(path),
             // The reader has seen all it wants, as `head` does.
-            Err(cause) if output.destination.is_stdout() && cause.kind() == io::ErrorKind::BrokenPipe => {
-                Written::Stdout
-            }
-            Err(cause) => {
-                Written::Failed { path: output.path.clone(), cause, rescued: self.rescue(ending, fill) }
-            }
+            Err(cause) if is_stdout && cause.kind() == io::ErrorKind::BrokenPipe => Written::Stdout,
+            Err(cause) => Written::Failed { path, cause, rescued: self.rescue(ending, fill) },
         }
     }
 

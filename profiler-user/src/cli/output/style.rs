@@ -59,11 +59,6 @@ pub struct StyleArguments {
 }
 
 impl StyleArguments {
-    /// Whether samples need a `tid` label.
-    pub fn needs_thread_ids(&self) -> bool {
-        self.include_tid
-    }
-
     pub fn style(&self) -> Style {
         let mut fold = FoldOptions::default();
         fold.include_pid = self.include_pid;

@@ -1,6 +1,6 @@
 //! The value of `--output`: `[FORMAT:]FILE`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::{Error, Result, bail, ensure};
@@ -10,19 +10,11 @@ use profiler_support::files::descriptor_named;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Target {
-    pub(super) format: Format,
-    pub(super) path: PathBuf,
+    pub format: Format,
+    pub path: PathBuf,
 }
 
 impl Target {
-    pub fn format(&self) -> Format {
-        self.format
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
     /// True for `-`, and for other names of stdout such as `/dev/stdout`.
     pub fn is_stdout(&self) -> bool {
         descriptor_named(&self.path) == Some(libc::STDOUT_FILENO)

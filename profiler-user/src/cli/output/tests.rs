@@ -44,7 +44,7 @@ impl Folder {
 }
 
 fn write(outputs: &Outputs) -> Vec<Written> {
-    outputs.write(&recording(&[("web", "main", 3)]), Some("{}"))
+    outputs.write(&recording(&[("web", "main", 3)]), &[], Some("{}"))
 }
 
 fn rescued_content(written: &Written) -> String {

@@ -25,26 +25,14 @@ pub fn announce(processor: &Processor, recording: &Recording, duration: Option<D
         None if processor.scope.command.is_some() => "until it ends".into(),
         None => "until Ctrl-C".into(),
     };
-    let scope = processor.shown_scope();
-    say(format!("Profiling {scope} at {} Hz on {}, {until}.", recording.frequency(), cpus(recording.cpus())));
-}
-
-/// Adds to the profile's notes why it is nearly empty, if it is.
-pub fn describe(profile: &mut Profile, stats: &Stats, scope: &Scope) {
-    profile.metadata.notes.remarks.extend(why_quiet(stats, scope));
+    let cpus = if recording.cpus() == 1 { "1 CPU".into() } else { format!("{} CPUs", recording.cpus()) };
+    say(format!("Profiling {} at {} Hz on {cpus}, {until}.", processor.shown_scope(), recording.frequency()));
 }
 
 pub fn report(profile: &Profile, stats: &Stats, scope: &Scope) -> Vec<String> {
-    let mut lines = vec![
-        String::new(),
-        format!(
-            "{} samples in {} of wall time: {:.2} of {} cores used.",
-            count(stats.recorded),
-            seconds(stats.duration),
-            stats.cores(),
-            stats.cpus
-        ),
-    ];
+    let (samples, wall) = (count(stats.recorded), seconds(stats.duration));
+    let used = format!("{:.2} of {} cores used", stats.cores(), stats.cpus);
+    let mut lines = vec![String::new(), format!("{samples} samples in {wall} of wall time: {used}.")];
     lines.extend(why_quiet(stats, scope));
     lines.extend(most_throttled(profile));
     if !profile.samples.is_empty() {
@@ -59,23 +47,17 @@ pub fn report(profile: &Profile, stats: &Stats, scope: &Scope) -> Vec<String> {
             }
         }
         lines.extend([String::new(), "Hottest functions".into(), "    self   total".into()]);
-        for function in
-            profile.hottest_functions(FUNCTIONS).into_iter().filter(|function| function.self_value > 0)
-        {
+        let width = terminal::columns(std::io::stderr()).unwrap_or(200);
+        for function in profile.hottest_functions(FUNCTIONS).iter().filter(|it| it.self_value > 0) {
+            let is_offset = function.name.starts_with(&function.binary) && function.name.contains("+0x");
+            let is_kernel = function.kind == Some(CodeKind::Kernel);
             let origin = match function.binary.as_str() {
-                _ if function.kind == Some(CodeKind::Kernel) && function.binary.starts_with("[kernel") => {
-                    "  [kernel]".into()
-                }
-                binary
-                    if function.name.starts_with(binary) && function.name.contains("+0x")
-                        || binary.is_empty() =>
-                {
-                    String::new()
-                }
+                binary if is_kernel && binary.starts_with("[kernel") => "  [kernel]".into(),
+                binary if is_offset || binary.is_empty() => String::new(),
                 binary if binary.starts_with('[') => format!("  {binary}"),
                 binary => format!("  ({binary})"),
             };
-            let room = terminal::columns().unwrap_or(200).saturating_sub(19 + origin.chars().count()).max(30);
+            let room = width.saturating_sub(19 + origin.chars().count()).max(30);
             let (own, total) = (of_total(function.self_value), of_total(function.total_value));
             lines.push(format!("  {own:>6}  {total:>6}  {}{origin}", shortened(&function.name, room)));
         }
@@ -92,14 +74,12 @@ fn most_throttled(profile: &Profile) -> Option<String> {
 }
 
 /// So that an empty graph is no riddle.
-fn why_quiet(stats: &Stats, scope: &Scope) -> Option<String> {
+pub fn why_quiet(stats: &Stats, scope: &Scope) -> Option<String> {
     let Some(wait_ns) = stats.run_queue_wait_ns else {
-        let (idle, elsewhere, ticks) = (stats.kernel.idle, stats.kernel.out_of_scope, stats.kernel.ticks);
+        let (idle, elsewhere) = (stats.kernel.idle, stats.kernel.out_of_scope);
+        let share = percent(elsewhere, stats.kernel.ticks);
         return (stats.cores() < 0.1).then(|| match elsewhere > idle {
-            true => format!(
-                "{} of the ticks were in processes outside this PID namespace.",
-                percent(elsewhere, ticks)
-            ),
+            true => format!("{share} of the ticks were in processes outside this PID namespace."),
             false if stats.blocked > idle => "The blocklist left out most of the samples.".into(),
             false => "The CPUs were mostly idle: whatever is slow is waiting, not computing.".into(),
         });
@@ -107,11 +87,9 @@ fn why_quiet(stats: &Stats, scope: &Scope) -> Option<String> {
     if stats.recorded == 0 && stats.blocked > 0 {
         return Some("The blocklist left out every sample.".into());
     }
-    if stats.recorded == 0 && stats.duration.as_secs_f64() * f64::from(stats.frequency) < 3.0 {
-        return Some(format!(
-            "The run was too short for {} Hz: raise --freq, or repeat the work.",
-            stats.frequency
-        ));
+    let hertz = stats.frequency;
+    if stats.recorded == 0 && stats.duration.as_secs_f64() * f64::from(hertz) < 3.0 {
+        return Some(format!("The run was too short for {hertz} Hz: raise --freq, or repeat the work."));
     }
     let (running, waiting) = (Duration::from_nanos(stats.cpu_ns), Duration::from_nanos(wait_ns));
     let cause = if waiting > running && waiting > stats.duration / 4 {
@@ -162,8 +140,4 @@ fn shortened(name: &str, room: usize) -> String {
     } else {
         name.chars().take(room - 1).chain(['…']).collect()
     }
-}
-
-fn cpus(number: usize) -> String {
-    if number == 1 { "1 CPU".into() } else { format!("{number} CPUs") }
 }

@@ -26,7 +26,6 @@ pub fn report(stats: &Stats) -> Vec<String> {
     );
     let is_notable =
         |blame: &&Blame| share(blame.unnamed.max(blame.truncated), stats.recorded) >= WORTH_BLAMING;
-    let os_release = std::fs::read_to_string("/etc/os-release").unwrap_or_default();
     let mut lacks_debug_files = false;
     for blame in stats.most_blamed().into_iter().filter(is_notable).take(BLAMED) {
         let faults = [(blame.unnamed, "unnamed"), (blame.truncated, "truncated")]
@@ -38,10 +37,8 @@ pub fn report(stats: &Stats) -> Vec<String> {
         lacks_debug_files |= blame.unnamed > 0 && !blame.binary.starts_with('[');
     }
     if lacks_debug_files {
-        lines.push(format!(
-            "  For names, {}. `profiler symbolize` adds them to a saved profile.",
-            debug_file_fix(&os_release)
-        ));
+        let fix = debug_file_fix(&std::fs::read_to_string("/etc/os-release").unwrap_or_default());
+        lines.push(format!("  For names, {fix}. `profiler symbolize` adds them to a saved profile."));
     }
     lines.extend(stats.hints.iter().map(|hint| format!("  For names of generated code, {hint}.")));
     lines.extend(losses(stats));
@@ -73,26 +70,22 @@ fn losses(stats: &Stats) -> Vec<String> {
     lines
 }
 
+/// How to get debug files, by a distribution's `ID` in `/etc/os-release`.
+const DEBUG_FILE_FIXES: [(&[&str], &str); 6] = [
+    (&["ubuntu"], "install each package's -dbgsym, or set DEBUGINFOD_URLS=https://debuginfod.ubuntu.com"),
+    (&["debian"], "install each package's -dbgsym, or set DEBUGINFOD_URLS=https://debuginfod.debian.net"),
+    (&["fedora", "rhel"], "run `dnf debuginfo-install PACKAGE`, or set DEBUGINFOD_URLS"),
+    (&["suse"], "install each package's -debuginfo, or set DEBUGINFOD_URLS=https://debuginfod.opensuse.org"),
+    (&["arch"], "set DEBUGINFOD_URLS=https://debuginfod.archlinux.org"),
+    (&["alpine"], "install each package's -dbg"),
+];
+
 fn debug_file_fix(os_release: &str) -> &'static str {
     let ids =
         os_release.lines().filter_map(|line| line.strip_prefix("ID=").or(line.strip_prefix("ID_LIKE=")));
     let mut ids = ids.flat_map(|ids| ids.trim_matches(['"', '\'']).split(' '));
-    let fix = ids.find_map(|id| match id {
-        "ubuntu" => {
-            Some("install each package's -dbgsym, or set DEBUGINFOD_URLS=https://debuginfod.ubuntu.com")
-        }
-        "debian" => {
-            Some("install each package's -dbgsym, or set DEBUGINFOD_URLS=https://debuginfod.debian.net")
-        }
-        "fedora" | "rhel" => Some("run `dnf debuginfo-install PACKAGE`, or set DEBUGINFOD_URLS"),
-        "suse" => {
-            Some("install each package's -debuginfo, or set DEBUGINFOD_URLS=https://debuginfod.opensuse.org")
-        }
-        "arch" => Some("set DEBUGINFOD_URLS=https://debuginfod.archlinux.org"),
-        "alpine" => Some("install each package's -dbg"),
-        _ => None,
-    });
-    fix.unwrap_or("install the debug packages, pass --debug-dir, or set DEBUGINFOD_URLS")
+    let known = ids.find_map(|id| DEBUG_FILE_FIXES.iter().find(|(ids, _)| ids.contains(&id)));
+    known.map_or("install the debug packages, pass --debug-dir, or set DEBUGINFOD_URLS", |(_, fix)| fix)
 }
 
 #[cfg(test)]

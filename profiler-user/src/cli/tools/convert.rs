@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::Args;
 use profiler_profiles::Profile;
-use profiler_profiles::formats::{FoldOptions, Format, InputKind};
+use profiler_profiles::formats::{Format, InputKind};
 use profiler_profiles::timeline::Timeline;
 
 use super::reading::{Loaded, ReadArguments, Reader, Source};
@@ -46,17 +46,18 @@ pub struct WritingArguments {
     style: StyleArguments,
 }
 
-pub fn run(paths: &[PathBuf], arguments: &WritingArguments) -> Result<u8> {
-    let (mut reader, mut style) = (Reader::new(&arguments.reading)?, arguments.style.style());
-    reader.options.keeps_offsets = style.fold.include_offsets;
-    let outputs = Outputs::prepare(&arguments.output, None, privileges::sudo_caller())?;
-    let sources = reader.sources(paths, &arguments.output.iter().map(Target::path).collect::<Vec<_>>())?;
+pub fn run(paths: &[PathBuf], arguments: &WritingArguments) -> Result<()> {
+    let mut reader = Reader::new(&arguments.reading)?;
+    let mut outputs = Outputs::prepare(&arguments.output, None, privileges::sudo_caller())?;
+    outputs.style = arguments.style.style();
+    reader.format.options.keeps_offsets = outputs.style.fold.include_offsets;
+    let sources = reader.sources(paths, &arguments.output)?;
     // Events keep the weights that they had.
-    reader.keeps_times =
+    reader.format.keeps_times =
         outputs.needs_times() && arguments.reading.scale.is_none() && arguments.reading.sample_type.is_none();
-    let (mut profile, mut parts) = if reader.keeps_times {
+    let (mut profile, mut parts) = if reader.format.keeps_times {
         // Each part has lanes of its own in Spall, so there unlike types can meet.
-        timelines(&reader, &sources, arguments.output.iter().any(|target| target.format() != Format::Spall))?
+        timelines(&reader, &sources, arguments.output.iter().any(|target| target.format != Format::Spall))?
     } else {
         (reader.sum(&sources)?, Vec::new())
     };
@@ -64,28 +65,11 @@ pub fn run(paths: &[PathBuf], arguments: &WritingArguments) -> Result<u8> {
     if arguments.redact {
         parts.iter_mut().map(|part| &mut part.profile).chain([&mut profile]).for_each(Profile::redact);
     }
-    style.fold.include_binaries |= reader.has_read_only(InputKind::Dtrace);
+    outputs.style.fold.include_binaries |= reader.has_read_only(InputKind::Dtrace);
     for profile in parts.iter().map(|part| &part.profile).chain([&profile]) {
-        check_limits(&arguments.output, profile, &style.fold)?;
+        outputs.check_limits(profile)?;
     }
-    let outputs = outputs.styled(style);
-    let written = if reader.keeps_times {
-        outputs.write_timed(&profile, &parts, None)
-    } else {
-        outputs.write(&profile, None)
-    };
-    summary::report_written(&written).map(|()| 0)
-}
-
-/// Refuses, before any output is touched, to write a file that could not be read again.
-pub fn check_limits(targets: &[Target], profile: &Profile, fold: &FoldOptions) -> Result<()> {
-    for target in targets {
-        target.format().check_limits(profile, fold).with_context(|| {
-            let path = target.path().display();
-            format!("{path} would be too large; choose less with --where or --since, or another format")
-        })?;
-    }
-    Ok(())
+    summary::report_written(&outputs.write(&profile, &parts, None))
 }
 
 /// The sum, if it is needed, and the parts: each input that has times, and the sum of the others.
@@ -96,12 +80,10 @@ fn timelines(reader: &Reader, sources: &[Source], needs_sum: bool) -> Result<(Pr
         if needs_sum {
             sum.add(part.to_profile()).with_context(failure)?;
         }
-        match part.has_times() {
-            true => parts.push(part),
-            false => {
-                untimed.get_or_insert_with(|| reader.start_sum()).add(part.profile).with_context(failure)?
-            }
+        if !part.has_times() {
+            return untimed.get_or_insert_with(|| reader.start_sum()).add(part.profile).with_context(failure);
         }
+        parts.push(part);
         Ok(())
     })?;
     parts.extend(untimed.map(|untimed| Timeline::untimed(untimed.finish())));

@@ -35,7 +35,7 @@ fn fact(key: &str, value: impl Into<Value>, title: &str, shown: impl Into<String
     Fact(key.into(), value.into(), title.into(), shown.into())
 }
 
-pub fn run(arguments: &InfoArguments) -> Result<u8> {
+pub fn run(arguments: &InfoArguments) -> Result<()> {
     let reader = Reader::new(&arguments.reading)?;
     let sources = reader.sources(std::slice::from_ref(&arguments.file), &[])?;
     let (mut format, mut profile) =
@@ -56,7 +56,7 @@ pub fn run(arguments: &InfoArguments) -> Result<u8> {
     let notes: Vec<_> =
         notes(&profile).into_iter().filter(|note| facts.iter().all(|fact| fact.0 != note.0)).collect();
     facts.extend(notes);
-    print(facts, arguments.table.format).map(|()| 0)
+    print(facts, arguments.table.format)
 }
 
 fn when(metadata: &Metadata) -> Vec<Fact> {
@@ -71,14 +71,10 @@ fn when(metadata: &Metadata) -> Vec<Fact> {
         (Some(kind), _) => known(metadata.period).map(|period| format!("{} ({kind})", grouped(period))),
         _ => None,
     };
+    let wall_time = known(wall).map(|wall| duration(wall) + &words::over_hosts(metadata));
     vec![
         fact("start_ns", known(start), "Started", or_unknown(known(start).map(utc_time))),
-        fact(
-            "duration_ns",
-            known(wall),
-            "Wall time",
-            or_unknown(known(wall).map(|wall| duration(wall) + &words::over_hosts(metadata))),
-        ),
+        fact("duration_ns", known(wall), "Wall time", or_unknown(wall_time)),
         fact("period", known(metadata.period), "Period", or_unknown(period)),
         fact("period_type", metadata.period_type.as_ref().map(ToString::to_string), "", ""),
     ]
@@ -111,12 +107,8 @@ fn content(profile: &Profile) -> Vec<Fact> {
         Some(value) if values.len() == 1 => format!("{key}={value}"),
         _ => format!("{key} ({} values)", grouped(values.len() as i64)),
     });
-    facts.push(fact(
-        "labels",
-        labels.keys().copied().collect::<Vec<_>>(),
-        "Labels",
-        shown.collect::<Vec<_>>().join(", "),
-    ));
+    let keys: Vec<_> = labels.keys().copied().collect();
+    facts.push(fact("labels", keys, "Labels", shown.collect::<Vec<_>>().join(", ")));
     facts
 }
 
@@ -131,33 +123,7 @@ fn notes(profile: &Profile) -> Vec<Fact> {
             comment.split_once(": ").filter(|(key, _)| is_key(key)).unwrap_or(("comments", comment));
         notes.entry(key).or_default().push(value);
     }
-    let ticks = metadata.notes.ticks.filter(|&ticks| ticks > 0);
-    let note = |(key, values): (&str, Vec<&str>)| {
-        let title = key[..1].to_uppercase() + &key[1..].trim_end_matches("_ns").replace('_', " ");
-        let Some(count) =
-            values[0].parse::<i64>().ok().filter(|_| values.len() == 1 && !matches!(key, "host" | "scope"))
-        else {
-            return fact(
-                key,
-                values.join(", "),
-                if key == "rate" && values.len() == 1 && metadata.period > 0 { "" } else { &title },
-                listed(&values),
-            );
-        };
-        match (key, ticks) {
-            ("lost", Some(ticks)) if count > 0 => fact(
-                key,
-                count,
-                &title,
-                format!("{} ({:.2}% of the ticks)", grouped(count), 100.0 * count as f64 / ticks as f64),
-            ),
-            ("cpus", _) => fact(key, count, "CPUs", grouped(count)),
-            ("merged", _) => fact(key, count, "Merged from", format!("{} profiles", grouped(count))),
-            _ if key.ends_with("_ns") => fact(key, count, &title, duration(count)),
-            _ => fact(key, count, &title, grouped(count)),
-        }
-    };
-    let mut facts: Vec<_> = notes.into_iter().map(note).collect();
+    let mut facts: Vec<_> = notes.iter().map(|(key, values)| note(metadata, key, values)).collect();
     if metadata.notes.lost.is_none() {
         facts.push(fact("lost", Value::Null, "Lost", "not recorded"));
     }
@@ -167,6 +133,26 @@ fn notes(profile: &Profile) -> Vec<Fact> {
         throttled.map(|load| format!("{} for {}", load.path, duration(load.throttled_ns as i64))).collect();
     facts.push(fact("cgroups", json!(loads), "Throttled", listed(&throttled)));
     facts
+}
+
+fn note(metadata: &Metadata, key: &str, values: &[&str]) -> Fact {
+    let title = key[..1].to_uppercase() + &key[1..].trim_end_matches("_ns").replace('_', " ");
+    let is_single = values.len() == 1;
+    let number = values[0].parse::<i64>().ok().filter(|_| is_single && !matches!(key, "host" | "scope"));
+    let Some(count) = number else {
+        let repeats_period = key == "rate" && is_single && metadata.period > 0;
+        return fact(key, values.join(", "), if repeats_period { "" } else { &title }, listed(values));
+    };
+    match (key, metadata.notes.ticks) {
+        ("lost", Some(ticks @ 1..)) if count > 0 => {
+            let percent = 100.0 * count as f64 / ticks as f64;
+            fact(key, count, &title, format!("{} ({percent:.2}% of the ticks)", grouped(count)))
+        }
+        ("cpus", _) => fact(key, count, "CPUs", grouped(count)),
+        ("merged", _) => fact(key, count, "Merged from", format!("{} profiles", grouped(count))),
+        _ if key.ends_with("_ns") => fact(key, count, &title, duration(count)),
+        _ => fact(key, count, &title, grouped(count)),
+    }
 }
 
 fn listed(items: &[impl AsRef<str>]) -> String {
@@ -188,11 +174,10 @@ fn print(facts: Vec<Fact>, format: TableFormat) -> Result<()> {
             return table::print(format!("{{\n{}\n}}\n", fields.collect::<Vec<_>>().join(",\n")));
         }
         TableFormat::Csv => {
-            let flat = |value: Value| if value.is_array() { value.to_string().into() } else { value };
-            table.rows = facts
-                .into_iter()
-                .map(|Fact(key, value, ..)| vec![Cell::text(&key), Cell::new(flat(value), "")])
-                .collect();
+            for Fact(key, value, ..) in facts {
+                let flat = if value.is_array() { value.to_string().into() } else { value };
+                table.rows.push(vec![Cell::text(&key), Cell::new(flat, "")]);
+            }
         }
         TableFormat::Table => {
             let shown =

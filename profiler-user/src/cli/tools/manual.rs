@@ -10,36 +10,31 @@ use clap_mangen::Man;
 
 use super::table::print;
 
+const SYNOPSIS: &str = r".SH SYNOPSIS
+\fBprofiler\fR [\fIOPTIONS\fR] [\fB\-\-\fR \fICOMMAND\fR...]
+.br
+\fBprofiler\fR \fISUBCOMMAND\fR [\fIOPTIONS\fR] [\fIARGUMENTS\fR]
+";
 const EXIT_STATUS: &str = r#".SH "EXIT STATUS"
 0 done, also after Ctrl\-C; 1 failed; 2 wrong usage; 3 a \fBdiff\fR gate failed.
 With COMMAND it is the command's own, and 125, 126 and 127 mean what they do for \fBenv\fR(1).
 "#;
 
-pub fn completions(shell: Shell, mut root: Command) -> Result<u8> {
+pub fn completions(shell: Shell, mut root: Command) -> Result<()> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut root, "profiler", &mut script);
-    print(script).map(|()| 0)
+    print(script)
 }
 
 /// One page for all commands, in which a group of flags that several share stands once.
-pub fn man(root: Command) -> Result<u8> {
+pub fn man(root: Command) -> Result<()> {
     let mut command = root.disable_help_subcommand(true).subcommand_value_name("SUBCOMMAND");
     command.build();
-    let (main, mut page) = (Man::new(command.clone()), String::new());
-    let sections = [
-        Man::render_title,
-        Man::render_name_section,
-        |_: &Man, out: &mut dyn io::Write| {
-            writeln!(
-                out,
-                ".SH SYNOPSIS\n\\fBprofiler\\fR [\\fIOPTIONS\\fR] [\\fB\\-\\-\\fR \\fICOMMAND\\fR...]\n.br"
-            )?;
-            writeln!(out, "\\fBprofiler\\fR \\fISUBCOMMAND\\fR [\\fIOPTIONS\\fR] [\\fIARGUMENTS\\fR]")
-        },
-        Man::render_description_section,
-        Man::render_options_section,
-    ];
-    sections.into_iter().try_for_each(|section| rendered(&main, section).map(|text| page += &text))?;
+    let main = Man::new(command.clone());
+    let mut page = rendered(&main, Man::render_title)? + &rendered(&main, Man::render_name_section)?;
+    page += SYNOPSIS;
+    page += &rendered(&main, Man::render_description_section)?;
+    page += &rendered(&main, Man::render_options_section)?;
     let mut described = headings(&command);
     for subcommand in command.get_subcommands().filter(|subcommand| !subcommand.is_hide_set()) {
         let shared: Vec<_> = headings(subcommand).intersection(&described).cloned().collect();
@@ -60,17 +55,15 @@ pub fn man(root: Command) -> Result<u8> {
             page += &text.replace(".SH OPTIONS\n", "").replace("\n.SH ", "\n.SS ");
         }
         if !shared.is_empty() {
-            page += &format!(
-                ".PP\nIt also takes the options under {}, above.\n",
-                shared.join("; ").to_uppercase()
-            );
+            let groups = shared.join("; ").to_uppercase();
+            page += &format!(".PP\nIt also takes the options under {groups}, above.\n");
         }
     }
     if let Some(examples) = command.get_after_help() {
         let examples = examples.to_string().replace("Examples:\n", "").replace('-', "\\-");
         page += &format!(".SH EXAMPLES\n.nf\n{examples}\n.fi\n");
     }
-    print(page + EXIT_STATUS).map(|()| 0)
+    print(page + EXIT_STATUS)
 }
 
 fn rendered(man: &Man, section: fn(&Man, &mut dyn io::Write) -> io::Result<()>) -> Result<String> {

@@ -1,23 +1,26 @@
 //! The commands that work on saved profiles.
 
-pub mod convert;
+mod convert;
 mod diff;
+mod history;
 mod info;
+mod inputs;
 mod manual;
-pub mod reading;
-pub mod table;
+mod reading;
+mod serve;
+mod symbolize;
+mod table;
 mod top;
 mod tree;
-pub mod usage;
 mod words;
 
 use anyhow::Result;
 use clap::Subcommand;
 
-use super::privileges;
-
 #[derive(Subcommand)]
 pub enum Command {
+    /// Add names to a saved profile, from --debug-dir or debuginfod
+    Symbolize(symbolize::SymbolizeArguments),
     /// Show where the time went: by function, label or binary, or as a tree
     Top(top::TopArguments),
     /// Show where, when and how a profile was taken, and what was lost
@@ -35,17 +38,25 @@ pub enum Command {
     },
     /// Print the man page, as in: profiler man | man -l -
     Man,
+    /// Show stores or saved profiles in a browser
+    Serve(serve::ServeArguments),
+    /// Show a function's CPU time in each window of a store
+    History(history::HistoryArguments),
 }
 
 /// `root` describes the whole command line, for the man page and completions.
 pub fn run(command: Command, root: fn() -> clap::Command) -> Result<u8> {
-    privileges::as_user(|| match command {
-        Command::Top(arguments) => top::run(&arguments),
-        Command::Info(arguments) => info::run(&arguments),
-        Command::Diff(arguments) => diff::run(&arguments),
-        Command::Completions { shell } => manual::completions(shell, root()),
-        Command::Man => manual::man(root()),
-        Command::Convert(arguments) => convert::run(&[arguments.file], &arguments.writing),
-        Command::Merge(arguments) => convert::run(&arguments.files, &arguments.writing),
-    })
+    match command {
+        Command::Symbolize(arguments) => symbolize::run(arguments)?,
+        Command::Top(arguments) => top::run(&arguments)?,
+        Command::Info(arguments) => info::run(&arguments)?,
+        Command::Convert(arguments) => convert::run(&[arguments.file], &arguments.writing)?,
+        Command::Merge(arguments) => convert::run(&arguments.files, &arguments.writing)?,
+        Command::Diff(arguments) => return diff::run(&arguments),
+        Command::Completions { shell } => manual::completions(shell, root())?,
+        Command::Man => manual::man(root())?,
+        Command::Serve(arguments) => serve::run(&arguments)?,
+        Command::History(arguments) => history::run(&arguments)?,
+    }
+    Ok(0)
 }

@@ -8,6 +8,8 @@ use profiler_profiles::printable;
 use serde_json::{Map, Value};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
+use crate::cli::terminal;
+
 /// One long name must not push the last column out of sight for every row.
 const MAX_PADDED_WIDTH: usize = 60;
 const MIN_NAME_WIDTH: usize = 24;
@@ -89,11 +91,8 @@ impl Table {
     }
 
     pub fn print(&self, format: TableFormat) -> Result<()> {
-        let size = rustix::termios::tcgetwinsize(io::stdout()).ok();
         print(match format {
-            TableFormat::Table => {
-                self.aligned(size.map(|size| size.ws_col.into()).filter(|&width| width > 0))
-            }
+            TableFormat::Table => self.aligned(terminal::columns(io::stdout())),
             TableFormat::Csv => self.csv(),
             TableFormat::Json => self.json(),
         })
@@ -131,11 +130,8 @@ impl Table {
     }
 
     fn keyed<'a>(&'a self, row: &'a [Cell]) -> impl Iterator<Item = (&'static str, &'a Value)> {
-        self.columns
-            .iter()
-            .zip(row)
-            .map(|(column, cell)| (column.key, &cell.value))
-            .filter(|(key, _)| !key.is_empty())
+        let cells = self.columns.iter().zip(row).filter(|(column, _)| !column.key.is_empty());
+        cells.map(|(column, cell)| (column.key, &cell.value))
     }
 
     fn csv(&self) -> String {

@@ -16,6 +16,8 @@ use super::words::{self, Whole};
 
 const ROWS: usize = 25;
 const PROCESSES: usize = 5;
+const SELF_AND_TOTAL: &[(&str, &str)] =
+    &[("self_percent", "self%"), ("self", "self"), ("total_percent", "total%"), ("total", "total")];
 
 #[derive(Args)]
 pub struct TopArguments {
@@ -54,7 +56,7 @@ enum Order {
     Total,
 }
 
-pub fn run(arguments: &TopArguments) -> Result<u8> {
+pub fn run(arguments: &TopArguments) -> Result<()> {
     let mut reader = Reader::new(&arguments.reading)?;
     reader.needs_processes |= arguments.by.as_deref() == Some("comm");
     let profile = reader.sum(&reader.sources(&arguments.files, &[])?)?;
@@ -73,9 +75,8 @@ pub fn run(arguments: &TopArguments) -> Result<u8> {
     };
     let limit = words::row_limit(arguments.limit, format, ROWS);
     if view.is_none() && table.rows.len() > limit {
-        table
-            .below
-            .push(format!("{} more; --limit 0 shows all.", grouped((table.rows.len() - limit) as i64)));
+        let more = grouped((table.rows.len() - limit) as i64);
+        table.below.push(format!("{more} more; --limit 0 shows all."));
         table.rows.truncate(limit);
     }
     if view.is_none() && arguments.by.is_none() && !table.rows.is_empty() {
@@ -83,7 +84,7 @@ pub fn run(arguments: &TopArguments) -> Result<u8> {
     }
     table.above.splice(..0, heading(&profile, &whole, arguments.by.is_none()));
     table.facts = words::facts(&profile);
-    table.print(format).map(|()| 0)
+    table.print(format)
 }
 
 fn heading(profile: &Profile, whole: &Whole, shows_processes: bool) -> Vec<String> {
@@ -106,18 +107,17 @@ fn heading(profile: &Profile, whole: &Whole, shows_processes: bool) -> Vec<Strin
         let busiest: Vec<_> = processes.iter().take(PROCESSES).map(share).collect();
         lines.push(format!("Busiest processes: {}", busiest.join(", ")));
     }
-    let lost = metadata.notes.lost.filter(|&lost| lost > 0);
-    lines.extend(
-        lost.map(|lost| format!("{} more samples were lost; see profiler info.", grouped(lost as i64))),
-    );
+    if let Some(lost @ 1..) = metadata.notes.lost {
+        lines.push(format!("{} more samples were lost; see profiler info.", grouped(lost as i64)));
+    }
     lines.extend(metadata.notes.remarks.first().filter(|_| merged.is_empty()).cloned());
     lines
 }
 
-fn self_and_total_columns() -> Vec<Column> {
-    let columns =
-        [("self_percent", "self%"), ("self", "self"), ("total_percent", "total%"), ("total", "total")];
-    columns.map(|(key, title)| Column::number(key, title)).into()
+/// The columns of [`Whole::row`].
+fn table_of(figures: &[(&'static str, &str)], names: impl IntoIterator<Item = Column>) -> Table {
+    let figures = figures.iter().map(|&(key, title)| Column::number(key, title));
+    Table::new(figures.chain(names).chain([Column::text("unit", "")]).collect())
 }
 
 fn rank(order: Order, own: i64, total: i64) -> Reverse<(u64, u64)> {
@@ -129,17 +129,11 @@ fn by_function(profile: &Profile, whole: &Whole, order: Order) -> Table {
     let mut functions = profile.hottest_functions(usize::MAX);
     functions.sort_by_key(|function| rank(order, function.self_value, function.total_value));
     let has_binaries = functions.iter().any(|function| !function.binary.is_empty());
-    let mut table = Table::new(self_and_total_columns());
     let binary = Column::text("binary", if has_binaries { "binary" } else { "" });
-    table.columns.extend([Column::text("function", "function"), binary, Column::text("unit", "")]);
+    let mut table = table_of(SELF_AND_TOTAL, [Column::text("function", "function"), binary]);
     for function in functions {
-        let figures =
-            [function.self_value, function.total_value].into_iter().flat_map(|value| whole.cells(value));
-        table.rows.push(
-            figures
-                .chain([&function.name, &function.binary, &whole.kind.unit].map(|it| Cell::text(it)))
-                .collect(),
-        );
+        let names = [Cell::text(&function.name), Cell::text(&function.binary)];
+        table.rows.push(whole.row(&[function.self_value, function.total_value], names));
     }
     table
 }
@@ -162,16 +156,10 @@ fn by_binary(profile: &Profile, whole: &Whole, order: Order) -> Table {
     }
     let mut sums: Vec<_> = sums.into_iter().collect();
     sums.sort_by_key(|&(_, [own, total])| rank(order, own, total));
-    let mut table = Table::new(self_and_total_columns());
-    table.columns.extend([Column::text("binary", "binary"), Column::text("unit", "")]);
+    let mut table = table_of(SELF_AND_TOTAL, [Column::text("binary", "binary")]);
     for (binary, sums) in sums {
         let name = Cell::new(binary, if binary.is_empty() { "(none)" } else { binary });
-        table.rows.push(
-            sums.into_iter()
-                .flat_map(|sum| whole.cells(sum))
-                .chain([name, Cell::text(&whole.kind.unit)])
-                .collect(),
-        );
+        table.rows.push(whole.row(&sums, [name]));
     }
     table
 }
@@ -189,13 +177,11 @@ fn by_label(profile: &Profile, whole: &Whole, key: &str) -> Result<Table> {
     }
     let mut sums: Vec<_> = sums.into_iter().collect();
     sums.sort_by_key(|(_, sum)| Reverse(sum.unsigned_abs()));
-    let figures = [Column::number("total_percent", "total%"), Column::number("total", "total")];
-    let mut table = Table::new(
-        figures.into_iter().chain([Column::text("value", key), Column::text("unit", "")]).collect(),
-    );
+    let mut table =
+        table_of(&[("total_percent", "total%"), ("total", "total")], [Column::text("value", key)]);
     for (text, sum) in sums {
         let name = Cell::new(text.as_deref(), text.as_deref().unwrap_or("(none)"));
-        table.rows.push(whole.cells(sum).into_iter().chain([name, Cell::text(&whole.kind.unit)]).collect());
+        table.rows.push(whole.row(&[sum], [name]));
     }
     Ok(table)
 }

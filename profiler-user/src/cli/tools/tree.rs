@@ -45,9 +45,8 @@ pub fn table(
             Cell::new(node.depth, ""),
             Cell::new(&*node.name, lines + &node.name),
             Cell::text(&node.binary),
-            Cell::text(&whole.kind.unit),
         ];
-        table.rows.push(whole.cells(node.total_value).into_iter().chain(rest).collect());
+        table.rows.push(whole.row(&[node.total_value], rest));
     }
     if is_pruned && omitted > 0 {
         table.below.push("Small branches are left out; --limit 0 shows all.".into());

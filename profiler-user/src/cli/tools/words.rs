@@ -15,8 +15,11 @@ pub struct Whole {
 }
 
 impl Whole {
-    pub fn cells(&self, value: i64) -> [Cell; 2] {
-        [Cell::percent(value, self.value), Cell::new(value, amount(value, &self.kind))]
+    /// A share and an amount for each of `values`, then `rest`, and last the unit.
+    pub fn row(&self, values: &[i64], rest: impl IntoIterator<Item = Cell>) -> Vec<Cell> {
+        let cells =
+            |&value: &i64| [Cell::percent(value, self.value), Cell::new(value, amount(value, &self.kind))];
+        values.iter().flat_map(cells).chain(rest).chain([Cell::text(&self.kind.unit)]).collect()
     }
 }
 
@@ -67,14 +70,13 @@ pub fn over_hosts(metadata: &Metadata) -> String {
 pub fn facts(profile: &Profile) -> Map<String, Value> {
     let (metadata, kind) = (&profile.metadata, shown_type(profile));
     let total_of = |column: Option<usize>| column.map(|_| profile.total_of(column));
-    let facts = [
-        ("sample_type", json!(kind.name)),
-        ("unit", json!(kind.unit)),
-        ("total", json!(total_of(metadata.default_column()))),
-        ("samples", json!(total_of(metadata.count_column()))),
-        ("duration_ns", json!(Some(profile.metadata.duration_ns).filter(|&wall| wall > 0))),
-    ];
-    facts.into_iter().map(|(key, value)| (key.into(), value)).collect()
+    Map::from_iter([
+        ("sample_type".into(), json!(kind.name)),
+        ("unit".into(), json!(kind.unit)),
+        ("total".into(), json!(total_of(metadata.default_column()))),
+        ("samples".into(), json!(total_of(metadata.count_column()))),
+        ("duration_ns".into(), json!(Some(metadata.duration_ns).filter(|&wall| wall > 0))),
+    ])
 }
 
 /// Says that no function matches, and names those that may have been meant.
@@ -88,12 +90,10 @@ pub fn no_match(glob: &Glob, profiles: &[&Profile]) -> String {
     let functions = profiles.iter().flat_map(|profile| profile.hottest_functions(usize::MAX));
     let near: indexmap::IndexSet<_> = functions.map(|function| function.name).filter(is_near).collect();
     let near: Vec<_> = near.iter().take(MAX_SUGGESTIONS).map(|name| format!("'{name:.100}'")).collect();
-    let hint = if near.is_empty() {
-        String::new()
-    } else {
-        format!("; a pattern covers the whole name, as in {}", near.join(", "))
-    };
-    format!("no function matches '{glob}'{hint}")
+    if near.is_empty() {
+        return format!("no function matches '{glob}'");
+    }
+    format!("no function matches '{glob}'; a pattern covers the whole name, as in {}", near.join(", "))
 }
 
 /// `--limit`, where 0 is all. Only people need it by default.

@@ -63,13 +63,14 @@ impl Gate<'_> {
     pub fn findings(&self) -> Vec<Finding> {
         match self.globs {
             [] => vec![self.finding(None)],
-            globs => globs.iter().map(|glob| self.finding(Some(glob))).collect(),
+            globs => (0..globs.len()).map(|index| self.finding(Some(index))).collect(),
         }
     }
 
-    fn finding(&self, glob: Option<&Glob>) -> Finding {
+    fn finding(&self, function: Option<usize>) -> Finding {
+        let glob = function.map(|index| &self.globs[index]);
         let (percent, kind) = (self.percent, words::shown_type(&self.sides[0].mean));
-        let runs = self.sides.map(|side| glob.map_or(&side.totals[..], |glob| side.runs_in(glob)));
+        let runs = self.sides.map(|side| function.map_or(&side.totals[..], |index| &side.functions[index]));
         let judgement = self.judge(runs);
         let Judgement { base: before, new: after, noise, .. } = judgement;
         let of_base = |value: f64| (before != 0.0).then(|| rounded(100.0 * value / before.abs()));
@@ -85,9 +86,14 @@ impl Gate<'_> {
             Some(percent) => format!("noise explains up to {percent:.1}%"),
             None => format!("noise explains up to {noise_amount}"),
         };
-        let blindness = self.loss(&judgement, runs).or_else(|| self.missing_function(glob?));
-        let Outcome { mut status, name, start, mut advice } =
-            blindness.unwrap_or_else(|| self.measured(&judgement));
+        let Outcome { mut status, name, start, mut advice } = match self.loss(&judgement, runs) {
+            Some(outcome) => outcome,
+            None if function.is_some_and(|index| !self.sides[1].has_matched(index)) => {
+                let advice = " The pattern matches only the base: was the function renamed or inlined?";
+                Outcome { status: UNSURE, name: "only_in_base", start: "Cannot tell", advice: advice.into() }
+            }
+            None => self.measured(&judgement),
+        };
         if status == UNSURE && self.unsure == Unsure::Pass {
             status = 0;
             advice += " --unsure pass lets this through.";
@@ -116,23 +122,15 @@ impl Gate<'_> {
 
     /// What the samples say, if they can be trusted.
     fn measured(&self, judgement: &Judgement) -> Outcome {
+        let certain =
+            |status, name, start, advice: &str| Outcome { status, name, start, advice: advice.into() };
+        let trimmed = " These figures leave out the lowest and highest runs.";
         let (name, start, fix) = match judgement.verdict {
-            Verdict::Passed => {
-                return Outcome { status: 0, name: "passed", start: "Gate passed", advice: String::new() };
+            Verdict::Passed => return certain(0, "passed", "Gate passed", ""),
+            Verdict::Failed if judgement.is_trimmed => {
+                return certain(FAILED, "failed", "Gate failed", trimmed);
             }
-            Verdict::Failed => {
-                let advice = if judgement.is_trimmed {
-                    " These figures leave out the lowest and highest runs."
-                } else {
-                    ""
-                };
-                return Outcome {
-                    status: FAILED,
-                    name: "failed",
-                    start: "Gate failed",
-                    advice: advice.into(),
-                };
-            }
+            Verdict::Failed => return certain(FAILED, "failed", "Gate failed", ""),
             Verdict::TooFewSamples => {
                 ("too_few_samples", "Too few samples to tell", "Record for longer, or raise --freq.")
             }
@@ -165,14 +163,5 @@ impl Gate<'_> {
         }
         let advice = losses.concat() + " Record again, at a lower --freq.";
         Some(Outcome { status: UNSURE, name: "lost_samples", start: "Too many lost samples to tell", advice })
-    }
-
-    fn missing_function(&self, glob: &Glob) -> Option<Outcome> {
-        (!self.sides[1].has_matched(glob)).then(|| Outcome {
-            status: UNSURE,
-            name: "only_in_base",
-            start: "Cannot tell",
-            advice: " The pattern matches only the base: was the function renamed or inlined?".into(),
-        })
     }
 }

@@ -14,11 +14,10 @@ use profiler_profiles::formats::Format;
 use profiler_profiles::{Glob, Profile, align, matching_shares, printable};
 use side::Side;
 
-use super::convert::check_limits;
 use super::reading::{ReadArguments, Reader};
 use super::table::{self, TableArguments, TableFormat};
-use super::usage::WrongUsage;
 use super::words;
+use crate::cli::exit::WrongUsage;
 use crate::cli::output::{Outputs, StyleArguments, Target};
 use crate::cli::terminal::say;
 use crate::cli::{privileges, summary};
@@ -65,21 +64,19 @@ pub fn run(arguments: &DiffArguments) -> Result<u8> {
     if let Some(mistake) = mistake(arguments) {
         bail!(WrongUsage(mistake.into()));
     }
-    let outputs = Outputs::prepare(&arguments.output, None, privileges::sudo_caller())?;
+    let mut outputs = Outputs::prepare(&arguments.output, None, privileges::sudo_caller())?;
+    outputs.style = arguments.style.style();
     // Scaling up comes before fractions are rounded, and scaling down after the runs are measured.
     let scale = arguments.reading.scale.unwrap_or(1.0);
     let early_scale = scale.abs().max(1.0);
     let [mut base, mut new] = read_sides(arguments, early_scale)?;
     for side in [&base, &new] {
-        ensure!(
-            arguments.fail_above.is_none() || side.has_samples(),
-            "cannot judge: {} has no samples",
-            side.name
-        );
+        let has_samples = side.totals.iter().any(|run| run.value != 0.0);
+        ensure!(has_samples || arguments.fail_above.is_none(), "cannot judge: {} has no samples", side.name);
     }
     let renamed = align(&mut base.mean, &mut new.mean);
-    for glob in &arguments.function {
-        let is_matched = base.has_matched(glob) || new.has_matched(glob);
+    for (index, glob) in arguments.function.iter().enumerate() {
+        let is_matched = base.has_matched(index) || new.has_matched(index);
         ensure!(is_matched, words::no_match(glob, &[&base.mean, &new.mean]));
     }
     let matching = matching_shares([&base.mean, &new.mean]);
@@ -100,11 +97,8 @@ pub fn run(arguments: &DiffArguments) -> Result<u8> {
             .findings()
     });
     table.facts.insert("gates".into(), findings.iter().map(|finding| finding.facts.clone()).collect());
-    report::add_rows(
-        &mut table,
-        [&base, &new],
-        words::row_limit(arguments.limit, arguments.table.format, ROWS),
-    );
+    let limit = words::row_limit(arguments.limit, arguments.table.format, ROWS);
+    report::add_rows(&mut table, [&base, &new], limit);
     let prints_table = !arguments.output.iter().any(Target::is_stdout);
     if prints_table {
         table.print(arguments.table.format)?;
@@ -123,9 +117,7 @@ pub fn run(arguments: &DiffArguments) -> Result<u8> {
         let notes = [base.description("base"), new.description("new")];
         let mut difference = Profile::difference(base.mean.clone(), new.mean.clone())?;
         difference.metadata.notes.other = notes.into();
-        let style = arguments.style.style();
-        check_limits(&arguments.output, &difference, &style.fold)?;
-        let outputs = outputs.styled(style);
+        outputs.check_limits(&difference)?;
         summary::report_written(&outputs.write_comparison(&difference, [&base.mean, &new.mean]))?;
     }
     Ok(gate::exit_status(&findings))
@@ -150,8 +142,7 @@ fn mistake(arguments: &DiffArguments) -> Option<&'static str> {
     if arguments.base == Path::new("-") && arguments.new == Path::new("-") {
         return Some("only one side can come from stdin");
     }
-    if arguments.output.iter().any(|target| target.format().has_times() || target.format() == Format::Dtrace)
-    {
+    if arguments.output.iter().any(|target| target.format.has_times() || target.format == Format::Dtrace) {
         return Some("a difference can be written as .svg, .html, .pb.gz or .folded");
     }
     if arguments.fail_above.is_some() && arguments.reading.scale.is_some_and(|scale| scale < 0.0) {
@@ -164,8 +155,7 @@ fn mistake(arguments: &DiffArguments) -> Option<&'static str> {
 
 fn read_sides(arguments: &DiffArguments, scale: f64) -> Result<[Side; 2]> {
     let reader = Reader::new(&ReadArguments { scale: Some(scale), ..arguments.reading.clone() })?;
-    let outputs: Vec<_> = arguments.output.iter().map(Target::path).collect();
-    let read = |path| Side::read(&reader, path, &outputs, &arguments.function);
+    let read = |path| Side::read(&reader, path, &arguments.output, &arguments.function);
     let (base, new) = (read(&arguments.base)?, read(&arguments.new)?);
     reader.finish();
     let alike = base.mean.metadata.check_alike(&new.mean.metadata);

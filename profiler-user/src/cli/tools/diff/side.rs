@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use profiler_profiles::{FrameTable, Glob, Merger, Profile, Run, comparable_name};
 use profiler_service::store::store_of;
 
+use crate::cli::output::Target;
 use crate::cli::tools::reading::{Loaded, Reader};
 use crate::cli::tools::words;
 
@@ -15,7 +16,7 @@ pub struct Side {
     pub mean: Profile,
     pub totals: Vec<Run>,
     /// For each `--function`, what each run spent in and below it.
-    pub functions: Vec<(String, Vec<Run>)>,
+    pub functions: Vec<Vec<Run>>,
     /// Each run's wall time.
     durations: Vec<i64>,
     pub has_store: bool,
@@ -25,10 +26,10 @@ pub struct Side {
 
 impl Side {
     /// A run is a file, or all the windows of a store.
-    pub fn read(reader: &Reader, path: &PathBuf, outputs: &[&Path], globs: &[Glob]) -> Result<Self> {
+    pub fn read(reader: &Reader, path: &PathBuf, outputs: &[Target], globs: &[Glob]) -> Result<Self> {
         let sources = reader.sources(std::slice::from_ref(path), outputs)?;
         let (mut merger, mut totals, mut durations) = (Merger::default(), Vec::new(), Vec::<i64>::new());
-        let mut functions: Vec<_> = globs.iter().map(|glob| (glob.to_string(), Vec::new())).collect();
+        let mut functions = vec![Vec::new(); globs.len()];
         let (mut runs_of_stores, mut samples) = (HashMap::new(), 0.0);
         reader.each(&sources, |source, Loaded { mut profile, is_difference, samples: kept, .. }| {
             ensure!(!is_difference, "{} is a difference already", source.name());
@@ -44,9 +45,9 @@ impl Side {
             };
             let mut total = whole_run(&profile, column);
             // Noise is judged by the samples that were really taken.
-            total.sample_weight *= reader.options.scale.abs();
+            total.sample_weight *= reader.format.options.scale.abs();
             add_part(&mut totals, run, total);
-            for (value, (_, runs)) in time_below(&profile, globs, column).into_iter().zip(&mut functions) {
+            for (value, runs) in time_below(&profile, globs, column).into_iter().zip(&mut functions) {
                 add_part(runs, run, Run { value, ..total });
             }
             durations.resize(totals.len(), 0);
@@ -62,10 +63,6 @@ impl Side {
         Ok(Self { name, mean, totals, functions, durations, samples, has_store: !runs_of_stores.is_empty() })
     }
 
-    pub fn has_samples(&self) -> bool {
-        self.totals.iter().any(|run| run.value != 0.0)
-    }
-
     /// Of the samples that its runs should have had. 0 if the files do not say, as text does not.
     pub fn lost_share(&self) -> f64 {
         let lost = self.mean.metadata.notes.lost.unwrap_or(0) as f64;
@@ -76,12 +73,9 @@ impl Side {
         self.totals.len()
     }
 
-    pub fn runs_in(&self, glob: &Glob) -> &[Run] {
-        self.functions.iter().find(|(pattern, _)| *pattern == glob.to_string()).map_or(&[], |(_, runs)| runs)
-    }
-
-    pub fn has_matched(&self, glob: &Glob) -> bool {
-        self.runs_in(glob).iter().any(|run| run.value != 0.0)
+    /// Whether any run has time in the `--function` with this index.
+    pub fn has_matched(&self, index: usize) -> bool {
+        self.functions[index].iter().any(|run| run.value != 0.0)
     }
 
     /// What one sample adds to the mean.
@@ -95,7 +89,7 @@ impl Side {
     }
 
     fn scale_run(&mut self, index: usize, ratio: f64) {
-        for runs in self.functions.iter_mut().map(|(_, runs)| runs).chain([&mut self.totals]) {
+        for runs in self.functions.iter_mut().chain([&mut self.totals]) {
             let Run { value, sample_weight } = runs[index];
             runs[index] = Run { value: value * ratio, sample_weight: sample_weight * ratio.abs() };
         }
@@ -121,11 +115,8 @@ impl Side {
         let (wanted, totals) = (base.mean.totals(), self.mean.totals());
         let whole = base.mean.total() as f64;
         ensure!(whole != 0.0 && self.mean.total() != 0, "cannot normalize: one side has no samples");
-        let ratios: Vec<_> = wanted
-            .iter()
-            .zip(totals)
-            .map(|(&wanted, total)| wanted as f64 / if total == 0 { 1.0 } else { total as f64 })
-            .collect();
+        let ratio = |(wanted, total): (i64, i64)| wanted as f64 / if total == 0 { 1.0 } else { total as f64 };
+        let ratios: Vec<_> = wanted.into_iter().zip(totals).map(ratio).collect();
         self.mean.scale_each(&ratios)?;
         for side in [self, base] {
             for run in 0..side.runs() {

@@ -11,7 +11,7 @@ use jiff::{Timestamp, ZonedDateTime};
 use profiler_profiles::{Glob, Label};
 use profiler_service::store::ALL_TIME;
 
-use crate::cli::tools::usage::WrongUsage;
+use crate::cli::exit::WrongUsage;
 use crate::cli::values;
 
 const READING: &str = "Reading";
@@ -64,6 +64,11 @@ impl ReadArguments {
         blocks || self.sample_type.is_some() || self.scale.is_some()
     }
 
+    /// Whether `--where` has this key.
+    pub fn filters_by(&self, key: &str) -> bool {
+        self.conditions.iter().any(|(own, _)| own == key)
+    }
+
     /// Whether a sample with these labels meets `--where`. A label that is absent counts as empty.
     pub fn passes(&self, labels: &[Label]) -> bool {
         let holds = |(key, wanted): &(String, String)| {
@@ -101,13 +106,11 @@ fn moment(text: &str) -> Result<i64> {
 fn moment_before(text: &str, now: &ZonedDateTime) -> Option<Timestamp> {
     /// A bare number from this on is a Unix time.
     const EARLIEST_UNIX_TIME: f64 = 1e8;
-    if let Some(seconds) =
-        text.parse::<f64>().ok().filter(|&seconds| seconds >= EARLIEST_UNIX_TIME || seconds == 0.0)
+    if let Ok(seconds) = text.parse::<f64>()
+        && (seconds >= EARLIEST_UNIX_TIME || seconds == 0.0)
     {
-        return Timestamp::from_nanosecond(
-            text.parse::<i64>().map_or((seconds * 1e9) as i128, |whole| i128::from(whole) * 1_000_000_000),
-        )
-        .ok();
+        let exact = text.parse::<i64>().map(|whole| i128::from(whole) * 1_000_000_000);
+        return Timestamp::from_nanosecond(exact.unwrap_or((seconds * 1e9) as i128)).ok();
     }
     let length = text.trim_start_matches("now").trim_start_matches('-').trim_end_matches("ago").trim();
     // A short bare number is seconds ago, but 20260301 is a date, and 260301 may be meant as one.

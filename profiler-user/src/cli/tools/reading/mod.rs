@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, mpsc};
+use std::sync::{Mutex, mpsc};
 use std::thread;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -21,7 +21,9 @@ use profiler_support::sync::lock;
 pub use search::Source;
 
 use crate::any_format::AnyFormat;
+use crate::cli::output::Target;
 use crate::cli::summary::warn_of_unmatched;
+use crate::cli::values;
 
 /// With fewer files, threads are not worth their memory.
 const MANY_FILES: usize = 8;
@@ -30,12 +32,10 @@ const MAX_HINTS: usize = 12;
 
 pub struct Reader {
     pub arguments: ReadArguments,
-    pub options: ReadOptions,
+    pub format: AnyFormat,
     /// Whether the first frame of text without labels is taken for its process.
     pub needs_processes: bool,
-    /// Whether Spall and perf.data keep their events, and their samples the links to those.
-    pub keeps_times: bool,
-    blocklist: Blocklist,
+    pub blocklist: Blocklist,
     range: Range<i64>,
     seen: Mutex<Seen>,
 }
@@ -54,19 +54,13 @@ struct Seen {
 
 impl Reader {
     pub fn new(arguments: &ReadArguments) -> Result<Self> {
-        let mut blocklist = Blocklist::default();
-        arguments.blocklist.iter().try_for_each(|pattern| blocklist.add(pattern))?;
-        arguments.blocklist_file.iter().try_for_each(|path| blocklist.add_file(path))?;
-        for folder in &arguments.debug_dir {
-            std::fs::read_dir(folder)
-                .with_context(|| format!("cannot read --debug-dir {}", folder.display()))?;
-        }
+        let blocklist = values::blocklist(&arguments.blocklist, &arguments.blocklist_file)?;
         let (scale, event) = (arguments.scale.unwrap_or(1.0), arguments.event.clone());
+        let options = ReadOptions { scale, event, keeps_offsets: false };
+        let debug_dirs = values::debug_dirs(&arguments.debug_dir)?;
         Ok(Self {
-            options: ReadOptions { scale, event, keeps_offsets: false },
-            needs_processes: blocklist.names_processes()
-                || arguments.conditions.iter().any(|(key, _)| key == "comm"),
-            keeps_times: false,
+            format: AnyFormat { options, debug_dirs, keeps_times: false },
+            needs_processes: blocklist.names_processes() || arguments.filters_by("comm"),
             range: arguments.range()?,
             arguments: arguments.clone(),
             seen: Mutex::default(),
@@ -74,17 +68,8 @@ impl Reader {
         })
     }
 
-    /// Leaves it to the caller to apply.
-    pub fn take_blocklist(&mut self) -> Blocklist {
-        std::mem::take(&mut self.blocklist)
-    }
-
-    fn seen(&self) -> MutexGuard<'_, Seen> {
-        lock(&self.seen)
-    }
-
     /// The files, with folders and stores searched. No folder offers the files in `outputs`.
-    pub fn sources(&self, paths: &[PathBuf], outputs: &[&Path]) -> Result<Vec<Source>> {
+    pub fn sources(&self, paths: &[PathBuf], outputs: &[Target]) -> Result<Vec<Source>> {
         search::sources(paths, self.range.clone(), outputs)
     }
 
@@ -117,16 +102,12 @@ impl Reader {
                     thread::Builder::new().spawn_scoped(scope, work).map(|_| receiver)
                 };
                 let receivers = (0..threads).map(start).collect::<Result<Vec<_>, _>>()?;
-                sources
-                    .iter()
-                    .zip(receivers.iter().cycle())
-                    .try_for_each(|(source, next)| take(source, next.recv()??))
+                let mut in_order = sources.iter().zip(receivers.iter().cycle());
+                in_order.try_for_each(|(source, next)| take(source, next.recv()??))
             })?;
         }
-        ensure!(
-            count > 0 || self.range == ALL_TIME,
-            "no profile is from the time between --since and --until"
-        );
+        let is_timed = self.range != ALL_TIME;
+        ensure!(count > 0 || !is_timed, "no profile is from the time between --since and --until");
         ensure!(count > 0, "no profile could be read");
         Ok(count)
     }
@@ -153,7 +134,7 @@ impl Reader {
     /// With every flag applied, but for what `select` does. `None` if the profile is from another time, or is
     /// a window that is gone or damaged.
     pub fn load(&self, source: &Source) -> Result<Option<Loaded>> {
-        match Loaded::read(&self.any_format(), source, !source.is_window) {
+        match Loaded::read(&self.format, source, !source.is_window) {
             Err(cause) if source.is_window => {
                 if cause.downcast_ref::<io::Error>().is_none_or(|cause| cause.kind() != ErrorKind::NotFound) {
                     log::warn!("passed over the window {}: {cause:#}", source.name());
@@ -167,21 +148,18 @@ impl Reader {
     /// The same for a file that was found earlier, whose damage is the caller's to report.
     pub fn load_found(&self, path: &Path) -> Result<Option<Loaded>> {
         let source = Source { path: path.into(), is_window: false, argument: 0 };
-        self.shape(&source, Loaded::read(&self.any_format(), &source, false)?)
+        self.shape(&source, Loaded::read(&self.format, &source, false)?)
     }
 
     fn shape(&self, source: &Source, mut loaded: Loaded) -> Result<Option<Loaded>> {
         let profile = &mut loaded.profile;
-        loaded.samples = profile.sample_count().unwrap_or(0) as f64 / self.options.scale;
+        loaded.samples = profile.sample_count().unwrap_or(0) as f64 / self.format.options.scale;
         let (start, length) = (profile.metadata.start_ns, profile.metadata.duration_ns.max(1));
+        let is_outside = start >= self.range.end || start.saturating_add(length) <= self.range.start;
         if self.range != ALL_TIME && start == 0 {
-            log::warn!(
-                "{} does not say when it was taken, so --since and --until do not apply",
-                source.name()
-            );
-        } else if self.range != ALL_TIME
-            && (start >= self.range.end || start.saturating_add(length) <= self.range.start)
-        {
+            let name = source.name();
+            log::warn!("{name} does not say when it was taken, so --since and --until do not apply");
+        } else if self.range != ALL_TIME && is_outside {
             return Ok(None);
         }
         if self.needs_processes && matches!(loaded.kind, InputKind::Folded | InputKind::Dtrace) {
@@ -193,16 +171,11 @@ impl Reader {
         if name.is_some_and(|name| !["samples", "cpu"].contains(&name)) {
             self.select(profile).with_context(|| format!("cannot use {}", source.name()))?;
         }
-        let mut seen = self.seen();
+        let mut seen = lock(&self.seen);
         if !seen.kinds.contains(&loaded.kind) {
             seen.kinds.push(loaded.kind);
         }
         Ok(Some(loaded))
-    }
-
-    fn any_format(&self) -> AnyFormat<'_> {
-        let debug_dirs = &self.arguments.debug_dir;
-        AnyFormat { options: self.options.clone(), debug_dirs, keeps_times: self.keeps_times }
     }
 
     /// Applies `--sample-type`. Do it after summing, which needs both the samples and their time.
@@ -211,33 +184,29 @@ impl Reader {
     }
 
     /// Applies `--freq`, `--where` and `--blocklist`.
-    pub fn filter(&self, profile: &mut Profile) {
+    fn filter(&self, profile: &mut Profile) {
         self.arguments.freq.into_iter().for_each(|hertz| profile.assume_frequency(hertz));
         if !self.arguments.conditions.is_empty() {
             self.note_labels(profile);
             profile.retain_labelled(|labels| self.arguments.passes(labels));
             profile.drop_unused_notes();
-            self.seen().has_passed |= !profile.samples.is_empty();
+            lock(&self.seen).has_passed |= !profile.samples.is_empty();
         }
         if !self.blocklist.is_empty() {
             let unmatched = self.blocklist.apply(profile);
-            let mut seen = self.seen();
-            seen.unmatched
-                .get_or_insert_with(|| unmatched.clone())
-                .retain(|pattern| unmatched.contains(pattern));
+            let mut seen = lock(&self.seen);
+            seen.unmatched.get_or_insert_with(|| unmatched.clone()).retain(|it| unmatched.contains(it));
         }
     }
 
     fn note_labels(&self, profile: &Profile) {
-        let mut seen = self.seen();
+        let mut seen = lock(&self.seen);
         let has_passed = seen.has_passed;
         for label in profile.label_sets.iter().flatten().take_while(|_| !has_passed) {
             if seen.keys.len() < 2 * MAX_HINTS && !label.key.starts_with('\0') {
                 seen.keys.insert(label.key.clone());
             }
-            if seen.values.len() < MAX_HINTS
-                && self.arguments.conditions.iter().any(|(key, _)| *key == label.key)
-            {
+            if seen.values.len() < MAX_HINTS && self.arguments.filters_by(&label.key) {
                 seen.values.insert(format!("{}={}", label.key, label.value.text()));
             }
         }
@@ -245,12 +214,12 @@ impl Reader {
 
     /// Whether every input so far was of this kind.
     pub fn has_read_only(&self, kind: InputKind) -> bool {
-        self.seen().kinds == [kind]
+        lock(&self.seen).kinds == [kind]
     }
 
     /// Warns of the flags that matched nothing in any input.
     pub fn finish(&self) {
-        let seen = self.seen();
+        let seen = lock(&self.seen);
         if !self.arguments.conditions.is_empty() && !seen.has_passed {
             let list = |set: &BTreeSet<String>| set.iter().cloned().collect::<Vec<_>>().join(", ");
             match (seen.keys.is_empty(), seen.values.is_empty()) {

@@ -10,7 +10,8 @@ use anyhow::{Context, Result, ensure};
 use profiler_profiles::formats::{Format, Input, InputKind, UnmarkedUtf16};
 use profiler_service::store::{self, ALL_TIME};
 
-use crate::cli::tools::usage::WrongUsage;
+use crate::cli::exit::WrongUsage;
+use crate::cli::output::Target;
 
 const MAX_FILES: usize = 1_000_000;
 const MAX_FOLDER_DEPTH: usize = 32;
@@ -62,14 +63,12 @@ struct Search {
 
 /// Files come in the order given, and a folder's by name. Only a file that is named twice comes twice.
 /// No folder offers the files in `outputs`.
-pub fn sources(paths: &[PathBuf], range: Range<i64>, outputs: &[&Path]) -> Result<Vec<Source>> {
-    ensure!(
-        paths.iter().filter(|path| *path == Path::new("-")).count() < 2,
-        WrongUsage("stdin can be read only once".into())
-    );
+pub fn sources(paths: &[PathBuf], range: Range<i64>, outputs: &[Target]) -> Result<Vec<Source>> {
+    let stdins = paths.iter().filter(|path| *path == Path::new("-")).count();
+    ensure!(stdins < 2, WrongUsage("stdin can be read only once".into()));
     let is_timed = range != ALL_TIME;
     let is_folder = |path: &Path| path != Path::new("-") && path.is_dir();
-    let outputs = outputs.iter().filter_map(|path| file_id(path)).collect();
+    let outputs = outputs.iter().filter_map(|output| file_id(&output.path)).collect();
     let taken = paths.iter().filter(|path| !is_folder(path)).filter_map(|path| file_id(path)).collect();
     let mut search = Search { range, sources: Vec::new(), argument: 0, outputs, taken, has_overlap: false };
     for (argument, path) in paths.iter().enumerate() {
@@ -108,11 +107,8 @@ impl Search {
     }
 
     fn add_folder(&mut self, folder: &Path, depth: usize) -> Result<()> {
-        ensure!(
-            depth <= MAX_FOLDER_DEPTH,
-            "{} is deeper than the limit of {MAX_FOLDER_DEPTH} folders",
-            folder.display()
-        );
+        let shown = folder.display();
+        ensure!(depth <= MAX_FOLDER_DEPTH, "{shown} is deeper than the limit of {MAX_FOLDER_DEPTH} folders");
         if !self.take(file_id(folder)) {
             return Ok(());
         }
@@ -126,7 +122,7 @@ impl Search {
         }
         let names =
             fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
-        let mut names: Vec<_> = names.with_context(|| format!("cannot read {}", folder.display()))?;
+        let mut names: Vec<_> = names.with_context(|| format!("cannot read {shown}"))?;
         names.sort();
         // One recording is often saved in several formats, and must count once.
         let mut by_stem = BTreeMap::<_, Vec<_>>::new();
@@ -142,11 +138,8 @@ impl Search {
                 self.add_folder(&path, depth + 1)?;
             } else if status.is_file() && (rank.is_some() || looks_like_profile(&path)) {
                 let stem = rank.map_or(&*name, |rank| &plain[..plain.len() - ENDINGS[rank].len()]);
-                by_stem.entry((stem.to_owned(), rank.is_some())).or_default().push((
-                    rank,
-                    path,
-                    (status.dev(), status.ino()),
-                ));
+                let id = (status.dev(), status.ino());
+                by_stem.entry((stem.to_owned(), rank.is_some())).or_default().push((rank, path, id));
             }
         }
         for mut files in by_stem.into_values() {
@@ -160,11 +153,7 @@ impl Search {
                 self.add(path, false);
             }
         }
-        ensure!(
-            self.sources.len() <= MAX_FILES,
-            "{} is over the limit of {MAX_FILES} files",
-            folder.display()
-        );
+        ensure!(self.sources.len() <= MAX_FILES, "{shown} is over the limit of {MAX_FILES} files");
         Ok(())
     }
 }

@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use profiler_capture::process::Hierarchy;
-use profiler_profiles::SOURCE_LABEL;
-use profiler_profiles::{Label, Profile};
+use profiler_profiles::{Label, Profile, SOURCE_LABEL};
 use profiler_service::store::{self, Archive, Files, QueryBudget, Source};
 
-use crate::cli::tools::reading::{self, Loaded, ReadArguments, Reader};
+use super::reading::{self, Loaded, ReadArguments, Reader};
 
 /// More files than this came from a wildcard, and are one source.
 const MAX_NAMED_FILES: usize = 16;
@@ -38,21 +37,15 @@ impl Inputs {
             sources.push(Source::store(path, arguments.reshapes().then(|| shaping(&reader))));
         }
         let found = files_beside(&stores, &others, &reader)?;
-        let names_sources = arguments.conditions.iter().any(|(key, _)| key == SOURCE_LABEL);
-        let are_one = others.len() > MAX_NAMED_FILES && !names_sources;
+        let are_one = others.len() > MAX_NAMED_FILES && !arguments.filters_by(SOURCE_LABEL);
+        let is_alone = stores.is_empty() && found.len() == 1;
         for files in found.chunk_by(|a, b| are_one || a.argument == b.argument) {
             let name = if are_one {
                 format!("{} files", files.len())
             } else {
                 others[files[0].argument].display().to_string()
             };
-            sources.extend(read_files(
-                files,
-                &name,
-                &reader,
-                stores.is_empty() && found.len() == 1,
-                &budget,
-            )?);
+            sources.extend(read_files(files, &name, &reader, is_alone, &budget)?);
         }
         let (is_filtered, arguments) = (!arguments.conditions.is_empty(), arguments.clone());
         let passes = move |labels: &[(&str, &str)]| {

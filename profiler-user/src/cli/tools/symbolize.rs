@@ -1,20 +1,20 @@
 //! `profiler symbolize`
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
 use profiler_code::binary::{DebugFinder, Debuginfod};
 use profiler_code::symbols::{add_names, unnamed_build_ids};
-use profiler_profiles::formats::FoldOptions;
 
-use super::output::{Outputs, Target};
-use super::summary::{self, count};
-use super::terminal::say;
-use super::tools::convert::{OUTPUT_HELP, check_limits};
-use super::tools::reading::{ReadArguments, Reader};
-use super::watch::{Signals, block_on};
-use super::{fetch, privileges};
+use super::convert::OUTPUT_HELP;
+use super::reading::{ReadArguments, Reader};
+use crate::cli::output::{Outputs, Target};
+use crate::cli::summary::{self, count};
+use crate::cli::terminal::say;
+use crate::cli::watch::{Signals, block_on};
+use crate::cli::{fetch, privileges};
 
 #[derive(Args)]
 pub struct SymbolizeArguments {
@@ -27,10 +27,10 @@ pub struct SymbolizeArguments {
     reading: ReadArguments,
 }
 
-pub fn run(arguments: SymbolizeArguments) -> Result<u8> {
+pub fn run(arguments: SymbolizeArguments) -> Result<()> {
     let mut reader = Reader::new(&arguments.reading)?;
     // Its patterns may be for the names that are yet to come.
-    let blocklist = reader.take_blocklist();
+    let blocklist = std::mem::take(&mut reader.blocklist);
     let finder = DebugFinder::new(arguments.reading.debug_dir, Debuginfod::from_environment());
     let outputs = Outputs::prepare(&arguments.output, None, privileges::sudo_caller())?;
     let mut profile = reader.sum(&reader.sources(&[arguments.file], &[])?)?;
@@ -45,11 +45,9 @@ pub fn run(arguments: SymbolizeArguments) -> Result<u8> {
     summary::warn_of_unmatched(&blocklist.apply(&mut profile));
     let still_wanted = unnamed_build_ids(&profile);
     let unnamed = profile.mappings.iter().filter(|mapping| still_wanted.contains(&mapping.build_id));
-    for (path, build_id) in
-        unnamed.map(|it| (&it.path, &it.build_id)).collect::<std::collections::BTreeSet<_>>()
-    {
+    for (path, build_id) in unnamed.map(|it| (&it.path, &it.build_id)).collect::<BTreeSet<_>>() {
         say(format!("Still unnamed: frames of {path}, build id {build_id}"));
     }
-    check_limits(&arguments.output, &profile, &FoldOptions::default())?;
-    summary::report_written(&outputs.write(&profile, None)).map(|()| 0)
+    outputs.check_limits(&profile)?;
+    summary::report_written(&outputs.write(&profile, &[], None))
 }

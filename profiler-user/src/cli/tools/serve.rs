@@ -9,8 +9,8 @@ use profiler_service::store::Selection;
 use profiler_service::web::{Server, ServerConfig};
 
 use super::inputs::Inputs;
-use super::listen::{Address, ListenArguments, announce};
-use crate::cli::tools::reading::ReadArguments;
+use super::reading::ReadArguments;
+use crate::cli::listen::{Address, ListenArguments, announce};
 use crate::cli::watch::{Signals, block_on};
 
 /// Without --listen. If it is taken, any free port will do.
@@ -27,13 +27,12 @@ pub struct ServeArguments {
     reading: ReadArguments,
 }
 
-pub fn run(arguments: &ServeArguments) -> Result<u8> {
+pub fn run(arguments: &ServeArguments) -> Result<()> {
     let server = &arguments.server;
+    let bind = |port| server.bind(&Address::loopback(port));
     let (listener, access) = match &server.listen {
         Some(address) => server.bind(address)?,
-        None => {
-            server.bind(&Address::loopback(USUAL_PORT)).or_else(|_| server.bind(&Address::loopback(0)))?
-        }
+        None => bind(USUAL_PORT).or_else(|_| bind(0))?,
     };
     let inputs = Inputs::open(&arguments.paths, &arguments.reading)?;
     if !inputs.has_stores {
@@ -47,6 +46,6 @@ pub fn run(arguments: &ServeArguments) -> Result<u8> {
         let config = ServerConfig { access, archive: inputs.archive, recorder: None, host: None };
         let _server = Server::start(listener, config)?;
         signals.next().await;
-        Ok(0)
+        Ok(())
     })
 }

@@ -6,15 +6,14 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use profiler_profiles::Symbol;
 use profiler_profiles::formats::quantity::{grouped, quantity};
-use profiler_profiles::{Glob, ValueType};
+use profiler_profiles::{Glob, Symbol, ValueType};
 use profiler_service::store::{Point, Selection};
 use profiler_support::clock::SECOND_NS;
 
 use super::inputs::Inputs;
-use crate::cli::tools::reading::ReadArguments;
-use crate::cli::tools::table::{Cell, Column, Table, TableArguments};
+use super::reading::ReadArguments;
+use super::table::{Cell, Column, Table, TableArguments};
 
 const SPARKS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const SPARKLINE_WIDTH: usize = 60;
@@ -56,7 +55,7 @@ impl Pattern {
     }
 }
 
-pub fn run(arguments: &HistoryArguments) -> Result<u8> {
+pub fn run(arguments: &HistoryArguments) -> Result<()> {
     let (inputs, patterns) = (Inputs::open(&arguments.paths, &arguments.reading)?, &arguments.function);
     let matches = |symbol: Symbol| patterns.iter().any(|pattern| pattern.matches(symbol));
     let (points, coverage) = inputs.archive.history(&Selection::default(), matches)?;
@@ -73,7 +72,7 @@ pub fn run(arguments: &HistoryArguments) -> Result<u8> {
             texts.join("', '")
         );
     }
-    table(&points, &coverage.measure).print(arguments.table.format).map(|()| 0)
+    table(&points, &coverage.measure).print(arguments.table.format)
 }
 
 fn table(points: &[Point], kind: &ValueType) -> Table {
@@ -92,10 +91,8 @@ fn table(points: &[Point], kind: &ValueType) -> Table {
     ]);
     // A short last window must not look like a drop.
     let has_lengths = !kind.is_level() && points.iter().all(|point| point.duration_ns > 0);
-    let rates: Vec<_> = points
-        .iter()
-        .map(|it| it.total as f64 / if has_lengths { it.duration_ns as f64 } else { 1.0 })
-        .collect();
+    let rate = |point: &Point| point.total as f64 / if has_lengths { point.duration_ns as f64 } else { 1.0 };
+    let rates: Vec<_> = points.iter().map(rate).collect();
     let (highest, zone) = (rates.iter().copied().fold(f64::MIN_POSITIVE, f64::max), TimeZone::system());
     let is_brief = has_lengths && points.iter().all(|point| point.duration_ns < SECOND_NS as i64);
     let clock = if is_brief { "%F %T%.3f" } else { "%F %T" };

@@ -9,8 +9,8 @@ use profiler_capture::process::procfs::host_name;
 use profiler_profiles::read_text;
 use profiler_service::web::{Access, Audience};
 
-use crate::cli::terminal::say;
-use crate::cli::tools::usage::WrongUsage;
+use super::exit::WrongUsage;
+use super::terminal::say;
 
 const SERVER: &str = "Server";
 

@@ -10,7 +10,7 @@ use profiler_service::windows::SinkPlan;
 use profiler_support::files::Owner;
 
 use super::listen::{ListenArguments, announce};
-use crate::cli::values;
+use super::values;
 
 const STORE: &str = "Store";
 
