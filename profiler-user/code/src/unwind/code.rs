@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use gimli::{EndianSlice, LittleEndian};
+use gimli::{EndianSlice, FrameDescriptionEntry, LittleEndian};
 use profiler_common::unwind::Rule;
 
 pub type Reader<'a> = EndianSlice<'a, LittleEndian>;
+pub type Fde<'a> = FrameDescriptionEntry<Reader<'a>>;
 
 /// A rule, and the addresses at which it holds.
 pub type Span = (Range<u64>, Rule);

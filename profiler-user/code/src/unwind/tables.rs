@@ -111,10 +111,8 @@ impl Tables {
     fn look(&self, file: &[u8], addresses: &Range<u64>, rules_for: Option<Arch>) -> Findings {
         let layout = &self.binary.layout;
         let sections = self.sections.get_or_init(|| {
-            let found = [FrameSection::debug_frame, FrameSection::eh_frame]
-                .into_iter()
-                .filter(|_| layout.arch.is_some());
-            found.filter_map(|find| find(layout, file)).collect()
+            let finders = [FrameSection::debug_frame, FrameSection::eh_frame].into_iter();
+            finders.filter(|_| layout.arch.is_some()).filter_map(|find| find(layout, file)).collect()
         });
         let mut findings = Findings::default();
         sections.iter().for_each(|section| section.look(file, addresses, rules_for, &mut findings));

@@ -98,11 +98,8 @@ impl Dump {
         match kind {
             LOAD => {
                 let (size, _index) = (word()?, word()?);
-                Some((
-                    address,
-                    size,
-                    body.split(|&byte| byte == 0).next().filter(|name| !name.is_empty())?.into(),
-                ))
+                let name = body.split(|&byte| byte == 0).next().filter(|name| !name.is_empty())?;
+                Some((address, size, name.into()))
             }
             MOVE => match self.history.name(address, time_ns) {
                 JitName::Known(name) => Some((word()?, word()?, name.into())),

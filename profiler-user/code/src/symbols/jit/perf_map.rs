@@ -59,21 +59,12 @@ impl PerfMap {
 /// The start of the line, and its whole length.
 fn next_line(reader: &mut impl BufRead, end_is_optional: bool) -> io::Result<Option<(Vec<u8>, u64)>> {
     const KEPT: usize = MAX_NAME_BYTES + 64;
-    let (mut line, mut length) = (Vec::new(), 0);
-    loop {
-        let buffer = reader.fill_buf()?;
-        if buffer.is_empty() {
-            return Ok((end_is_optional && length > 0).then_some((line, length)));
-        }
-        let end = memchr::memchr(b'\n', buffer);
-        let taken = end.map_or(buffer.len(), |at| at + 1);
-        line.extend_from_slice(&buffer[..taken.min(KEPT - line.len())]);
-        length += taken as u64;
-        reader.consume(taken);
-        if end.is_some() || length >= MAX_LINE_BYTES {
-            return Ok(Some((line, length)));
-        }
-    }
+    let mut line = Vec::new();
+    let length = reader.take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? as u64;
+    let is_whole = line.ends_with(b"\n") || length == MAX_LINE_BYTES || end_is_optional && length > 0;
+    line.truncate(KEPT);
+    line.shrink_to(KEPT);
+    Ok(is_whole.then_some((line, length)))
 }
 
 fn parse_line(line: &[u8]) -> Option<(u64, u64, &[u8])> {

@@ -23,10 +23,7 @@ impl WriteTime {
         if modified_ns + lag_ns < checked_ns || modified_ns > now_ns {
             return Self { after_ns: checked_ns, last_write_after_ns: checked_ns, before_ns: now_ns };
         }
-        Self {
-            after_ns: checked_ns,
-            last_write_after_ns: modified_ns.max(checked_ns),
-            before_ns: now_ns.min(modified_ns + lag_ns),
-        }
+        let before_ns = now_ns.min(modified_ns + lag_ns);
+        Self { after_ns: checked_ns, last_write_after_ns: modified_ns.max(checked_ns), before_ns }
     }
 }

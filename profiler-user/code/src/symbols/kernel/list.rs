@@ -51,14 +51,9 @@ impl List {
     /// The name and the start of the last function that starts at or before an address.
     pub fn find(&self, address: u64) -> Option<(String, u64)> {
         let path = PathBuf::from(format!("/proc/self/fd/{}", self.functions.as_raw_fd()));
-        let source = Source::Kernel(Kernel {
-            kallsyms: path.into(),
-            vmlinux: MaybeDefault::None,
-            ..Kernel::default()
-        });
-        let found =
-            self.symbolizer.symbolize_single(&source, Input::AbsAddr(address.wrapping_sub(self.shift)));
-        let symbol = found.ok()?.into_sym()?;
+        let kernel = Kernel { kallsyms: path.into(), vmlinux: MaybeDefault::None, ..Kernel::default() };
+        let address = Input::AbsAddr(address.wrapping_sub(self.shift));
+        let symbol = self.symbolizer.symbolize_single(&Source::Kernel(kernel), address).ok()?.into_sym()?;
         Some((symbol.name.into(), symbol.addr.wrapping_add(self.shift)))
     }
 }

@@ -82,13 +82,8 @@ impl KernelSymbols {
     fn with_names(names: Names, core: Range<u64>, modules: &str) -> Self {
         let core = Module { name: CORE.into(), addresses: core };
         let modules = [core].into_iter().chain(parse_modules(modules)).collect();
-        Self {
-            names,
-            modules,
-            generated: BTreeMap::new(),
-            modules_checked: false,
-            found: Cache::new(MAX_FOUND),
-        }
+        let (generated, found) = (BTreeMap::new(), Cache::new(MAX_FOUND));
+        Self { names, modules, generated, modules_checked: false, found }
     }
 
     /// Takes the list of a kernel that lay `shift` higher when it ran. Of the modules that are loaded now, only
@@ -118,11 +113,8 @@ impl KernelSymbols {
     }
 
     pub fn remove(&mut self, addresses: &Range<u64>) {
-        while let Some((&start, _)) = self
-            .generated
-            .range(..addresses.end)
-            .next_back()
-            .filter(|(_, old)| old.addresses.end > addresses.start)
+        while let Some((&start, old)) = self.generated.range(..addresses.end).next_back()
+            && old.addresses.end > addresses.start
         {
             self.generated.remove(&start);
         }
@@ -149,11 +141,8 @@ impl KernelSymbols {
     fn find(&mut self, address: u64) -> KernelFrame {
         let generated = self.generated.range(..=address).next_back();
         if let Some((start, code)) = generated.filter(|(_, code)| code.addresses.contains(&address)) {
-            return KernelFrame {
-                module: "[bpf]".into(),
-                name: Some(code.name.as_str().into()),
-                offset: address - start,
-            };
+            let name = Some(code.name.as_str().into());
+            return KernelFrame { module: "[bpf]".into(), name, offset: address - start };
         }
         let mut frame = self.find_named(address);
         let may_have_changed = frame.as_ref().is_none_or(|frame| *frame.module != *CORE);
@@ -232,16 +221,13 @@ fn read(path: &str) -> String {
 
 fn parse_modules(text: &str) -> impl Iterator<Item = Module> {
     text.lines().filter_map(|line| {
-        let [name, size, _users, _needed_by, "Live" | "Unloading", start, ..] =
-            line.split(' ').collect::<Vec<_>>()[..]
-        else {
+        let fields: Vec<_> = line.split(' ').collect();
+        let [name, size, _users, _needed_by, "Live" | "Unloading", start, ..] = fields[..] else {
             return None;
         };
         let start = u64::from_str_radix(start.strip_prefix("0x")?, 16).ok()?;
-        Some(Module {
-            name: format!("[{name}]").into(),
-            addresses: start..start.checked_add(size.parse().ok()?)?,
-        })
+        let addresses = start..start.checked_add(size.parse().ok()?)?;
+        Some(Module { name: format!("[{name}]").into(), addresses })
     })
 }
 

@@ -1,12 +1,12 @@
 //! Turning DWARF call frame information into rules.
 
-use gimli::{AArch64, CfaRule, FrameDescriptionEntry, RegisterRule, UnwindTableRow};
+use gimli::{AArch64, CfaRule, RegisterRule, UnwindTableRow};
 use profiler_common::unwind::Rule;
 use profiler_common::unwind::arm64::Frame;
 
-use crate::unwind::code::Reader;
+use crate::unwind::code::Fde;
 
-pub fn rule(fde: &FrameDescriptionEntry<Reader>, row: &UnwindTableRow<usize>) -> Rule {
+pub fn rule(fde: &Fde, row: &UnwindTableRow<usize>) -> Rule {
     let link = fde.cie().return_address_register();
     if row.register(link) == Some(RegisterRule::Undefined) {
         return Rule::ENTRY;

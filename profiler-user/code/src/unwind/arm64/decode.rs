@@ -95,11 +95,8 @@ fn with_immediate(word: u32) -> Instruction {
     match word >> 23 & 7 {
         2 if is_wide && operation & 1 == 0 => {
             let amount = i64::from(word >> 10 & 0xfff) << (12 * (word >> 22 & 1));
-            Instruction::Add {
-                to,
-                from: register(word >> 5),
-                amount: if operation == 0 { amount } else { -amount },
-            }
+            let amount = if operation == 0 { amount } else { -amount };
+            Instruction::Add { to, from: register(word >> 5), amount }
         }
         4 if operation != 3 => Instruction::Write(to),
         5 if operation >= 2 && to != SP => {
@@ -143,20 +140,19 @@ fn control(word: u32) -> Instruction {
 /// Only the forms with a constant offset.
 fn memory(word: u32) -> Option<Access> {
     let (size, is_vector, base) = (word >> 30, word >> 26 & 1 != 0, register(word >> 5));
-    let (is_load, registers, offset, indexing) = match word >> 27 & 7 {
+    let (registers, offset, indexing) = match word >> 27 & 7 {
         5 => {
             let scale = if is_vector { 2 + size } else { 2 + size / 2 };
             let registers =
                 [word, word >> 10].map(|bits| (!is_vector && size == 2).then_some(register(bits)));
-            (word >> 22 & 1 != 0, registers, signed(word >> 15, 7) << scale, word >> 23 & 3)
+            (registers, signed(word >> 15, 7) << scale, word >> 23 & 3)
         }
         7 => {
             let registers =
                 [(!is_vector && size == 3 && word >> 23 & 1 == 0).then_some(register(word)), None];
-            let is_load = word >> 22 & 1 != 0;
             match (word >> 24 & 1, word >> 21 & 1) {
-                (1, _) => (is_load, registers, i64::from(word >> 10 & 0xfff) << size, 0),
-                (_, 0) => (is_load, registers, signed(word >> 12, 9), word >> 10 & 3),
+                (1, _) => (registers, i64::from(word >> 10 & 0xfff) << size, 0),
+                (_, 0) => (registers, signed(word >> 12, 9), word >> 10 & 3),
                 _ => return None,
             }
         }
@@ -167,5 +163,5 @@ fn memory(word: u32) -> Option<Access> {
         3 => (offset, offset),
         _ => (offset, 0),
     };
-    Some(Access { is_load, registers, base, offset, step })
+    Some(Access { is_load: word >> 22 & 1 != 0, registers, base, offset, step })
 }

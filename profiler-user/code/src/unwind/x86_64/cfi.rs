@@ -2,20 +2,17 @@
 
 use std::ops::Range;
 
-use gimli::{
-    CfaRule, FrameDescriptionEntry, Operation, RegisterRule, UnwindExpression, UnwindSection, UnwindTableRow,
-    X86_64,
-};
+use gimli::{CfaRule, Operation, RegisterRule, UnwindExpression, UnwindSection, UnwindTableRow, X86_64};
 use profiler_common::unwind::{Cfa, Register, Rule, Saved};
 
-use crate::unwind::code::{Reader, Span};
+use crate::unwind::code::{Fde, Reader, Span};
 
 const PLT_ENTRY_BYTES: u64 = 16;
 
 /// Adds the rules of one row, which holds over `span`.
 pub fn add_row<'a, S: UnwindSection<Reader<'a>>>(
     section: &S,
-    fde: &FrameDescriptionEntry<Reader<'a>>,
+    fde: &Fde<'a>,
     row: &UnwindTableRow<usize>,
     span: Range<u64>,
     into: &mut Vec<Span>,
@@ -28,7 +25,7 @@ pub fn add_row<'a, S: UnwindSection<Reader<'a>>>(
 }
 
 /// In each entry of a lazy PLT, one word has been pushed from `push_end` on.
-fn plt_rules(span: Range<u64>, push_end: u64) -> impl Iterator<Item = (Range<u64>, Rule)> {
+fn plt_rules(span: Range<u64>, push_end: u64) -> impl Iterator<Item = Span> {
     let entries = (span.start - span.start % PLT_ENTRY_BYTES..span.end).step_by(PLT_ENTRY_BYTES as usize);
     entries.flat_map(move |entry| {
         [(0, push_end, 8), (push_end, PLT_ENTRY_BYTES, 16)].map(|(from, to, depth)| {

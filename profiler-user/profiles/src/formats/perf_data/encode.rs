@@ -6,6 +6,7 @@ use std::ops::Range;
 use profiler_support::arch::Arch;
 use profiler_support::clock::SECOND_NS;
 
+use super::addresses::{EMBEDDED_BYTES, embedded_address};
 use super::layout::{
     FILE_HEADER_BYTES, KIND_SHIFT, MAGIC, WRITER, attr, context, feature, field, misc, record,
 };
@@ -73,17 +74,16 @@ impl<W: Write> Encoder<W> {
         self.finish(record::MMAP2, misc, Some(tick))
     }
 
-    /// perf reads neither the binary nor the kind.
+    /// One of the embedded names. perf reads neither the binary nor the kind.
     pub fn symbol(
         &mut self,
-        at: u64,
-        size: u32,
+        index: usize,
         name: &str,
         binary: &str,
         kind: Option<CodeKind>,
     ) -> io::Result<()> {
         let kind = KINDS.iter().position(|&known| Some(known) == kind).map_or(0, |index| index as u64 + 1);
-        self.words(&[at, u64::from(size) | kind << KIND_SHIFT << 48]);
+        self.words(&[embedded_address(index), EMBEDDED_BYTES | kind << KIND_SHIFT << 48]);
         self.body.extend(padded(&[name, binary]));
         self.finish(record::KSYMBOL, misc::KERNEL, Some(&NO_TICK))
     }
@@ -140,15 +140,13 @@ pub fn header_and_footer(parts: &[Timeline], data_bytes: u64) -> (Vec<u8>, Vec<u
         notes.next().filter(|first| notes.all(|other| other == *first)).map(counted)
     };
     let one_event = [1, ATTRIBUTES_BYTES as u32].map(u32::to_le_bytes);
+    let description = [one_event.as_flattened(), attributes, &[0; 4], &counted(&name)].concat();
     let features = [
         (feature::HOSTNAME, note(|notes| &notes.hosts)),
         (feature::OS_RELEASE, note(|notes| &notes.kernels)),
         (feature::VERSION, Some(counted(&format!("{WRITER}{}", env!("CARGO_PKG_VERSION"))))),
         (feature::ARCH, Some(counted(Arch::OURS.name()))),
-        (
-            feature::EVENT_DESC,
-            Some([one_event.as_flattened(), attributes, &[0; 4], &counted(&name)].concat()),
-        ),
+        (feature::EVENT_DESC, Some(description)),
     ];
     let features: Vec<_> =
         features.into_iter().filter_map(|(number, content)| Some((number, content?))).collect();
@@ -156,20 +154,10 @@ pub fn header_and_footer(parts: &[Timeline], data_bytes: u64) -> (Vec<u8>, Vec<u
     let entry_bytes = ATTRIBUTES_BYTES + 16;
     let data = FILE_HEADER_BYTES + entry_bytes;
     let bits = features.iter().map(|(number, _)| 1 << number).sum();
-    let header = [
-        FILE_HEADER_BYTES,
-        entry_bytes,
-        FILE_HEADER_BYTES,
-        entry_bytes,
-        data,
-        data_bytes,
-        0,
-        0,
-        bits,
-        0,
-        0,
-        0,
-    ];
+    // Two sizes; the offset and size of the events, the records and an obsolete section; and the features.
+    let sizes = [FILE_HEADER_BYTES, entry_bytes];
+    let sections = [FILE_HEADER_BYTES, entry_bytes, data, data_bytes, 0, 0];
+    let header = [&sizes[..], &sections, &[bits, 0, 0, 0]].concat();
     let (mut footer, mut offset) = (Vec::new(), data + data_bytes + 16 * features.len() as u64);
     for (_, content) in &features {
         footer.extend([offset, content.len() as u64].map(u64::to_le_bytes).as_flattened());
@@ -196,13 +184,7 @@ fn event(part: &Timeline) -> (String, [u64; ATTRIBUTES_BYTES as usize / 8]) {
     let fields = field::IP | field::TID | field::TIME | field::CALLCHAIN | field::CPU | field::PERIOD;
     let mut attributes = [0; _];
     let kind_and_size = u64::from(kind) | ATTRIBUTES_BYTES << 32;
-    attributes[..6].copy_from_slice(&[
-        kind_and_size,
-        0,
-        period,
-        fields.into(),
-        0,
-        flags | attr::SAMPLE_ID_ALL,
-    ]);
+    let flags = flags | attr::SAMPLE_ID_ALL;
+    attributes[..6].copy_from_slice(&[kind_and_size, 0, period, fields.into(), 0, flags]);
     (name, attributes)
 }

@@ -193,12 +193,10 @@ fn sample<'a>(event: &Event, misc: u16, mut fields: Fields<'a>) -> Result<Sample
         fields.u32().and_then(|size| fields.take(size.into()))?;
     }
     if has(BRANCH_STACK) {
-        let [has_index, has_counters] =
-            [perf::PERF_SAMPLE_BRANCH_HW_INDEX_SHIFT, perf::PERF_SAMPLE_BRANCH_COUNTERS_SHIFT]
-                .map(|bit| event.branch_format >> bit & 1);
-        fields.u64().and_then(|count| {
-            fields.words(count.saturating_mul(3 + has_counters).saturating_add(has_index))
-        })?;
+        let has_index = event.branch_format >> perf::PERF_SAMPLE_BRANCH_HW_INDEX_SHIFT & 1;
+        let has_counters = event.branch_format >> perf::PERF_SAMPLE_BRANCH_COUNTERS_SHIFT & 1;
+        let count = fields.u64()?;
+        fields.words(count.saturating_mul(3 + has_counters).saturating_add(has_index))?;
     }
     if has(REGS_USER)
         && let abi @ 1.. = fields.u64()?

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use foldhash::{HashMap, HashSet};
 
-use super::addresses::{Addresses, EMBEDDED_BYTES, Resolvable, embedded_address};
+use super::addresses::{Addresses, Resolvable};
 use super::encode::{self, Encoder, Mapped};
 use super::plan::Plan;
 use crate::profile::timeline::{Tick, Timeline};
@@ -58,7 +58,7 @@ fn write_records(plan: &Plan, resolvable: &Resolvable, out: &mut impl Write) -> 
         out.map(None, Mapped { addresses, offset: kernel.anchor, build_id, path: "[kernel.kallsyms]_text" })?;
     }
     for (index, (name, binary, kind)) in embedded.iter().enumerate() {
-        out.symbol(embedded_address(index), EMBEDDED_BYTES as u32, name, binary, *kind)?;
+        out.symbol(index, name, binary, *kind)?;
     }
     if plan.lost > 0 {
         out.lost(plan.lost)?;

@@ -209,19 +209,13 @@ impl Window {
                     is_confirmed |= frame == Frame::EMPTY && matches!(register, 16 | 17)
                 }
                 Instruction::Jump(distance) | Instruction::Branch(distance) => {
-                    match self.target(at, distance) {
-                        Some(target) => pending.push((target, next)),
+                    if let Some(target) = self.target(at, distance) {
+                        pending.push((target, next));
+                    } else if frame == Frame::EMPTY {
+                        is_confirmed |= !self.gap.contains(&(at as i64 + distance));
+                    } else if instruction == Instruction::Jump(distance) && frame == first {
                         // It may be a tail call, by the function after a call that never returns.
-                        None if frame != Frame::EMPTY
-                            && instruction == Instruction::Jump(distance)
-                            && frame == first =>
-                        {
-                            return None;
-                        }
-                        None => {
-                            is_confirmed |=
-                                frame == Frame::EMPTY && !self.gap.contains(&(at as i64 + distance))
-                        }
+                        return None;
                     }
                 }
                 _ => {}
@@ -247,22 +241,15 @@ fn with_constants(instructions: impl Iterator<Item = Instruction>) -> Vec<Instru
     let resolve = |instruction| {
         let value_of = |register| last.filter(|&(holder, _)| holder == register).map(|(_, value)| value);
         match instruction {
-            Instruction::Constant {
-                to: to @ (12 | 13 | 16 | 17),
-                bits,
-                shift: shift @ ..=16,
-                keeps_rest,
-            } => {
+            Instruction::Constant { to: to @ (12 | 13 | 16 | 17), bits, shift, keeps_rest }
+                if shift <= 16 =>
+            {
                 let rest = if keeps_rest { value_of(to) } else { Some(0) };
                 last = rest.map(|rest| (to, rest & !(0xffff << shift) | i64::from(bits) << shift));
             }
             Instruction::AddRegisterToSp { register, sign } => {
-                let added = value_of(register).map(|value| Instruction::Add {
-                    to: SP,
-                    from: SP,
-                    amount: sign * value,
-                });
-                return added.unwrap_or(instruction);
+                let Some(value) = value_of(register) else { return instruction };
+                return Instruction::Add { to: SP, from: SP, amount: sign * value };
             }
             Instruction::Add { to, .. } | Instruction::Write(to) | Instruction::Constant { to, .. } => {
                 last = last.filter(|&(holder, _)| holder != to);

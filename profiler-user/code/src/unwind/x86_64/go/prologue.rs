@@ -14,7 +14,7 @@ const R12: Register = Register(12);
 
 pub struct Prologue {
     /// From here on, a frame holds the caller's rbp just below the return address.
-    saved_from: Option<u64>,
+    pub saved_from: Option<u64>,
     /// The end of the instruction that makes room for locals after rbp is pushed.
     locals_from: Option<u64>,
 }
@@ -39,10 +39,6 @@ impl Prologue {
             }
             _ => none,
         }
-    }
-
-    pub fn saves_rbp(&self) -> bool {
-        self.saved_from.is_some()
     }
 
     /// The rules that hold wherever the table's depths do, in order. Some spans may be empty.

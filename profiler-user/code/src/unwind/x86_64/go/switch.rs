@@ -39,7 +39,7 @@ fn rule_once_moved(function: &Function, prologue: &Prologue, steps: &[Step]) -> 
         // rbp stays on the goroutine's stack. Before Go 1.21 these have no frame of their own, so it
         // leads past their direct caller, whose address is kept only in the goroutine's descriptor.
         b"runtime.systemstack" | b"runtime.asmcgocall" => Rule::FRAME_POINTER,
-        _ if prologue.saves_rbp() && keeps_frame_pointer(steps) => Rule::FRAME_POINTER,
+        _ if prologue.saved_from.is_some() && keeps_frame_pointer(steps) => Rule::FRAME_POINTER,
         _ => Rule::UNSUPPORTED,
     }
 }

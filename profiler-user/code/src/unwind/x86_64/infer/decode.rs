@@ -118,17 +118,9 @@ pub fn decode(window: &[u8]) -> Vec<Step> {
         let target = is_direct.then(|| instruction.near_branch64() as i32);
         let mark = mark_of(&instruction);
         let uses_fp = instruction.memory_base() == Register::RBP;
-        steps.push(Step {
-            padding,
-            start: start as u32,
-            end: end as u32,
-            target,
-            effect,
-            flow,
-            mark,
-            uses_fp,
-        });
-        padding = end as u32;
+        let (start, end) = (start as u32, end as u32);
+        steps.push(Step { padding, start, end, target, effect, flow, mark, uses_fp });
+        padding = end;
     }
     steps
 }

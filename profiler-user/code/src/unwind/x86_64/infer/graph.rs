@@ -53,7 +53,7 @@ impl Graph {
                 && !self.is_called(at)
                 && !(self.steps[at].is_padded() && self.is_head(at))
         };
-        let mut returns: Vec<bool> = (0..self.steps.len()).map(|at| at > 0 && may_return(at)).collect();
+        let returns: Vec<bool> = (0..self.steps.len()).map(|at| at > 0 && may_return(at)).collect();
         let callee = |at: usize| self.steps[at].target.filter(|_| self.steps[at].flow == Flow::Call);
         let is_last = |at: usize| {
             !returns[at] && (self.is_called(at) || self.is_aligned(at)) || self.steps[at].flow == Flow::Stop
@@ -65,12 +65,9 @@ impl Graph {
             .filter_map(|at| callee(at - 1))
             .collect();
         endless.sort_unstable();
-        for (at, returns) in returns.iter_mut().enumerate() {
-            *returns =
-                *returns && callee(at - 1).is_none_or(|callee| endless.binary_search(&callee).is_err());
-        }
-        for (links, returns) in self.links.iter_mut().zip(returns) {
-            links.is_returned_to = returns;
+        for (at, links) in self.links.iter_mut().enumerate() {
+            links.is_returned_to =
+                returns[at] && callee(at - 1).is_none_or(|it| endless.binary_search(&it).is_err());
         }
     }
 

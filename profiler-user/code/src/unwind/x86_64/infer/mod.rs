@@ -18,7 +18,7 @@ use self::decode::{Flow, Mark};
 use self::frame::Frame;
 use self::graph::Graph;
 use self::solve::Solver;
-use crate::unwind::code::Code;
+use crate::unwind::code::{Code, Span, Spans, overlap};
 
 /// How far around the wanted code the starts and exits of its functions are looked for.
 const MARGIN: u64 = 6 << 10;
@@ -29,7 +29,7 @@ const SETTLING_BYTES: u32 = 48;
 const R11: Register = Register(11);
 
 /// Sorted, disjoint spans within `wanted`, which is at most a page of `gap`, a stretch that no FDE covers.
-pub fn rules(code: &Code, gap: Range<u64>, wanted: Range<u64>) -> Vec<(Range<u64>, Rule)> {
+pub fn rules(code: &Code, gap: Range<u64>, wanted: Range<u64>) -> Vec<Span> {
     let wanted = wanted.start..wanted.end.min(wanted.start.saturating_add(PAGE_BYTES));
     let read = |margin| {
         Window::read(code, &gap, wanted.start.saturating_sub(margin)..wanted.end.saturating_add(margin))
@@ -49,27 +49,19 @@ pub fn rules(code: &Code, gap: Range<u64>, wanted: Range<u64>) -> Vec<(Range<u64
         rules[range].fill(Some(rule));
     }
 
-    let mut spans: Vec<(Range<u64>, Rule)> = Vec::new();
+    let mut spans = Spans::within(wanted);
+    let address = |offset: u32| window.graph.address + u64::from(offset);
     for (step, rule) in steps.iter().zip(rules) {
         let Some(rule) = rule else { continue };
-        let address =
-            |offset: u32| (window.graph.address + u64::from(offset)).max(wanted.start).min(wanted.end);
+        let mut start = address(step.padding);
         // A handler returns to the trampoline's first byte, and callers are looked up one byte back.
-        let start = if rule == Rule::SIGNAL { step.start.saturating_sub(1) } else { step.padding };
-        let span = address(start)..address(step.end);
-        match spans.last_mut() {
-            _ if span.is_empty() => {}
-            Some((last, same)) if *same == rule && last.end >= span.start => last.end = span.end,
-            last => {
-                if let Some((last, _)) = last {
-                    last.end = last.end.min(span.start);
-                }
-                spans.push((span, rule));
-            }
+        if rule == Rule::SIGNAL {
+            start = address(step.start.saturating_sub(1));
+            spans.forget_from(start);
         }
+        spans.add(start..address(step.end), rule);
     }
-    spans.retain(|(span, _)| !span.is_empty());
-    spans
+    spans.list
 }
 
 /// The likely start of the function that holds `address`, which is in `gap`.
@@ -100,13 +92,11 @@ struct Window {
 impl Window {
     /// `None` if there is only padding.
     fn read(code: &Code, gap: &Range<u64>, around: Range<u64>) -> Option<Self> {
-        let first = gap.start.max(code.address);
-        let address = around.start.max(first);
-        let end = around.end.min(gap.end).min(code.address.checked_add(code.bytes.len() as u64)?);
-        let bytes =
-            code.bytes.get((address - code.address) as usize..end.checked_sub(code.address)? as usize)?;
-        let mut steps = decode::decode(bytes);
-        if address != first {
+        let gap = overlap(gap, &code.addresses());
+        let part = overlap(&around, &gap);
+        let (address, is_cut) = (part.start, part.start != gap.start);
+        let mut steps = decode::decode(code.part(&part));
+        if is_cut {
             steps.drain(..steps.partition_point(|step| step.start < SETTLING_BYTES));
         }
         if steps.iter().all(|step| step.flow == Flow::Stop) {
@@ -114,7 +104,7 @@ impl Window {
         }
         let entry = code.entry_point.checked_sub(address).and_then(|offset| offset.try_into().ok());
         let fixed = idioms::apply(&mut steps, entry);
-        let graph = Graph::new(steps, address, address != first);
+        let graph = Graph::new(steps, address, is_cut);
         let mut solver = Solver::spread(&graph);
         solver.guess_heads();
         Some(Self { frames: solver.into_frames(), graph, fixed })
