@@ -83,19 +83,16 @@ fn deb(out: &Path) -> Result<PathBuf> {
         fs::create_dir_all(path.parent().context("a place needs a folder")?)?;
         fs::write(&path, bytes)?;
         let is_program = place.starts_with("usr/bin/") || bytes.starts_with(b"#!");
-        anyhow::Ok(fs::set_permissions(
-            &path,
-            fs::Permissions::from_mode(if is_program { 0o755 } else { 0o644 }),
-        )?)
+        let mode = if is_program { 0o755 } else { 0o644 };
+        anyhow::Ok(fs::set_permissions(&path, fs::Permissions::from_mode(mode))?)
     };
     let printed = |words: &[&str]| at_root(&binary).args(words).read().map(|text| text + "\n");
 
     put("usr/bin/profiler", &fs::read(&binary)?)?;
     for (source, place) in COPIED {
-        put(
-            place,
-            &fs::read(folders::root().join(source)).with_context(|| format!("cannot read {source}"))?,
-        )?;
+        let bytes =
+            fs::read(folders::root().join(source)).with_context(|| format!("cannot read {source}"))?;
+        put(place, &bytes)?;
     }
     for page in fs::read_dir(folders::root().join("docs"))? {
         let page = page?;

@@ -65,6 +65,11 @@ impl Tool {
     }
 }
 
+/// What the profiler has written to `--stats`.
+pub fn read_stats(folder: &Path) -> Result<Value> {
+    Ok(serde_json::from_slice(&fs::read(folder.join("stats.json"))?)?)
+}
+
 pub fn compare(args: &CostArgs) -> Result<()> {
     let _timing = usage::time_bpf_programs()?;
     let (folder, collector) = (tempfile::tempdir_in("/var/tmp")?, sink::start()?);
@@ -78,10 +83,8 @@ pub fn compare(args: &CostArgs) -> Result<()> {
         let alone = run.alone(load)?;
         for &hertz in &args.hertz {
             for &tool in or_all(&args.tool) {
-                println!(
-                    "| {load:?} | {hertz} | {tool:?} | {} |",
-                    run.under(tool, load, hertz, alone)?.join(" | ")
-                );
+                let figures = run.under(tool, load, hertz, alone)?.join(" | ");
+                println!("| {load:?} | {hertz} | {tool:?} | {figures} |");
             }
         }
     }
@@ -127,7 +130,7 @@ impl Runner<'_> {
             (seconds, peak_bytes) = (seconds + naming_seconds, peak_bytes.max(naming_bytes));
             (share, None)
         } else {
-            let stats: Value = serde_json::from_slice(&fs::read(self.folder.join("stats.json"))?)?;
+            let stats = read_stats(self.folder)?;
             (stats["whole_share"].as_f64(), stats["lost"].as_u64())
         };
         let machine_seconds = self.span.as_secs_f64() * available_parallelism()?.get() as f64;
@@ -151,21 +154,12 @@ impl Runner<'_> {
 fn name_with_perf(folder: &Path) -> Result<(Option<f64>, (f64, f64))> {
     const ENTRIES: [&str; 5] = [" __libc_start_", " start_thread", " _start", " _dl_start", " __clone"];
     let mut command = Command::new("perf");
-    command.args([
-        "script",
-        "-i",
-        "perf.data",
-        "--no-inline",
-        "--max-stack",
-        "8192",
-        "--fields",
-        "comm,ip,sym,dso",
-    ]);
+    command.args(["script", "-i", "perf.data", "--no-inline", "--max-stack", "8192"]);
+    command.args(["--fields", "comm,ip,sym,dso"]);
     let mut child = command.current_dir(folder).stdout(Stdio::piped()).stderr(Stdio::null()).start()?;
     let (mut user, mut whole, mut is_user, mut is_whole) = (0u32, 0u32, false, false);
-    for line in
-        BufReader::new(child.stdout.take().context("no pipe from perf")?).lines().map_while(Result::ok)
-    {
+    let output = BufReader::new(child.stdout.take().context("no pipe from perf")?);
+    for line in output.lines().map_while(Result::ok) {
         is_user |= line.contains("(/") || line.contains("([vdso");
         is_whole |= ENTRIES.iter().any(|entry| line.contains(entry));
         if line.is_empty() {

@@ -1,15 +1,13 @@
 //! Whether one core keeps up with the ticks of a large machine. This one's CPUs make as many, by ticking faster.
 
-use std::fs;
 use std::process::Command;
 use std::thread::{available_parallelism, sleep};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use serde_json::Value;
 
-use super::cost::Tool;
+use super::cost::{Tool, read_stats};
 use super::loads::Load;
 use super::sink;
 use super::usage::{self, Usage};
@@ -41,7 +39,7 @@ pub fn feed(args: &FeedArgs) -> Result<()> {
         usage::signal(child.id() as i32, libc::SIGINT);
         drop(running);
         let (_, peak_bytes) = usage::reap(child);
-        let stats: Value = serde_json::from_slice(&fs::read(folder.path().join("stats.json"))?)?;
+        let stats = read_stats(folder.path())?;
         let count = |key: &str| stats[key].as_u64().unwrap_or(0);
         println!(
             "| {load:?} | {} | {:.0}% | {:.0} MB | {} |",

@@ -15,8 +15,8 @@ pub use cost::{CostArgs, compare};
 pub use feed::{FeedArgs, feed};
 pub use soak::{SoakArgs, soak};
 
-use crate::command::{Run, as_root, cargo, path_with_sbin};
-use crate::folders;
+use crate::command::{Run, as_root, path_with_sbin};
+use crate::suite::Build;
 
 /// Runs this very command again as root in a PID namespace, unless this is that run.
 pub fn in_namespace(work: impl FnOnce() -> Result<()>) -> Result<()> {
@@ -24,7 +24,7 @@ pub fn in_namespace(work: impl FnOnce() -> Result<()>) -> Result<()> {
         return work();
     }
     if env::var_os("PROFILER_BIN").is_none() {
-        cargo().args(["build", "--locked", "--release", "--package", "profiler-user"]).run()?;
+        Build::NATIVE.profiler()?;
     }
     let mut command = as_root("env");
     command.args(["-u", "SUDO_UID", &format!("PATH={}", path_with_sbin())]);
@@ -34,5 +34,5 @@ pub fn in_namespace(work: impl FnOnce() -> Result<()>) -> Result<()> {
 }
 
 fn profiler() -> PathBuf {
-    env::var_os("PROFILER_BIN").map_or(folders::target().join("release/profiler"), PathBuf::from)
+    env::var_os("PROFILER_BIN").map_or(Build::NATIVE.profiler_path(), PathBuf::from)
 }

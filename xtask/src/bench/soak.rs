@@ -1,14 +1,12 @@
 //! A long run under churn with a store and an exporter, during which the profiler is stopped for a while.
 
-use std::fs;
 use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use serde_json::Value;
 
-use super::cost::Tool;
+use super::cost::{Tool, read_stats};
 use super::loads::Load;
 use super::sink;
 use super::usage::{self, Usage};
@@ -45,17 +43,12 @@ pub fn soak(args: &SoakArgs) -> Result<()> {
     usage::signal(pid, libc::SIGTERM);
     usage::reap(child);
 
-    let stats: Value = serde_json::from_slice(&fs::read(folder.path().join("stats.json"))?)?;
+    let stats = read_stats(folder.path())?;
     let count = |key: &str| stats[key].as_u64().unwrap_or(0);
-    println!(
-        "{} ticks, {} recorded, {} lost; {}",
-        count("ticks"),
-        count("recorded"),
-        count("lost"),
-        stats["collectors"]
-    );
+    let [ticks, recorded, lost] = ["ticks", "recorded", "lost"].map(count);
+    println!("{ticks} ticks, {recorded} recorded, {lost} lost; {}", stats["collectors"]);
     let parts: u64 = ["recorded", "idle", "out_of_scope", "blocked", "lost"].map(count).iter().sum();
-    ensure!(count("ticks") == parts && count("recorded") > 0, "not every tick is accounted for");
+    ensure!(ticks == parts && recorded > 0, "not every tick is accounted for");
     let warm = &looks[WARM_MINUTES..];
     let (earlier, later) = warm.split_at(warm.len() / 2);
     for (column, name) in ["memory", "the number of descriptors"].into_iter().enumerate() {

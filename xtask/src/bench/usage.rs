@@ -38,6 +38,7 @@ impl Usage {
             infos.iter().filter_map(|info| Some((number(info, id)? as u64, number(info, key)?))).collect()
         };
         let is_tick = |info: &&String| number(info, "prog_type:") == Some(7.0);
+        let tick_counts = infos.iter().filter(is_tick).filter_map(|info| number(info, "run_cnt:"));
         let mappings = fs::read_to_string(format!("/proc/{pid}/smaps"))?;
         let mapped_maps: f64 =
             mappings.split("bpf-map").skip(1).filter_map(|rest| number(rest, "Rss:")).sum();
@@ -45,11 +46,7 @@ impl Usage {
         Ok(Self {
             process_seconds: process_seconds(pid),
             bpf_seconds: each("prog_id:", "run_time_ns:").values().sum::<f64>() / 1e9,
-            ticks: infos
-                .iter()
-                .filter(is_tick)
-                .filter_map(|info| number(info, "run_cnt:"))
-                .fold(0.0, f64::max),
+            ticks: tick_counts.fold(0.0, f64::max),
             resident_bytes: 1024.0 * number(&status, "VmRSS:").context("it has ended")?,
             map_bytes: each("map_id:", "memlock:").values().sum::<f64>() - 1024.0 * mapped_maps,
             descriptors: infos.len(),

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::command::{Run, cargo};
+use crate::command::{Run, at_root, cargo};
 use crate::folders;
 
 pub const PACKAGE: &str = "profiler-ebpf";
@@ -21,35 +21,27 @@ const CRATES: [&str; 2] = ["profiler-common", PACKAGE];
 
 pub fn digest() -> Result<String> {
     let root = folders::root();
-    let mut files = BTreeSet::from([root.join(WRAPPER)]);
+    let mut files = BTreeSet::from([WRAPPER.into()]);
     for name in CRATES {
-        files.insert(root.join(name).join("Cargo.toml"));
-        add_rust_files(&root.join(name).join("src"), &mut files)?;
+        files.insert(Path::new(name).join("Cargo.toml"));
+        let found = at_root("find")
+            .args([&format!("{name}/src"), "-name", "*.rs", "!", "-name", "tests.rs"])
+            .read()?;
+        files.extend(found.lines().map(PathBuf::from));
     }
     let mut inputs = RUSTC_FLAGS.join(" ");
     inputs += &profiles(&fs::read_to_string(root.join("Cargo.toml"))?);
     inputs += &dependencies()?;
     for file in files {
-        let text = fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))?;
-        inputs += &format!("\0{}\0{text}", file.strip_prefix(root)?.display());
+        let name = file.display();
+        let text = fs::read_to_string(root.join(&file)).with_context(|| format!("cannot read {name}"))?;
+        inputs += &format!("\0{name}\0{text}");
     }
     sha256(inputs.as_bytes())
 }
 
 pub fn sha256(bytes: &[u8]) -> Result<String> {
     Ok(Command::new("sha256sum").filter(bytes)?.chars().take_while(char::is_ascii_hexdigit).collect())
-}
-
-fn add_rust_files(folder: &Path, files: &mut BTreeSet<PathBuf>) -> Result<()> {
-    for entry in fs::read_dir(folder)? {
-        let path = entry?.path();
-        if path.is_dir() {
-            add_rust_files(&path, files)?;
-        } else if path.extension().is_some_and(|extension| extension == "rs") && !path.ends_with("tests.rs") {
-            files.insert(path);
-        }
-    }
-    Ok(())
 }
 
 /// The manifest's `bpf` profile and the `release` one that it inherits.

@@ -1,19 +1,29 @@
 //! Packs what the guest needs to reach the shared root and start its job.
 
+use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::job::Job;
 use super::kernel::Kernel;
 use super::system;
 use crate::command::{Run, quote};
 use crate::folders;
 
 pub const FILE: &str = "initramfs";
+
+/// What a guest is asked to do.
+pub struct Job {
+    /// Run by bash, as root.
+    pub script: String,
+    pub folder: PathBuf,
+    pub variables: Vec<(&'static str, OsString)>,
+    pub timeout: Duration,
+}
 
 pub fn write(scratch: &Path, kernel: &Kernel, job: &Job) -> Result<()> {
     let tree = scratch.join("tree");
@@ -24,9 +34,8 @@ pub fn write(scratch: &Path, kernel: &Kernel, job: &Job) -> Result<()> {
     if let Some(system) = system {
         fs::write(tree.join("system"), system.as_os_str().as_encoded_bytes())?;
     }
-    for (order, file) in
-        kernel.module_files(&["virtio_pci", "virtio_console", "virtiofs"])?.iter().enumerate()
-    {
+    let modules = kernel.module_files(&["virtio_pci", "virtio_console", "virtiofs"])?;
+    for (order, file) in modules.iter().enumerate() {
         fs::copy(file, tree.join(format!("modules/{order:02}")))?;
     }
 

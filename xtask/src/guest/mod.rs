@@ -5,7 +5,6 @@ mod debian;
 mod debug;
 mod emulator;
 mod initramfs;
-mod job;
 mod kernel;
 mod share;
 mod system;
@@ -16,7 +15,7 @@ use std::{fs, io, thread};
 
 use anyhow::{Context, Result, anyhow};
 
-pub use self::job::Job;
+pub use self::initramfs::Job;
 use self::kernel::Kernel;
 pub use self::kernel::Series;
 use self::share::Share;
