@@ -30,7 +30,7 @@ pub struct TickClock {
     pub stalled_ns: u64,
     pub max_gap_ns: u64,
     /// User space sets it as it changes the period, which makes the kernel begin the running one again.
-    pub excused_until_ns: u64,
+    pub lateness_allowed_until_ns: u64,
 }
 
 /// A tick weighs at most this many periods. The rest of a longer gap is a stall.
@@ -43,8 +43,8 @@ impl TickClock {
         let gap_ns = if self.previous_ns == 0 { period_ns } else { now_ns.wrapping_sub(self.previous_ns) };
         let weight_ns = gap_ns.min(MAX_PERIODS * period_ns);
         self.previous_ns = now_ns;
-        let excuse_ns = if now_ns < self.excused_until_ns { period_ns } else { 0 };
-        self.late_ticks += u64::from(gap_ns > period_ns + period_ns / 2 + excuse_ns);
+        let allowed_ns = if now_ns < self.lateness_allowed_until_ns { period_ns } else { 0 };
+        self.late_ticks += u64::from(gap_ns > period_ns + period_ns / 2 + allowed_ns);
         self.stalled_ns += gap_ns - weight_ns;
         self.max_gap_ns = self.max_gap_ns.max(gap_ns);
         weight_ns
@@ -71,7 +71,7 @@ mod tests {
 
     #[test]
     fn a_change_of_period_loses_no_time_and_is_not_late() {
-        let mut clock = TickClock { excused_until_ns: 1030, ..TickClock::zeroed() };
+        let mut clock = TickClock { lateness_allowed_until_ns: 1030, ..TickClock::zeroed() };
         let weights = [1000, 1019, 1038].map(|now| (clock.tick(now, 10), clock.late_ticks));
         assert_eq!(weights, [(10, 0), (19, 0), (19, 1)]);
     }

@@ -115,7 +115,7 @@ pub struct CgroupNotice {
     /// How far below the hierarchy's root it is, whatever the cgroup namespace.
     pub levels: u32,
     pub id: u64,
-    /// That of its sample.
+    /// The time of the sample that it precedes.
     pub time_ns: u64,
     /// From the root down, each up to its first zero.
     pub names: [[u8; 256]; MAX_CGROUP_LEVELS],
@@ -140,7 +140,7 @@ pub struct Vma {
     /// 0, like `start`, if the kernel could not tell.
     pub end: u64,
     pub start: u64,
-    /// Of `start`.
+    /// The file offset that is mapped at `start`.
     pub file_offset: u64,
     pub file_size: u64,
     pub file_modified_ns: i64,
@@ -171,7 +171,7 @@ pub struct StackSpan {
     start: u64,
     /// Left out after the leaf's pages.
     skipped_bytes: u64,
-    /// Of the copy.
+    /// How many pages the copy has.
     pub pages: u64,
 }
 

@@ -149,7 +149,7 @@ pub struct Scratch {
     pub block: [u64; BLOCK_WORDS],
     pub record: Record,
     pub node: Node,
-    /// The low half of each user frame's.
+    /// The low half of each user frame's stack pointer.
     pub stack_pointers: [u32; MAX_USER_FRAMES],
     pub runtime_frames: [RuntimeFrame; MAX_RUNTIME_FRAMES],
     /// Outlives the sample. Never stale: a binary's number is not used again.
@@ -165,7 +165,7 @@ pub struct Runtimes {
     pub found: u16,
     /// The set of those that have had their turn to list frames.
     pub listed: u16,
-    /// By runtime. Only those that were found or listed are valid.
+    /// By runtime. One that was not found may be left from another process's sample.
     pub mappings: [RuntimeMapping; RuntimeId::COUNT],
 }
 
@@ -189,7 +189,7 @@ pub struct Record {
 pub struct BoundVma {
     pub start: u64,
     pub length: u64,
-    /// From addresses.
+    /// It turns an address in the VMA into a site.
     pub binding: Binding,
 }
 

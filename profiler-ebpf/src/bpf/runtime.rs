@@ -27,6 +27,7 @@ pub trait Runtime: Unwinder {
 pub fn run<R: Runtime>(context: &impl EbpfContext) {
     let Some(scratch) = scratch() else { return };
     if R::UNWINDS && scratch.runtimes.next_unwinder == R::ID {
+        find_runtime_mapping(scratch, R::ID.0.into());
         walk::resume::<R>(scratch);
     } else {
         let before = (scratch.record.header.key.frames, scratch.record.header.runtime_frames);
@@ -48,14 +49,17 @@ pub fn pass_on(context: &impl EbpfContext, scratch: &mut Scratch) {
         tail_call(context, scratch.runtimes.next_unwinder);
         scratch.runtimes.next_unwinder = RuntimeId::NONE;
     }
-    let may_have_frames =
-        scratch.runtimes.found != 0 || scratch.record.header.stop > Stop::NoUserMemory as u8;
+    let is_cut = scratch.record.header.stop > Stop::NoUserMemory as u8;
     for runtime in (1..RuntimeId::COUNT as u8).map(RuntimeId) {
+        let may_have_frames = is_cut || scratch.runtimes.found & runtime.bit() != 0;
         if setting!(listing_runtimes) & runtime.bit() != 0
             && may_have_frames
-            && claim_listing(scratch, runtime.0.into()) != 0
+            && scratch.runtimes.listed & runtime.bit() == 0
         {
-            tail_call(context, runtime);
+            scratch.runtimes.listed |= runtime.bit();
+            if find_runtime_mapping(scratch, runtime.0.into()) != 0 {
+                tail_call(context, runtime);
+            }
         }
     }
     send::send_sample(scratch);
@@ -70,22 +74,18 @@ fn tail_call(context: &impl EbpfContext, runtime: RuntimeId) {
 }
 
 verified_once! {
-    /// Returns 1 the first time that it is asked about a runtime that the sampled process has. A stack that was cut may
-    /// not reach the runtime's binary, so where each process has it is remembered.
-    fn claim_listing(scratch: &mut Scratch, runtime: u32) -> u32 {
+    /// Returns 1 if it is known where the sampled process has a runtime's binary. A walk may not have reached that
+    /// binary, so each process's mapping of it is remembered.
+    fn find_runtime_mapping(scratch: &mut Scratch, runtime: u32) -> u32 {
         let (runtime, image) = (RuntimeId(runtime as u8), scratch.record.header.image);
         let runtimes = &mut scratch.runtimes;
-        if runtimes.listed & runtime.bit() != 0 {
-            return 0;
-        }
-        runtimes.listed |= runtime.bit();
         let Some(slot) = RUNTIME_MAPPINGS.get_ptr_mut(RuntimeMapping::slot(image, runtime)) else { return 0 };
         // SAFETY: a map value. A torn one fails its checksum.
         let known = unsafe { slot.read_volatile() };
         let mapping = &mut runtimes.mappings[runtime.index()];
         if runtimes.found & runtime.bit() == 0 {
             *mapping = known;
-            return (known.is_of(image) && scratch.record.header.stop > Stop::NoUserMemory as u8).into();
+            return known.is_of(image).into();
         }
         if known.binding != mapping.binding || !known.is_of(image) {
             // SAFETY: as above.
@@ -103,11 +103,11 @@ pub struct Instance<S: 'static> {
     pub settings: &'static S,
 }
 
-/// For [`Runtime::list_frames`].
+/// `None` if the kernel does not know yet where the process has the runtime's binary.
 #[inline(always)]
 pub fn instance<S: Pod>(scratch: &Scratch, runtime: RuntimeId) -> Option<Instance<S>> {
     let mapping = &scratch.runtimes.mappings[runtime.index()];
-    let (binary, _) = mapping.site.binary()?;
+    let (binary, _) = mapping.site.binary().filter(|_| mapping.is_of(scratch.record.header.image))?;
     // SAFETY: user space changes an entry only by deleting it, and the map's memory is never freed.
     let found = unsafe { RUNTIME_BINARIES.get(binary) }?;
     const { assert!(size_of::<S>() <= size_of::<RuntimeSettings>() && align_of::<S>() <= 8) };

@@ -52,7 +52,7 @@ fn finished(scratch: &mut Scratch) -> bool {
         weight.add(header.weight);
         return true;
     }
-    introduce_task(scratch);
+    describe_task(scratch);
     let sent = output(scratch, 0) != 0;
     if sent && let Some(counts) = counts {
         // If this fails, the key's next sample goes through the ring too.
@@ -75,13 +75,13 @@ fn unfinished(scratch: &mut Scratch) -> bool {
     let pages = scratch.unwind.stack.pages;
     // The last VMA described may not be the cursor's. If this fails it is left empty.
     vma::describe_code(scratch, scratch.unwind.cursor.address()).ok();
-    introduce_task(scratch);
+    describe_task(scratch);
     output(scratch, pages) != 0 || output(scratch, PAGES_IF_RING_IS_SHORT) != 0
 }
 
 verified_once! {
     /// Adds what a sample needs only when it goes through the ring.
-    fn introduce_task(scratch: &mut Scratch) -> u32 {
+    fn describe_task(scratch: &mut Scratch) -> u32 {
         let header = &mut scratch.record.header;
         task::read_exe_name(scratch.mm, &mut header.exe);
         cgroup::announce(header.cgroup, header.time_ns);

@@ -45,11 +45,11 @@ struct Python {
     /// The last code object and its hash, which saves work in a recursion.
     last: [u64; 2],
     reader: Reader,
-    notice: Notice,
+    record: CodeRecord,
 }
 
 #[repr(C)]
-struct Notice {
+struct CodeRecord {
     header: CodeHeader,
     object: CodeObject,
     texts: [u8; MAX_TEXT_BYTES],
@@ -67,7 +67,7 @@ impl Runtime for Python {
         let (instance, header) = (runtime::instance::<Interpreter>(scratch, ID)?, &scratch.record.header);
         (python.layout, python.bias) = (instance.settings.layout, instance.load_bias);
         (python.image, python.running) = (header.image.0, running_thread());
-        (python.notice.header.binary, python.notice.header.pid) = (instance.binary, header.pid);
+        (python.record.header.binary, python.record.header.pid) = (instance.binary, header.pid);
         (python.has_failed, python.last) = (0, [0; 2]);
         if find_python_thread(python, python.bias.wrapping_add(instance.settings.runtime)) == 0 {
             return None;
@@ -206,8 +206,8 @@ verified_once! {
         if !python.reader.is_code(&UserMemory, &python.layout) {
             return 0;
         }
-        (python.notice.header.kind, python.notice.header.code) = (kind::RUNTIME_CODE, CodeId(code));
-        python.notice.object.first_line = python.reader.first_line(&python.layout);
+        (python.record.header.kind, python.record.header.code) = (kind::RUNTIME_CODE, CodeId(code));
+        python.record.object.first_line = python.reader.first_line(&python.layout);
         let mut used = 0;
         for part in PARTS {
             used = add_python_part(python, part as u32, used);
@@ -215,25 +215,25 @@ verified_once! {
         // 3.10's qualified names are read through the process, which may not last.
         let wake = if python.layout.minor == 10 { BPF_RB_FORCE_WAKEUP.into() } else { send::wake_flag() };
         let bytes = (size_of::<CodeHeader>() + size_of::<CodeObject>() + bounded(used, MAX_TEXT_BYTES)) as u64;
-        // SAFETY: `bytes` is at most the notice's size.
-        unsafe { raw::bpf_ringbuf_output(ring(), (&raw mut python.notice).cast(), bytes, wake) == 0 }.into()
+        // SAFETY: `bytes` is at most the record's size.
+        unsafe { raw::bpf_ringbuf_output(ring(), (&raw mut python.record).cast(), bytes, wake) == 0 }.into()
     }
 }
 
 verified_once! {
-    /// Returns how much of the notice's text is then used.
+    /// Returns how much of the record's text is then used.
     fn add_python_part(python: &mut Python, part: u32, used: u64) -> u64 {
-        let (part, Python { reader, layout, notice, bias, .. }) = (part_number(part), python);
+        let (part, Python { reader, layout, record, bias, .. }) = (part_number(part), python);
         let object = reader.object(layout, part);
         let mut contents = reader.contents(&UserMemory, layout, part, object);
         let start = bounded(used, MAX_TEXT_BYTES - Part::Lines.max_bytes());
         let bytes = bounded((contents.bytes as usize).min(part.max_bytes()) as u64, Part::Lines.max_bytes());
         contents.bytes = bytes as u32;
-        if !UserMemory.read(contents.address, &mut notice.texts[start..][..bytes]) {
+        if !UserMemory.read(contents.address, &mut record.texts[start..][..bytes]) {
             contents = Default::default();
         }
-        notice.object.objects[part as usize] = object.wrapping_sub(*bias);
-        notice.object.contents[part as usize] = contents;
+        record.object.objects[part as usize] = object.wrapping_sub(*bias);
+        record.object.contents[part as usize] = contents;
         used + u64::from(contents.bytes)
     }
 }

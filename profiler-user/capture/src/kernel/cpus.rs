@@ -40,9 +40,10 @@ impl CpuStates {
     }
 
     /// Until then, a tick that is up to a period late is not counted as late.
-    pub(super) fn excuse(&self, cpu: u32, until_ns: u64) {
+    pub(super) fn allow_lateness(&self, cpu: u32, until_ns: u64) {
         if let Some(words) = self.cpus().get(cpu as usize) {
-            words[offset_of!(CpuState, clock.excused_until_ns) / 8].store(until_ns, Ordering::Relaxed);
+            words[offset_of!(CpuState, clock.lateness_allowed_until_ns) / 8]
+                .store(until_ns, Ordering::Relaxed);
         }
     }
 
@@ -58,7 +59,7 @@ impl CpuStates {
             let account = cpu.accounts[Event::CpuClock as usize];
             TickTotals {
                 ticks: account.seen,
-                taken: account.taken,
+                taken: cpu.accounts.iter().map(|account| account.taken).sum(),
                 idle: account.idle,
                 out_of_scope: account.out_of_scope,
                 lost_ring_full: account.lost_ring_full,

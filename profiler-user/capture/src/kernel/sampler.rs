@@ -52,7 +52,7 @@ impl Sampler for BpfSampler {
         Ok(self.cpus.len())
     }
 
-    fn wait(&mut self, interrupt: BorrowedFd, patience: Duration, can_read: bool) -> bool {
+    fn wait(&mut self, interrupt: BorrowedFd, timeout: Duration, can_read: bool) -> bool {
         self.follow_cpus();
         self.vary_period();
         let has_copy =
@@ -62,7 +62,7 @@ impl Sampler for BpfSampler {
         let mut sources: Vec<_> = ([interrupt].into_iter().chain(sources.filter(|_| can_read)))
             .map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN))
             .collect();
-        let timeout = Timespec::try_from(if is_urgent { Duration::ZERO } else { patience }).ok();
+        let timeout = Timespec::try_from(if is_urgent { Duration::ZERO } else { timeout }).ok();
         poll(&mut sources, timeout.as_ref()).is_ok() && !sources[0].revents().is_empty()
     }
 
@@ -170,7 +170,7 @@ impl BpfSampler {
         }
         let period_ns = self.period.period_ns();
         for (&number, cpu) in &self.cpus {
-            self.states.excuse(number, clock::monotonic_ns() + period_ns + period_ns / 2);
+            self.states.allow_lateness(number, clock::monotonic_ns() + period_ns + period_ns / 2);
             cpu.event
                 .set_period(period_ns)
                 .unwrap_or_else(|error| log::debug!("CPU {number}'s period: {error}"));

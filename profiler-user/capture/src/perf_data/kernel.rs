@@ -10,7 +10,7 @@ use profiler_code::symbols::{GeneratedCode, KernelSymbols, kernel_build_id, symb
 use profiler_profiles::formats::perf_data::{EmbeddedSymbol, Facts, FileIdentity, Map};
 
 use super::provenance::{is_from_here, is_same_build, perfs_copy};
-use crate::pipeline::{Frame, NamedFrame};
+use crate::pipeline::Frame;
 
 const CORE: &[u8] = b"[kernel.kallsyms]";
 const MAX_EMBEDDED: usize = 1 << 23;
@@ -51,8 +51,7 @@ impl Kernel {
     /// Our own files name some frames themselves, as if they were the kernel's.
     pub fn add_embedded(&mut self, symbol: &EmbeddedSymbol) -> Result<()> {
         let [name, mapping] = [symbol.name, symbol.binary].map(|text| String::from_utf8_lossy(text).into());
-        let frame = NamedFrame { name: Some(name), mapping, kind: symbol.kind, offset: 0 };
-        self.embedded.insert(symbol.address, Frame::Named(frame.into()));
+        self.embedded.insert(symbol.address, Frame::named(Some(name), mapping, symbol.kind, 0));
         ensure!(
             self.embedded.len() <= MAX_EMBEDDED,
             "it is over the limit of {MAX_EMBEDDED} different addresses"

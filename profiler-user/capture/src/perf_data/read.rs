@@ -32,9 +32,6 @@ const LIMITS: Limits = Limits {
     cached_unwind_rows: 1 << 22,
 };
 
-/// After so many samples, the namer gets their frames, and surplus binaries are closed.
-const SAMPLES_AT_ONCE: u64 = 64;
-
 /// Reads the samples of one event: CPU time or cycles if the file has them, and else its first.
 pub fn read(source: impl Read + Seek, finder: Arc<DebugFinder>, keeps_times: bool) -> Result<Timeline> {
     let options = Options { keeps_each_tick: keeps_times, keeps_thread_ids: true, ..Options::default() };
@@ -78,7 +75,6 @@ struct Reader {
     /// An index into the file's events.
     event: Option<usize>,
     times_ns: Option<Range<u64>>,
-    samples: u64,
     of_other_events: u64,
     /// As the kernel reported them, and as perf summed them up.
     lost: [u64; 2],
@@ -87,7 +83,7 @@ struct Reader {
 impl Reader {
     fn new(files: Files) -> Self {
         let (tasks, kernel, event, times_ns, lost) = Default::default();
-        Self { tasks, files, kernel, event, times_ns, samples: 0, of_other_events: 0, lost }
+        Self { tasks, files, kernel, event, times_ns, of_other_events: 0, lost }
     }
 
     fn host<'a>(&'a mut self, facts: &'a Facts) -> RecordedHost<'a> {
@@ -129,10 +125,6 @@ impl Reader {
         let weight = sample.period.or_else(|| period(event)).unwrap_or(1);
         let sample = convert(facts, sample, weight, self.tasks.names(sample.pid, sample.tid));
         pipeline.take_record(&mut self.host(facts), time_ns, pipeline::Record::Sample(Box::new(sample)));
-        self.samples += 1;
-        if self.samples.is_multiple_of(SAMPLES_AT_ONCE) {
-            pipeline.request_names(&mut self.host(facts));
-        }
     }
 
     fn warn(&self) {

@@ -1,7 +1,8 @@
 use std::io::Cursor;
 
 use anyhow::Result;
-use profiler_code::binary::DebugFinder;
+use profiler_code::binary::{DebugFinder, file_name};
+use profiler_common::address::Address;
 use profiler_profiles::examples::{PERIOD, any_profile, counts, hostile_profile, recording, sampled};
 use profiler_profiles::formats::perf_data::{self, Facts, Record};
 use profiler_profiles::formats::spall;
@@ -13,6 +14,7 @@ use proptest::prelude::*;
 
 use super::provenance::is_same_build;
 use super::*;
+use crate::process::procfs;
 
 const USER: u64 = perf_data::context::USER;
 
@@ -83,6 +85,33 @@ fn a_sample_sees_the_mappings_of_its_time() {
         assert_eq!(counts(&profile), expected.map(|stack| (stack.into(), 1)).into());
         assert_eq!((profile.samples[0].values[1], profile.metadata.notes.lost), (1000, Some(3)));
     }
+}
+
+/// A pipe with one process for each mapping and call chain.
+fn of_processes(processes: &[(&str, Vec<u64>)]) -> Profile {
+    let mut bytes = piped().0;
+    for (pid, (path, chain)) in (1u64..).zip(processes) {
+        let ids = pid | pid << 32;
+        bytes.extend(record(1, 2, &[ids, 0x1000, 1 << 32, 0], path, &[ids, 2 * pid, 70]));
+        let words = [&[71, chain[0], ids, 2 * pid + 1, 1 + chain.len() as u64, USER], &chain[..]].concat();
+        bytes.extend(record(9, 2, &words, "", &[]));
+    }
+    read_bytes(&bytes).unwrap().into_profile()
+}
+
+#[test]
+fn a_stray_address_costs_only_its_own_frame_and_closed_binaries_keep_their_names() {
+    let own = std::env::current_exe().unwrap().to_string_lossy().into_owned();
+    let here = Address(of_processes as *const () as u64);
+    let mappings = procfs::mappings(std::process::id(), std::process::id());
+    let (code, _) = mappings.iter().find(|(mapping, _)| mapping.addresses.contains(&here)).unwrap();
+    // The first address is in the ELF header, and the second follows a call.
+    let mut processes = vec![(own.as_str(), vec![0x1000, 0x1001 + code.offset_of(here).0])];
+    let missing: Vec<_> = (0..600).map(|number| format!("/missing/{number}")).collect();
+    processes.extend(missing.iter().map(|path| (path.as_str(), vec![0x1010])));
+    let stacks = counts(&of_processes(&processes));
+    let named = format!("profiler_capture::perf_data::tests::of_processes;{}+0x0", file_name(&own));
+    assert_eq!((stacks.len(), stacks.get(&named), stacks.get("599+0x10")), (601, Some(&1), Some(&1)));
 }
 
 #[test]

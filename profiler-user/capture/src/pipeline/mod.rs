@@ -30,5 +30,5 @@ pub use config::{Config, Limits, Options};
 pub use input::{Batch, CallChainEntry, Record, Sample};
 pub use name::{Description, Names, assemble};
 pub use source::{Counters, Host, KernelMaps, MappedBinary, Sampler, TickTotals};
-pub use stack::{Frame, NamedFrame};
+pub use stack::Frame;
 pub use stages::{Cut, CutRequest, Message, Output, Pipeline};

@@ -104,8 +104,8 @@ pub trait KernelMaps {
 pub trait Sampler: Send {
     /// Returns the number of CPUs that are then being sampled.
     fn start(&mut self) -> Result<usize>;
-    /// Returns when there is something urgent to read, or after `patience`. It returns true if `interrupt` is readable.
-    fn wait(&mut self, interrupt: BorrowedFd, patience: Duration, can_read: bool) -> bool;
+    /// Returns when there is something urgent to read, or after `timeout`. It returns true if `interrupt` is readable.
+    fn wait(&mut self, interrupt: BorrowedFd, timeout: Duration, can_read: bool) -> bool;
     fn read(&mut self) -> Batch;
     fn stop(&mut self);
     /// Reads all that is left after [`Self::stop`].
@@ -123,6 +123,7 @@ pub trait Counters: Send + Sync {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct TickTotals {
     pub ticks: u64,
+    /// The samples that were passed on to the pipeline, of any event.
     pub taken: u64,
     pub idle: u64,
     pub out_of_scope: u64,

@@ -1,8 +1,9 @@
 //! What passes from the unwinder to the later stages.
 
-use std::hash::{Hash, Hasher};
-use std::sync::{Arc, Mutex};
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::{Arc, LazyLock, Mutex};
 
+use foldhash::fast::RandomState;
 use profiler_code::symbols::KernelFrame;
 use profiler_common::address::Address;
 use profiler_common::record::StackKey;
@@ -60,8 +61,10 @@ pub enum Frame {
 }
 
 /// A frame in the kernel or in generated code, or one that a file names itself.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct NamedFrame {
+    /// A name can be long, and be in many frames, so the other fields are hashed only once.
+    hash: u64,
     /// Without one, it is called after its mapping.
     pub name: Option<Arc<str>>,
     /// A path, or a name in brackets.
@@ -72,8 +75,20 @@ pub struct NamedFrame {
     pub offset: u64,
 }
 
+impl Hash for NamedFrame {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.hash.hash(state);
+    }
+}
+
 impl Frame {
     pub const JIT_MAPPING: &str = "[jit]";
+
+    pub fn named(name: Option<Arc<str>>, mapping: Arc<str>, kind: Option<CodeKind>, offset: u64) -> Self {
+        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
+        let hash = HASHER.hash_one((&name, &mapping, offset));
+        Self::Named(Arc::new(NamedFrame { hash, name, mapping, kind, offset }))
+    }
 
     pub fn site(&self) -> Option<Site> {
         if let Self::Native(site) = self { Some(*site) } else { None }
@@ -92,7 +107,7 @@ impl From<Site> for Frame {
 
 impl From<KernelFrame> for Frame {
     fn from(KernelFrame { module, name, offset }: KernelFrame) -> Self {
-        Self::Named(Arc::new(NamedFrame { name, mapping: module, kind: Some(CodeKind::Kernel), offset }))
+        Self::named(name, module, Some(CodeKind::Kernel), offset)
     }
 }
 

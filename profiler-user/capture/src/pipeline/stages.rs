@@ -118,12 +118,16 @@ impl Pipeline {
         }
     }
 
-    /// A source that does not make batches calls [`Self::request_names`] now and then.
     pub fn take_record(&mut self, host: &mut dyn Host, time_ns: u64, record: Record) {
         match record {
             Record::Sample(sample) => {
                 self.cut_before(host, time_ns);
                 self.take_sample(host, *sample);
+                // A file has no batches, and its times say nothing about when a binary may be closed.
+                if !host.is_live() && self.unwinder.binaries.has_surplus() {
+                    self.request_names(host);
+                    self.unwinder.binaries.close_surplus(host);
+                }
             }
             Record::Process { pid, change } => {
                 if !matches!(change, Change::Map(_)) {
@@ -143,7 +147,7 @@ impl Pipeline {
     }
 
     /// Has the namer look up the frames that are new, while their files are still open.
-    pub fn request_names(&mut self, host: &mut dyn Host) {
+    fn request_names(&mut self, host: &mut dyn Host) {
         let mut sites = std::mem::take(&mut lock(&self.output.stacks).new_sites);
         sites.append(&mut self.jit.new_sites);
         self.unwinder.binaries.request_names(host, sites);

@@ -84,7 +84,7 @@ pub struct Entry<T> {
     pub mapping: Mapping,
     /// When it was mapped; 0 if unknown.
     pub since_ns: u64,
-    pub memo: T,
+    pub cached: T,
 }
 
 impl<T: Clone + Default> Mappings<T> {
@@ -106,7 +106,7 @@ impl<T: Clone + Default> Mappings<T> {
                 self.0.insert(rest.start, Entry { mapping: old.mapping.part(rest), ..old.clone() });
             }
         }
-        self.0.insert(start, Entry { mapping, since_ns, memo: T::default() });
+        self.0.insert(start, Entry { mapping, since_ns, cached: T::default() });
     }
 
     pub fn entries(&self) -> impl Iterator<Item = &Entry<T>> {

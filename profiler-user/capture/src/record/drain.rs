@@ -29,19 +29,19 @@ const COUNT_INTERVAL: Duration = Duration::from_secs(12);
 
 /// For the thread that drains the counts.
 pub enum Command {
-    Cut { is_for_snapshot: bool, reply: Sender<(Boundary, Cut)> },
+    Cut { is_for_snapshot: bool, reply: Sender<(CutPoint, Cut)> },
     Stop,
 }
 
 /// A moment at which the source's counts were all taken.
 #[derive(Clone, Copy)]
-pub struct Boundary {
+pub struct CutPoint {
     pub time_ns: u64,
     pub unix_ns: i64,
     pub totals: TickTotals,
 }
 
-impl Boundary {
+impl CutPoint {
     pub fn now(totals: TickTotals) -> Self {
         Self { time_ns: clock::monotonic_ns(), unix_ns: clock::unix_ns(), totals }
     }
@@ -111,8 +111,8 @@ impl Drop for Drain {
 fn read_until_stopped(sampler: &mut dyn Sampler, saved: &SavedMappings, queue: &Queue, wakeup: &EventFd) {
     let (mut fast_until, mut seen_empty) = (Instant::now(), Instant::now());
     while !wakeup.is_stopping.load(Ordering::SeqCst) {
-        let patience = if Instant::now() < fast_until { FAST_INTERVAL } else { SLOW_INTERVAL };
-        if sampler.wait(wakeup.descriptor.as_fd(), patience, queue.has_room()) {
+        let timeout = if Instant::now() < fast_until { FAST_INTERVAL } else { SLOW_INTERVAL };
+        if sampler.wait(wakeup.descriptor.as_fd(), timeout, queue.has_room()) {
             rustix::io::read(&wakeup.descriptor, &mut [0; 8]).ok();
         }
         if queue.has_room() {
@@ -158,14 +158,10 @@ fn start_counting(
                 Err(RecvTimeoutError::Timeout) if queue.has_room() => drain(true),
                 Err(RecvTimeoutError::Timeout) => {}
                 Ok(Command::Cut { is_for_snapshot, reply }) => {
-                    let boundary = Boundary::now(counters.totals());
+                    let point = CutPoint::now(counters.totals());
                     drain(true);
-                    let reply = Box::new(move |cut| drop(reply.send((boundary, cut))));
-                    queue.send(Message::Cut(CutRequest {
-                        time_ns: boundary.time_ns,
-                        is_for_snapshot,
-                        reply,
-                    }));
+                    let reply = Box::new(move |cut| drop(reply.send((point, cut))));
+                    queue.send(Message::Cut(CutRequest { time_ns: point.time_ns, is_for_snapshot, reply }));
                     wakeup.signal();
                 }
                 Ok(Command::Stop) | Err(RecvTimeoutError::Disconnected) => return drain(false),

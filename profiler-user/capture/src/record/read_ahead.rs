@@ -14,6 +14,7 @@ use crate::pipeline::Batch;
 use crate::process::{Listing, ProcessView};
 
 const MAX_PROCESSES: usize = 256;
+const MAX_THREADS: usize = 32;
 const MAX_MAPPINGS: usize = 1024;
 
 struct Saved {
@@ -33,7 +34,9 @@ impl SavedMappings {
     pub fn read_ahead(&self, batch: &Batch) {
         for sample in batch.samples().filter(|sample| sample.copy.is_some()) {
             let mut all = lock(&self.0);
-            if all.iter().any(|saved| saved.image == sample.image) {
+            // Each reading thread holds a reference.
+            if Arc::strong_count(&self.0) > MAX_THREADS || all.iter().any(|saved| saved.image == sample.image)
+            {
                 continue;
             }
             if all.len() == MAX_PROCESSES {

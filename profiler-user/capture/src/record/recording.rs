@@ -11,7 +11,7 @@ use profiler_code::symbols::add_names;
 use profiler_profiles::Blocklist;
 use profiler_support::sync::lock;
 
-use super::drain::{Boundary, Drain};
+use super::drain::{CutPoint, Drain};
 use super::queue::Queue;
 use super::read_ahead::SavedMappings;
 use super::slice::{Slice, Slicer};
@@ -20,7 +20,7 @@ use crate::pipeline::{Budget, Config, Counters, Host, Output, Pipeline, Sampler,
 
 /// These two hold unless the memory limit allows less.
 const MAX_QUEUED_BYTES: usize = 64 << 20;
-/// Of the copies of remote binaries that no disk has room for.
+/// Copies of remote binaries that no disk has room for may take this much memory.
 const MAX_COPY_BYTES: usize = 1 << 30;
 
 /// How long the threads in scope were ready to run without a CPU. `None` if all are in scope.
@@ -56,7 +56,7 @@ pub struct Stopped {
     pipeline: Receiver<()>,
     /// The work done when it was last seen to grow, and when that was.
     progress: (u64, Instant),
-    end: Boundary,
+    end: CutPoint,
     run_queue_wait_ns: Option<u64>,
 }
 
@@ -77,7 +77,7 @@ impl Recording {
         })?;
 
         let cpus = sampler.start()?;
-        let (started, start) = (Instant::now(), Boundary::now(TickTotals::default()));
+        let (started, start) = (Instant::now(), CutPoint::now(TickTotals::default()));
         let drain = Drain::start(sampler, counters.clone(), saved_mappings, queue.clone())?;
         let slicer = Arc::new(Slicer::new(drain.commands.clone(), output, queue.bytes.clone(), cpus, start));
         Ok(Self { drain, queue, counters, run_queue_wait_ns, slicer, pipeline, started })
@@ -106,7 +106,7 @@ impl Recording {
 
     pub fn stop(self) -> Stopped {
         self.drain.stop();
-        let end = Boundary::now(self.counters.totals());
+        let end = CutPoint::now(self.counters.totals());
         let run_queue_wait_ns = (self.run_queue_wait_ns)(&end.totals);
         let Self { queue, slicer, pipeline, .. } = self;
         Stopped {
@@ -122,9 +122,9 @@ impl Recording {
 
 impl Stopped {
     /// Whether more waiting is of no use.
-    pub fn wait(&mut self, patience: Duration) -> bool {
+    pub fn wait(&mut self, timeout: Duration) -> bool {
         self.queue = None;
-        if self.pipeline.recv_timeout(patience) == Err(RecvTimeoutError::Disconnected) {
+        if self.pipeline.recv_timeout(timeout) == Err(RecvTimeoutError::Disconnected) {
             return true;
         }
         let samples = lock(&self.slicer.output.stacks).samples;
@@ -139,6 +139,7 @@ impl Stopped {
     /// lost. `fetched` are the builds whose debug files came while the recording ran.
     pub fn finish(self, blocklist: &Blocklist, finder: &DebugFinder, fetched: &BTreeSet<String>) -> Slice {
         let stacks = lock(&self.slicer.output.stacks).take();
+        copies::forget_all();
         self.slicer.output.budget.end_sampling();
         let mut slice = self.slicer.close(stacks, self.end, true, blocklist);
         if !fetched.is_empty() {

@@ -11,7 +11,7 @@ use profiler_profiles::{Blocklist, Profile, TRUNCATED};
 use profiler_support::memory::release_freed_memory;
 use profiler_support::sync::lock;
 
-use super::drain::{Boundary, Command};
+use super::drain::{Command, CutPoint};
 use super::stats::{Stats, sample_type};
 use super::threads::stall_limit;
 use crate::pipeline::{Aggregator, Cut, Description, Names, Output, assemble};
@@ -39,7 +39,7 @@ pub struct Slicer {
     pub(super) output: Output,
     pub(super) cpus: usize,
     /// Where the last slice ended, and how many of the samples that the source took are in the slices so far.
-    last_cut: Mutex<(Boundary, u64)>,
+    last_cut: Mutex<(CutPoint, u64)>,
 }
 
 impl Slicer {
@@ -48,12 +48,12 @@ impl Slicer {
         output: Output,
         queued_bytes: Arc<AtomicUsize>,
         cpus: usize,
-        start: Boundary,
+        start: CutPoint,
     ) -> Self {
         Self { commands, queued_bytes, output, cpus, last_cut: Mutex::new((start, 0)) }
     }
 
-    /// Of samples that the pipeline has yet to take.
+    /// The size of the samples that the pipeline has yet to take.
     pub fn queued_bytes(&self) -> usize {
         self.queued_bytes.load(Ordering::Relaxed)
     }
@@ -76,7 +76,7 @@ impl Slicer {
         &self,
         is_for_snapshot: bool,
         is_stopping: impl Fn() -> bool,
-    ) -> Option<(Boundary, Cut)> {
+    ) -> Option<(CutPoint, Cut)> {
         let (reply, answer) = channel();
         self.commands.send(Command::Cut { is_for_snapshot, reply }).ok()?;
         let asked = Instant::now();
@@ -102,12 +102,12 @@ impl Slicer {
         self.output.budget.room()
     }
 
-    pub(super) fn start(&self) -> Boundary {
+    pub(super) fn start(&self) -> CutPoint {
         lock(&self.last_cut).0
     }
 
     /// What the source has counted from the last cut up to `end`.
-    pub(super) fn stats_until(&self, end: Boundary) -> Stats {
+    pub(super) fn stats_until(&self, end: CutPoint) -> Stats {
         let start = self.start();
         let duration = Duration::from_nanos(end.time_ns.saturating_sub(start.time_ns));
         Stats::new(self.output.config.options.frequency, self.cpus, duration, end.totals.since(&start.totals))
@@ -116,7 +116,7 @@ impl Slicer {
     pub(super) fn close(
         &self,
         stacks: Aggregator,
-        end: Boundary,
+        end: CutPoint,
         is_last: bool,
         blocklist: &Blocklist,
     ) -> Slice {
@@ -138,7 +138,7 @@ impl Slicer {
         stacks: Aggregator,
         names: &Names,
         stats: &Stats,
-        start: Boundary,
+        start: CutPoint,
     ) -> Timeline {
         let events = Event::ALL.iter().copied().map(sample_type).collect();
         let metadata = stats.metadata(start.unix_ns);

@@ -5,7 +5,7 @@ use profiler_profiles::Blocklist;
 use profiler_profiles::timeline::Events;
 use profiler_support::sync::lock;
 
-use super::drain::Boundary;
+use super::drain::CutPoint;
 use super::slice::{Slice, Slicer};
 use super::stats::Stats;
 use crate::pipeline::Aggregator;
@@ -18,13 +18,13 @@ const MAX_PART_BYTES: u64 = 256 << 20;
 pub struct Snapshot<'a> {
     slicer: &'a Slicer,
     blocklist: &'a Blocklist,
-    start: Boundary,
-    /// Those of the pipeline's stacks, as they were at the snapshot's end.
+    start: CutPoint,
+    /// The counts of the pipeline's stacks, as they were at the snapshot's end.
     counts: Vec<Count>,
     copied: usize,
     /// The samples that the pipeline has not counted yet. They start the first part.
     waiting: Option<Aggregator>,
-    /// Of the parts so far.
+    /// The account of the parts so far.
     stats: Stats,
 }
 

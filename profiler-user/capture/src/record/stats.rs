@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 use crate::pipeline::{AggregatedStack, Aggregator, Frame, Names, TickTotals};
 use crate::process::procfs::host_name;
 
-const MAX_BLAMED: usize = 20;
-const MAX_SUSPECTS: usize = 1024;
+const MAX_SHOWN_BINARIES: usize = 20;
+const MAX_COUNTED_BINARIES: usize = 1024;
 
 #[derive(Clone, Debug, Default)]
 pub struct Stats {
@@ -86,7 +86,7 @@ impl Stats {
             {
                 self.uninterpreted += count.samples;
             }
-            if let Some((binary, build_id)) = dead_end(stacks, names, stack) {
+            if let Some((binary, build_id)) = truncating_binary(stacks, names, stack) {
                 self.blamed(binary, build_id).truncated += count.samples;
             }
         }
@@ -119,7 +119,7 @@ impl Stats {
             (blame.unnamed, blame.truncated) =
                 (blame.unnamed + more.unnamed, blame.truncated + more.truncated);
         }
-        if self.blame.len() > MAX_SUSPECTS {
+        if self.blame.len() > MAX_COUNTED_BINARIES {
             let key = |blame: &Blame| (blame.binary.clone(), blame.build_id.clone());
             self.blame = self.most_blamed().into_iter().map(|blame| (key(blame), blame.clone())).collect();
         }
@@ -186,7 +186,7 @@ impl Stats {
     pub fn most_blamed(&self) -> Vec<&Blame> {
         let mut blame: Vec<_> = self.blame.values().collect();
         blame.sort_by_key(|blame| std::cmp::Reverse(blame.unnamed + blame.truncated));
-        blame.truncate(MAX_BLAMED);
+        blame.truncate(MAX_SHOWN_BINARIES);
         blame
     }
 
@@ -281,7 +281,7 @@ pub fn reason(stop: Stop) -> (&'static str, &'static str) {
 }
 
 /// The path and build id of the outermost frame's binary, if that is the reason that its callers are missing.
-fn dead_end<'a>(
+fn truncating_binary<'a>(
     stacks: &'a Aggregator,
     names: &'a Names,
     stack: &AggregatedStack,

@@ -57,12 +57,16 @@ fn find_groups<'a>(
 ) -> Option<Vec<Group<'a>>> {
     let (mut groups, mut done) = (Vec::new(), 0);
     for group in frames.split_inclusive(|frame| frame.anchor != 0) {
-        let mut own = (done..stack.sites.len()).filter(|&index| stack.sites[index].runtime() == runtime);
+        let is_own = |&index: &usize| stack.sites[index].runtime() == runtime;
+        let is_generated = |index: usize| stack.sites.get(index).is_some_and(|site| site.binary().is_none());
+        let mut later = (done..stack.sites.len()).filter(is_own);
+        // Unwound frames and listed ones are each in order, but one kind follows the other.
+        let earlier = (0..done).filter(is_own).filter(|&index| is_generated(index) != is_generated(done));
         let runner = match group.last()?.anchor {
             // One of these runs it, so what is between them is left out with the root.
-            0 if is_cut => own.next(),
+            0 if is_cut => later.next(),
             0 => None,
-            anchor => own.find(|&index| holds(&stack.stack_pointers, index, anchor)),
+            anchor => later.chain(earlier).find(|&index| holds(&stack.stack_pointers, index, anchor)),
         };
         // Beyond the end of a truncated stack, only the runtime's frames are known.
         done = runner.or(stack.stop.truncates().then_some(stack.sites.len()))?;
@@ -91,10 +95,12 @@ mod tests {
 
     use super::*;
 
-    /// Native frames are letters, each 100 bytes long. `E` is the first runtime's interpreter, and `J` the second
+    /// Native frames are letters, each 100 bytes long. `E` is the first runtime's interpreter, `Y` its generated
+    /// code, and `J` the second
     /// runtime's generated code. The first has the codes 1 to 5, and the second the higher digits.
     fn weave(native: &str, frames: &[(u64, u32)], stop: Stop, is_cut: bool) -> (String, Stop) {
         let site = |letter: u8| match letter {
+            b'Y' => Site::generated(Address(letter.into()), RuntimeId(1)),
             b'J' => Site::generated(Address(letter.into()), RuntimeId(2)),
             _ => Site::in_binary(
                 BinaryId::new(1, RuntimeId((letter == b'E').into())),
@@ -121,6 +127,13 @@ mod tests {
             Woven::Runtime(frame) => letters.push((b'0' + frame.code.token() as u8) as char),
         });
         (letters, stop)
+    }
+
+    #[test]
+    fn one_runtime_can_both_unwind_and_list() {
+        for frames in [[(1, 1), (3, 201), (2, 151)], [(2, 151), (1, 1), (3, 201)]] {
+            assert_eq!(weave("YEYm", &frames, Stop::Entry, false).0, "12E3m");
+        }
     }
 
     #[test]

@@ -115,7 +115,7 @@ struct CopyWalker<'a, M> {
     registers: M,
     space: &'a mut dyn AddressSpace,
     stack: &'a mut UserStack,
-    /// That of the frame that is being unwound.
+    /// The rule of the frame that is being unwound.
     rule: Rule,
 }
 

@@ -13,7 +13,7 @@ use profiler_profiles::{CgroupLoad, Size};
 use crate::pipeline::config::Limits;
 use crate::pipeline::stack::{Frame, Stack, Task};
 
-/// Of the processes whose stacks found no room. Names can be endless too.
+/// This many processes keep their names when their stacks find no room.
 const MAX_OVERFLOWED_NAMES: usize = 1024;
 
 /// A [`Stack`], with indices in place of its task and its frames.

@@ -18,7 +18,7 @@ const SEARCH_NS: u64 = 10 * SECOND_NS;
 /// So many cgroups can be searched for at once. Any more get one look.
 const MAX_SEARCHES: usize = MAX_VERDICTS as usize / 2;
 
-pub struct Known {
+pub struct KnownCgroup {
     pub cgroup: Arc<Cgroup>,
     /// `None` while its name may yet put it in scope. The kernel then passes on each of its samples.
     pub is_chosen: Option<bool>,
@@ -29,9 +29,9 @@ pub struct Cgroups {
     hierarchy: Hierarchy,
     choice: CgroupChoice,
     /// Those that the kernel has a verdict on, or will get one on.
-    current: HashMap<u64, Known>,
+    current: HashMap<u64, KnownCgroup>,
     /// Kept for the samples that are still on their way.
-    previous: HashMap<u64, Known>,
+    previous: HashMap<u64, KnownCgroup>,
     generation_began_ns: u64,
     /// The cgroups whose names are searched for, each with the time of the next look.
     unnamed: Vec<(u64, u64)>,
@@ -43,7 +43,7 @@ impl Cgroups {
         Self { hierarchy, choice, current, previous, generation_began_ns: 0, unnamed }
     }
 
-    pub fn get(&self, id: u64) -> Option<&Known> {
+    pub fn get(&self, id: u64) -> Option<&KnownCgroup> {
         self.current.get(&id).or_else(|| self.previous.get(&id))
     }
 
@@ -67,7 +67,7 @@ impl Cgroups {
             return;
         }
         let cgroup = Arc::new(Cgroup { id, path, identity: Mutex::default() });
-        self.current.insert(id, Known { cgroup, is_chosen: None, announced_ns: time_ns });
+        self.current.insert(id, KnownCgroup { cgroup, is_chosen: None, announced_ns: time_ns });
         self.identify(host, id, time_ns);
     }
 
@@ -112,8 +112,9 @@ impl Cgroups {
         let due: Vec<_> = self.unnamed.extract_if(.., |&mut (_, due_ns)| due_ns <= now_ns).collect();
         for (id, _) in due {
             // Where cgroups come and go, looking for those that are gone would take all of this thread's time.
-            let is_over =
-                |known: &Known| known.is_chosen.is_some() && self.hierarchy.has_removed(&known.cgroup.path);
+            let is_over = |known: &KnownCgroup| {
+                known.is_chosen.is_some() && self.hierarchy.has_removed(&known.cgroup.path)
+            };
             if !self.current.get(&id).is_some_and(is_over) {
                 self.identify(host, id, now_ns);
             }

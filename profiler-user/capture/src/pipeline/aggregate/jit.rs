@@ -16,14 +16,14 @@ use profiler_support::clock::{self, SECOND_NS};
 
 use crate::pipeline::budget::Budget;
 use crate::pipeline::source::Host;
-use crate::pipeline::stack::{Frame, NamedFrame, Stack, UnwoundSample};
+use crate::pipeline::stack::{Frame, Stack, UnwoundSample};
 use crate::process::{Mapping, ProcessView};
 
 /// Past this, a new process's generated code gets no names.
 const MAX_PROCESSES: usize = 1024;
 /// Past this, waiting samples are counted with the names that there are.
 const MAX_WAITING_BYTES: usize = 64 << 20;
-/// Of all processes' names together, unless the memory limit allows less.
+/// All processes' names together take at most this, unless the memory limit allows less.
 const MAX_NAME_BYTES: usize = 1 << 30;
 /// Files that took longer than this to read are left alone for ten times as long, since all samples wait meanwhile.
 const SLOW_NS: u64 = SECOND_NS / 10;
@@ -73,7 +73,15 @@ impl JitProcesses {
     /// Emits the sample now if all of its names are settled, and else once they are.
     pub fn add(&mut self, host: &mut dyn Host, sample: UnwoundSample, dump: Option<&Mapping>, emit: Emit) {
         let UnwoundSample { stack, tick, view, .. } = sample;
-        if self.processes.len() >= MAX_PROCESSES && !self.processes.contains_key(&view.image) {
+        let is_new = !self.processes.contains_key(&view.image);
+        // No sample of a file waits here, and its perf maps can be read again.
+        if is_new
+            && !host.is_live()
+            && (self.processes.len() >= MAX_PROCESSES || self.room < MAX_NAME_BYTES * 3 / 4)
+        {
+            self.remove(|_| true, emit);
+        }
+        if is_new && self.processes.len() >= MAX_PROCESSES {
             return emit(&named(&stack, |_| None), tick);
         }
         let process = self.processes.entry(view.image).or_insert_with(|| JitProcess {
@@ -224,9 +232,7 @@ fn named<'a>(stack: &Stack, name: impl Fn(Address) -> Option<&'a str>) -> Stack 
     let (mut stack, mapping) = (stack.clone(), Arc::<str>::from(Frame::JIT_MAPPING));
     for frame in &mut stack.frames {
         if let Frame::Generated(address) = *frame {
-            let (name, mapping) = (name(address).map(Arc::from), mapping.clone());
-            *frame =
-                Frame::Named(Arc::new(NamedFrame { name, mapping, kind: Some(CodeKind::Jit), offset: 0 }));
+            *frame = Frame::named(name(address).map(Arc::from), mapping.clone(), Some(CodeKind::Jit), 0);
         }
     }
     stack

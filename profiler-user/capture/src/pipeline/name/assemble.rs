@@ -34,7 +34,8 @@ pub struct Description {
 /// If times were kept, each of the profile's samples is linked to its ticks.
 pub fn assemble(sums: Aggregator, names: &Names, config: &Config, description: Description) -> Timeline {
     let Description { events, mut metadata, names_services, empty_stack } = description;
-    let mut tables = Tables { names, config, mappings: IndexSet::default(), functions: IndexSet::default() };
+    let mut tables =
+        ProfileTables { names, config, mappings: IndexSet::default(), functions: IndexSet::default() };
     // pprof takes the first mapping for the main program.
     let whole = sums.stacks.iter().filter(|(stack, _)| stack.stop == Stop::Entry);
     let busiest = whole.max_by_key(|(_, count)| count.samples);
@@ -107,14 +108,14 @@ fn labels(task: &Task, host: Option<&str>, names_services: bool) -> Vec<Label> {
     labels
 }
 
-struct Tables<'a> {
+struct ProfileTables<'a> {
     names: &'a Names,
     config: &'a Config,
     mappings: IndexSet<Mapping, RandomState>,
     functions: IndexSet<Function, RandomState>,
 }
 
-impl Tables<'_> {
+impl ProfileTables<'_> {
     fn location(&mut self, frame: &Frame) -> Location {
         match frame {
             Frame::Native(site) => self.native(*site),

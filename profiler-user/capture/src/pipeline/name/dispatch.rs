@@ -9,7 +9,7 @@ use crate::pipeline::config::Config;
 use crate::pipeline::stack::Frame;
 
 #[derive(Clone, Copy)]
-enum Verdict {
+enum Visibility {
     Hidden,
     /// It may be dispatch, unless it is where the time is spent.
     Unnamed,
@@ -19,7 +19,7 @@ enum Verdict {
 
 /// The profile's first locations are those of `frames`.
 pub fn hide<'a>(profile: &mut Profile, config: &Config, frames: impl Fn(u32) -> Option<&'a Frame>) {
-    let mut verdicts = HashMap::default();
+    let mut visibilities = HashMap::default();
     let mut samples = std::mem::take(&mut profile.samples);
     for sample in &mut samples {
         // A runtime that has no frames in a stack keeps its own, or nothing would show what it was doing.
@@ -36,10 +36,10 @@ pub fn hide<'a>(profile: &mut Profile, config: &Config, frames: impl Fn(u32) -> 
                 if runtimes & site.runtime().bit() != 0
                     && let Some(runtime) = config.runtime(site.runtime()) =>
             {
-                match *verdicts.entry(*index).or_insert_with(|| judge(profile, *index, runtime)) {
-                    Verdict::Hidden => false,
-                    Verdict::Unnamed => is_at_leaf,
-                    Verdict::Shown(shown) => {
+                match *visibilities.entry(*index).or_insert_with(|| visibility(profile, *index, runtime)) {
+                    Visibility::Hidden => false,
+                    Visibility::Unnamed => is_at_leaf,
+                    Visibility::Shown(shown) => {
                         *index = shown;
                         true
                     }
@@ -54,19 +54,19 @@ pub fn hide<'a>(profile: &mut Profile, config: &Config, frames: impl Fn(u32) -> 
     profile.samples = samples;
 }
 
-fn judge(profile: &mut Profile, index: u32, runtime: &RuntimeKind) -> Verdict {
+fn visibility(profile: &mut Profile, index: u32, runtime: &RuntimeKind) -> Visibility {
     let location = &profile.locations[index as usize];
     if is_unnamed(profile, location) {
-        return Verdict::Unnamed;
+        return Visibility::Unnamed;
     }
     let mut lines = location.lines.clone();
     lines.retain(|line| !(runtime.is_dispatch)(&profile.functions[line.function as usize].name));
     if lines.last() != location.lines.last() {
-        return Verdict::Hidden;
+        return Visibility::Hidden;
     }
     if lines.len() == location.lines.len() {
-        return Verdict::Shown(index);
+        return Visibility::Shown(index);
     }
     profile.locations.push(Location { lines, ..*location });
-    Verdict::Shown(profile.locations.len() as u32 - 1)
+    Visibility::Shown(profile.locations.len() as u32 - 1)
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use foldhash::{HashMap, HashSet};
-use profiler_code::binary::{DebugFinder, copies, hex};
+use profiler_code::binary::{DebugFinder, hex};
 use profiler_code::unwind::Tables;
 use profiler_common::unwind::{BinaryId, Site};
 use profiler_support::sync::lock;
@@ -53,7 +53,6 @@ impl Namer {
             let mut worker =
                 Worker { finder, names, cache: SymbolCache::new(budget), open, unanswered, fetched };
             worker.run(&queue);
-            copies::forget_all();
             // Nobody needs to wait for the symbols to be freed.
             drop(running);
         })?;
@@ -70,7 +69,12 @@ impl Namer {
     }
 
     /// Asks for the names that have not been asked for yet. `tables` gives an open binary.
-    pub fn request(&self, mut sites: Vec<Site>, tables: impl Fn(BinaryId) -> Option<Arc<Tables>>) {
+    pub fn request(
+        &self,
+        mut sites: Vec<Site>,
+        tables: impl Fn(BinaryId) -> Option<Arc<Tables>>,
+        keeps_symbols: bool,
+    ) {
         let binary_of = |site: &Site| site.binary().map(|(binary, _)| binary);
         lock(&self.names).note_use(&mut sites, clock::monotonic_ns());
         sites.sort_unstable();
@@ -80,6 +84,9 @@ impl Namer {
             {
                 lock(&self.names).note_request();
                 self.requests.send(Request::Name(binary, tables, sites.into())).ok();
+                if !keeps_symbols {
+                    self.requests.send(Request::Close(binary)).ok();
+                }
             }
         }
     }

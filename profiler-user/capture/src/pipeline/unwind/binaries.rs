@@ -266,14 +266,20 @@ impl Binaries {
         }
     }
 
-    pub fn request_names(&mut self, host: &mut dyn Host, sites: Vec<Site>) {
-        self.namer.request(sites, |id| self.tables(id).cloned());
-        // No sample is on its way from a file, so a binary can be closed as soon as the namer is done with it.
-        if !host.is_live() && self.open.len() > self.max_open {
-            self.evict_least_recent(host, self.max_open / 2);
-            self.close_evicted(u64::MAX);
-            self.namer.caught_up().recv().ok();
-        }
+    pub fn request_names(&mut self, host: &dyn Host, sites: Vec<Site>) {
+        // A file's frames are asked for all at once, so no binary's symbols need be kept for more.
+        self.namer.request(sites, |id| self.tables(id).cloned(), host.is_live());
+    }
+
+    pub fn has_surplus(&self) -> bool {
+        self.open.len() > self.max_open
+    }
+
+    /// Closes the older half at once, which is right only if no sample is on its way.
+    pub fn close_surplus(&mut self, host: &mut dyn Host) {
+        self.evict_least_recent(host, self.max_open / 2);
+        self.close_evicted(u64::MAX);
+        self.namer.caught_up().recv().ok();
     }
 
     /// Evicts what is no longer used, and closes what no sample after `handled_to_ns` can refer to.

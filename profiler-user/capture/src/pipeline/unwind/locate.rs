@@ -16,11 +16,11 @@ use crate::pipeline::source::{Host, MappedBinary};
 use crate::process::{Backing, Listing, Mapping, Process, ProcessView, moved_code_offset, next_file};
 
 /// What a mapping was found to hold.
-pub type Memo = Cell<Option<Code>>;
+pub type CachedCode = Cell<Option<Code>>;
 
 #[derive(Clone, Copy)]
 pub struct Code {
-    /// From addresses.
+    /// It turns an address in the mapping into a site.
     binding: Binding,
     /// The file as it was when opened, if the mapping is of that very file; and whether it is layered.
     file: Option<(Stamp, bool)>,
@@ -30,7 +30,7 @@ pub struct Code {
 pub struct Locator<'a> {
     pub host: &'a mut dyn Host,
     binaries: &'a mut Binaries,
-    process: &'a mut Process<Memo>,
+    process: &'a mut Process<CachedCode>,
     view: ProcessView,
     time_ns: u64,
     /// The VMA in which the kernel stopped, and how its addresses are bound if that is known.
@@ -47,7 +47,7 @@ impl<'a> Locator<'a> {
     pub fn new(
         host: &'a mut dyn Host,
         binaries: &'a mut Binaries,
-        process: &'a mut Process<Memo>,
+        process: &'a mut Process<CachedCode>,
         view: ProcessView,
         time_ns: u64,
     ) -> Self {
@@ -71,7 +71,7 @@ impl<'a> Locator<'a> {
         self.vma = vma;
         if let Some(vma) = &vma {
             self.vma_binding =
-                self.known_to_kernel(vma).or_else(|| self.introduce(vma, Address(copy.cursor.address())));
+                self.known_to_kernel(vma).or_else(|| self.bind_vma(vma, Address(copy.cursor.address())));
         }
         let first_new = stack.sites.len();
         copy.unwind(self, stack);
@@ -92,13 +92,15 @@ impl<'a> Locator<'a> {
     }
 
     /// The kernel's view is the truth. Ours is used only if it agrees, since a wrong binding would last.
-    fn introduce(&mut self, vma: &Vma, address: Address) -> Option<Binding> {
+    fn bind_vma(&mut self, vma: &Vma, address: Address) -> Option<Binding> {
         let code = if vma.file_key == BindingKey::VDSO {
             let addresses = Address(vma.start)..Address(vma.end);
             self.examine(&Mapping { addresses, offset: FileOffset(0), backing: Backing::Vdso }, address)?
         } else {
             self.confirmed(vma, address).or_else(|| {
-                self.read_mappings(|mapping| mapping.addresses.contains(&address) && lines_up(mapping, vma));
+                self.read_mappings(|mapping| {
+                    mapping.addresses.contains(&address) && matches_vma(mapping, vma)
+                });
                 self.confirmed(vma, address)
             })?
         };
@@ -115,10 +117,14 @@ impl<'a> Locator<'a> {
     }
 
     fn confirmed(&mut self, vma: &Vma, address: Address) -> Option<Code> {
-        let entry =
-            self.process.mapping_at(address, self.time_ns).filter(|entry| lines_up(&entry.mapping, vma))?;
-        // The kernel does not know this file, so it may have changed since the memo was made.
-        entry.memo.set(entry.memo.get().filter(|code| code.file.is_some_and(|file| is_same_file(file, vma))));
+        let entry = self
+            .process
+            .mapping_at(address, self.time_ns)
+            .filter(|entry| matches_vma(&entry.mapping, vma))?;
+        // The kernel does not know this file, so it may have changed since it was examined.
+        entry
+            .cached
+            .set(entry.cached.get().filter(|code| code.file.is_some_and(|file| is_same_file(file, vma))));
         self.code_at(address).filter(|code| code.file.is_none_or(|file| is_same_file(file, vma)))
     }
 
@@ -134,7 +140,7 @@ impl<'a> Locator<'a> {
         }
         if let Some(vma) = self.vma.filter(|_| !self.process.is_complete) {
             let parents = executable(&self.host.mappings(ProcessView::of(self.view.parent)));
-            if parents.iter().any(|mapping| test(mapping) && lines_up(mapping, &vma)) {
+            if parents.iter().any(|mapping| test(mapping) && matches_vma(mapping, &vma)) {
                 self.process.inherit_mappings(parents.into_iter());
             }
         }
@@ -149,12 +155,12 @@ impl<'a> Locator<'a> {
         let is_current = |code: &Code| {
             code.binding.site(address.0).binary().is_none_or(|(id, _)| self.binaries.is_current(id))
         };
-        if let Some(code) = entry.memo.get().filter(is_current) {
+        if let Some(code) = entry.cached.get().filter(is_current) {
             return Some(code);
         }
         let mapping = entry.mapping.clone();
         let code = self.examine(&mapping, address);
-        self.process.mapping_at(address, self.time_ns)?.memo.set(code);
+        self.process.mapping_at(address, self.time_ns)?.cached.set(code);
         code
     }
 
@@ -163,6 +169,9 @@ impl<'a> Locator<'a> {
         let in_binary = |id: BinaryId, file| {
             Some(Code { binding: Binding::new(address.0, Site::in_binary(id, offset)), file })
         };
+        // A file's call chains can hold stray addresses, and one of those must not decide for its whole mapping.
+        let is_live = self.host.is_live();
+        let holds_code = |binary: &Binary| !is_live || holds_code(binary, offset);
         let name = match &mapping.backing {
             Backing::Anonymous => return Some(self.moved_or_generated(mapping, address)),
             Backing::Vdso => None,
@@ -170,7 +179,7 @@ impl<'a> Locator<'a> {
         };
         if let Some(id) = name.and_then(|name| self.binaries.by_inode(name)) {
             let binary = self.binaries.binary(id);
-            if binary.is_none_or(|binary| holds_code(binary, offset)) {
+            if binary.is_none_or(holds_code) {
                 return in_binary(id, binary.map(|binary| (binary.file.stamp(), false)));
             }
         }
@@ -178,7 +187,7 @@ impl<'a> Locator<'a> {
             MappedBinary::Found { binary, .. } if name.is_none() => {
                 (self.binaries.add(self.host, *binary)?, None)
             }
-            MappedBinary::Found { binary, is_layered } if holds_code(&binary, offset) => {
+            MappedBinary::Found { binary, is_layered } if holds_code(&binary) => {
                 // Where code starts at a file's first byte, a copy of it looks like a binary that was cut off.
                 if !binary.layout.is_complete
                     && let Some(code) = self.moved(mapping, address)
@@ -251,7 +260,7 @@ impl<'a> Locator<'a> {
             // The process must still have the VMA that the kernel saw, and so not have called `exec`.
             self.read_mappings(|mapping| {
                 vma.is_none_or(|vma| {
-                    mapping.addresses.contains(&Address(vma.start)) && lines_up(mapping, &vma)
+                    mapping.addresses.contains(&Address(vma.start)) && matches_vma(mapping, &vma)
                 })
             });
         }
@@ -276,6 +285,10 @@ impl AddressSpace for Locator<'_> {
     }
 
     fn rule(&mut self, site: Site) -> Rule {
+        // The user chose stack copies for want of frame pointers, so following one would skip callers.
+        if !self.host.is_live() && self.binaries.is_missing(site) {
+            return Rule::UNSUPPORTED;
+        }
         self.binaries.rule(self.host, site).unwrap_or(Rule::UNSUPPORTED)
     }
 
@@ -288,7 +301,7 @@ fn holds_code(binary: &Binary, offset: FileOffset) -> bool {
     binary.layout.code_at_offset(offset).is_some() && binary.file.stamp().size <= Site::MAX_OFFSET.0
 }
 
-fn lines_up(mapping: &Mapping, vma: &Vma) -> bool {
+fn matches_vma(mapping: &Mapping, vma: &Vma) -> bool {
     let has_file = vma.file_key != BindingKey::ANONYMOUS && vma.file_key != BindingKey::VDSO;
     match mapping.backing {
         Backing::File(_) => has_file && mapping.offset_of(Address(vma.start)).0 == vma.file_offset,

@@ -9,9 +9,10 @@ use std::sync::Arc;
 use profiler_code::runtimes::{Woven, weave};
 use profiler_code::unwind::{AddressSpace, UserStack};
 use profiler_common::unwind::Stop;
+use profiler_support::clock;
 
 use self::binaries::Binaries;
-use self::locate::{Locator, Memo};
+use self::locate::{CachedCode, Locator};
 use super::config::Config;
 use super::input::{CallChainEntry, Sample};
 use super::name::Namer;
@@ -20,7 +21,7 @@ use super::stack::{Cgroup, Frame, Stack, Task, UnwoundSample};
 use crate::process::{ProcessView, Processes};
 
 pub struct Unwinder {
-    pub processes: Processes<Memo>,
+    pub processes: Processes<CachedCode>,
     pub binaries: Binaries,
     config: Arc<Config>,
 }
@@ -79,7 +80,8 @@ impl Unwinder {
         let (exe, is_kernel_thread) = (process.exe.clone(), stop == Stop::KernelThread);
         let task = Task { pid: tick.pid, tid, cgroup, comm, thread, exe, is_kernel_thread };
         let stack = Stack { event, task, stop, frames };
-        self.binaries.note_use(stack.sites(), tick.pid, tick.time_ns);
+        let used_ns = if host.is_live() { tick.time_ns } else { clock::monotonic_ns() };
+        self.binaries.note_use(stack.sites(), tick.pid, used_ns);
         UnwoundSample { stack, tick, view, key, was_copied: copy.is_some() }
     }
 }
