@@ -1,18 +1,17 @@
 //! The COMMAND: started as the user who called sudo, with nothing of our own set-up.
 
-use std::ffi::{CStr, CString, OsStr, OsString};
+use std::ffi::{CString, OsString};
 use std::io::{self, ErrorKind};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus};
 
+use nix::unistd::{Gid, Uid, User, getgrouplist, setgid, setgroups, setuid};
 use rustix::process::{Resource, setrlimit};
 
 use super::privileges::{sudo_caller, users_file_limit};
 
 const CANNOT_RUN: u8 = 126;
 const NOT_FOUND: u8 = 127;
-const MAX_GROUPS: usize = 1 << 16;
 
 pub fn spawn(words: &[OsString], stdout_is_taken: bool) -> io::Result<Child> {
     let mut command = Command::new(&words[0]);
@@ -20,25 +19,25 @@ pub fn spawn(words: &[OsString], stdout_is_taken: bool) -> io::Result<Child> {
     if stdout_is_taken {
         command.stdout(io::stderr());
     }
-    let identity = sudo_caller().map(|(user, group)| {
-        let account = Account::of(user);
-        if let Some(Account { name, home }) = &account {
-            let name = OsStr::from_bytes(name.as_bytes());
-            command.env("USER", name).env("LOGNAME", name).env("HOME", home);
+    let mut identity = None;
+    if let Some((user, group)) = sudo_caller() {
+        let (user, group) = (Uid::from_raw(user), Gid::from_raw(group));
+        let mut groups = vec![group];
+        if let Ok(Some(User { name, dir, .. })) = User::from_uid(user) {
+            command.env("USER", &name).env("LOGNAME", &name).env("HOME", dir);
+            groups = getgrouplist(&CString::new(name)?, group).unwrap_or(groups);
         }
-        (user, group, account.map_or(vec![group], |account| account.groups(group)))
-    });
+        identity = Some((user, group, groups));
+    }
     let file_limit = users_file_limit();
     let prepare = move || {
         setrlimit(Resource::Nofile, file_limit)?;
-        let Some((user, group, groups)) = &identity else { return Ok(()) };
-        // SAFETY: `groups` has the stated length.
-        let failed = unsafe {
-            libc::setgroups(groups.len(), groups.as_ptr()) != 0
-                || libc::setgid(*group) != 0
-                || libc::setuid(*user) != 0
-        };
-        if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
+        if let Some((user, group, groups)) = &identity {
+            setgroups(groups)?;
+            setgid(*group)?;
+            setuid(*user)?;
+        }
+        Ok(())
     };
     // SAFETY: between fork and exec, `prepare` only makes system calls, and allocates nothing.
     unsafe { command.pre_exec(prepare) }.spawn()
@@ -51,33 +50,4 @@ pub fn status_for_spawn_error(error: &io::Error) -> u8 {
 /// As a shell reports it.
 pub fn status_of(status: ExitStatus) -> u8 {
     status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
-}
-
-struct Account {
-    name: CString,
-    home: OsString,
-}
-
-impl Account {
-    fn of(user: u32) -> Option<Self> {
-        let mut buffer = vec![0; 1 << 16];
-        let mut entry = std::mem::MaybeUninit::uninit();
-        let mut found = std::ptr::null_mut();
-        // SAFETY: `buffer` has the stated length. A found entry is `entry`, with its strings in `buffer`.
-        unsafe {
-            libc::getpwuid_r(user, entry.as_mut_ptr(), buffer.as_mut_ptr(), buffer.len(), &raw mut found);
-            let found = found.as_ref()?;
-            let home = OsStr::from_bytes(CStr::from_ptr(found.pw_dir).to_bytes()).into();
-            Some(Self { name: CStr::from_ptr(found.pw_name).into(), home })
-        }
-    }
-
-    fn groups(&self, primary: u32) -> Vec<u32> {
-        let mut groups = vec![primary; MAX_GROUPS];
-        let mut count = MAX_GROUPS as i32;
-        // SAFETY: `groups` has room for `count` ids.
-        unsafe { libc::getgrouplist(self.name.as_ptr(), primary, groups.as_mut_ptr(), &raw mut count) };
-        groups.truncate(count.max(1) as usize);
-        groups
-    }
 }
