@@ -37,6 +37,7 @@ const WINDOW_COPIES: u64 = 2;
 const GRACE: Duration = Duration::from_secs(5);
 
 pub async fn run(arguments: RecordArguments) -> Result<u8> {
+    profiler_support::memory::disable_fast_bins();
     let blocklist =
         privileges::as_user(|| values::blocklist(&arguments.blocklist, &arguments.blocklist_file))?;
     let debug_dirs = privileges::as_user(|| values::debug_dirs(&arguments.debug_dir))?;

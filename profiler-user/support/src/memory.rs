@@ -33,3 +33,13 @@ fn set_malloc_thresholds(mmap_bytes: i32, trim_bytes: i32) {
         unsafe { libc::mallopt(setting, bytes) };
     }
 }
+
+/// In a recording, one thread frees what another has allocated. glibc's fast bins put off merging such blocks until
+/// they have left the CPU's caches, which then costs more than it saves.
+pub fn disable_fast_bins() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: has no preconditions.
+    unsafe {
+        libc::mallopt(libc::M_MXFAST, 0);
+    }
+}

@@ -1,7 +1,6 @@
 //! Noticing that a thread has died, by a panic or at the hands of a system call filter.
 
 use std::io;
-use std::path::Path;
 use std::sync::Mutex;
 use std::thread::{self, JoinHandle};
 
@@ -24,9 +23,11 @@ pub fn spawn(builder: thread::Builder, work: impl FnOnce() + Send + 'static) -> 
 /// The names of the watched threads that have died.
 pub fn dead() -> Vec<String> {
     let watched = lock(&WATCHED);
+    let process = std::process::id();
     let is_gone = |id: &Pid| {
-        let found = Path::new(&format!("/proc/self/task/{id}")).try_exists();
-        found.is_ok_and(|exists| !exists)
+        // SAFETY: the call takes only integers, and the signal 0 just asks whether the thread exists.
+        let result = unsafe { libc::syscall(libc::SYS_tgkill, process, id.as_raw_pid(), 0) };
+        result < 0 && io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH)
     };
     watched.iter().filter(|(id, _)| is_gone(id)).map(|(_, name)| name.clone()).collect()
 }

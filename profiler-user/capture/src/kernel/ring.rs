@@ -1,5 +1,6 @@
 //! The records in the BPF programs' ring buffer. [`profiler_common::record`] gives their layout.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytemuck::{Pod, pod_read_unaligned, try_from_bytes};
@@ -55,14 +56,17 @@ fn sample(mut record: &[u8]) -> Option<Sample> {
         });
         vma = (state.vma.end != 0).then_some(state.vma);
     }
+    // The three names are mostly the same, and can then share one allocation.
+    let comm: Arc<str> = text(&header.comm).into();
+    let like_comm = |name| if text(name) == *comm { comm.clone() } else { text(name).into() };
     Some(Sample {
         event: header.event,
         tick: Tick { time_ns, weight, pid, tid, cpu, stack: 0 },
         image: header.image,
         cgroup: header.cgroup,
-        comm: Some(text(&header.comm)),
-        thread: Some(text(&header.thread)),
-        exe: Some(text(&header.exe)).filter(|exe| !exe.is_empty()),
+        thread: Some(like_comm(&header.thread)),
+        exe: Some(like_comm(&header.exe)).filter(|exe| !exe.is_empty()),
+        comm: Some(comm),
         // The kernel counts on only under the key of a stack that it has finished itself.
         key: (copy.is_none() && header.bypasses_count_map == 0).then_some(header.key),
         awaits_verdict: header.awaits_verdict != 0,
@@ -74,8 +78,8 @@ fn sample(mut record: &[u8]) -> Option<Sample> {
 }
 
 /// A name from the kernel ends at its first zero.
-fn text(name: &[u8]) -> Arc<str> {
-    String::from_utf8_lossy(&name[..memchr::memchr(0, name).unwrap_or(name.len())]).into()
+fn text(name: &[u8]) -> Cow<'_, str> {
+    String::from_utf8_lossy(&name[..memchr::memchr(0, name).unwrap_or(name.len())])
 }
 
 fn take_many<'a, T: Pod>(record: &mut &'a [u8], count: u16) -> Option<impl Iterator<Item = T> + use<'a, T>> {

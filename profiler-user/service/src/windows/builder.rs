@@ -117,6 +117,7 @@ impl WindowBuilder {
 
     /// Returns the total.
     pub fn finish(mut self, last: Profile) -> Profile {
+        self.total.is_ending = true;
         self.add(last);
         self.captures.clear();
         self.sinks.add(self.window.take());

@@ -5,9 +5,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 
 use profiler_profiles::Profile;
-use profiler_profiles::formats::read_pprof;
-
-use crate::encoded::encode;
+use profiler_profiles::formats::{PprofWriter, read_pprof};
 
 /// All of it is read back while the user waits for the outputs.
 const MAX_BYTES: u64 = 128 << 20;
@@ -28,7 +26,10 @@ impl Spill {
     pub fn add(&mut self, profile: &Profile) -> io::Result<()> {
         self.has_room = false;
         let start = self.ends.last().copied().unwrap_or(0);
-        let bytes = encode(profile);
+        let mut bytes = Vec::new();
+        let mut writer = PprofWriter::fast(&mut bytes);
+        writer.append(profile)?;
+        writer.finish()?;
         self.file.write_all_at(&bytes, start)?;
         let end = start + bytes.len() as u64;
         self.ends.push(end);

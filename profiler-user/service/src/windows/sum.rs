@@ -24,6 +24,8 @@ pub struct Sum {
     /// Past this, the time of new stacks is kept as `[truncated]`.
     max_bytes: u64,
     spill: Option<Spill>,
+    /// It is set before the last slice, when whatever was spilled would be read back at once.
+    pub is_ending: bool,
     /// The keys of the labels that the user has added.
     user_labels: Vec<String>,
     count_truncated: CountTruncated,
@@ -36,7 +38,7 @@ impl Sum {
         user_labels: Vec<String>,
         count_truncated: CountTruncated,
     ) -> Self {
-        Self { first: None, merger: None, max_bytes, spill, user_labels, count_truncated }
+        Self { first: None, merger: None, max_bytes, spill, is_ending: false, user_labels, count_truncated }
     }
 
     pub fn add(&mut self, profile: Profile) {
@@ -55,7 +57,7 @@ impl Sum {
         let has_room = |merger: &Merger| merger.bytes() + slice_bytes <= max_bytes;
         if let Some(spill) = self.spill.as_mut().filter(|spill| spill.has_room)
             && merger.stacks() > 0
-            && (!has_room(merger) || merger.label_sets() > UNSPILLED_LABEL_SETS)
+            && (!has_room(merger) || merger.label_sets() > UNSPILLED_LABEL_SETS && !self.is_ending)
         {
             let samples = merger.take_samples()?;
             if let Err(cause) = spill.add(&samples) {

@@ -15,11 +15,12 @@ use crate::profile::{Function, Label, LabelValue, Location, Profile, Sample, Val
 /// Beyond this many bytes, thorough compression would keep the user waiting, and could pack a file so tightly that a
 /// reader takes it for a bomb.
 const FAST_COMPRESSION_ABOVE: usize = 2 << 20;
+/// A service compresses every window, and higher levels take much longer to save little.
+const USUAL_COMPRESSION: Compression = Compression::new(3);
 
 pub(in crate::formats) fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     let is_large = rough_encoded_bytes(profile) > FAST_COMPRESSION_ABOVE;
-    let mut writer =
-        PprofWriter::new(out, if is_large { Compression::fast() } else { Compression::default() });
+    let mut writer = PprofWriter::new(out, if is_large { Compression::fast() } else { USUAL_COMPRESSION });
     writer.append(profile)?;
     writer.finish()
 }
