@@ -12,5 +12,6 @@ pub mod cache;
 pub mod clock;
 pub mod files;
 pub mod memory;
+pub mod prehashed;
 pub mod sync;
 pub mod worker;

@@ -1,15 +1,16 @@
 //! What passes from the unwinder to the later stages.
 
-use std::hash::{BuildHasher, Hash, Hasher};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, Mutex};
 
-use foldhash::fast::RandomState;
+use profiler_code::runtimes::SharedFunction;
 use profiler_code::symbols::KernelFrame;
 use profiler_common::address::Address;
 use profiler_common::record::StackKey;
 use profiler_common::unwind::{RuntimeId, Site, Stop};
+use profiler_profiles::CodeKind;
 use profiler_profiles::timeline::Tick;
-use profiler_profiles::{CodeKind, Function};
+use profiler_support::prehashed::Prehashed;
 
 use crate::process::{Identity, ProcessView};
 
@@ -51,20 +52,18 @@ pub enum Frame {
     Native(Site),
     /// It is in generated code, and waits for its name in a perf map or a jitdump.
     Generated(Address),
-    Named(Arc<NamedFrame>),
+    Named(Arc<Prehashed<NamedFrame>>),
     /// The function's name is empty if it is unknown, and the line is then 0.
     Runtime {
         runtime: RuntimeId,
-        function: Arc<Function>,
+        function: SharedFunction,
         line: u32,
     },
 }
 
 /// A frame in the kernel or in generated code, or one that a file names itself.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct NamedFrame {
-    /// A name can be long, and be in many frames, so the other fields are hashed only once.
-    hash: u64,
     /// Without one, it is called after its mapping.
     pub name: Option<Arc<str>>,
     /// A path, or a name in brackets.
@@ -75,19 +74,11 @@ pub struct NamedFrame {
     pub offset: u64,
 }
 
-impl Hash for NamedFrame {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.hash.hash(state);
-    }
-}
-
 impl Frame {
     pub const JIT_MAPPING: &str = "[jit]";
 
     pub fn named(name: Option<Arc<str>>, mapping: Arc<str>, kind: Option<CodeKind>, offset: u64) -> Self {
-        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
-        let hash = HASHER.hash_one((&name, &mapping, offset));
-        Self::Named(Arc::new(NamedFrame { hash, name, mapping, kind, offset }))
+        Self::Named(Arc::new(Prehashed::new(NamedFrame { name, mapping, kind, offset })))
     }
 
     pub fn site(&self) -> Option<Site> {

@@ -1,11 +1,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel};
 
 use bytemuck::Zeroable;
 use profiler_code::binary::Binary;
-use profiler_code::runtimes::{Instance, Runtime, RuntimeKind, Unsupported, runtime_binary};
+use profiler_code::runtimes::{Instance, Runtime, RuntimeKind, SharedFunction, Unsupported, runtime_binary};
 use profiler_code::unwind::StackCopy;
 use profiler_common::address::Address;
 use profiler_common::record::{Count, StackKey};
@@ -14,6 +13,7 @@ use profiler_common::unwind::{Cursor, RuntimeId, Site, x86_64};
 use profiler_profiles::examples::counts;
 use profiler_profiles::{Function, Profile, ValueType};
 use profiler_support::clock::SECOND_NS;
+use profiler_support::prehashed::Prehashed;
 use profiler_support::sync::lock;
 
 use super::testing::*;
@@ -237,9 +237,12 @@ impl Runtime for Toy {
         Ok(runtime_binary(&binary.layout, &0u64).filter(|_| binary.name() == self.0))
     }
 
-    fn describe(&mut self, frame: RuntimeFrame, add: &mut dyn FnMut(Arc<Function>, u32)) {
+    fn describe(&mut self, frame: RuntimeFrame, add: &mut dyn FnMut(SharedFunction, u32)) {
         for role in ["inlined", "outer"] {
-            add(Function::named(format!("{}.{role}{}", self.0, frame.code.token())).into(), 0);
+            add(
+                Prehashed::new(Function::named(format!("{}.{role}{}", self.0, frame.code.token()))).into(),
+                0,
+            );
         }
     }
 

@@ -12,7 +12,6 @@ const GENERATION_NS: u64 = 120 * SECOND_NS;
 const MAX_BYTES: usize = 8 << 20;
 
 /// It cannot be a cache that evicts by itself, since the kernel describes each function only once.
-#[derive(Default)]
 pub struct Announced<T> {
     current: HashMap<CodeId, Arc<T>>,
     /// Kept for the samples that are still on their way.
@@ -21,6 +20,13 @@ pub struct Announced<T> {
     distinct: HashSet<Arc<T>>,
     bytes: usize,
     generation_began_ns: u64,
+}
+
+impl<T> Default for Announced<T> {
+    fn default() -> Self {
+        let (current, previous, distinct) = Default::default();
+        Self { current, previous, distinct, bytes: 0, generation_began_ns: 0 }
+    }
 }
 
 impl<T: Hash + Eq> Announced<T> {

@@ -5,7 +5,7 @@ mod python;
 mod runtime;
 mod weave;
 
-pub use runtime::{CodeRecord, Instance, Runtime, RuntimeKind, Unsupported, runtime_binary};
+pub use runtime::{CodeRecord, Instance, Runtime, RuntimeKind, SharedFunction, Unsupported, runtime_binary};
 pub use weave::{Woven, weave};
 
 pub const RUNTIMES: &[RuntimeKind] = &[python::PYTHON];

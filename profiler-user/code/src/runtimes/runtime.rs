@@ -8,8 +8,12 @@ use profiler_common::address::{Address, FileOffset};
 use profiler_common::runtime::{CodeHeader, CodeSegment, Memory, RuntimeBinary, RuntimeFrame, Unwound};
 use profiler_common::unwind::{Cursor, RuntimeId, Site};
 use profiler_profiles::Function;
+use profiler_support::prehashed::Prehashed;
 
 use crate::binary::{Binary, Layout};
+
+/// Every frame of the function refers to it.
+pub type SharedFunction = Arc<Prehashed<Function>>;
 
 /// A row in the table of runtimes.
 #[derive(Debug)]
@@ -35,7 +39,7 @@ pub trait Runtime {
 
     /// Gives `add` the function and line of each source frame that a frame stands for, innermost first. A function
     /// that is not known has an empty name.
-    fn describe(&mut self, frame: RuntimeFrame, add: &mut dyn FnMut(Arc<Function>, u32));
+    fn describe(&mut self, frame: RuntimeFrame, add: &mut dyn FnMut(SharedFunction, u32));
 
     /// Takes what its BPF program has said about a function.
     fn learn(&mut self, _record: &CodeRecord, _binary: &Binary, _settings: &RuntimeBinary) {}

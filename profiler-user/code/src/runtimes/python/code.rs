@@ -1,7 +1,5 @@
 //! A code object, as the kernel has described it.
 
-use std::sync::Arc;
-
 use bytemuck::{Zeroable, pod_read_unaligned};
 use profiler_common::runtime::Memory;
 use profiler_common::runtime::python::{CodeObject, Layout, PARTS, Part, Reader};
@@ -10,10 +8,11 @@ use profiler_profiles::Function;
 use super::lines::Lines;
 use super::recognize::FileMemory;
 use crate::binary::Binary;
+use crate::runtimes::runtime::SharedFunction;
 
-#[derive(Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Code {
-    pub function: Arc<Function>,
+    pub function: SharedFunction,
     pub lines: Lines,
 }
 

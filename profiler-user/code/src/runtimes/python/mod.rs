@@ -7,16 +7,15 @@ mod lines;
 mod outline;
 mod recognize;
 
-use std::sync::Arc;
-
 use profiler_common::runtime::python::{ID, Interpreter};
 use profiler_common::runtime::{RuntimeBinary, RuntimeFrame};
 use profiler_profiles::Function;
+use profiler_support::prehashed::Prehashed;
 
 use self::code::Code;
 use self::outline::Outlines;
 use super::announced::Announced;
-use super::runtime::{CodeRecord, Runtime, RuntimeKind, Unsupported, settings_of};
+use super::runtime::{CodeRecord, Runtime, RuntimeKind, SharedFunction, Unsupported, settings_of};
 use crate::binary::Binary;
 
 pub const PYTHON: RuntimeKind = RuntimeKind {
@@ -40,12 +39,12 @@ impl Runtime for Python {
         recognize::recognize(binary).map_err(Unsupported)
     }
 
-    fn describe(&mut self, frame: RuntimeFrame, add: &mut dyn FnMut(Arc<Function>, u32)) {
+    fn describe(&mut self, frame: RuntimeFrame, add: &mut dyn FnMut(SharedFunction, u32)) {
         match self.codes.get(frame.code) {
             // From 3.13 on, this stands between a constructor and its caller. Python does not show it either.
             Some(code) if code.function.name == "__init__" && code.function.file == "__init__" => {}
             Some(code) => add(code.function.clone(), code.lines.at(frame.position)),
-            None => add(Arc::default(), 0),
+            None => add(Prehashed::new(Function::default()).into(), 0),
         }
     }
 
@@ -61,7 +60,11 @@ impl Runtime for Python {
             function.name = name.into();
         }
         let bytes = 200 + function.name.len() + function.file.len() + lines.bytes();
-        self.codes.insert(record.header.code, Code { function: function.into(), lines }, bytes);
+        self.codes.insert(
+            record.header.code,
+            Code { function: Prehashed::new(function).into(), lines },
+            bytes,
+        );
     }
 
     fn forget_unused(&mut self, now_ns: u64) -> bool {
