@@ -16,7 +16,7 @@ const SYNOPSIS: &str = r".SH SYNOPSIS
 \fBprofiler\fR \fISUBCOMMAND\fR [\fIOPTIONS\fR] [\fIARGUMENTS\fR]
 ";
 const EXIT_STATUS: &str = r#".SH "EXIT STATUS"
-0 done, also after Ctrl\-C; 1 failed; 2 wrong usage; 3 a \fBdiff\fR gate failed.
+0 done, also after Ctrl\-C; 1 failed; 2 wrong usage; 3 a \fBdiff\fR gate failed; 4 it could not tell.
 With COMMAND it is the command's own, and 125, 126 and 127 mean what they do for \fBenv\fR(1).
 "#;
 
