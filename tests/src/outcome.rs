@@ -83,6 +83,10 @@ impl Stacks {
         Self(self.0.iter().filter(|(frames, _)| holds(frames, pattern)).cloned().collect())
     }
 
+    pub fn without(&self, pattern: &str) -> Self {
+        Self(self.0.iter().filter(|(frames, _)| !holds(frames, pattern)).cloned().collect())
+    }
+
     pub fn count(&self, pattern: &str) -> u64 {
         self.matching(pattern).total()
     }

@@ -40,11 +40,11 @@ pub fn expect_every_part(outcome: &Outcome) {
     }
     stacks.expect_whole("<module> reuse as_red run_new red_code");
     stacks.expect_whole("<module> reuse as_tan run_new tan_code");
-    for wrong in
-        ["with_gil .. bridge_spin", "without_gil .. burn bridge_spin", "Event.wait .. burn", "[python]"]
-    {
+    for wrong in ["with_gil .. bridge_spin", "without_gil .. burn bridge_spin", "Event.wait .. burn"] {
         stacks.expect_none(wrong);
     }
+    // While the kernel copies a page for a forked child, that page is unmapped, and a name in it cannot be read.
+    stacks.without("wp_page_copy_[k]").without("do_wp_page_[k]").expect_none("[python]");
     stacks.expect_none("_PyEval_EvalFrameDefault .. <module>");
     assert!(outcome.stat("interpreted") > 4 * outcome.stat("interpreter_native_only"), "{}", outcome.stats);
 }
