@@ -29,6 +29,9 @@ pub struct RawFrame {
     pub name: String,
     pub file: String,
     pub line: u32,
+    pub discriminator: u32,
+    /// The line on which the function's definition starts.
+    pub start_line: u32,
 }
 
 impl DebugFile {

@@ -3,23 +3,38 @@
 use std::cell::RefCell;
 
 use profiler_common::address::ElfAddress;
-use profiler_profiles::{Function, demangle};
+use profiler_profiles::{Function, Line, demangle};
 use profiler_support::cache::Cache;
 
 use super::dwarf::Dwarf;
 use super::memory::{Grant, MemoryRequest};
 use super::table::{Found, SymbolTable};
-use crate::binary::{Layout, MappedFile};
+use crate::binary::{Layout, MappedFile, RawFrame};
 
 const MAX_DEMANGLED: usize = 1024;
 /// A longer symbol is demangled each time, so that the cache stays small.
 const MAX_CACHED_SYMBOL_BYTES: usize = 512;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct SourceFrame {
     pub function: Function,
     /// 0 if unknown.
     pub line: i64,
+    pub discriminator: u32,
+}
+
+impl SourceFrame {
+    /// `naming` turns the frame's symbol into a function.
+    pub(super) fn new(frame: RawFrame, naming: impl FnOnce(String) -> Function) -> Self {
+        let RawFrame { name, file, line, discriminator, start_line } = frame;
+        let function = Function { file, start_line: start_line.into(), ..naming(name) };
+        Self { function, line: line.into(), discriminator }
+    }
+
+    /// Its line in a profile that has its function at this index.
+    pub fn line_in(&self, function: u32) -> Line {
+        Line { function, line: self.line, discriminator: self.discriminator }
+    }
 }
 
 pub struct FileSymbols {
@@ -82,12 +97,7 @@ impl FileSymbols {
             return Vec::new();
         }
         let named = inlined.into_iter().filter(|frame| !frame.name.is_empty()).chain([outermost]);
-        named
-            .map(|frame| SourceFrame {
-                function: Function { file: frame.file, ..self.function(frame.name) },
-                line: frame.line.into(),
-            })
-            .collect()
+        named.map(|frame| SourceFrame::new(frame, |symbol| self.function(symbol))).collect()
     }
 
     fn function(&self, symbol: String) -> Function {

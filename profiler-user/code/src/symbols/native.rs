@@ -118,17 +118,15 @@ impl NativeSymbols {
         let start = self.tables.function_start(bytes, address).unwrap_or(address);
         let name = self.stub_name(own, bytes, address).or_else(|| self.vdso_name(own, bytes, start));
         let Some(name) = name else { return Naming::Unnamed(start) };
-        Naming::Named(vec![SourceFrame { function: demangle::function(&name, String::new()), line: 0 }])
+        Naming::Named(vec![SourceFrame {
+            function: demangle::function(&name, String::new()),
+            ..SourceFrame::default()
+        }])
     }
 
     fn go_frames(&self, bytes: &[u8], address: ElfAddress) -> Vec<SourceFrame> {
         let frames = self.tables.binary.go.iter().flat_map(|table| table.frames(bytes, address));
-        frames
-            .map(|frame| SourceFrame {
-                function: Function { file: frame.file, ..Function::named(frame.name) },
-                line: frame.line.into(),
-            })
-            .collect()
+        frames.map(|frame| SourceFrame::new(frame, Function::named)).collect()
     }
 
     fn stub_name(&self, own: &FileSymbols, bytes: &[u8], address: ElfAddress) -> Option<String> {

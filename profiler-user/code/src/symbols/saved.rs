@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use profiler_common::address::ElfAddress;
-use profiler_profiles::{CodeKind, Line, Location, Mapping, Profile};
+use profiler_profiles::{CodeKind, Location, Mapping, Profile};
 
 use super::file::FileSymbols;
 use super::memory::{MemoryRequest, SHARE_OF_LIMIT};
@@ -63,8 +63,9 @@ pub fn add_names(
             }
             newly_named += usize::from(was_unnamed);
             let lines = frames.into_iter().map(|frame| {
+                let line = frame.line_in(profile.functions.len() as u32);
                 profile.functions.push(frame.function);
-                Line { function: profile.functions.len() as u32 - 1, line: frame.line }
+                line
             });
             profile.locations[index].lines = lines.collect();
         }

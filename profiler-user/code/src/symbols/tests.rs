@@ -39,8 +39,8 @@ static BINARIES: LazyLock<[Vec<u8>; 5]> = LazyLock::new(|| {
     })
 });
 
-/// The names of every `step`th address of the code, each as its frames from the outermost in.
-fn names_in(bytes: &[u8], step: usize) -> Vec<String> {
+/// The names of every `step`th address of the code.
+fn namings_in(bytes: &[u8], step: usize) -> Vec<Naming> {
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(bytes).unwrap();
     let Ok(Ok(binary)) = MappedFile::new(file).map(|file| Binary::new("/app".into(), file, None)) else {
@@ -54,15 +54,19 @@ fn names_in(bytes: &[u8], step: usize) -> Vec<String> {
         .flat_map(|segment| (segment.address.0..segment.addresses().end.0).step_by(step).take(500))
         .map(ElfAddress)
         .collect();
-    let namings = NativeSymbols::load(tables, &DebugFinder::new(Vec::new(), None), &mut |_| true)
-        .name_all(&addresses, &mut |_| true);
+    NativeSymbols::load(tables, &DebugFinder::new(Vec::new(), None), &mut |_| true)
+        .name_all(&addresses, &mut |_| true)
+}
+
+/// The same, each as its frames from the outermost in.
+fn names_in(bytes: &[u8], step: usize) -> Vec<String> {
     let text = |naming| match naming {
         Naming::Named(frames) => {
             frames.into_iter().rev().map(|it| it.function.name).collect::<Vec<_>>().join(">")
         }
         Naming::Unnamed(_) => "?".into(),
     };
-    namings.into_iter().map(text).collect()
+    namings_in(bytes, step).into_iter().map(text).collect()
 }
 
 #[test]
@@ -77,6 +81,17 @@ fn sound_binaries_name_functions_inlined_code_and_stubs() {
         // `_init` has no size, and the stubs follow it.
         let after_init = names.iter().skip_while(|name| *name == "_init");
         assert!(after_init.clone().count() < names.len() && after_init.clone().all(|name| name != "_init"));
+    }
+}
+
+#[test]
+fn functions_and_inlined_calls_know_where_they_start() {
+    for build in [0, 3] {
+        let inlined = namings_in(&BINARIES[build], 1).into_iter().find_map(|naming| match naming {
+            Naming::Named(frames) if frames.len() == 2 => Some(frames),
+            _ => None,
+        });
+        assert_eq!(inlined.unwrap().iter().map(|it| it.function.start_line).collect::<Vec<_>>(), [3, 4]);
     }
 }
 

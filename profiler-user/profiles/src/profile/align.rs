@@ -117,7 +117,7 @@ fn rename_frames(profile: &mut Profile, other_builds: &BTreeSet<String>, renamed
     for function in &mut profile.functions {
         let name =
             comparable_name(if function.name.is_empty() { &function.system_name } else { &function.name });
-        *function = Function { name, system_name: String::new(), file: std::mem::take(&mut function.file) };
+        *function = Function { file: std::mem::take(&mut function.file), ..Function::named(name) };
     }
     for index in 0..profile.locations.len() {
         let location = &profile.locations[index];

@@ -53,7 +53,7 @@ impl Builder {
 
     /// A location with one function and no source line.
     pub fn frame(&mut self, function: u32, mapping: Option<u32>, address: u64) -> u32 {
-        self.location(Location { mapping, address, lines: vec![Line { function, line: 0 }] })
+        self.location(Location { mapping, address, lines: vec![Line::new(function, 0)] })
     }
 
     pub fn location_at(&self, index: u32) -> &Location {

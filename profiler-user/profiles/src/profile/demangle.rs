@@ -21,7 +21,7 @@ pub fn function(symbol: &str, file: String) -> Function {
     let copied_at = COPY_SUFFIXES.iter().filter_map(|suffix| find_suffix(base, suffix)).min();
     let name = demangle(&base[..copied_at.unwrap_or(base.len())]) + plt;
     let system_name = if name == symbol { String::new() } else { symbol.into() };
-    Function { name, system_name, file }
+    Function { name, system_name, file, start_line: 0 }
 }
 
 /// The same for a name in another tool's text, which may be demangled already, or name generated code.
@@ -44,7 +44,7 @@ pub fn printed(text: &str) -> Function {
         None => name.into(),
     };
     let system_name = if name == text { String::new() } else { text.into() };
-    Function { name, system_name, file: String::new() }
+    Function { system_name, ..Function::named(name) }
 }
 
 fn is_version(text: &str) -> bool {

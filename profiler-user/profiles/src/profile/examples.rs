@@ -57,7 +57,7 @@ fn add_location(profile: &mut Profile, frame: &str) -> u32 {
     });
     let lines = names.split_terminator('>').rev().map(|name| {
         profile.functions.push(Function::named(name));
-        Line { function: profile.functions.len() as u32 - 1, line: 7 }
+        Line::new(profile.functions.len() as u32 - 1, 7)
     });
     profile.locations.push(Location { mapping, address: 0x1234, lines: lines.collect() });
     profile.locations.len() as u32 - 1

@@ -71,6 +71,8 @@ pub struct Line {
     pub function: u32,
     /// 0 if unknown.
     pub line: i64,
+    /// DWARF's number for one of several blocks of code on the line, as the compiler wrote it. Usually 0.
+    pub discriminator: u32,
 }
 
 #[derive(Clone, Debug, Default, Eq, Hash)]
@@ -81,6 +83,8 @@ pub struct Function {
     /// The mangled name; empty if it is the same.
     pub system_name: String,
     pub file: String,
+    /// The line on which its definition starts; 0 if unknown.
+    pub start_line: i64,
 }
 
 /// One stretch of code. A recording gives a binary's own addresses, not a process's.
@@ -184,6 +188,12 @@ impl LabelValue {
     }
 }
 
+impl Line {
+    pub fn new(function: u32, line: i64) -> Self {
+        Self { function, line, discriminator: 0 }
+    }
+}
+
 impl Function {
     pub fn named(name: impl Into<String>) -> Self {
         Self { name: name.into(), ..Self::default() }
@@ -195,8 +205,11 @@ impl Function {
 impl PartialEq for Function {
     fn eq(&self, other: &Self) -> bool {
         let same = |a: &str, b: &str| a.len() == b.len() && (a.is_empty() || a == b);
-        let Self { name, system_name, file } = self;
-        same(name, &other.name) && same(system_name, &other.system_name) && same(file, &other.file)
+        let Self { name, system_name, file, start_line } = self;
+        *start_line == other.start_line
+            && same(name, &other.name)
+            && same(system_name, &other.system_name)
+            && same(file, &other.file)
     }
 }
 
@@ -221,7 +234,7 @@ impl Profile {
     /// Adds a function that has only a name, and returns a line in it.
     pub(crate) fn add_function(&mut self, name: impl Into<String>) -> Line {
         self.functions.push(Function::named(name));
-        Line { function: self.functions.len() as u32 - 1, line: 0 }
+        Line::new(self.functions.len() as u32 - 1, 0)
     }
 
     /// Adds a frame that is in no binary, such as [`TRUNCATED`], and returns its location.

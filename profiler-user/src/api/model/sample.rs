@@ -69,7 +69,8 @@ impl<'a> Sample<'a> {
             let (binary, build_id) = mapping.map_or(("", ""), |mapping| (&mapping.path, &mapping.build_id));
             let bare = Frame { address: location.address, binary, build_id, ..Frame::default() };
             let named = location.lines.iter().enumerate().map(move |(depth, line)| {
-                let inner::Function { name, system_name, file } = &profile.functions[line.function as usize];
+                let inner::Function { name, system_name, file, .. } =
+                    &profile.functions[line.function as usize];
                 let function = if name.is_empty() { system_name } else { name };
                 let is_inlined = depth + 1 < location.lines.len();
                 Frame { function, file, line: line.line, is_inlined, ..bare }

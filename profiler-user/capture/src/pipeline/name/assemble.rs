@@ -144,7 +144,7 @@ impl ProfileTables<'_> {
     }
 
     fn named(&mut self, mapping: Option<Mapping>, address: u64, function: Function, line: i64) -> Location {
-        let lines = vec![Line { function: self.functions.insert_full(function).0 as u32, line }];
+        let lines = vec![Line::new(self.functions.insert_full(function).0 as u32, line)];
         Location {
             mapping: mapping.map(|mapping| self.mappings.insert_full(mapping).0 as u32),
             address,
@@ -173,9 +173,7 @@ impl ProfileTables<'_> {
         }
         let start = match self.names.name_of(site) {
             Some(Naming::Named(frames)) => {
-                let lines = frames
-                    .iter()
-                    .map(|frame| Line { function: self.function(&frame.function), line: frame.line });
+                let lines = frames.iter().map(|frame| frame.line_in(self.function(&frame.function)));
                 let lines = lines.collect();
                 return Location {
                     mapping: Some(self.mappings.insert_full(mapping).0 as u32),

@@ -16,6 +16,8 @@ const FILE_RUNS: usize = 20;
 const LINE_RUNS: usize = 24;
 const EXTRA_RUNS_COUNT: usize = 28;
 const UNIT: usize = 32;
+/// Go 1.20 added this one.
+const START_LINE: usize = 36;
 
 // Positions in the two lists that follow a record.
 const INLINED_CALL_RUNS: usize = 2;
@@ -108,22 +110,28 @@ impl<'a> Function<'a> {
         let mut frames = Vec::new();
         while frames.len() < MAX_INLINE_DEPTH {
             let Some(index) = self.inlined_call_index(address) else {
-                frames.push(self.frame(self.name()?, address));
+                frames.push(self.frame(self.name()?, self.start_line(self.record, START_LINE), address));
                 return Some(frames);
             };
-            let (name, call_site) = self.inlined_call(index)?;
-            frames.push(self.frame(name, address));
+            let (name, start_line, call_site) = self.inlined_call(index)?;
+            frames.push(self.frame(name, start_line, address));
             address = Some(call_site).filter(|&call_site| self.covers(call_site))?;
         }
         None
     }
 
-    fn frame(&self, name: &[u8], address: u64) -> RawFrame {
+    fn frame(&self, name: &[u8], start_line: u32, address: u64) -> RawFrame {
         RawFrame {
             name: String::from_utf8_lossy(name).into_owned(),
             file: String::from_utf8_lossy(self.file(address).unwrap_or_default()).into_owned(),
             line: self.value(LINE_RUNS, address).unwrap_or(0),
+            discriminator: 0,
+            start_line,
         }
+    }
+
+    fn start_line(&self, bytes: &[u8], at: usize) -> u32 {
+        u32_at(bytes, at).filter(|_| self.table.format.has_start_lines).unwrap_or(0)
     }
 
     fn file(&self, address: u64) -> Option<&'a [u8]> {
@@ -138,8 +146,8 @@ impl<'a> Function<'a> {
         self.value(self.table.format.record_size + 4 * INLINED_CALL_RUNS, address)
     }
 
-    /// The inlined function's name, and an address whose source position is the call.
-    fn inlined_call(&self, index: u32) -> Option<(&'a [u8], u64)> {
+    /// The inlined function's name and start line, and an address whose source position is the call.
+    fn inlined_call(&self, index: u32) -> Option<(&'a [u8], u32, u64)> {
         if self.data_count <= INLINED_CALL_DATA {
             return None;
         }
@@ -149,7 +157,11 @@ impl<'a> Function<'a> {
         let name_at = calls as usize + index as usize * format.call_size + format.call_name_at;
         let data = part(self.elf, &self.table.function_data);
         let name = self.string(&self.table.names, u32_at(data, name_at)?)?;
-        Some((name, self.entry.checked_add(u32_at(data, name_at + 4)?.into())?))
+        Some((
+            name,
+            self.start_line(data, name_at + 8),
+            self.entry.checked_add(u32_at(data, name_at + 4)?.into())?,
+        ))
     }
 
     fn runs(&self, field: usize) -> impl Iterator<Item = Run> {

@@ -31,14 +31,30 @@ pub(super) struct Format {
     pub(super) record_size: usize,
     pub(super) call_size: usize,
     pub(super) call_name_at: usize,
+    /// Whether functions and inlined calls say on which line their function starts.
+    pub(super) has_start_lines: bool,
     /// Which word of `runtime.moduledata` is `gofunc`.
     pub(super) function_data_word: usize,
 }
 
 /// Those of Go 1.18 and of Go 1.20.
 pub(super) static FORMATS: [Format; 2] = [
-    Format { magic: 0xffff_fff0, record_size: 40, call_size: 20, call_name_at: 12, function_data_word: 38 },
-    Format { magic: 0xffff_fff1, record_size: 44, call_size: 16, call_name_at: 4, function_data_word: 40 },
+    Format {
+        magic: 0xffff_fff0,
+        record_size: 40,
+        call_size: 20,
+        call_name_at: 12,
+        has_start_lines: false,
+        function_data_word: 38,
+    },
+    Format {
+        magic: 0xffff_fff1,
+        record_size: 44,
+        call_size: 16,
+        call_name_at: 4,
+        has_start_lines: true,
+        function_data_word: 40,
+    },
 ];
 
 pub(super) const INDEX_ENTRY_SIZE: usize = 8;

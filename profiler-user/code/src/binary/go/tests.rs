@@ -130,6 +130,19 @@ fn frames_are_those_that_the_runtime_reports() {
 }
 
 #[test]
+fn functions_and_inlined_calls_know_where_they_start() {
+    let source = include_str!("tests/oracle.go");
+    let line_of = |start| source.lines().position(|line| line.starts_with(start)).unwrap() as u32 + 1;
+    let outer = PROGRAM.function("main.outer");
+    let frames = (outer.entry..outer.end).map(|at| PROGRAM.table.frames(&PROGRAM.elf, ElfAddress(at)));
+    let deepest = frames.max_by_key(Vec::len).unwrap();
+    assert_eq!(
+        deepest.iter().map(|frame| frame.start_line).collect::<Vec<_>>(),
+        ["func inner", "func middle", "func outer"].map(line_of)
+    );
+}
+
+#[test]
 fn pointers_that_exist_only_as_relocations_are_followed() {
     let mut elf = EXTERNAL_PIE.elf.clone();
     let (address, home) =

@@ -29,7 +29,11 @@ pub fn parse(record: &[u8], layout: &Layout, binary: &Binary) -> Option<(Functio
         let read = |bytes: &[u8]| read_part(&FileMemory(&binary.layout, bytes), layout, part, &object);
         binary.file.read(read).flatten().unwrap_or_default()
     });
-    let function = Function { file: decode(&file.0, file.1), ..Function::named(decode(&name.0, name.1)) };
+    let function = Function {
+        file: decode(&file.0, file.1),
+        start_line: object.first_line.into(),
+        ..Function::named(decode(&name.0, name.1))
+    };
     Some((function, Lines::parse(&lines.0, object.first_line, layout.minor), object.first_line))
 }
 

@@ -14,34 +14,43 @@ pub struct SourceLine {
     pub file: u32,
     /// 0 if unknown.
     pub line: u32,
+    pub discriminator: u32,
 }
 
 pub struct LineTable {
-    /// Each line holds from its address up to that of the next row.
-    rows: Vec<(u64, SourceLine)>,
-    /// The rows of each stretch of code.
-    sequences: RangeMap<Range<usize>>,
+    /// Each line holds from its offset in its sequence up to that of the next row. Offsets keep a row to 16 bytes.
+    rows: Vec<(u32, SourceLine)>,
+    /// The first address and the rows of each stretch of code.
+    sequences: RangeMap<(u64, Range<u32>)>,
 }
 
 impl LineTable {
     /// Reads the table up to its first fault.
     pub fn parse(unit: UnitRef<Reader>) -> Option<Self> {
         let mut program = unit.line_program.clone()?.rows();
-        let (mut rows, mut sequences, mut first) = (Vec::<(u64, SourceLine)>::new(), Vec::new(), 0);
+        let (mut rows, mut sequences) = (Vec::<(u32, SourceLine)>::new(), Vec::new());
+        let (mut first, mut start) = (0, 0);
         while let Ok(Some((_, row))) = program.next_row() {
-            let line =
-                SourceLine { file: row.file_index() as u32, line: row.line().map_or(0, u64::from) as u32 };
             if row.end_sequence() {
-                if let Some(&(start, _)) = rows.get(first) {
-                    sequences.push((start..row.address(), first..rows.len()));
+                if rows.len() > first {
+                    sequences.push((start..row.address(), (start, first as u32..rows.len() as u32)));
                 }
                 first = rows.len();
                 continue;
             }
+            if rows.len() == first {
+                start = row.address();
+            }
+            let Ok(offset) = u32::try_from(row.address().wrapping_sub(start)) else { break };
+            let line = SourceLine {
+                file: row.file_index() as u32,
+                line: row.line().map_or(0, u64::from) as u32,
+                discriminator: row.discriminator() as u32,
+            };
             match rows[first..].last_mut() {
-                Some((address, last)) if *address == row.address() => *last = line,
+                Some((last_offset, last)) if *last_offset == offset => *last = line,
                 Some((_, last)) if *last == line => {}
-                _ => rows.push((row.address(), line)),
+                _ => rows.push((offset, line)),
             }
         }
         rows.shrink_to_fit();
@@ -49,8 +58,9 @@ impl LineTable {
     }
 
     pub fn find(&self, address: u64) -> Option<SourceLine> {
-        let rows = &self.rows[self.sequences.get(address)?.clone()];
-        Some(rows[..rows.partition_point(|&(start, _)| start <= address)].last()?.1)
+        let (start, rows) = self.sequences.get(address)?;
+        let rows = &self.rows[rows.start as usize..rows.end as usize];
+        Some(rows[..rows.partition_point(|&(offset, _)| u64::from(offset) <= address - start)].last()?.1)
     }
 }
 

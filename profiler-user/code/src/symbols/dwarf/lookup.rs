@@ -26,6 +26,13 @@ pub struct Lookup<'a> {
     tables: HashMap<DebugInfoOffset, (Functions, Option<LineTable>)>,
 }
 
+/// A function's name, and the line on which it starts.
+#[derive(Default)]
+struct Declaration {
+    name: Option<String>,
+    line: Option<u32>,
+}
+
 impl<'a> Lookup<'a> {
     /// The supplement is the file into which `dwz` has moved what several files share.
     pub fn new(mut dwarf: Dwarf<Reader<'a>>, supplement: Option<Dwarf<Reader<'a>>>) -> Self {
@@ -46,52 +53,78 @@ impl<'a> Lookup<'a> {
             self.tables.entry(offset).or_insert_with(|| (Functions::parse(unit), LineTable::parse(unit)));
         let chain = functions.at(unit, address);
         let mut line = lines.as_ref().and_then(|lines| lines.find(address));
-        let frame = |name: Option<String>, line: Option<SourceLine>| RawFrame {
-            name: name.unwrap_or_default(),
+        let frame = |function: Declaration, line: Option<SourceLine>| RawFrame {
+            name: function.name.unwrap_or_default(),
+            start_line: function.line.unwrap_or(0),
             file: line.and_then(|line| file_path(unit, line.file)).unwrap_or_default(),
             line: line.map_or(0, |line| line.line),
+            discriminator: line.map_or(0, |line| line.discriminator),
         };
         // Code in assembly has lines, but no function.
         if chain.is_empty() {
-            return Some(vec![frame(None, line)]);
+            return Some(vec![frame(Declaration::default(), line)]);
         }
         let mut frames = Vec::new();
         for &entry in chain.iter().rev() {
-            frames.push(frame(self.name(unit, entry), line));
+            frames.push(frame(self.declaration(unit, entry), line));
             line = call_site(unit, entry);
         }
         Some(frames)
     }
 
-    /// An inlined call has no name of its own, and a definition may leave its name to the declaration.
-    fn name<'b>(&'b self, mut unit: UnitRef<'b, Reader<'a>>, mut offset: UnitOffset) -> Option<String> {
-        let mut units = &self.units;
+    /// An inlined call has no name or line of its own, and a definition may leave either to the declaration.
+    fn declaration<'b>(&'b self, mut unit: UnitRef<'b, Reader<'a>>, mut offset: UnitOffset) -> Declaration {
+        let (mut units, mut found) = (&self.units, Declaration::default());
         for _ in 0..MAX_REFERENCES {
-            let entry = unit.entry(offset).ok()?;
+            let Ok(entry) = unit.entry(offset) else { break };
             let first_of = |names: &[DwAt]| names.iter().find_map(|&name| entry.attr_value(name));
-            if let Some(name) = first_of(&[DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name]) {
-                return Some(unit.attr_string(name).ok()?.to_string_lossy().into());
+            found.name = found.name.or_else(|| {
+                let name = first_of(&[DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name])?;
+                Some(unit.attr_string(name).ok()?.to_string_lossy().into())
+            });
+            found.line = found.line.or_else(|| entry.attr(DW_AT_decl_line)?.udata_value()?.try_into().ok());
+            if found.name.is_some() && found.line.is_some() {
+                break;
             }
-            let (dwarf, target) = match first_of(&[DW_AT_abstract_origin, DW_AT_specification])? {
-                AttributeValue::UnitRef(target) => (unit.dwarf, target.to_debug_info_offset(&unit.header)?),
-                AttributeValue::DebugInfoRef(target) => (unit.dwarf, target),
-                AttributeValue::DebugInfoRefSup(target) => {
-                    units = self.supplement_units.as_ref()?;
-                    (unit.dwarf.sup()?, target)
-                }
-                _ => return None,
+            let reference = first_of(&[DW_AT_abstract_origin, DW_AT_specification]);
+            let Some(next) = reference.and_then(|reference| self.follow(units, unit, reference)) else {
+                break;
             };
-            unit = units.get(dwarf, target)?;
-            offset = target.to_unit_offset(&unit.header)?;
+            (units, unit, offset) = next;
         }
-        None
+        found
+    }
+
+    /// The entry that a reference leads to, with its unit and the units of its file.
+    fn follow<'b>(
+        &'b self,
+        units: &'b Units<'a>,
+        unit: UnitRef<'b, Reader<'a>>,
+        reference: AttributeValue<Reader<'a>>,
+    ) -> Option<(&'b Units<'a>, UnitRef<'b, Reader<'a>>, UnitOffset)> {
+        let (units, dwarf, target) = match reference {
+            AttributeValue::UnitRef(target) => {
+                (units, unit.dwarf, target.to_debug_info_offset(&unit.header)?)
+            }
+            AttributeValue::DebugInfoRef(target) => (units, unit.dwarf, target),
+            AttributeValue::DebugInfoRefSup(target) => {
+                (self.supplement_units.as_ref()?, unit.dwarf.sup()?, target)
+            }
+            _ => return None,
+        };
+        let unit = units.get(dwarf, target)?;
+        Some((units, unit, target.to_unit_offset(&unit.header)?))
     }
 }
 
 fn call_site(unit: UnitRef<Reader>, call: UnitOffset) -> Option<SourceLine> {
     let entry = unit.entry(call).ok()?;
     let number = |name| entry.attr(name)?.udata_value()?.try_into().ok();
-    Some(SourceLine { file: number(DW_AT_call_file)?, line: number(DW_AT_call_line).unwrap_or(0) })
+    Some(SourceLine {
+        file: number(DW_AT_call_file)?,
+        line: number(DW_AT_call_line).unwrap_or(0),
+        discriminator: number(DW_AT_GNU_discriminator).unwrap_or(0),
+    })
 }
 
 #[cfg(test)]

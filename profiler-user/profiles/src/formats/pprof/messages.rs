@@ -103,6 +103,9 @@ pub struct Line {
     pub function_id: u64,
     #[prost(int64, tag = "2")]
     pub line: i64,
+    /// pprof has no such field, so its number is far from pprof's own. Other readers skip it.
+    #[prost(uint32, tag = "1000")]
+    pub discriminator: u32,
 }
 
 #[derive(Message)]
@@ -115,4 +118,6 @@ pub struct Function {
     pub system_name: i64,
     #[prost(int64, tag = "4")]
     pub filename: i64,
+    #[prost(int64, tag = "5")]
+    pub start_line: i64,
 }

@@ -123,9 +123,8 @@ fn location(
             (1, Value::Number(number)) => id = number,
             (2, Value::Number(mapping @ 1..)) => location.mapping = Some(mappings.index(mapping)?),
             (3, Value::Number(address)) => location.address = address,
-            (4, Value::Bytes(line)) => {
-                let [function, line] = line.numbers()?;
-                location.lines.push(Line { function: functions.index(function)?, line: line as i64 });
+            (4, Value::Bytes(row)) => {
+                location.lines.push(line(row, functions)?);
                 *lines += 1;
                 ensure!(*lines <= MAX_ROWS, "the profile is over the limit of {MAX_ROWS} source lines");
             }
@@ -133,6 +132,19 @@ fn location(
         }
     }
     ids.add(id).map(|()| location)
+}
+
+fn line(mut row: Message, functions: &Ids) -> Result<Line> {
+    let (mut function, mut line, mut discriminator) = (0, 0, 0);
+    while let Some(field) = row.field()? {
+        match field {
+            (1, Value::Number(id)) => function = id,
+            (2, Value::Number(number)) => line = number as i64,
+            (1000, Value::Number(number)) => discriminator = number as u32,
+            _ => {}
+        }
+    }
+    Ok(Line { function: functions.index(function)?, line, discriminator })
 }
 
 fn read_samples(

@@ -74,11 +74,11 @@ impl<'a> Strings<'a> {
     }
 
     pub fn function(&mut self, row: Message, ids: &mut Ids) -> Result<Function> {
-        let [id, name, system_name, file] = row.numbers()?;
+        let [id, name, system_name, file, start_line] = row.numbers()?;
         ids.add(id)?;
         let name = self.get(name)?;
         let system_name = Some(self.get(system_name)?).filter(|other| *other != name).unwrap_or_default();
-        Ok(Function { name, system_name, file: self.get(file)? })
+        Ok(Function { name, system_name, file: self.get(file)?, start_line: start_line as i64 })
     }
 
     pub fn label_set(&mut self, rows: &[Message]) -> Result<Vec<Label>> {

@@ -8,7 +8,7 @@ use super::{messages, read, write};
 use crate::formats::input::MAX_GZIP_RATIO;
 use crate::formats::{Format, read_pprof};
 use crate::profile::examples::{any_profile, recording};
-use crate::profile::{CodeKind, Label, LabelValue, Profile};
+use crate::profile::{CodeKind, Label, LabelValue, Merger, Profile};
 
 fn written(profile: &Profile) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -43,6 +43,18 @@ fn numeric_labels_survive() {
     let value = LabelValue::Number { value: 0, unit: "id".into() };
     profile.label_sets[0].push(Label { key: "cpu".into(), value });
     assert_eq!(read_pprof(&written(&profile)).unwrap(), profile);
+}
+
+#[test]
+fn start_lines_and_discriminators_survive_a_file_and_a_merge() {
+    let mut profile = recording(&[("a", "f", 1), ("a", "f", 2), ("a", "f", 4)]);
+    profile.functions[1].start_line = 5;
+    profile.locations[2].lines[0].discriminator = 1 << 31;
+    let mut merger = Merger::default();
+    merger.add(read_pprof(&written(&profile)).unwrap()).unwrap();
+    let sum = merger.finish();
+    assert_eq!(sum.functions.iter().map(|it| it.start_line).collect::<Vec<_>>(), [0, 5]);
+    assert_eq!(sum.locations.iter().map(|it| it.lines[0].discriminator).collect::<Vec<_>>(), [0, 0, 1 << 31]);
 }
 
 #[test]
@@ -81,7 +93,8 @@ fn other_files_are_refused() {
 fn a_small_file_cannot_ask_for_endless_work() {
     let profile = recording(&[("a", "main", 1)]);
     let mut file = message(&profile);
-    file.locations[0].lines = (0..20_000).map(|line| messages::Line { function_id: 1, line }).collect();
+    file.locations[0].lines =
+        (0..20_000).map(|line| messages::Line { function_id: 1, line, discriminator: 0 }).collect();
     file.samples[0].location_ids = vec![1; 20_000];
     assert!(read_pprof(&file.encode_to_vec()).unwrap_err().to_string().ends_with("frames"));
 }

@@ -110,10 +110,11 @@ fn sample(sample: &Sample, before: Rows, label_sets: &[Vec<messages::Label>]) ->
 }
 
 fn location(location: &Location, own_id: u64, before: Rows) -> messages::Location {
-    let lines = location
-        .lines
-        .iter()
-        .map(|line| messages::Line { function_id: id(before.functions, line.function), line: line.line });
+    let lines = location.lines.iter().map(|line| messages::Line {
+        function_id: id(before.functions, line.function),
+        line: line.line,
+        discriminator: line.discriminator,
+    });
     messages::Location {
         id: own_id,
         mapping_id: location.mapping.map_or(0, |index| id(before.mappings, index)),
@@ -189,6 +190,7 @@ impl<'a> Strings<'a> {
             name: self.index(&function.name),
             system_name: self.index(system_name),
             filename: self.index(&function.file),
+            start_line: function.start_line,
         }
     }
 }

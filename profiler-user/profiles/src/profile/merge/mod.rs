@@ -90,20 +90,20 @@ impl Merger {
         let function_fingerprints: Vec<_> =
             profile.functions.iter().map(|row| fingerprinter.of(row)).collect();
         let mut parts = Vec::new();
-        let location_fingerprints =
-            profile.locations.iter_mut().map(|location| {
-                if let Some((index, shift)) = location.mapping.map(|index| mappings[index as usize]) {
-                    location.mapping = Some(index);
-                    // 0 means that there is no address.
-                    location.address =
-                        location.address.wrapping_add(if location.address == 0 { 0 } else { shift });
-                }
-                parts.clear();
-                parts.extend(location.lines.iter().flat_map(|line| {
-                    [function_fingerprints[line.function as usize], line.line as Fingerprint]
-                }));
-                fingerprinter.of((location.mapping, location.address, &parts))
-            });
+        let location_fingerprints = profile.locations.iter_mut().map(|location| {
+            if let Some((index, shift)) = location.mapping.map(|index| mappings[index as usize]) {
+                location.mapping = Some(index);
+                // 0 means that there is no address.
+                location.address =
+                    location.address.wrapping_add(if location.address == 0 { 0 } else { shift });
+            }
+            parts.clear();
+            parts.extend(location.lines.iter().flat_map(|line| {
+                let place = Fingerprint::from(line.discriminator) << 64 | Fingerprint::from(line.line as u64);
+                [function_fingerprints[line.function as usize], place]
+            }));
+            fingerprinter.of((location.mapping, location.address, &parts))
+        });
         let location_fingerprints: Vec<_> = location_fingerprints.collect();
         let mut intern_location = |builder: &mut Builder, index: usize| {
             *known_locations.entry(location_fingerprints[index]).or_insert_with(|| {

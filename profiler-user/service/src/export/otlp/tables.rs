@@ -88,8 +88,12 @@ impl Tables {
             let function = &piece.functions[line.function as usize];
             let [name_strindex, system_name_strindex, filename_strindex] =
                 [&function.name, &function.system_name, &function.file].map(|text| self.string(text));
-            let function =
-                otlp::Function { name_strindex, system_name_strindex, filename_strindex, start_line: 0 };
+            let function = otlp::Function {
+                name_strindex,
+                system_name_strindex,
+                filename_strindex,
+                start_line: function.start_line,
+            };
             let function_index = self.functions.index(function);
             row.lines.push(otlp::Line { function_index, line: line.line, column: 0 });
         }

@@ -29,7 +29,7 @@ pub fn normalize(window: &mut Profile, max_depth: usize) -> u32 {
     for location in window.locations.iter_mut().filter(|it| it.lines.is_empty() && it.address == 0) {
         location.lines.clone_from(&unknown_lines);
     }
-    for Function { name, system_name, file } in &mut window.functions {
+    for Function { name, system_name, file, .. } in &mut window.functions {
         if name.is_empty() {
             *name = UNKNOWN.into();
         }

@@ -49,14 +49,14 @@ impl PieceSize {
             return bytes;
         }
         let location = &window.locations[index as usize];
-        bytes += 28 + 17 * location.lines.len();
+        bytes += 28 + 24 * location.lines.len();
         if let Some(mapping) = location.mapping.filter(|&mapping| self.mappings.insert(mapping)) {
             let mapping = &window.mappings[mapping as usize];
             bytes += 96 + mapping.path.len() + mapping.build_id.len();
         }
         for line in location.lines.iter().filter(|line| self.functions.insert(line.function)) {
             let function = &window.functions[line.function as usize];
-            bytes += 30 + function.name.len() + function.system_name.len() + function.file.len();
+            bytes += 36 + function.name.len() + function.system_name.len() + function.file.len();
         }
         bytes
     }
