@@ -4,6 +4,8 @@
 //! A runtime can take part in a stack in two ways. One that generates code *unwinds*: the walk gives it each frame in
 //! its code, and goes on from the caller that it finds. An interpreter *lists* its frames once the walk is over,
 //! since several of them share one native frame. Either way, an anchor ties its frames to a native frame.
+//!
+//! A runtime that unwinds is first *attached* to each process: user space reads from it what the step must know.
 
 pub mod python;
 
@@ -31,6 +33,28 @@ pub struct RuntimeBinary {
 
 /// It begins with a type of the runtime's own, which holds such things as the offsets of its structures.
 pub type RuntimeSettings = [u64; 32];
+
+/// At most this many processes have a runtime attached at a time.
+pub const MAX_RUNTIME_PROCESSES: usize = 4096;
+
+/// What the BPF program of a runtime that unwinds must know about one process.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct RuntimeProcess {
+    /// 0 if the runtime's frames are left to their frame pointers.
+    pub is_supported: u64,
+    pub settings: ProcessSettings,
+}
+
+/// It begins with a type of the runtime's own, which holds what only the running process can tell.
+pub type ProcessSettings = [u64; 64];
+
+impl RuntimeProcess {
+    #[inline(always)]
+    pub const fn key(image: ImageKey, runtime: RuntimeId) -> u64 {
+        image.0.wrapping_add(runtime.0 as u64)
+    }
+}
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
@@ -112,8 +136,22 @@ pub struct RuntimeFrame {
     pub code: CodeId,
     /// Within the function, in the runtime's own unit.
     pub position: i32,
-    /// The low half of an address in the native frame that runs this runtime's frames since its last anchor, or 0.
+    /// Which native frame runs this runtime's frames since its last anchor, or 0. An odd one is an [`anchor`] on the
+    /// stack, and an even one is made by [`Self::unwound`].
     pub anchor: u32,
+}
+
+impl RuntimeFrame {
+    /// For the user frame with this index.
+    #[inline(always)]
+    pub const fn unwound(code: CodeId, position: i32, index: usize) -> Self {
+        Self { code, position, anchor: 2 * (index as u32 + 1) }
+    }
+
+    /// The index of the user frame that it stands for, if it was unwound and not listed.
+    pub const fn unwound_index(&self) -> Option<usize> {
+        if self.anchor.is_multiple_of(2) { (self.anchor as usize / 2).checked_sub(1) } else { None }
+    }
 }
 
 /// The anchor for an address on the native stack.
@@ -124,21 +162,23 @@ pub const fn anchor(address: u64) -> u32 {
 
 /// What a runtime that unwinds finds out about one frame in its code.
 pub struct Unwound {
+    /// The kernel counts samples under it, and user space names it later, so its token must let that tell whether
+    /// the code is still the same. With the token 0, a perf map names the frame.
     pub code: CodeId,
     pub position: i32,
     pub caller: Result<Cursor, Stop>,
 }
 
 impl Unwound {
-    /// Moves the cursor on to the caller, and gives the frame to `push`, anchored to the stack frame that it was.
+    /// Moves the cursor on to the caller, and gives `push` the runtime's frame for the user frame with this index.
     #[inline(always)]
     pub fn apply(
         self,
+        index: usize,
         cursor: &mut Cursor,
         push: impl FnOnce(RuntimeFrame) -> Option<()>,
     ) -> Result<(), Stop> {
-        let frame = RuntimeFrame { code: self.code, position: self.position, anchor: anchor(cursor.sp) };
-        push(frame).ok_or(Stop::TooDeep)?;
+        push(RuntimeFrame::unwound(self.code, self.position, index)).ok_or(Stop::TooDeep)?;
         *cursor = self.caller?;
         Ok(())
     }
@@ -173,4 +213,13 @@ pub trait Memory {
         let mut word = 0;
         if self.read(base.wrapping_add(offset.into()), bytemuck::bytes_of_mut(&mut word)) { word } else { 0 }
     }
+}
+
+/// The sampled thread. Its memory is its stack as it was at the sample, and need hold nothing else.
+pub trait SampledThread: Memory {
+    /// A general register by its DWARF number. It is a frame's own only if [`Cursor::is_sampled`].
+    fn register(&self, number: u8) -> u64;
+
+    /// Without the signature that some processors put in its high bits.
+    fn plain_address(&self, return_address: u64) -> u64;
 }

@@ -133,6 +133,11 @@ impl Machine for Registers {
     }
 
     #[inline(always)]
+    fn register(&self, number: u8) -> u64 {
+        self.general.get(usize::from(number)).copied().unwrap_or(0)
+    }
+
+    #[inline(always)]
     fn plain_address(&self, return_address: u64) -> u64 {
         return_address & self.address_mask
     }

@@ -60,6 +60,8 @@ impl Stop {
 pub trait Machine: Pod {
     fn sampled_frame(&self) -> Cursor;
     fn is_in_exec(&self) -> bool;
+    /// A general register other than the stack pointer, by its DWARF number.
+    fn register(&self, number: u8) -> u64;
 
     /// Without the signature that some processors put in its high bits.
     #[inline(always)]
@@ -130,9 +132,21 @@ impl Cursor {
         self.ip.wrapping_sub(self.state & AFTER_CALL)
     }
 
+    /// Whether the thread's registers are this frame's.
+    #[inline(always)]
+    pub fn is_sampled(&self) -> bool {
+        self.state & SAMPLED != 0
+    }
+
+    /// If not, the sample or a signal has interrupted it, and its frame may be half built.
+    #[inline(always)]
+    pub fn is_after_call(&self) -> bool {
+        self.state & AFTER_CALL != 0
+    }
+
     /// Whether an address could be in this frame.
     #[inline(always)]
-    pub(super) fn is_near(&self, address: u64) -> bool {
+    pub fn is_near(&self, address: u64) -> bool {
         const LARGEST_FRAME: u64 = 16 << 20;
         address.wrapping_sub(self.sp) <= LARGEST_FRAME && address.is_multiple_of(8)
     }

@@ -74,6 +74,11 @@ impl Machine for Registers {
     }
 
     #[inline(always)]
+    fn register(&self, number: u8) -> u64 {
+        self.get(Register(number))
+    }
+
+    #[inline(always)]
     fn follow_rule(
         walker: &mut impl Walker<Machine = Self>,
         cursor: &mut Cursor,

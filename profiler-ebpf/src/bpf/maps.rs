@@ -4,7 +4,7 @@ use core::ffi::c_void;
 use core::ptr::from_ref;
 
 use aya_ebpf::Global;
-use aya_ebpf::bindings::BPF_F_MMAPABLE;
+use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_F_NO_PREALLOC};
 use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, PerCpuArray, ProgramArray, RingBuf};
 use aya_ebpf::macros::btf_map;
 use profiler_common::cpu::CpuState;
@@ -13,13 +13,14 @@ use profiler_common::record::{
     BindingKey, Count, Header, MAX_KERNEL_FRAMES, SYMBOL_BYTES, StackKey, UnwindState,
 };
 use profiler_common::runtime::{
-    ANNOUNCED_SLOTS, MAX_RUNTIME_FRAMES, RUNTIME_MAPPING_SLOTS, RuntimeBinary, RuntimeFrame, RuntimeMapping,
+    ANNOUNCED_SLOTS, CodeId, MAX_RUNTIME_FRAMES, MAX_RUNTIME_PROCESSES, RUNTIME_MAPPING_SLOTS, RuntimeBinary,
+    RuntimeFrame, RuntimeMapping, RuntimeProcess,
 };
 use profiler_common::scope::{Comm, CommPattern};
 use profiler_common::settings::Settings;
 use profiler_common::unwind::{BinaryId, Binding, MAX_USER_FRAMES, PageSpan, Row, RuntimeId, Site};
 
-use super::helpers::cpu;
+use super::helpers::{Shared, cpu};
 
 const MAPPED: usize = BPF_F_MMAPABLE as usize;
 
@@ -92,6 +93,15 @@ pub static RUNTIME_PROGRAMS: ProgramArray<{ RuntimeId::COUNT }> = ProgramArray::
 #[btf_map]
 pub static RUNTIME_BINARIES: HashMap<BinaryId, RuntimeBinary, 1> = HashMap::new();
 
+/// By [`RuntimeProcess::key`]. Its entries take memory only once they are used.
+#[btf_map]
+pub static RUNTIME_PROCESSES: HashMap<
+    u64,
+    RuntimeProcess,
+    MAX_RUNTIME_PROCESSES,
+    { BPF_F_NO_PREALLOC as usize },
+> = HashMap::new();
+
 /// For stacks that do not reach their process's runtime.
 #[btf_map]
 pub static RUNTIME_MAPPINGS: Array<RuntimeMapping, RUNTIME_MAPPING_SLOTS, MAPPED> = Array::new();
@@ -103,7 +113,15 @@ pub type RuntimeScratch = [u64; 22 * 128];
 
 /// The runtimes' functions that user space has heard of.
 #[btf_map]
-pub static ANNOUNCED: Array<u64, ANNOUNCED_SLOTS, MAPPED> = Array::new();
+static ANNOUNCED: Array<u64, ANNOUNCED_SLOTS, MAPPED> = Array::new();
+
+/// The word that holds `code` once user space has been told about it.
+#[inline(always)]
+pub fn announced(code: CodeId) -> Option<Shared> {
+    let slot = (code.0 >> 1) % ANNOUNCED_SLOTS as u64;
+    // SAFETY: a map value.
+    ANNOUNCED.get_ptr_mut(slot as u32).map(|word| unsafe { Shared::new(word) })
+}
 
 type CountMap = HashMap<StackKey, Count, 1>;
 
@@ -152,6 +170,8 @@ pub struct Scratch {
     /// The low half of each user frame's stack pointer.
     pub stack_pointers: [u32; MAX_USER_FRAMES],
     pub runtime_frames: [RuntimeFrame; MAX_RUNTIME_FRAMES],
+    /// For the runtime that is unwinding.
+    pub runtime_process: RuntimeProcess,
     /// Outlives the sample. Never stale: a binary's number is not used again.
     pub rules: [CachedRule; CACHED_RULES],
 }
@@ -165,6 +185,8 @@ pub struct Runtimes {
     pub found: u16,
     /// The set of those that have had their turn to list frames.
     pub listed: u16,
+    /// 1 if the stack has generated code that user space has yet to read from the process.
+    pub has_new_code: u8,
     /// By runtime. One that was not found may be left from another process's sample.
     pub mappings: [RuntimeMapping; RuntimeId::COUNT],
 }

@@ -2,12 +2,14 @@
 
 use aya_ebpf::EbpfContext;
 use bytemuck::Pod;
-use profiler_common::runtime::{ANNOUNCED_SLOTS, CodeId, RuntimeMapping, RuntimeSettings};
-use profiler_common::unwind::{BinaryId, RuntimeId, Stop};
+use profiler_common::runtime::{
+    Memory, ProcessSettings, RuntimeMapping, RuntimeProcess, RuntimeSettings, SampledThread,
+};
+use profiler_common::unwind::{BinaryId, Machine, Registers, RuntimeId, Stop};
 
-use super::helpers::{Shared, cpu, opaque, verified_once};
+use super::helpers::{UserMemory, cpu, opaque, read_kernel_into, verified_once};
 use super::maps::{
-    ANNOUNCED, RUNTIME_BINARIES, RUNTIME_MAPPINGS, RUNTIME_PROGRAMS, RUNTIME_SCRATCH, RuntimeScratch,
+    RUNTIME_BINARIES, RUNTIME_MAPPINGS, RUNTIME_PROCESSES, RUNTIME_PROGRAMS, RUNTIME_SCRATCH, RuntimeScratch,
     Scratch, scratch, setting,
 };
 use super::send;
@@ -27,8 +29,11 @@ pub trait Runtime: Unwinder {
 pub fn run<R: Runtime>(context: &impl EbpfContext) {
     let Some(scratch) = scratch() else { return };
     if R::UNWINDS && scratch.runtimes.next_unwinder == R::ID {
-        find_runtime_mapping(scratch, R::ID.0.into());
-        walk::resume::<R>(scratch);
+        // Without the process, the stop stays `NeedsCopy`, and user space attaches the runtime to it.
+        scratch.runtimes.next_unwinder = RuntimeId::NONE;
+        if find_runtime_process(scratch, R::ID.0.into()) != 0 {
+            walk::resume::<R>(scratch);
+        }
     } else {
         let before = (scratch.record.header.key.frames, scratch.record.header.runtime_frames);
         if R::list_frames(scratch).is_none() {
@@ -95,6 +100,49 @@ verified_once! {
     }
 }
 
+verified_once! {
+    /// Returns 1 if user space has attached the runtime to the sampled process.
+    fn find_runtime_process(scratch: &mut Scratch, runtime: u32) -> u32 {
+        let key = RuntimeProcess::key(scratch.record.header.image, RuntimeId(runtime as u8));
+        // SAFETY: user space changes an entry only by deleting it, and the value is copied at once.
+        let Some(found) = (unsafe { RUNTIME_PROCESSES.get(key) }) else { return 0 };
+        read_kernel_into(&mut scratch.runtime_process, core::ptr::from_ref(found) as u64);
+        1
+    }
+}
+
+/// What the runtime's `attach` returned for the sampled process. It is for [`Unwinder::unwind_frame`].
+#[allow(dead_code, reason = "no runtime unwinds yet")]
+#[inline(always)]
+pub fn process_settings<S: Pod>(scratch: &Scratch) -> &S {
+    const { assert!(size_of::<S>() <= size_of::<ProcessSettings>() && align_of::<S>() <= 8) };
+    // SAFETY: the settings are large enough and aligned, and any bytes are a valid `S`.
+    unsafe { &*scratch.runtime_process.settings.as_ptr().cast() }
+}
+
+/// The sampled thread, from the registers in the scratch memory.
+#[allow(dead_code, reason = "no runtime unwinds yet")]
+pub struct CurrentThread<'a>(pub &'a Registers);
+
+impl Memory for CurrentThread<'_> {
+    #[inline(always)]
+    fn read(&self, at: u64, into: &mut [u8]) -> bool {
+        UserMemory.read(at, into)
+    }
+}
+
+impl SampledThread for CurrentThread<'_> {
+    #[inline(always)]
+    fn register(&self, number: u8) -> u64 {
+        self.0.register(number)
+    }
+
+    #[inline(always)]
+    fn plain_address(&self, return_address: u64) -> u64 {
+        self.0.plain_address(return_address)
+    }
+}
+
 /// The sampled process's copy of a runtime.
 pub struct Instance<S: 'static> {
     pub binary: BinaryId,
@@ -125,12 +173,4 @@ pub unsafe fn working_memory<T>() -> Option<&'static mut T> {
     const { assert!(size_of::<T>() <= size_of::<RuntimeScratch>() && align_of::<T>() <= 8) };
     // SAFETY: the value is this CPU's and large enough, and samples never nest.
     RUNTIME_SCRATCH.get_ptr_mut(cpu()).map(|memory| unsafe { &mut *memory.cast() })
-}
-
-/// The word that holds `code` once user space has been told about it.
-#[inline(always)]
-pub fn announced(code: CodeId) -> Option<Shared> {
-    let slot = (code.0 >> 1) % ANNOUNCED_SLOTS as u64;
-    // SAFETY: a map value.
-    ANNOUNCED.get_ptr_mut(slot as u32).map(|word| unsafe { Shared::new(word) })
 }

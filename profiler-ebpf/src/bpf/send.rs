@@ -141,8 +141,9 @@ fn try_output(scratch: &mut Scratch, pages: u64) -> bool {
             bounded(frames, size_of_val(&scratch.runtime_frames)),
         );
     }
-    // A copy is read at once, since the process and its files may not last.
-    let wake = if needs_copy { BPF_RB_FORCE_WAKEUP.into() } else { wake_flag() };
+    // A copy and new code are read at once, since the process and its files may not last.
+    let is_urgent = needs_copy || scratch.runtimes.has_new_code != 0;
+    let wake = if is_urgent { BPF_RB_FORCE_WAKEUP.into() } else { wake_flag() };
     // SAFETY: releases `slot`.
     unsafe { raw::bpf_ringbuf_submit_dynptr(slot, wake) };
     true

@@ -5,7 +5,7 @@ use core::marker::PhantomData;
 
 use profiler_common::hash::mix;
 use profiler_common::record::BindingKey;
-use profiler_common::runtime::{RuntimeFrame, RuntimeMapping, Unwound};
+use profiler_common::runtime::{CodeId, MAX_RUNTIME_FRAMES, RuntimeFrame, RuntimeMapping, Unwound};
 use profiler_common::unwind::{
     Binding, Cursor, MAX_USER_FRAMES, Machine, Registers, Row, Rule, RuntimeId, Site, Stop, Walker,
     find_rule, unwind_frame,
@@ -15,7 +15,7 @@ use super::arch::read_user_registers;
 use super::helpers::{Repeat, bounded, member, opaque, read_user, read_user_into, repeat, verified_once};
 use super::maps::{
     BINDINGS, BLOCK_WORDS, BoundVma, CACHED_RULES, CachedRule, KNOWN_PROCESSES, KNOWN_VMAS, KnownVmas, PAGES,
-    ROWS, SHARED_RULE_SLOTS, SHARED_RULES, Scratch, cpu_state, setting,
+    ROWS, SHARED_RULE_SLOTS, SHARED_RULES, Scratch, announced, cpu_state, setting,
 };
 use super::task::Task;
 use super::vma;
@@ -47,6 +47,7 @@ impl Unwinder for NativeOnly {
 pub fn begin(scratch: &mut Scratch, task: Task) -> bool {
     let runtimes = &mut scratch.runtimes;
     (runtimes.next_unwinder, runtimes.found, runtimes.listed) = (RuntimeId::NONE, 0, 0);
+    runtimes.has_new_code = 0;
     if let Some(stop) = why_no_user_stack(scratch, task) {
         scratch.record.header.stop = stop as u8;
         return false;
@@ -64,6 +65,12 @@ pub fn resume<U: Unwinder>(scratch: &mut Scratch) {
     scratch.record.header.stop = Stop::TooDeep as u8;
     let frames = setting!(max_frames).saturating_sub(scratch.record.header.user_frames.into());
     repeat(frames as u32, Walk::<U>::of(scratch));
+}
+
+/// Each takes several times as long as a native frame.
+#[inline(always)]
+pub fn max_runtime_frames() -> u64 {
+    (setting!(max_frames) / 2).min(MAX_RUNTIME_FRAMES as u64)
 }
 
 /// Fails if the record is full.
@@ -204,17 +211,50 @@ impl<U: Unwinder> Walker for Walk<U> {
     fn unwind_in_runtime(&mut self, site: Site, cursor: &mut Cursor) -> Option<Result<(), Stop>> {
         let scratch = &mut self.0;
         if U::UNWINDS && site.runtime() == U::ID {
+            if scratch.runtime_process.is_supported == 0 {
+                return None;
+            }
             let unwound = U::unwind_frame(scratch, site, cursor)?;
-            let pushed = push_site(scratch, site);
-            return Some(
-                pushed.and_then(|()| unwound.apply(cursor, |frame| push_runtime_frame(scratch, frame))),
-            );
+            return Some(push_unwound(scratch, site, unwound, cursor));
         }
         if setting!(unwinding_runtimes) == 0 || setting!(unwinding_runtimes) & site.runtime().bit() == 0 {
             return None;
         }
         scratch.runtimes.next_unwinder = site.runtime();
         Some(Err(Stop::NeedsCopy))
+    }
+}
+
+#[inline(always)]
+fn push_unwound(
+    scratch: &mut Scratch,
+    site: Site,
+    unwound: Unwound,
+    cursor: &mut Cursor,
+) -> Result<(), Stop> {
+    let index = scratch.record.header.user_frames.into();
+    if u64::from(scratch.record.header.runtime_frames) >= max_runtime_frames() {
+        return Err(Stop::TooDeep);
+    }
+    push_site(scratch, site)?;
+    note_code(scratch, site.0, unwound.code.0);
+    unwound.apply(index, cursor, |frame| push_runtime_frame(scratch, frame))
+}
+
+verified_once! {
+    /// Notes whether the sample must go through the ring, and how soon it must be read.
+    fn note_code(scratch: &mut Scratch, site: u64, code: u64) -> u32 {
+        let header = &mut scratch.record.header;
+        if CodeId(code).token() == 0 {
+            header.bypasses_count_map |= u8::from(Site(site).binary().is_none());
+            return 0;
+        }
+        let code = CodeId(mix(header.image.0, code));
+        if let Some(announced) = announced(code) && announced.get() != code.0 {
+            announced.set(code.0);
+            scratch.runtimes.has_new_code = 1;
+        }
+        0
     }
 }
 

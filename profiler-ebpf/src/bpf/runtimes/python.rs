@@ -14,7 +14,7 @@ use profiler_common::runtime::{CodeHeader, CodeId, MAX_RUNTIME_FRAMES, Memory, R
 use profiler_common::unwind::RuntimeId;
 
 use crate::bpf::helpers::{Repeat, Shared, UserMemory, bounded, current_task, repeat, verified_once};
-use crate::bpf::maps::{Scratch, ring, setting};
+use crate::bpf::maps::{Scratch, announced, ring, setting};
 use crate::bpf::runtime::{self, Runtime};
 use crate::bpf::send;
 use crate::bpf::task::Task;
@@ -173,7 +173,7 @@ verified_once! {
             code = hash_python_part(python, part as u32, code);
         }
         let code = CodeId::new(ID, code | 1).0;
-        let Some(announced) = runtime::announced(CodeId(code)) else { return 0 };
+        let Some(announced) = announced(CodeId(code)) else { return 0 };
         if announced.get() != code {
             if announce_python_code(python, code) == 0 {
                 return 0;

@@ -129,6 +129,7 @@ pub fn load(wanted: &LoadOptions) -> Result<Loaded> {
         runtime_programs: take(&mut ebpf, "RUNTIME_PROGRAMS")?.try_into()?,
         tried_runtimes: 0,
         runtime_binaries: take(&mut ebpf, "RUNTIME_BINARIES")?.try_into()?,
+        runtime_processes: take(&mut ebpf, "RUNTIME_PROCESSES")?.try_into()?,
         runtime_mappings: share(
             &ebpf,
             "RUNTIME_MAPPINGS",
@@ -214,9 +215,11 @@ fn load_programs(programs: &mut Programs, follows_forks: bool, is_scoped: bool) 
 }
 
 fn locked_bytes(map: &Map) -> u64 {
+    const NO_PREALLOC: u32 = 1;
     let (Map::Array(data) | Map::HashMap(data) | Map::RingBuf(data)) = map else { return 0 };
     let Ok(info) = data.info() else { return 0 };
     let entry_bytes = match map {
+        Map::HashMap(_) if info.map_flags() & NO_PREALLOC != 0 => 0,
         Map::RingBuf(_) => 1,
         Map::HashMap(_) => 64 + info.key_size() + info.value_size(),
         _ => info.value_size(),

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use aya::maps::{HashMap, MapData, ProgramArray};
 use profiler_code::runtimes::RuntimeKind;
 use profiler_common::record::{BindingKey, ImageKey};
-use profiler_common::runtime::{RuntimeBinary, RuntimeMapping};
+use profiler_common::runtime::{RuntimeBinary, RuntimeMapping, RuntimeProcess};
 use profiler_common::unwind::{BinaryId, Binding, Row, RuntimeId, Site};
 use profiler_support::sync::lock;
 
@@ -26,6 +26,7 @@ pub struct BpfMaps {
     /// The set of the runtimes whose programs were offered to the kernel. A refusal is reported only once.
     pub(super) tried_runtimes: u16,
     pub(super) runtime_binaries: HashMap<MapData, AyaPod<BinaryId>, AyaPod<RuntimeBinary>>,
+    pub(super) runtime_processes: HashMap<MapData, u64, AyaPod<RuntimeProcess>>,
     pub(super) runtime_mappings: SharedWords,
     pub(super) announced: SharedWords,
 }
@@ -79,6 +80,14 @@ impl KernelMaps for BpfMaps {
         let slots = self.runtime_mappings.words().as_chunks::<3>().0;
         let slot = &slots[RuntimeMapping::slot(image, mapping.site.runtime()) as usize];
         slot.iter().zip(words).for_each(|(shared, word)| shared.store(word, Ordering::Relaxed));
+    }
+
+    fn set_runtime_process(&mut self, image: ImageKey, runtime: RuntimeId, process: Option<&RuntimeProcess>) {
+        let key = RuntimeProcess::key(image, runtime);
+        let Some(process) = process else { return drop(self.runtime_processes.remove(&key)) };
+        if let Err(error) = self.runtime_processes.insert(key, AyaPod(*process), 0) {
+            log::debug!("cannot tell the kernel about a runtime's process: {error}");
+        }
     }
 
     fn forget_announced(&mut self) {

@@ -10,8 +10,8 @@ use profiler_code::runtimes::RuntimeKind;
 use profiler_code::symbols::{JitOwner, KernelSymbols};
 use profiler_common::address::FileOffset;
 use profiler_common::record::{BindingKey, Count, ImageKey, StackKey};
-use profiler_common::runtime::{RuntimeBinary, RuntimeMapping};
-use profiler_common::unwind::{BinaryId, Binding, Row, Site};
+use profiler_common::runtime::{RuntimeBinary, RuntimeMapping, RuntimeProcess};
+use profiler_common::unwind::{BinaryId, Binding, Row, RuntimeId, Site};
 
 use super::input::Batch;
 use super::stack::Frame;
@@ -93,6 +93,8 @@ pub trait KernelMaps {
     ) -> Result<()>;
     /// Lets the kernel list a process's interpreted frames before it can unwind its native ones.
     fn set_runtime_mapping(&mut self, image: ImageKey, mapping: RuntimeMapping);
+    /// Lets the kernel unwind a runtime's frames in a process. After `None`, it copies those stacks again.
+    fn set_runtime_process(&mut self, image: ImageKey, runtime: RuntimeId, process: Option<&RuntimeProcess>);
     /// The kernel describes each of the runtimes' functions again at its next sample.
     fn forget_announced(&mut self);
 

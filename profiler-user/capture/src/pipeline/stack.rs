@@ -85,6 +85,11 @@ impl Frame {
         if let Self::Native(site) = self { Some(*site) } else { None }
     }
 
+    /// Whether it is a runtime's frame whose name could not be vouched for.
+    pub fn is_unvouched(&self) -> bool {
+        matches!(self, Self::Runtime { function, .. } if function.name.is_empty())
+    }
+
     pub fn is_in_kernel(&self) -> bool {
         matches!(self, Self::Named(frame) if frame.kind == Some(CodeKind::Kernel))
     }

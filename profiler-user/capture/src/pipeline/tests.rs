@@ -8,7 +8,7 @@ use profiler_code::runtimes::{Instance, Runtime, RuntimeKind, SharedFunction, Un
 use profiler_code::unwind::StackCopy;
 use profiler_common::address::Address;
 use profiler_common::record::{Count, StackKey};
-use profiler_common::runtime::{CodeId, Memory, RuntimeBinary, RuntimeFrame, Unwound};
+use profiler_common::runtime::{CodeId, RuntimeBinary, RuntimeFrame, SampledThread, Unwound};
 use profiler_common::unwind::{Cursor, RuntimeId, Site, x86_64};
 use profiler_profiles::examples::counts;
 use profiler_profiles::{Function, Profile, ValueType};
@@ -237,7 +237,12 @@ impl Runtime for Toy {
         Ok(runtime_binary(&binary.layout, &0u64).filter(|_| binary.name() == self.0))
     }
 
-    fn describe(&mut self, frame: RuntimeFrame, add: &mut dyn FnMut(SharedFunction, u32)) {
+    fn describe(
+        &mut self,
+        _: Option<&Instance>,
+        frame: RuntimeFrame,
+        add: &mut dyn FnMut(SharedFunction, u32),
+    ) {
         for role in ["inlined", "outer"] {
             add(
                 Prehashed::new(Function::named(format!("{}.{role}{}", self.0, frame.code.token()))).into(),
@@ -250,7 +255,13 @@ impl Runtime for Toy {
         addresses.start.0 == if self.0 == "jvm" { 0x7000 } else { 0x8000 }
     }
 
-    fn unwind_frame(&mut self, _: u32, stack: &dyn Memory, site: Site, cursor: &Cursor) -> Option<Unwound> {
+    fn unwind_frame(
+        &mut self,
+        _: &Instance,
+        stack: &dyn SampledThread,
+        site: Site,
+        cursor: &Cursor,
+    ) -> Option<Unwound> {
         let caller = Cursor::caller(stack.word(cursor.sp, 8), cursor.sp + 16, cursor.fp);
         Some(Unwound {
             code: CodeId::new(site.runtime(), stack.word(cursor.sp, 0)),

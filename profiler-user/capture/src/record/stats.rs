@@ -36,6 +36,8 @@ pub struct Stats {
     /// Recorded ticks with interpreted frames, and those in an interpreter that have none.
     pub interpreted: u64,
     pub uninterpreted: u64,
+    /// Recorded ticks with a runtime's frame that has no name, since none could be vouched for.
+    pub unvouched: u64,
     pub copies: u64,
     pub lost_mapping_records: u64,
     /// By path and build id.
@@ -79,6 +81,9 @@ impl Stats {
             *self.stops.entry(stack.stop).or_default() += count.samples;
             if stacks.frames_of(stack).any(|frame| matches!(frame, Frame::Runtime { .. })) {
                 self.interpreted += count.samples;
+                if stacks.frames_of(stack).any(Frame::is_unvouched) {
+                    self.unvouched += count.samples;
+                }
             } else if stacks
                 .frames_of(stack)
                 .filter_map(Frame::site)
@@ -111,6 +116,7 @@ impl Stats {
         self.copies += next.copies;
         self.interpreted += next.interpreted;
         self.uninterpreted += next.uninterpreted;
+        self.unvouched += next.unvouched;
         self.lost_mapping_records += next.lost_mapping_records;
         self.hints.extend(&next.hints);
         next.stops.iter().for_each(|(&stop, ticks)| *self.stops.entry(stop).or_default() += ticks);
@@ -246,6 +252,7 @@ impl Stats {
             "unnamed_share": share(self.unnamed, self.recorded),
             "interpreted": self.interpreted,
             "interpreter_native_only": self.uninterpreted,
+            "unnamed_runtime_frame": self.unvouched,
             "stack_copies": self.copies,
             "lost_mapping_records": self.lost_mapping_records,
             "blame": blame.collect::<Value>(),

@@ -1,11 +1,16 @@
 //! Language runtimes. Each has a folder here, and a row in [`RUNTIMES`].
 
 mod announced;
+mod process_memory;
 mod python;
 mod runtime;
 mod weave;
 
-pub use runtime::{CodeRecord, Instance, Runtime, RuntimeKind, SharedFunction, Unsupported, runtime_binary};
+pub use process_memory::ProcessMemory;
+pub use runtime::{
+    CodeRecord, Instance, Runtime, RuntimeKind, SharedFunction, Unsupported, process_settings,
+    runtime_binary, unknown_function,
+};
 pub use weave::{Woven, weave};
 
 pub const RUNTIMES: &[RuntimeKind] = &[python::PYTHON];

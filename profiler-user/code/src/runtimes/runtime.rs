@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 use profiler_common::address::{Address, FileOffset};
-use profiler_common::runtime::{CodeHeader, CodeSegment, Memory, RuntimeBinary, RuntimeFrame, Unwound};
+use profiler_common::record::ImageKey;
+use profiler_common::runtime::{
+    CodeHeader, CodeSegment, Memory, ProcessSettings, RuntimeBinary, RuntimeFrame, SampledThread, Unwound,
+};
 use profiler_common::unwind::{Cursor, RuntimeId, Site};
 use profiler_profiles::Function;
 use profiler_support::prehashed::Prehashed;
@@ -37,9 +40,24 @@ pub trait Runtime {
     /// `None` if the binary does not hold this runtime. It is asked about every binary, so it must be quick.
     fn recognize(&self, binary: &Binary) -> Result<Option<RuntimeBinary>, Unsupported>;
 
-    /// Gives `add` the function and line of each source frame that a frame stands for, innermost first. A function
-    /// that is not known has an empty name.
-    fn describe(&mut self, frame: RuntimeFrame, add: &mut dyn FnMut(SharedFunction, u32));
+    /// Reads what the runtime's step must know about a process, before the first frame is unwound there. The result
+    /// comes from [`process_settings`], and the instance's own settings are still zero. After `None`, for a runtime
+    /// that has yet to set itself up, it is asked again at the next sample.
+    fn attach(&mut self, _instance: &Instance) -> Result<Option<ProcessSettings>, Unsupported> {
+        Ok(Some(Zeroable::zeroed()))
+    }
+
+    /// Gives `add` the function and line of each source frame that a frame stands for, innermost first, and nothing
+    /// for a frame that is to be hidden. It has the instance if the runtime is attached to the process.
+    ///
+    /// The process has run on since the sample, so what is read from it counts only if it matches the frame's token,
+    /// also after it was read. If not, the frame gets the [`unknown_function`], and is counted.
+    fn describe(
+        &mut self,
+        instance: Option<&Instance>,
+        frame: RuntimeFrame,
+        add: &mut dyn FnMut(SharedFunction, u32),
+    );
 
     /// Takes what its BPF program has said about a function.
     fn learn(&mut self, _record: &CodeRecord, _binary: &Binary, _settings: &RuntimeBinary) {}
@@ -49,7 +67,7 @@ pub trait Runtime {
         false
     }
 
-    /// Whether executable memory of no binary holds this runtime's code, in a process that has the runtime.
+    /// Whether executable memory of no binary holds this runtime's code, in a process that it is attached to.
     fn owns(&mut self, _instance: &Instance, _addresses: &Range<Address>) -> bool {
         false
     }
@@ -57,8 +75,8 @@ pub trait Runtime {
     /// Unwinds a frame in its code from a copy of the stack. `None` leaves the frame to its frame pointer.
     fn unwind_frame(
         &mut self,
-        _pid: u32,
-        _stack: &dyn Memory,
+        _instance: &Instance,
+        _thread: &dyn SampledThread,
         _site: Site,
         _cursor: &Cursor,
     ) -> Option<Unwound> {
@@ -70,11 +88,37 @@ pub trait Runtime {
 #[derive(Debug)]
 pub struct Unsupported(pub String);
 
-/// A runtime in one process.
+/// A runtime in one process, while one of that process's samples is handled.
 pub struct Instance<'a> {
     pub pid: u32,
+    /// What a runtime remembers about a process goes under this key, in a cache with a bound.
+    pub image: ImageKey,
+    /// The sample's, on `CLOCK_MONOTONIC`.
+    pub time_ns: u64,
+    /// As it is now. The process may have ended, or may run another program.
+    pub memory: &'a dyn Memory,
     pub binary: &'a RuntimeBinary,
     pub load_bias: u64,
+    pub settings: &'a ProcessSettings,
+}
+
+impl<'a> Instance<'a> {
+    /// What was given to [`process_settings`].
+    pub fn settings<S: Pod>(&self) -> &'a S {
+        bytemuck::from_bytes(&bytemuck::bytes_of(self.settings)[..size_of::<S>()])
+    }
+}
+
+pub fn process_settings<S: Pod>(settings: &S) -> ProcessSettings {
+    const { assert!(size_of::<S>() <= size_of::<ProcessSettings>()) };
+    let mut words = ProcessSettings::zeroed();
+    bytemuck::bytes_of_mut(&mut words)[..size_of::<S>()].copy_from_slice(bytemuck::bytes_of(settings));
+    words
+}
+
+/// For a frame that cannot be vouched for. Its name is empty.
+pub fn unknown_function() -> SharedFunction {
+    Prehashed::new(Function::default()).into()
 }
 
 /// A runtime's BPF program sends one before a function's first sample.

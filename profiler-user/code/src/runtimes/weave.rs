@@ -57,16 +57,17 @@ fn find_groups<'a>(
 ) -> Option<Vec<Group<'a>>> {
     let (mut groups, mut done) = (Vec::new(), 0);
     for group in frames.split_inclusive(|frame| frame.anchor != 0) {
-        let is_own = |&index: &usize| stack.sites[index].runtime() == runtime;
-        let is_generated = |index: usize| stack.sites.get(index).is_some_and(|site| site.binary().is_none());
-        let mut later = (done..stack.sites.len()).filter(is_own);
-        // Unwound frames and listed ones are each in order, but one kind follows the other.
-        let earlier = (0..done).filter(is_own).filter(|&index| is_generated(index) != is_generated(done));
-        let runner = match group.last()?.anchor {
+        let last = group.last()?;
+        if let Some(index) = last.unwound_index() {
+            groups.push((index, group));
+            continue;
+        }
+        let mut later = (done..stack.sites.len()).filter(|&index| stack.sites[index].runtime() == runtime);
+        let runner = match last.anchor {
             // One of these runs it, so what is between them is left out with the root.
             0 if is_cut => later.next(),
             0 => None,
-            anchor => later.chain(earlier).find(|&index| holds(&stack.stack_pointers, index, anchor)),
+            anchor => later.find(|&index| holds(&stack.stack_pointers, index, anchor)),
         };
         // Beyond the end of a truncated stack, only the runtime's frames are known.
         done = runner.or(stack.stop.truncates().then_some(stack.sites.len()))?;
@@ -96,8 +97,8 @@ mod tests {
     use super::*;
 
     /// Native frames are letters, each 100 bytes long. `E` is the first runtime's interpreter, `Y` its generated
-    /// code, and `J` the second
-    /// runtime's generated code. The first has the codes 1 to 5, and the second the higher digits.
+    /// code, and `J` the second runtime's generated code. The first has the codes 1 to 5, and the second the higher
+    /// digits. A frame whose anchor starts a frame of generated code was unwound there.
     fn weave(native: &str, frames: &[(u64, u32)], stop: Stop, is_cut: bool) -> (String, Stop) {
         let site = |letter: u8| match letter {
             b'Y' => Site::generated(Address(letter.into()), RuntimeId(1)),
@@ -109,10 +110,15 @@ mod tests {
         };
         // The low halves wrap around within the stack.
         let address = |offset: u32| offset.wrapping_sub(250);
-        let frames = frames.iter().map(|&(code, anchor)| RuntimeFrame {
-            code: CodeId::new(RuntimeId(1 + u8::from(code > 5)), code),
-            position: 0,
-            anchor: if anchor == 0 { 0 } else { address(anchor) },
+        let frames = frames.iter().map(|&(code, anchor)| {
+            let (code, index) = (CodeId::new(RuntimeId(1 + u8::from(code > 5)), code), anchor as usize / 100);
+            match anchor {
+                0 => RuntimeFrame { code, position: 0, anchor },
+                _ if anchor % 100 == 1 && matches!(native.as_bytes().get(index), Some(b'Y' | b'J')) => {
+                    RuntimeFrame::unwound(code, 0, index)
+                }
+                _ => RuntimeFrame { code, position: 0, anchor: address(anchor) },
+            }
         });
         let mut stack = UserStack {
             sites: native.bytes().map(site).collect(),

@@ -2,7 +2,7 @@
 
 use profiler_common::address::Address;
 use profiler_common::record::{STACK_PAGE_BYTES, StackSpan};
-use profiler_common::runtime::{MAX_RUNTIME_FRAMES, Memory, RuntimeFrame, Unwound};
+use profiler_common::runtime::{MAX_RUNTIME_FRAMES, Memory, RuntimeFrame, SampledThread, Unwound};
 use profiler_common::unwind::{
     Cfa, Cursor, MAX_USER_FRAMES, Machine, Register, Rule, Saved, Site, Stop, Walker, arm64, unwind_frame,
     x86_64,
@@ -61,7 +61,12 @@ pub trait AddressSpace {
     fn site(&mut self, address: Address) -> Result<Site, Stop>;
     fn rule(&mut self, site: Site) -> Rule;
     /// Asks the site's runtime about a frame in its code.
-    fn unwind_in_runtime(&mut self, stack: &dyn Memory, site: Site, cursor: &Cursor) -> Option<Unwound>;
+    fn unwind_in_runtime(
+        &mut self,
+        thread: &dyn SampledThread,
+        site: Site,
+        cursor: &Cursor,
+    ) -> Option<Unwound>;
 }
 
 impl StackCopy {
@@ -107,6 +112,22 @@ impl StackCopy {
 impl Memory for StackCopy {
     fn read(&self, at: u64, into: &mut [u8]) -> bool {
         self.bytes_at(at, into.len()).map(|bytes| into.copy_from_slice(bytes)).is_ok()
+    }
+}
+
+impl SampledThread for StackCopy {
+    fn register(&self, number: u8) -> u64 {
+        match &self.registers {
+            UserRegisters::X86_64(registers) => registers.register(number),
+            UserRegisters::Arm64(registers) => registers.register(number),
+        }
+    }
+
+    fn plain_address(&self, return_address: u64) -> u64 {
+        match &self.registers {
+            UserRegisters::X86_64(registers) => registers.plain_address(return_address),
+            UserRegisters::Arm64(registers) => registers.plain_address(return_address),
+        }
     }
 }
 
@@ -167,9 +188,16 @@ impl<M: Machine> Walker for CopyWalker<'_, M> {
 
     fn unwind_in_runtime(&mut self, site: Site, cursor: &mut Cursor) -> Option<Result<(), Stop>> {
         let unwound = self.space.unwind_in_runtime(self.copy, site, cursor)?;
+        if self.stack.runtime_frames.len() >= MAX_RUNTIME_FRAMES {
+            return Some(Err(Stop::TooDeep));
+        }
+        let index = self.stack.sites.len();
         let pushed = self.push(site);
         let frames = &mut self.stack.runtime_frames;
-        let push = |frame| (frames.len() < MAX_RUNTIME_FRAMES).then(|| frames.push(frame));
-        Some(pushed.and_then(|()| unwound.apply(cursor, push)))
+        let push = |frame| {
+            frames.push(frame);
+            Some(())
+        };
+        Some(pushed.and_then(|()| unwound.apply(index, cursor, push)))
     }
 }

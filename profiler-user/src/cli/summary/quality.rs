@@ -24,6 +24,12 @@ pub fn report(stats: &Stats) -> Vec<String> {
     lines.extend(
         stats.truncations().map(|(stop, ticks)| format!("  {} truncated: {}", count(ticks), reason(stop).1)),
     );
+    if share(stats.unvouched, stats.recorded) >= WORTH_BLAMING {
+        let unvouched = count(stats.unvouched);
+        lines.push(format!(
+            "  {unvouched} with a frame whose code or process was gone before its name was read"
+        ));
+    }
     let is_notable =
         |blame: &&Blame| share(blame.unnamed.max(blame.truncated), stats.recorded) >= WORTH_BLAMING;
     let mut lacks_debug_files = false;

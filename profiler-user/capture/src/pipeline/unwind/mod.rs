@@ -1,5 +1,6 @@
 //! From a sample's addresses to frames that no longer depend on its process.
 
+mod attachments;
 mod binaries;
 mod locate;
 mod runtimes;
@@ -13,6 +14,7 @@ use profiler_support::clock;
 
 use self::binaries::Binaries;
 use self::locate::{CachedCode, Locator};
+use self::runtimes::SampledProcess;
 use super::config::Config;
 use super::input::{CallChainEntry, Sample};
 use super::name::Namer;
@@ -55,7 +57,8 @@ impl Unwinder {
         }
         let view = ProcessView { tid: tick.tid, pid: tick.pid, parent: process.parent, image };
         let mut frames = Vec::with_capacity(call_chain.len() + user.sites.len() + user.runtime_frames.len());
-        let mut locator = Locator::new(host, &mut self.binaries, process, view, tick.time_ns);
+        let sampled = SampledProcess::new(view, tick.time_ns);
+        let mut locator = Locator::new(host, &mut self.binaries, process, &sampled);
         if let Err(stop) = follow_call_chain(&mut locator, &call_chain, &mut frames) {
             user = UserStack::native(Vec::new(), stop);
         } else if let Some(copy) = &copy {
@@ -69,8 +72,8 @@ impl Unwinder {
             Woven::Native(site) => frames.push(site.into()),
             Woven::Runtime(frame) => {
                 let runtime = frame.code.runtime();
-                if let Some(describer) = self.binaries.runtimes.get(runtime) {
-                    describer.describe(frame, &mut |function, line| {
+                if let Some((describer, instance)) = self.binaries.runtimes.in_process(runtime, &sampled) {
+                    describer.describe(instance.as_ref(), frame, &mut |function, line| {
                         frames.push(Frame::Runtime { runtime, function, line })
                     });
                 }

@@ -9,13 +9,14 @@ mod recognize;
 
 use profiler_common::runtime::python::{ID, Interpreter};
 use profiler_common::runtime::{RuntimeBinary, RuntimeFrame};
-use profiler_profiles::Function;
 use profiler_support::prehashed::Prehashed;
 
 use self::code::Code;
 use self::outline::Outlines;
 use super::announced::Announced;
-use super::runtime::{CodeRecord, Runtime, RuntimeKind, SharedFunction, Unsupported, settings_of};
+use super::runtime::{
+    CodeRecord, Instance, Runtime, RuntimeKind, SharedFunction, Unsupported, settings_of, unknown_function,
+};
 use crate::binary::Binary;
 
 pub const PYTHON: RuntimeKind = RuntimeKind {
@@ -39,12 +40,17 @@ impl Runtime for Python {
         recognize::recognize(binary).map_err(Unsupported)
     }
 
-    fn describe(&mut self, frame: RuntimeFrame, add: &mut dyn FnMut(SharedFunction, u32)) {
+    fn describe(
+        &mut self,
+        _: Option<&Instance>,
+        frame: RuntimeFrame,
+        add: &mut dyn FnMut(SharedFunction, u32),
+    ) {
         match self.codes.get(frame.code) {
             // From 3.13 on, this stands between a constructor and its caller. Python does not show it either.
             Some(code) if code.function.name == "__init__" && code.function.file == "__init__" => {}
             Some(code) => add(code.function.clone(), code.lines.at(frame.position)),
-            None => add(Prehashed::new(Function::default()).into(), 0),
+            None => add(unknown_function(), 0),
         }
     }
 

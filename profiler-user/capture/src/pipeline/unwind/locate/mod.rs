@@ -1,17 +1,19 @@
 //! From an address in a process to a site in a binary. What is found out for a stack that the kernel has copied is
 //! passed on to the kernel, so that it can unwind the next such stack alone.
 
+mod owners;
+
 use std::cell::Cell;
 
 use profiler_code::binary::{Binary, Stamp, VDSO_PATH};
-use profiler_code::runtimes::Instance;
 use profiler_code::unwind::{AddressSpace, StackCopy, UserStack};
 use profiler_common::address::{Address, FileOffset};
 use profiler_common::record::{BindingKey, Vma};
-use profiler_common::runtime::{Memory, RuntimeMapping, Unwound};
+use profiler_common::runtime::{RuntimeMapping, SampledThread, Unwound};
 use profiler_common::unwind::{BinaryId, Binding, Cursor, Rule, RuntimeId, Site, Stop};
 
 use super::binaries::Binaries;
+use super::runtimes::SampledProcess;
 use crate::pipeline::source::{Host, MappedBinary};
 use crate::process::{Backing, Listing, Mapping, Process, ProcessView, moved_code_offset, next_file};
 
@@ -31,6 +33,7 @@ pub struct Locator<'a> {
     pub host: &'a mut dyn Host,
     binaries: &'a mut Binaries,
     process: &'a mut Process<CachedCode>,
+    sampled: &'a SampledProcess,
     view: ProcessView,
     time_ns: u64,
     /// The VMA in which the kernel stopped, and how its addresses are bound if that is known.
@@ -40,6 +43,8 @@ pub struct Locator<'a> {
     listing: Option<Listing>,
     /// The set of the runtimes whose mappings the kernel has been told of.
     reported_runtimes: u16,
+    /// The set of those that have had their try at attaching for this sample.
+    tried_runtimes: u16,
     is_looking_for_runtimes: bool,
 }
 
@@ -48,20 +53,22 @@ impl<'a> Locator<'a> {
         host: &'a mut dyn Host,
         binaries: &'a mut Binaries,
         process: &'a mut Process<CachedCode>,
-        view: ProcessView,
-        time_ns: u64,
+        sampled: &'a SampledProcess,
     ) -> Self {
-        let (vma, vma_binding, listing, reported_runtimes, is_looking_for_runtimes) = Default::default();
+        let (vma, vma_binding, listing, reported_runtimes, tried_runtimes, is_looking_for_runtimes) =
+            Default::default();
         Self {
             host,
             binaries,
             process,
-            view,
-            time_ns,
+            sampled,
+            view: sampled.view,
+            time_ns: sampled.time_ns,
             vma,
             vma_binding,
             listing,
             reported_runtimes,
+            tried_runtimes,
             is_looking_for_runtimes,
         }
     }
@@ -229,28 +236,6 @@ impl<'a> Locator<'a> {
         Some(Code { binding: Binding::new(address.0, site), file: None })
     }
 
-    /// Asks each runtime whose binary the process has mapped. No stack need have passed through that binary yet.
-    fn runtime_that_owns(&mut self, generated: &Mapping) -> Option<RuntimeId> {
-        // A file that is examined on the way may turn out to hold generated code too.
-        if !self.binaries.runtimes.any_unwinds() || self.is_looking_for_runtimes {
-            return None;
-        }
-        self.is_looking_for_runtimes = true;
-        let files =
-            self.process.mappings().filter(|mapping| mapping.file().is_some() && *mapping != generated);
-        let owner = files.cloned().collect::<Vec<_>>().into_iter().find_map(|file| {
-            let binding = self.examine(&file, file.addresses.start)?.binding;
-            let site = binding.site(file.addresses.start.0);
-            let (runtime, _, binary) = self.binaries.runtime_in(site.binary()?.0)?;
-            let load_bias = binary.load_bias(&RuntimeMapping::new(self.view.image, binding, site))?;
-            runtime
-                .owns(&Instance { pid: self.view.pid, binary, load_bias }, &generated.addresses)
-                .then(|| site.runtime())
-        });
-        self.is_looking_for_runtimes = false;
-        owner
-    }
-
     fn find_site(&mut self, address: Address) -> Result<Site, Stop> {
         let vma = self.vma;
         if vma.is_some_and(|vma| (vma.start..vma.end).contains(&address.0)) {
@@ -292,8 +277,18 @@ impl AddressSpace for Locator<'_> {
         self.binaries.rule(self.host, site).unwrap_or(Rule::UNSUPPORTED)
     }
 
-    fn unwind_in_runtime(&mut self, stack: &dyn Memory, site: Site, cursor: &Cursor) -> Option<Unwound> {
-        self.binaries.runtimes.get(site.runtime())?.unwind_frame(self.view.pid, stack, site, cursor)
+    fn unwind_in_runtime(
+        &mut self,
+        thread: &dyn SampledThread,
+        site: Site,
+        cursor: &Cursor,
+    ) -> Option<Unwound> {
+        if self.binaries.runtimes.unwinding() & site.runtime().bit() == 0 {
+            return None;
+        }
+        self.attach(site.runtime(), site.binary().map(|_| (Address(cursor.address()), site)));
+        let (runtime, instance) = self.binaries.runtimes.in_process(site.runtime(), self.sampled)?;
+        runtime.unwind_frame(&instance?, thread, site, cursor)
     }
 }
 

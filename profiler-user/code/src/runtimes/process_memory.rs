@@ -1,0 +1,86 @@
+//! Reading a live process's memory from user space, without stopping it.
+
+use std::cell::Cell;
+use std::io;
+
+use profiler_common::runtime::Memory;
+
+/// What one reader may cost in all. The process chooses the pointers and lengths that are followed, so every loop
+/// over its memory ends here at the latest.
+const MAX_READS: usize = 1 << 17;
+const MAX_BYTES: usize = 64 << 20;
+
+/// Make one for each piece of work, such as a sample. It caches nothing, so a second read can check the first.
+pub struct ProcessMemory {
+    pid: u32,
+    /// A thread that was alive a moment ago. A leader that has ended has no memory.
+    tid: u32,
+    reads: Cell<usize>,
+    bytes: Cell<usize>,
+    is_forbidden: Cell<bool>,
+}
+
+impl ProcessMemory {
+    pub fn new(pid: u32, tid: u32) -> Self {
+        Self { pid, tid, reads: Cell::new(0), bytes: Cell::new(0), is_forbidden: Cell::new(false) }
+    }
+
+    /// Whether a read has failed for lack of permission.
+    pub fn is_forbidden(&self) -> bool {
+        self.is_forbidden.get()
+    }
+}
+
+impl Memory for ProcessMemory {
+    fn read(&self, at: u64, into: &mut [u8]) -> bool {
+        self.reads.set(self.reads.get() + 1);
+        self.bytes.set(self.bytes.get().saturating_add(into.len()));
+        if self.reads.get() > MAX_READS || self.bytes.get() > MAX_BYTES {
+            return false;
+        }
+        for task in [self.pid, self.tid] {
+            match read_from(task, at, into) {
+                Ok(bytes) => return bytes == into.len(),
+                Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
+                Err(error) => {
+                    self.is_forbidden
+                        .set(self.is_forbidden() || error.kind() == io::ErrorKind::PermissionDenied);
+                    break;
+                }
+            }
+        }
+        false
+    }
+}
+
+fn read_from(task: u32, at: u64, into: &mut [u8]) -> io::Result<usize> {
+    let local = libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len: into.len() };
+    let remote = libc::iovec { iov_base: at as *mut _, iov_len: into.len() };
+    // SAFETY: the kernel writes only to `into`, and checks the other process's addresses.
+    let bytes = unsafe { libc::process_vm_readv(task as i32, &raw const local, 1, &raw const remote, 1, 0) };
+    usize::try_from(bytes).map_err(|_| io::Error::last_os_error())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    static WORD: u64 = 0x1234_5678_9abc;
+
+    #[test]
+    fn a_read_is_whole_or_fails() {
+        let (pid, at) = (std::process::id(), &raw const WORD as u64);
+        let memory = ProcessMemory::new(pid, pid);
+        assert_eq!([memory.word(at, 0), memory.word(8, 0), memory.word(u64::MAX, 0)], [WORD, 0, 0]);
+        assert!(!memory.is_forbidden());
+        assert_eq!(ProcessMemory::new(i32::MAX as u32, pid).word(at, 0), WORD, "through the thread");
+    }
+
+    #[test]
+    fn a_reader_stops_at_its_limit() {
+        let (source, mut into) = (vec![1u8; 1 << 20], vec![0; 1 << 20]);
+        let memory = ProcessMemory::new(std::process::id(), 0);
+        let reads = (0..100).take_while(|_| memory.read(source.as_ptr() as u64, &mut into)).count();
+        assert_eq!(reads, MAX_BYTES >> 20);
+    }
+}
