@@ -3,8 +3,11 @@
 #include <Python.h>
 #include <frameobject.h>
 #include <stddef.h>
+#include <internal/pycore_pystate.h>
+#if PY_MINOR_VERSION >= 9
 #include <internal/pycore_interp.h>
 #include <internal/pycore_runtime.h>
+#endif
 #if PY_MINOR_VERSION >= 14
 #include <internal/pycore_interpframe_structs.h>
 #elif PY_MINOR_VERSION >= 11
@@ -15,7 +18,39 @@
 #define AT(name, type, member) VALUE(name, offsetof(type, member))
 #define TOLD_AT(name, member) AT(name, _Py_DebugOffsets, member)
 
+#ifdef Py_GIL_DISABLED
+#define IS_FREE_THREADED 1
+#else
+#define IS_FREE_THREADED 0
+#endif
+
+_Static_assert(offsetof(PyASCIIObject, hash) == offsetof(PyASCIIObject, length) + 8, "a string's hash has moved");
+
+static int text_width_bit(void) {
+    PyASCIIObject text = {.state = {.kind = 1, .compact = 1, .ascii = 1}};
+    unsigned state;
+    memcpy(&state, &text.state, sizeof state);
+    int bit = __builtin_ctz(state);
+    if (state >> bit != 0x19) {
+        fputs("a string's flags have moved\n", stderr);
+        exit(1);
+    }
+    return bit;
+}
+
 static void offsets(void) {
+#if PY_MINOR_VERSION >= 15
+    TOLD_AT(thread_base_frame, thread_state.base_frame);
+#else
+    VALUE(thread_base_frame, 0);
+#endif
+#if PY_MINOR_VERSION >= 14 && IS_FREE_THREADED
+    TOLD_AT(frame_copy_index, interpreter_frame.tlbc_index);
+    TOLD_AT(code_copies, code_object.co_tlbc);
+#else
+    VALUE(frame_copy_index, 0);
+    VALUE(code_copies, 0);
+#endif
 #if PY_MINOR_VERSION >= 13
     TOLD_AT(runtime_interpreters, runtime_state.interpreters_head);
     TOLD_AT(interpreter_next, interpreter_state.next);
@@ -48,13 +83,23 @@ static void offsets(void) {
     AT(interpreter_next, PyInterpreterState, next);
     AT(thread_next, PyThreadState, next);
     AT(thread_id, PyThreadState, thread_id);
+#if PY_MINOR_VERSION >= 10
     AT(thread_call, PyThreadState, cframe);
-#if PY_MINOR_VERSION == 10
+    AT(code_lines, PyCodeObject, co_linetable);
+#else
+    VALUE(thread_call, 0);
+    AT(code_lines, PyCodeObject, co_lnotab);
+#endif
+#if PY_MINOR_VERSION <= 10
     VALUE(thread_native_id, 0);
     AT(interpreter_threads, PyInterpreterState, tstate_head);
     AT(thread_frame, PyThreadState, frame);
     VALUE(call_frame, 0);
+#if PY_MINOR_VERSION == 10
     AT(call_previous, CFrame, previous);
+#else
+    VALUE(call_previous, 0);
+#endif
     AT(frame_previous, PyFrameObject, f_back);
     AT(frame_code, PyFrameObject, f_code);
     AT(frame_position, PyFrameObject, f_lasti);
@@ -79,7 +124,6 @@ static void offsets(void) {
     AT(code_end, PyCodeObject, co_code_adaptive);
 #endif
     AT(code_file, PyCodeObject, co_filename);
-    AT(code_lines, PyCodeObject, co_linetable);
     AT(code_first_line, PyCodeObject, co_firstlineno);
     AT(object_type, PyObject, ob_type);
     AT(type_name, PyTypeObject, tp_name);
@@ -94,16 +138,17 @@ static void offsets(void) {
 int main(void) {
     printf("Layout {");
     VALUE(minor, PY_MINOR_VERSION);
+    VALUE(is_free_threaded, IS_FREE_THREADED);
 #if PY_MINOR_VERSION >= 14
     VALUE(entry_role, FRAME_OWNED_BY_INTERPRETER);
 #elif PY_MINOR_VERSION >= 12
     VALUE(entry_role, FRAME_OWNED_BY_CSTACK);
 #else
-    // In 3.10 every frame has a native call of its own, and 3.11 has a flag.
+    // Up to 3.10 every frame has a native call of its own, and 3.11 has a flag.
     VALUE(entry_role, PY_MINOR_VERSION == 11);
 #endif
     VALUE(wide_text_extra, sizeof(PyCompactUnicodeObject) - sizeof(PyASCIIObject));
-    VALUE(unused, 0);
+    VALUE(text_width_bit, text_width_bit());
     printf("offsets: Offsets {");
     offsets();
     puts("}},");

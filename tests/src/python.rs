@@ -3,13 +3,18 @@
 use crate::{Outcome, Workspace};
 
 /// The versions that `scripts/fetch-python` fetches.
-pub const VERSIONS: [&str; 5] = ["3.10", "3.11", "3.12", "3.13", "3.14"];
+pub const VERSIONS: [&str; 10] =
+    ["3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"];
 
 pub const EVERY_PART: &str = "methods callbacks suspended threads forks names reuse deep";
 
 /// With the extension as `bridge.so`.
 pub fn workspace() -> Workspace {
-    Workspace::built("$CC -isystem /usr/include/python3.11 -shared -fPIC $SRC/bridge.c -o bridge.so")
+    workspace_with_headers("/usr/include/python3.11")
+}
+
+fn workspace_with_headers(folder: &str) -> Workspace {
+    Workspace::built(&format!("$CC -isystem {folder} -shared -fPIC $SRC/bridge.c -o bridge.so"))
 }
 
 /// `command` ends with the interpreter. The parts of `snake.py` start once the kernel reads Python's frames.
@@ -49,8 +54,12 @@ pub fn expect_every_part(outcome: &Outcome) {
     assert!(outcome.stat("interpreted") > 4 * outcome.stat("interpreter_native_only"), "{}", outcome.stats);
 }
 
+fn home(version: &str) -> String {
+    format!("${{XDG_CACHE_HOME:-$HOME/.cache}}/profiler-dev/python/{version}")
+}
+
 pub fn interpreter(version: &str) -> String {
-    format!("${{XDG_CACHE_HOME:-$HOME/.cache}}/profiler-dev/python/{version}/bin/python{version}")
+    format!("{}/bin/python{version}", home(version))
 }
 
 /// The places in a pprof file, as `name file:line`.
@@ -65,7 +74,13 @@ fn expect_place(workspace: &Workspace, name: &str, source_line: &str) {
 
 pub fn check_version(version: &str) {
     eprintln!("Python {version}");
-    let workspace = workspace();
-    expect_every_part(&record(&workspace, &format!("-o out.pb.gz -- {}", interpreter(version)), EVERY_PART));
+    let (workspace, flags) = if version.ends_with('t') {
+        (workspace_with_headers(&format!("{}/include/python{version}", home(version))), "-X gil=0")
+    } else {
+        (workspace(), "")
+    };
+    let command = format!("-o out.pb.gz -- {} {flags}", interpreter(version));
+    expect_every_part(&record(&workspace, &command, EVERY_PART));
+    expect_place(&workspace, "with_gil", "This line runs in another thread");
     expect_place(&workspace, "Shop.pay", "The tests look for this line");
 }

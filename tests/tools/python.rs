@@ -8,6 +8,29 @@ fn the_oldest_and_the_newest_version_have_names_files_lines_and_order() {
 }
 
 #[test]
+fn a_free_threaded_build_has_the_lines_of_every_thread() {
+    python::check_version("3.14t");
+}
+
+#[test]
+fn the_trampolines_for_perf_double_no_frame() {
+    let command = format!("-- {} -X perf", python::interpreter("3.13"));
+    let stacks = python::record(&python::workspace(), &command, "methods callbacks").stacks;
+    stacks.expect_some("<module> methods Shop.pay Shop.pay.<locals>.inner burn");
+    stacks.expect_some("<module> callbacks bridge_call called_back burn");
+}
+
+#[test]
+fn a_greenlets_stack_is_whole_from_where_it_began() {
+    let stacks = python::record(&python::workspace(), "-- /usr/bin/python3", "greenlets").stacks;
+    let inside = stacks.matching("in_greenlet");
+    inside.expect_some("in_greenlet bridge_call called_back burn");
+    for wrong in ["[truncated]", "_start", "bridge_call .. in_greenlet"] {
+        inside.expect_none(wrong);
+    }
+}
+
+#[test]
 fn a_program_that_embeds_libpython_keeps_its_own_frames_too() {
     let workspace = python::workspace();
     workspace

@@ -1,12 +1,16 @@
 // A Python extension for every version: it calls back, makes system calls, and runs without the GIL.
-#define Py_LIMITED_API 0x030a0000
+// A free-threaded Python has no limited API, and needs a build of its own.
+#include <pyconfig.h>
+#ifndef Py_GIL_DISABLED
+#define Py_LIMITED_API 0x03080000
+#endif
 #include <Python.h>
 #undef _GNU_SOURCE
 #include "burn.h"
 #include <fcntl.h>
 
 static PyObject *bridge_call(PyObject *module, PyObject *function) {
-    PyObject *result = PyObject_CallNoArgs(function);
+    PyObject *result = PyObject_CallObject(function, NULL);
     KEEP;
     return result;
 }

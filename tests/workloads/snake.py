@@ -73,7 +73,7 @@ def without_gil():
 
 
 def with_gil():
-    burn()
+    burn()  # This line runs in another thread.
 
 
 def threads():
@@ -133,6 +133,24 @@ def reuse():
     for _ in range(20):
         as_red()
         as_tan()
+
+
+def in_greenlet(main):
+    main.switch()
+    bridge.call(called_back)
+
+
+def start_deep(depth, child, main):
+    return bridge.call(lambda: start_deep(depth - 1, child, main)) if depth else child.switch(main)
+
+
+def greenlets():
+    from greenlet import getcurrent, greenlet
+
+    # The callers that it had at its start are gone by the time that it works.
+    child = greenlet(in_greenlet)
+    start_deep(5, child, getcurrent())
+    child.switch()
 
 
 def descend(depth):

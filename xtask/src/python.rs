@@ -9,7 +9,9 @@ use crate::command::{Run, at_root};
 use crate::folders;
 
 const TABLE: &str = "profiler-user/code/src/runtimes/python/layouts.rs";
-const VERSIONS: [&str; 5] = ["3.10", "3.11", "3.12", "3.13", "3.14"];
+const VERSIONS: [&str; 8] = ["3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.15"];
+/// A free-threaded build has the same headers, and defines one more macro.
+const FREE_THREADED: [&str; 3] = ["3.13", "3.14", "3.15"];
 
 const HEAD: &str = "//! Generated from CPython's headers by `cargo xtask python`.
 
@@ -33,11 +35,13 @@ fn generate() -> Result<String> {
     let scratch = tempfile::tempdir()?;
     let (program, table) = (scratch.path().join("layout"), scratch.path().join("layouts.rs"));
     let mut text = HEAD.to_owned();
-    for version in VERSIONS {
+    let usual = VERSIONS.map(|version| (version, None));
+    let free_threaded = FREE_THREADED.map(|version| (version, Some("-DPy_GIL_DISABLED")));
+    for (version, flag) in usual.into_iter().chain(free_threaded) {
         let headers = folders::cache()?.join(format!("python/{version}/include/python{version}"));
         let mut compile = at_root("cc");
         compile.args(["-Wall", "-Werror", "xtask/python-layout.c", "-isystem"]).arg(headers);
-        compile.arg("-o").arg(&program).run()?;
+        compile.args(flag).arg("-o").arg(&program).run()?;
         text += &Command::new(&program).read()?;
     }
     fs::write(&table, text + "];")?;

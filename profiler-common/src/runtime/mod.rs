@@ -8,8 +8,10 @@
 //! A runtime that unwinds is first *attached* to each process: user space reads from it what the step must know.
 
 pub mod python;
+mod thread;
 
 use bytemuck::{Pod, Zeroable};
+pub use thread::Thread;
 
 use crate::hash::mix;
 use crate::record::ImageKey;
@@ -160,6 +162,9 @@ pub const fn anchor(address: u64) -> u32 {
     if address == 0 { 0 } else { address as u32 | 1 }
 }
 
+/// The anchor of a frame that has a native frame to itself, but no address in it. User space replaces it.
+pub const COUNTED_ANCHOR: u32 = u32::MAX - 1;
+
 /// What a runtime that unwinds finds out about one frame in its code.
 pub struct Unwound {
     /// The kernel counts samples under it, and user space names it later, so its token must let that tell whether
@@ -212,6 +217,12 @@ pub trait Memory {
     fn word(&self, base: u64, offset: u32) -> u64 {
         let mut word = 0;
         if self.read(base.wrapping_add(offset.into()), bytemuck::bytes_of_mut(&mut word)) { word } else { 0 }
+    }
+}
+
+impl Memory for &dyn Memory {
+    fn read(&self, at: u64, into: &mut [u8]) -> bool {
+        (**self).read(at, into)
     }
 }
 

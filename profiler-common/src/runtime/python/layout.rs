@@ -9,6 +9,8 @@ pub struct Interpreter {
     /// The ELF address of `_PyRuntime`.
     pub runtime: u64,
     pub layout: Layout,
+    /// Before 3.10, the file offsets at which `_PyEval_EvalFrameDefault` and its cold part start and end.
+    pub evaluator: [[u64; 2]; 2],
 }
 
 #[repr(C)]
@@ -16,11 +18,14 @@ pub struct Interpreter {
 pub struct Layout {
     /// The 12 of 3.12.
     pub minor: u32,
+    /// 1 for a build without the GIL.
+    pub is_free_threaded: u32,
     /// From this value up, a frame's role says that native code called it, or that it stands for such a call.
     pub entry_role: u32,
     /// By how much a string's header is longer if it is not ASCII.
     pub wide_text_extra: u32,
-    pub unused: u32,
+    /// The bit of a string's state at which the width of its characters starts.
+    pub text_width_bit: u32,
     pub offsets: Offsets,
 }
 
@@ -35,7 +40,9 @@ pub struct Offsets {
     pub thread_id: u32,
     pub thread_native_id: u32,
     pub thread_frame: u32,
-    /// Up to 3.12, each native call of the interpreter has a record on the native stack.
+    /// From 3.15 on, a thread's frames end with one that stands for no call.
+    pub thread_base_frame: u32,
+    /// From 3.10 to 3.12, each native call of the interpreter has a record on the native stack.
     pub thread_call: u32,
     pub call_frame: u32,
     pub call_previous: u32,
@@ -43,6 +50,9 @@ pub struct Offsets {
     pub frame_code: u32,
     pub frame_position: u32,
     pub frame_role: u32,
+    /// From 3.14 on, the threads of a free-threaded build each run their own copy of the instructions.
+    pub frame_copy_index: u32,
+    pub code_copies: u32,
     pub code_name: u32,
     pub code_file: u32,
     pub code_lines: u32,

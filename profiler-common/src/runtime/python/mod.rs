@@ -3,10 +3,12 @@
 mod layout;
 mod objects;
 mod stack;
+mod threads;
 
 pub use layout::{Interpreter, Layout, Offsets};
-pub use objects::{CodeObject, Contents, PARTS, Part, Reader};
-pub use stack::{Step, Thread, ThreadSearch, Walk};
+pub use objects::{CodeObject, Contents, Description, PARTS, Part, Reader};
+pub use stack::{Step, Walk};
+pub use threads::{ThreadSearch, ids_of};
 
 use crate::unwind::RuntimeId;
 

@@ -1,72 +1,24 @@
-//! Finding the running thread's state, and following its frames.
+//! Following a thread's frames.
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::{Pod, Zeroable, bytes_of_mut};
 
-use super::layout::{Layout, Offsets};
-use super::objects::Block;
-use crate::runtime::Memory;
+use super::layout::Layout;
+use super::threads::is_state_of;
+use crate::runtime::{COUNTED_ANCHOR, Memory, Thread, anchor};
 
-/// The thread on the CPU.
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-pub struct Thread {
-    /// Where its thread-local storage is.
-    pub pointer: u64,
-    /// Its id in its own PID namespace if `pointer` may be out of date, and otherwise 0.
-    pub fallback_id: u64,
-}
-
-impl Thread {
-    #[inline(always)]
-    fn owns(&self, memory: &impl Memory, layout: &Layout, state: u64) -> bool {
-        // The id is `pthread_self()`: on x86-64 the thread pointer, and on arm64 a structure that ends there.
-        const LARGEST_STRUCTURE: u64 = 4096;
-        let Offsets { thread_id, thread_native_id, .. } = layout.offsets;
-        self.pointer != 0 && self.pointer.wrapping_sub(memory.word(state, thread_id)) < LARGEST_STRUCTURE
-            || self.fallback_id != 0
-                && thread_native_id != 0
-                && memory.word(state, thread_native_id) == self.fallback_id
-    }
-}
-
-/// Through the threads of every interpreter in a process.
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-pub struct ThreadSearch {
-    next_interpreter: u64,
-    /// The state to look at next.
-    pub thread: u64,
-}
-
-impl ThreadSearch {
-    #[inline(always)]
-    pub fn new(memory: &impl Memory, layout: &Layout, runtime: u64) -> Self {
-        Self { next_interpreter: memory.word(runtime, layout.offsets.runtime_interpreters), thread: 0 }
-    }
-
-    /// Returns whether there is more.
-    #[inline(always)]
-    pub fn advance(&mut self, memory: &impl Memory, layout: &Layout) -> bool {
-        let offsets = &layout.offsets;
-        if self.thread != 0 {
-            self.thread = memory.word(self.thread, offsets.thread_next);
-        } else if self.next_interpreter != 0 {
-            self.thread = memory.word(self.next_interpreter, offsets.interpreter_threads);
-            self.next_interpreter = memory.word(self.next_interpreter, offsets.interpreter_next);
-        } else {
-            return false;
-        }
-        true
-    }
-}
+const WINDOW_WORDS: usize = 64;
+const WINDOW_BYTES: usize = 8 * WINDOW_WORDS;
+const SMALLEST_PAGE: u64 = 4096;
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Walk {
     frame: u64,
-    /// Before 3.12, the record of the native call that runs `frame`.
+    /// The frame at which the walk is over, if that is not 0.
+    base_frame: u64,
+    /// In 3.10 and 3.11, the record of the native call that runs `frame`.
     call: u64,
-    block: Block,
+    window: Window,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -75,29 +27,30 @@ pub struct Step {
     pub code: u64,
     /// In bytes from its first instruction; negative before that has run.
     pub position: i32,
-    pub anchor: u64,
+    pub anchor: u32,
 }
 
 impl Walk {
-    /// Begins at a thread state, if it is the running thread's and has frames.
+    /// Begins at a thread state, if it is that thread's and has frames.
     #[inline(always)]
-    pub fn begin(&mut self, memory: &impl Memory, layout: &Layout, thread: u64, running: &Thread) -> bool {
+    pub fn begin(&mut self, memory: &impl Memory, layout: &Layout, state: u64, thread: &Thread) -> bool {
         let offsets = &layout.offsets;
-        if thread == 0 || !running.owns(memory, layout, thread) {
+        if state == 0 || !is_state_of(memory, layout, state, thread) {
             return false;
         }
-        let call = if layout.minor < 13 { memory.word(thread, offsets.thread_call) } else { 0 };
+        let member = |offset| if offset == 0 { 0 } else { memory.word(state, offset) };
+        (self.call, self.base_frame) = (member(offsets.thread_call), member(offsets.thread_base_frame));
         self.frame = match layout.minor {
-            11 | 12 => memory.word(call, offsets.call_frame),
-            _ => memory.word(thread, offsets.thread_frame),
+            11 | 12 => memory.word(self.call, offsets.call_frame),
+            _ => memory.word(state, offsets.thread_frame),
         };
-        self.call = call;
-        self.frame != 0
+        (self.window.frame, self.window.end) = (0, 0);
+        !self.is_over()
     }
 
     #[inline(always)]
     pub fn is_over(&self) -> bool {
-        self.frame == 0
+        self.frame == 0 || self.frame == self.base_frame
     }
 
     /// `None` if the frame cannot be read.
@@ -106,59 +59,86 @@ impl Walk {
         /// From 3.14 on, a reference keeps flags here.
         const TAG_BITS: u64 = 7;
         let (offsets, frame) = (&layout.offsets, self.frame);
-        if !self.block.read(memory, frame, offsets.frame_position.max(offsets.frame_role)) {
+        if !self.window.move_to(memory, frame, offsets.frame_position.max(offsets.frame_role)) {
             return None;
         }
-        self.frame = self.block.at(offsets.frame_previous);
-        let is_entry = self.block.at(offsets.frame_role) as u32 & 0xff >= layout.entry_role;
+        self.frame = self.window.at(offsets.frame_previous);
+        let is_entry = self.window.at(offsets.frame_role) as u32 & 0xff >= layout.entry_role;
         if is_entry && layout.minor >= 12 {
             // A stand-in for the native call, which lies on the native stack.
-            return Some(Step { anchor: frame, ..Step::default() });
+            return Some(Step { anchor: anchor(frame), ..Step::default() });
         }
-        let code = self.block.at(offsets.frame_code) & !TAG_BITS;
-        let place = self.block.at(offsets.frame_position);
+        let code = self.window.at(offsets.frame_code) & !TAG_BITS;
+        let place = self.window.at(offsets.frame_position);
         let position = match layout.minor {
+            ..10 => place,
             10 => place.wrapping_mul(2),
-            _ => place.wrapping_sub(code).wrapping_sub(offsets.code_end.into()),
+            _ => place.wrapping_sub(self.first_instruction(memory, layout, code)),
         };
-        let mut anchor = 0;
-        if is_entry {
-            anchor = self.call;
-            self.call = memory.word(anchor, offsets.call_previous);
+        let mut step = Step { code, position: position as i32, anchor: 0 };
+        if layout.minor < 10 {
+            step.anchor = COUNTED_ANCHOR;
+        } else if is_entry {
+            step.anchor = anchor(self.call);
+            self.call = memory.word(self.call, offsets.call_previous);
         }
-        (code != 0).then_some(Step { code, position: position as i32, anchor })
+        (code != 0).then_some(step)
     }
 
-    /// At the end. 3.10 unlinks a call's record a moment before its frame, and then each frame has been given
-    /// its caller's anchor, and the last one the record that every thread begins with.
+    /// Where the instructions that the window's frame runs begin.
+    #[inline(always)]
+    fn first_instruction(&self, memory: &impl Memory, layout: &Layout, code: u64) -> u64 {
+        let offsets = &layout.offsets;
+        let copy = if offsets.code_copies == 0 { 0 } else { self.window.at(offsets.frame_copy_index) as u32 };
+        if copy == 0 {
+            return code.wrapping_add(offsets.code_end.into());
+        }
+        // The array of copies begins with its length.
+        memory.word(memory.word(code, offsets.code_copies), copy.wrapping_add(1).wrapping_mul(8))
+    }
+
+    /// Whether the steps so far can be trusted. 3.10 unlinks a call's record a moment before its frame, and then each
+    /// frame has been given its caller's anchor, and the last one the record that every thread begins with.
     #[inline(always)]
     pub fn is_consistent(&self, layout: &Layout) -> bool {
-        layout.minor != 10 || self.call != 0
+        layout.minor != 10 || !self.is_over() || self.call != 0
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// The memory that was read last. From 3.11 on a caller's frame mostly lies just below its callee's, so one read
+/// serves several.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Window {
+    frame: u64,
+    start: u64,
+    end: u64,
+    words: [u64; WINDOW_WORDS],
+}
 
-    /// A thread state at address 0.
-    struct State([u64; 3]);
-
-    impl Memory for State {
-        fn read(&self, address: u64, into: &mut [u8]) -> bool {
-            into.copy_from_slice(&self.0[address as usize / 8].to_ne_bytes());
-            true
+impl Window {
+    /// Makes sure that it holds a frame's members, up to the one at offset `last`.
+    #[inline(always)]
+    fn move_to(&mut self, memory: &impl Memory, frame: u64, last: u32) -> bool {
+        let callee = core::mem::replace(&mut self.frame, frame);
+        let end = frame.wrapping_add(u64::from(last & 0xf8) + 8);
+        if self.start <= frame && end <= self.end {
+            return true;
         }
+        let mut start = frame;
+        if callee.wrapping_sub(frame) < WINDOW_BYTES as u64 / 2 {
+            // The page below may not be there.
+            start = end.wrapping_sub(WINDOW_BYTES as u64).max(frame - frame % SMALLEST_PAGE);
+        }
+        (self.start, self.end) = (start, end);
+        let length = memory.bounded(end.wrapping_sub(start), WINDOW_BYTES);
+        memory.read(start, &mut bytes_of_mut(&mut self.words)[..length])
     }
 
-    #[test]
-    fn a_thread_is_known_by_its_pointer_or_else_by_its_id() {
-        let owns = |pointer, fallback_id, thread_native_id| {
-            let offsets = Offsets { thread_id: 8, thread_native_id, ..Offsets::zeroed() };
-            let layout = Layout { offsets, ..Layout::zeroed() };
-            Thread { pointer, fallback_id }.owns(&State([42, 0x9000, 42]), &layout, 0)
-        };
-        assert!(owns(0x9000, 0, 16) && owns(0x9740, 0, 16) && owns(0x5000, 42, 16) && owns(0, 42, 16));
-        assert!(!owns(0x5000, 0, 16) && !owns(0x5000, 43, 16) && !owns(0x5000, 42, 0));
+    /// Has the frame's member at `offset` in its low bits.
+    #[inline(always)]
+    fn at(&self, offset: u32) -> u64 {
+        let place = self.frame.wrapping_sub(self.start).wrapping_add(offset.into());
+        self.words[place as usize / 8 % WINDOW_WORDS] >> (offset % 8 * 8)
     }
 }

@@ -279,6 +279,7 @@ const fn toy(id: u8, mapping: &'static str, new: fn() -> Box<dyn Runtime>) -> Ru
         unwinds: true,
         lists_frames: false,
         is_dispatch: |_| false,
+        is_trampoline: |_| false,
         new,
     }
 }

@@ -1,11 +1,13 @@
 //! Language runtimes. Each has a folder here, and a row in [`RUNTIMES`].
 
 mod announced;
+mod counted;
 mod process_memory;
 mod python;
 mod runtime;
 mod weave;
 
+pub use counted::count_out_anchors;
 pub use process_memory::ProcessMemory;
 pub use runtime::{
     CodeRecord, Instance, Runtime, RuntimeKind, SharedFunction, Unsupported, process_settings,

@@ -7,7 +7,8 @@ use bytemuck::{Pod, Zeroable};
 use profiler_common::address::{Address, FileOffset};
 use profiler_common::record::ImageKey;
 use profiler_common::runtime::{
-    CodeHeader, CodeSegment, Memory, ProcessSettings, RuntimeBinary, RuntimeFrame, SampledThread, Unwound,
+    CodeHeader, CodeSegment, Memory, ProcessSettings, RuntimeBinary, RuntimeFrame, SampledThread, Thread,
+    Unwound,
 };
 use profiler_common::unwind::{Cursor, RuntimeId, Site};
 use profiler_profiles::Function;
@@ -32,6 +33,8 @@ pub struct RuntimeKind {
     pub lists_frames: bool,
     /// Whether a function in its binary only gets from one of its frames to the next. Those are hidden.
     pub is_dispatch: fn(&str) -> bool,
+    /// The same for generated code, by its name in a perf map or a jitdump.
+    pub is_trampoline: fn(&str) -> bool,
     pub new: fn() -> Box<dyn Runtime>,
 }
 
@@ -64,6 +67,23 @@ pub trait Runtime {
 
     /// Is called between batches of samples. Returns true if the kernel must describe every function again.
     fn forget_unused(&mut self, _now_ns: u64) -> bool {
+        false
+    }
+
+    /// Appends the frames that its BPF program would list, for a thread that is not running. A thread that has none, or
+    /// whose frames cannot be read, adds nothing. Returns false if it has more frames than a stack may keep.
+    fn list_frames(
+        &mut self,
+        _instance: &Instance,
+        _binary: &Binary,
+        _thread: &Thread,
+        _frames: &mut Vec<RuntimeFrame>,
+    ) -> bool {
+        true
+    }
+
+    /// Whether a place in its binary is in the function that runs each frame with a counted anchor.
+    fn is_evaluator(&self, _binary: &RuntimeBinary, _offset: FileOffset) -> bool {
         false
     }
 

@@ -2,11 +2,14 @@
 
 pub(crate) mod arm64;
 mod code;
+mod cold;
 mod copy;
 mod fde;
 mod go;
+mod greenlet;
 mod tables;
 mod x86_64;
 
+pub(crate) use cold::cold_part;
 pub use copy::{AddressSpace, StackCopy, UserRegisters, UserStack};
 pub use tables::Tables;

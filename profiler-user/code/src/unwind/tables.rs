@@ -9,7 +9,7 @@ use profiler_support::arch::Arch;
 
 use super::code::{Code, Span, overlap};
 use super::fde::{Findings, FrameSection};
-use super::{arm64, go, x86_64};
+use super::{arm64, go, greenlet, x86_64};
 use crate::binary::{Binary, Segment};
 
 type Infer = fn(&Code, Range<u64>, Range<u64>) -> Vec<Span>;
@@ -69,6 +69,7 @@ impl Tables {
             functions.extend(go_rules.iter().map(|(span, _)| span.clone()));
             rules.extend(go_rules);
         }
+        rules.extend(greenlet::rules(&self.binary, file));
         for (code, gap) in self.gaps(file, functions, wanted) {
             let (is_padding, inferred) = match arch {
                 Arch::X86_64 => (x86_64::is_padding(&code, &gap), x86_64::infer::rules as Infer),

@@ -3,10 +3,10 @@
 use foldhash::HashMap;
 use profiler_code::runtimes::RuntimeKind;
 use profiler_code::symbols::is_unnamed;
-use profiler_profiles::{Location, Profile};
+use profiler_profiles::{CodeKind, Location, Profile};
 
 use crate::pipeline::config::Config;
-use crate::pipeline::stack::Frame;
+use crate::pipeline::stack::{Frame, NamedFrame};
 
 #[derive(Clone, Copy)]
 enum Visibility {
@@ -45,6 +45,7 @@ pub fn hide<'a>(profile: &mut Profile, config: &Config, frames: impl Fn(u32) -> 
                     }
                 }
             }
+            Some(Frame::Named(frame)) if is_trampoline(frame, runtimes, config) => false,
             other => {
                 is_at_leaf &= other.is_some_and(Frame::is_in_kernel);
                 true
@@ -52,6 +53,14 @@ pub fn hide<'a>(profile: &mut Profile, config: &Config, frames: impl Fn(u32) -> 
         });
     }
     profile.samples = samples;
+}
+
+/// Whether it is generated code that only makes a call for one of a set of runtimes.
+fn is_trampoline(frame: &NamedFrame, runtimes: u16, config: &Config) -> bool {
+    let Some(name) = frame.name.as_deref().filter(|_| frame.kind == Some(CodeKind::Jit)) else {
+        return false;
+    };
+    config.runtimes.iter().any(|kind| runtimes & kind.id.bit() != 0 && (kind.is_trampoline)(name))
 }
 
 fn visibility(profile: &mut Profile, index: u32, runtime: &RuntimeKind) -> Visibility {

@@ -162,6 +162,11 @@ impl Binaries {
         Some((runtime, &entry.tables.as_ref()?.binary, entry.runtime.as_ref()?))
     }
 
+    pub fn is_evaluator(&mut self, site: Site) -> bool {
+        let Some((id, offset)) = site.binary() else { return false };
+        self.runtime_in(id).is_some_and(|(runtime, _, settings)| runtime.is_evaluator(settings, offset))
+    }
+
     pub fn learn(&mut self, record: &CodeRecord) {
         if let Some((runtime, binary, settings)) = self.runtime_in(record.header.binary) {
             runtime.learn(record, binary, settings);

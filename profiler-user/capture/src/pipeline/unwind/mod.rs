@@ -7,7 +7,7 @@ mod runtimes;
 
 use std::sync::Arc;
 
-use profiler_code::runtimes::{Woven, weave};
+use profiler_code::runtimes::{Woven, count_out_anchors, weave};
 use profiler_code::unwind::{AddressSpace, UserStack};
 use profiler_common::unwind::Stop;
 use profiler_support::clock;
@@ -68,6 +68,7 @@ impl Unwinder {
         {
             user.stop = Stop::NoFile;
         }
+        count_out_anchors(&mut user, |site| self.binaries.is_evaluator(site));
         let stop = weave(&mut user, |woven| match woven {
             Woven::Native(site) => frames.push(site.into()),
             Woven::Runtime(frame) => {

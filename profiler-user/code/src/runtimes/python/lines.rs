@@ -1,11 +1,13 @@
 //! From a place in a code object to its line.
 
+use profiler_common::runtime::python::Part;
+
 /// Where each stretch of instructions ends, in bytes, with its line; 0 for none.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct Lines(Box<[(u32, u32)]>);
 
 impl Lines {
-    /// From `co_linetable`, of which the end may be missing.
+    /// From `co_linetable`, or `co_lnotab` before 3.10, of which the end may be missing.
     pub fn parse(table: &[u8], first_line: u32, minor: u32) -> Self {
         // What has not begun to run is on the first line.
         let mut stretches = vec![(0, first_line)];
@@ -16,7 +18,17 @@ impl Lines {
             stretches.pop_if(|last| last.1 == line);
             stretches.push((end, line));
         };
-        if minor == 10 {
+        if minor < 10 {
+            // Each pair's step is for what comes after its bytes, and the last line lasts to the end.
+            let mut pending = 0;
+            for &[bytes, step] in table.as_chunks().0 {
+                add(bytes.into(), Some(pending));
+                pending = (step as i8).into();
+            }
+            if table.len() < Part::Lines.max_bytes() {
+                add(u32::MAX, Some(pending));
+            }
+        } else if minor == 10 {
             for &[bytes, step] in table.as_chunks().0 {
                 add(bytes.into(), Some((step as i8).into()).filter(|&step| step != -128));
             }
@@ -66,12 +78,18 @@ mod tests {
     }
 
     #[test]
+    fn the_oldest_kind_of_table_ends_before_its_last_line() {
+        let lines = Lines::parse(&[0, 1, 4, 127, 0, 73, 2, 0xff], 10, 9);
+        assert_eq!([-1, 0, 2, 4, 6, 900].map(|at| lines.at(at)), [10, 11, 11, 211, 210, 210]);
+    }
+
+    #[test]
     fn any_bytes_make_a_table() {
         let mut random = fastrand::Rng::with_seed(7);
         for round in 0..2000 {
             let table: Vec<_> = (0..random.usize(..40)).map(|_| random.u8(..)).collect();
             let first_line = random.u32(..);
-            assert_eq!(Lines::parse(&table, first_line, 10 + round % 2).at(-1), first_line);
+            assert_eq!(Lines::parse(&table, first_line, 9 + round % 3).at(-1), first_line);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Qualified names for Python 3.10, whose code objects have only the last part. They come from the source.
+//! Qualified names for Python 3.10 and older, whose code objects have only the last part. They come from the source.
 
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;

@@ -1,5 +1,7 @@
 //! Whether a binary holds CPython, and where that build keeps things.
 
+use std::ops::Range;
+
 use bytemuck::cast_mut;
 use object::{Object, ObjectSymbol};
 use profiler_common::address::ElfAddress;
@@ -9,6 +11,7 @@ use profiler_common::runtime::{Memory, RuntimeBinary};
 use super::layouts::LAYOUTS;
 use crate::binary::{self, Binary};
 use crate::runtimes::runtime::runtime_binary;
+use crate::unwind::cold_part;
 
 /// From this version on, `_PyRuntime` begins with `_Py_DebugOffsets`.
 const FIRST_SELF_DESCRIBING: u32 = 13;
@@ -31,7 +34,9 @@ struct Symbols {
     runtime: Option<u64>,
     version: Option<u64>,
     code_type: Option<u64>,
-    is_at_least_3_10: bool,
+    evaluator: Option<Range<u64>>,
+    /// The minor version that added the newest function among those that are looked for.
+    least_minor: u64,
 }
 
 pub fn recognize(binary: &Binary) -> Result<Option<RuntimeBinary>, String> {
@@ -50,23 +55,22 @@ fn examine(elf: &binary::Layout, bytes: &[u8]) -> Result<Option<RuntimeBinary>, 
         (None, _) if symbols.code_type.is_none() => return Ok(None),
         (Some(runtime), _) if describes_itself => memory.word(runtime, 8),
         (Some(_), Some(version)) => memory.word(version, 0),
-        (Some(_), None) if symbols.is_at_least_3_10 => 0x030a_00f0,
-        _ if symbols.code_type.is_some() => return Err("a Python older than 3.10".into()),
+        (Some(_), None) if symbols.least_minor != 0 => 0x0300_00f0 | symbols.least_minor << 16,
+        _ if symbols.code_type.is_some() => return Err("a Python older than 3.8".into()),
         _ => return Err("a Python without symbols".into()),
     };
     let runtime = runtime.unwrap_or_default();
     let [_, minor, major] = [8, 16, 24].map(|shift| (version >> shift) as u8);
     let refuse = |kind: &str| format!("{kind}Python {major}.{minor}");
-    let known = LAYOUTS.iter().find(|layout| (3, layout.minor) == (major, minor.into()));
+    let is_free_threaded = u32::from(describes_itself && memory.word(runtime, 16) != 0);
+    let build = (major, minor.into(), is_free_threaded);
+    let known = LAYOUTS.iter().find(|layout| (3, layout.minor, layout.is_free_threaded) == build);
     let mut layout = *known.ok_or_else(|| refuse(""))?;
     // Structures change until the first release candidate.
     if version & 0xf0 < 0xc0 {
         return Err(refuse("an alpha or beta of "));
     }
     if describes_itself {
-        if memory.word(runtime, 16) != 0 {
-            return Err(refuse("free-threaded "));
-        }
         let offsets: &mut [u32; size_of::<Offsets>() / 4] = cast_mut(&mut layout.offsets);
         for offset in offsets.iter_mut().filter(|offset| **offset != 0) {
             *offset = memory.word(runtime, *offset) as u32;
@@ -77,8 +81,22 @@ fn examine(elf: &binary::Layout, bytes: &[u8]) -> Result<Option<RuntimeBinary>, 
     let is_usual = elf.arch.is_some()
         && describes_itself == (layout.minor >= FIRST_SELF_DESCRIBING)
         && code_size.map_or(describes_itself, |size| size == u64::from(layout.offsets.code_end));
-    let interpreter = is_usual.then(|| runtime_binary(elf, &Interpreter { runtime, layout })).flatten();
-    interpreter.map(Some).ok_or_else(|| refuse("an unusual build of "))
+    let unusual = || refuse("an unusual build of ");
+    if !is_usual {
+        return Err(unusual());
+    }
+    let mut interpreter = Interpreter { runtime, layout, evaluator: Default::default() };
+    if layout.minor < 10 {
+        let hot = symbols.evaluator.ok_or_else(unusual)?;
+        let cold = cold_part(elf, bytes, &hot).unwrap_or_default();
+        interpreter.evaluator = [hot, cold].map(|part| file_offsets(elf, part));
+    }
+    runtime_binary(elf, &interpreter).map(Some).ok_or_else(unusual)
+}
+
+fn file_offsets(elf: &binary::Layout, addresses: Range<u64>) -> [u64; 2] {
+    let start = elf.starting_at(ElfAddress(addresses.start)).map_or(0, |rest| rest.offset.0);
+    [start, start.saturating_add(addresses.end - addresses.start)]
 }
 
 impl Symbols {
@@ -93,11 +111,17 @@ impl Symbols {
                     b"_PyRuntime" => found.runtime = Some(symbol.address()),
                     b"Py_Version" => found.version = Some(symbol.address()),
                     b"PyCode_Type" => found.code_type = Some(symbol.address()),
-                    b"Py_NewRef" => found.is_at_least_3_10 = true,
+                    b"_PyEval_EvalFrameDefault" => {
+                        found.evaluator =
+                            Some(symbol.address()..symbol.address().saturating_add(symbol.size()));
+                    }
+                    b"PyCode_NewWithPosOnlyArgs" => found.least_minor = found.least_minor.max(8),
+                    b"PyCMethod_New" => found.least_minor = found.least_minor.max(9),
+                    b"Py_NewRef" => found.least_minor = 10,
                     _ => {}
                 }
             }
-            if found.runtime.is_some() && found.is_at_least_3_10 {
+            if found.runtime.is_some() && found.least_minor != 0 {
                 break;
             }
         }
