@@ -61,8 +61,8 @@ fn a_stack_past_the_limit_keeps_its_leaf_end_and_says_so() {
 
 #[test]
 fn an_unknown_version_or_build_gets_native_stacks_and_one_warning() {
-    // Each changes one byte of a real interpreter: its minor version, or the flag for free threading.
-    for (offset, byte, kind) in [(10, 99, "Python 3.99"), (16, 1, "free-threaded Python 3.13")] {
+    // Each changes one byte of a real interpreter: its minor version, or its release level.
+    for (offset, byte, kind) in [(10, 99, "Python 3.99"), (8, 0xb1, "an alpha or beta of Python 3.13")] {
         let workspace = python::workspace();
         let real = workspace.succeed(&format!("cp {0} python; echo {0}", python::interpreter("3.13"))).stdout;
         let mut bytes = std::fs::read(workspace.path("python")).unwrap();

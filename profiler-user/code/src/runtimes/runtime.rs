@@ -104,7 +104,7 @@ pub trait Runtime {
     }
 }
 
-/// Describes a build whose frames cannot be read, such as "free-threaded Python 3.13".
+/// Describes a build whose frames cannot be read, such as "a Python older than 3.8".
 #[derive(Debug)]
 pub struct Unsupported(pub String);
 
