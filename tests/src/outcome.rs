@@ -63,7 +63,8 @@ impl Outcome {
 }
 
 /// Folded stacks. A pattern is frames from root to leaf, with spaces between them. They must touch, except
-/// at `..`. In a frame, `*` is any text and `·` is a space.
+/// at `..`. In a frame, `*` is any text and `·` is a space. It may leave out the file in `f (a.py)`, since whether two
+/// functions with one name were both sampled is often chance.
 pub struct Stacks(pub Vec<(Vec<String>, u64)>);
 
 impl Stacks {
@@ -136,9 +137,14 @@ impl fmt::Display for Stacks {
 fn holds(mut frames: &[String], pattern: &str) -> bool {
     pattern.split(" .. ").all(|run| {
         let run: Vec<_> = run.split(' ').map(|frame| frame.replace('·', " ")).collect();
-        let fits = |window: &[String]| run.iter().zip(window).all(|(wanted, frame)| glob(wanted, frame));
+        let fits = |window: &[String]| run.iter().zip(window).all(|(wanted, frame)| names(wanted, frame));
         frames.windows(run.len()).position(fits).map(|at| frames = &frames[at + run.len()..]).is_some()
     })
+}
+
+fn names(pattern: &str, frame: &str) -> bool {
+    let without_file = frame.strip_suffix(')').and_then(|rest| rest.rsplit_once(" ("));
+    glob(pattern, frame) || without_file.is_some_and(|(name, _)| glob(pattern, name))
 }
 
 fn glob(pattern: &str, text: &str) -> bool {

@@ -5,6 +5,7 @@ mod diff;
 mod files;
 mod hiding;
 mod manual;
+mod namesakes;
 mod stores;
 mod tables;
 

@@ -51,6 +51,10 @@ impl FoldOptions {
     /// The profile with all but the annotations applied.
     pub(super) fn apply<'a>(&self, profile: &'a Profile) -> Cow<'a, Profile> {
         let mut profile = Cow::Borrowed(profile);
+        if !self.skip_after.is_empty() || self.include_binaries || self.include_offsets {
+            // These go by names alone.
+            profile.to_mut().add_suffixes();
+        }
         if !self.skip_after.is_empty() {
             self.skip_callers(profile.to_mut());
         }
@@ -83,7 +87,7 @@ impl FoldOptions {
 
     fn skip_callers(&self, profile: &mut Profile) {
         let globs: Vec<_> = self.skip_after.iter().filter_map(|pattern| Glob::new(pattern).ok()).collect();
-        let is_root = |function: &Function| globs.iter().any(|glob| glob.matches(&function.name));
+        let is_root = |function: &Function| globs.iter().any(|glob| glob.names(&function.name));
         let roots: Vec<_> = profile.functions.iter().map(is_root).collect();
         let cut = |location: &mut Location| {
             let root = location.lines.iter().position(|line| roots[line.function as usize]);

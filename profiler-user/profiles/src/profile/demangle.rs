@@ -75,9 +75,8 @@ fn find_suffix(symbol: &str, suffix: &str) -> Option<usize> {
 /// The symbol itself if it is not mangled.
 pub fn demangle(symbol: &str) -> String {
     let mut name = Bounded::default();
-    let is_rust = symbol.starts_with("_R") || symbol.contains("17h");
     let done = match rustc_demangle::try_demangle(symbol) {
-        Ok(rust) if is_rust => write!(name, "{rust:#}").is_ok(),
+        Ok(rust) if is_rust(symbol) => write!(name, "{rust:#}").is_ok(),
         _ => symbol.starts_with("_Z") && write_cpp(symbol, &mut name).is_some(),
     };
     if !done && !name.was_cut {
@@ -85,6 +84,20 @@ pub fn demangle(symbol: &str) -> String {
         name.write_str(symbol).ok();
     }
     name.text
+}
+
+pub(super) fn is_rust(symbol: &str) -> bool {
+    symbol.starts_with("_R") || symbol.contains("17h") && rustc_demangle::try_demangle(symbol).is_ok()
+}
+
+/// The name with its parameters. A runtime's system name has them already.
+pub(super) fn signature(symbol: &str) -> Option<String> {
+    if !symbol.starts_with("_Z") {
+        return Some(symbol.into());
+    }
+    let (mut name, options) = (Bounded::default(), DemangleOptions::new().no_return_type());
+    cpp_demangle::Symbol::new(symbol).ok()?.structured_demangle(&mut name, &options).ok()?;
+    Some(name.text)
 }
 
 fn write_cpp(symbol: &str, name: &mut Bounded) -> Option<()> {

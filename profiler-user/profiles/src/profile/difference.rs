@@ -36,6 +36,8 @@ impl Profile {
     pub fn sides(&self) -> [Self; 2] {
         [true, false].map(|is_base| {
             let mut side = self.clone();
+            // A side may have only one of the functions that clash.
+            side.add_suffixes();
             side.retain_labelled(|labels| labels.iter().any(|label| label.key == BASE) == is_base);
             side.relabel(&[], &[BASE.into()]);
             let values = side.samples.iter_mut().flat_map(|sample| &mut sample.values).filter(|_| is_base);

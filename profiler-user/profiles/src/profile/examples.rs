@@ -36,6 +36,18 @@ pub fn recording(samples: &[(&str, &str, i64)]) -> Profile {
     profile
 }
 
+/// `main` calls each `(symbol, file, start line)`. The first has one sample, the second two, and so on.
+pub fn namesakes(rows: &[(&str, &str, i64)]) -> Profile {
+    let samples: Vec<_> = (1..=rows.len()).map(|count| ("app", "main;f", count as i64)).collect();
+    let mut profile = recording(&samples);
+    for (sample, &(symbol, file, start_line)) in profile.samples.iter().zip(rows) {
+        let function = profile.locations[sample.stack[0] as usize].lines[0].function;
+        profile.functions[function as usize] =
+            Function { start_line, ..demangle::function(symbol, file.into()) };
+    }
+    profile
+}
+
 fn add_location(profile: &mut Profile, frame: &str) -> u32 {
     let (names, binary) = frame.split_once('@').unwrap_or((frame, "app"));
     let mapping = (!names.starts_with('[')).then(|| {

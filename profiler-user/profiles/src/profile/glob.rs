@@ -4,7 +4,7 @@ use std::fmt;
 
 use anyhow::{Result, bail, ensure};
 
-use super::printable;
+use super::{Origin, plain_name, printable};
 
 /// Linux keeps this much of a process's name.
 pub const COMM_BYTES: usize = 15;
@@ -47,9 +47,20 @@ impl Glob {
         Self::new(pattern.strip_prefix("fn:").filter(|name| !name.starts_with(':')).unwrap_or(pattern))
     }
 
-    /// Like `matches`, but a name that was copied from a table needs no escapes.
+    /// Like `matches`, but a name that was copied from a table needs no escapes, and a suffix may be left out.
     pub fn names(&self, name: &str) -> bool {
-        self.pattern == name || self.matches(name)
+        let (plain, is_match) = (plain_name(name), |name| self.pattern == name || self.matches(name));
+        is_match(name) || plain.len() < name.len() && is_match(plain)
+    }
+
+    /// Whether it names the function with a suffix, which the function has only in a profile with a clash.
+    pub(super) fn names_with_suffix(&self, name: &str, origin: Origin) -> bool {
+        self.has_suffix() && origin.spellings(name).iter().any(|spelling| self.names(spelling))
+    }
+
+    /// Any other pattern must not match by a suffix: `*double*` does not ask for parameters.
+    pub(super) fn has_suffix(&self) -> bool {
+        plain_name(&self.pattern).len() < self.pattern.len()
     }
 
     /// The pattern for what Linux keeps of a process's name. `None` unless it spells out more than that.

@@ -9,6 +9,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use hyper::StatusCode;
 use hyper::header::CONTENT_ENCODING;
+use profiler_profiles::Symbol;
 use profiler_profiles::formats::Format;
 use profiler_support::clock::{self, MILLISECOND_NS};
 use serde::Serialize;
@@ -141,8 +142,9 @@ impl Query {
     }
 
     fn history(&self) -> Result<Reply, Refusal> {
-        let wanted = (self.required("kind")?, self.required("binary")?, self.required("name")?);
-        self.json(&self.config.archive.chart(&self.selection, |it| (it.kind, it.binary, it.name) == wanted)?)
+        let (kind, binary, name) = (self.required("kind")?, self.required("binary")?, self.required("name")?);
+        let is_wanted = |it: Symbol| (it.kind, it.binary) == (kind, binary) && it.is_called(name);
+        self.json(&self.config.archive.chart(&self.selection, is_wanted)?)
     }
 
     fn labels(&self) -> Result<Reply, Refusal> {

@@ -51,7 +51,8 @@ impl Pattern {
     }
 
     fn matches(&self, symbol: Symbol) -> bool {
-        symbol.is_function() && self.glob.matches(if self.is_binary { symbol.binary } else { symbol.name })
+        symbol.is_function()
+            && if self.is_binary { self.glob.matches(symbol.binary) } else { symbol.is_named_by(&self.glob) }
     }
 }
 

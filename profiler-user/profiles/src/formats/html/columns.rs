@@ -6,8 +6,8 @@ use crate::profile::{Symbol, SymbolTree};
 
 #[derive(Default, Serialize)]
 pub struct Columns {
-    /// Kind, binary, name and file.
-    pub symbols: Vec<[String; 4]>,
+    /// Kind, binary, name, file and [`Symbol::identity`].
+    pub symbols: Vec<[String; 5]>,
     pub parent: Vec<u32>,
     pub symbol: Vec<u32>,
     pub line: Vec<u32>,
@@ -20,10 +20,10 @@ impl Columns {
         tree.calls.nodes.iter().for_each(|node| is_used[node.symbol as usize] = true);
         let (mut columns, mut kept, mut moves) = (Self::default(), Vec::new(), vec![0; is_used.len()]);
         for (index, (key, file)) in tree.symbols.iter().enumerate().filter(|&(index, _)| is_used[index]) {
-            let Symbol { kind, binary, name } = Symbol::of_key(key);
+            let symbol @ Symbol { kind, binary, name, .. } = Symbol::of_key(key);
             moves[index] = kept.len() as u32;
             kept.push(index);
-            columns.symbols.push([kind, binary, name, file].map(String::from));
+            columns.symbols.push([kind, binary, name, file, &symbol.identity()].map(String::from));
         }
         for node in &tree.calls.nodes {
             columns.parent.push(node.parent);

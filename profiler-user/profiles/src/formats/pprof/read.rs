@@ -65,6 +65,7 @@ pub fn read(source: impl Read) -> Result<Profile> {
         ..Profile::default()
     };
     read_samples(&rows.samples, &mut profile, &location_ids, &mut strings)?;
+    profile.remove_suffixes();
     Ok(profile)
 }
 

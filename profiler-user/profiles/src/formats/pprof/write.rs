@@ -62,6 +62,8 @@ impl<W: Write> PprofWriter<W> {
     /// The first part gives the file its sample types, its period and its time. Any part may add comments.
     pub fn append(&mut self, profile: &Profile) -> io::Result<()> {
         let (before, comments) = (self.written, comments::write(&profile.metadata.notes));
+        // pprof sums the functions that have one name.
+        let distinct_names = profile.distinct_names();
         let mut strings = Strings { table: [""].into_iter().collect(), before: before.strings };
         let label_sets: Vec<Vec<_>> = profile
             .label_sets
@@ -73,8 +75,11 @@ impl<W: Write> PprofWriter<W> {
         tables.mappings = mappings(profile, before, &mut strings);
         let locations = profile.locations.iter().zip(before.locations + 1..);
         tables.locations = locations.map(|(row, id)| location(row, id, before)).collect();
-        let functions = profile.functions.iter().zip(before.functions + 1..);
-        tables.functions = functions.map(|(row, id)| strings.function(row, id)).collect();
+        let functions = profile.functions.iter().zip(0..).map(|(row, index)| {
+            let name = distinct_names.get(&index).unwrap_or(&row.name);
+            strings.function(row, name, id(before.functions, index))
+        });
+        tables.functions = functions.collect();
         tables.strings = strings.table.iter().map(|text| text.as_bytes().to_vec()).collect();
         self.written = Rows {
             mappings: before.mappings + tables.mappings.len() as u64,
@@ -182,12 +187,12 @@ impl<'a> Strings<'a> {
         }
     }
 
-    fn function(&mut self, function: &'a Function, id: u64) -> messages::Function {
+    fn function(&mut self, function: &'a Function, name: &'a str, id: u64) -> messages::Function {
         // pprof takes a name that equals its system name for C++, and strips `<…>` and `(…)` from it.
-        let system_name = if function.system_name == function.name { "" } else { &function.system_name };
+        let system_name = if function.system_name == name { "" } else { &function.system_name };
         messages::Function {
             id,
-            name: self.index(&function.name),
+            name: self.index(name),
             system_name: self.index(system_name),
             filename: self.index(&function.file),
             start_line: function.start_line,

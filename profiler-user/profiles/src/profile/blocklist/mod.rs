@@ -11,7 +11,7 @@ use self::rule::{Rule, Subject, pattern_on};
 use super::hide::{BLOCKED, as_comm, hide_name, is_cut_from};
 use super::model::text_of;
 use super::text::read_text;
-use super::{Label, Profile, comparable_name, printable};
+use super::{Glob, Label, Origin, Profile, comparable_name, plain_name, printable};
 
 const MAX_FILE_MIB: u64 = 1;
 
@@ -133,11 +133,18 @@ impl Matcher<'_> {
     }
 
     /// A function's stub, and the parts and copies that a compiler makes of it, go with it.
-    fn blocks_function(&mut self, name: &str, symbol: &str) -> bool {
-        let plain = comparable_name(name.strip_suffix("@plt").unwrap_or(name));
+    fn blocks_function(&mut self, name: &str, symbol: &str, origin: Origin) -> bool {
+        let plain = plain_name(name);
+        let comparable = comparable_name(plain.strip_suffix("@plt").unwrap_or(plain));
         let mut blocked = self.blocks(Subject::Function, name);
-        if plain != name {
-            blocked |= self.blocks(Subject::Function, &plain);
+        for shorter in [plain, &comparable].into_iter().filter(|shorter| *shorter != name) {
+            blocked |= self.blocks(Subject::Function, shorter);
+        }
+        let is_spelled = |glob: &Glob| glob.names_with_suffix(name, origin);
+        for (rule, matched) in self.rules.iter().zip(&mut self.matched) {
+            if rule.subject == Subject::Function && rule.globs.iter().any(is_spelled) {
+                (*matched, blocked) = (true, true);
+            }
         }
         // A symbol counts only if it is spelled out: `_*` must not match every mangled name.
         if let Some(index) = self.rules.iter().position(|rule| rule.pattern == symbol) {
@@ -169,8 +176,10 @@ fn remove_frames(profile: &mut Profile, matcher: &mut Matcher) {
         } else {
             lines.retain(|line| {
                 let function = &profile.functions[line.function as usize];
-                let mut blocks =
-                    || matcher.blocks_function(&profile.line_name(location, line), &function.system_name);
+                let mut blocks = || {
+                    let origin = Origin::of(function, profile.mapping_of(location));
+                    matcher.blocks_function(&profile.line_name(location, line), &function.system_name, origin)
+                };
                 // The name of a function that has none depends on the location.
                 let is_named = !function.name.is_empty();
                 !if is_named { *verdicts.entry(line.function).or_insert_with(blocks) } else { blocks() }

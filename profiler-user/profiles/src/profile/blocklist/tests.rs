@@ -85,7 +85,7 @@ fn a_function_takes_its_stub_and_its_parts_along() {
 #[test]
 fn a_binary_goes_from_text_that_has_it_only_in_the_names_of_frames() {
     let mut profile = recording(&[("a", "main;libs.so+0x1f;libs.so`f;[libs.so];libs", 1)]);
-    profile.forget_binaries();
+    profile.locations.iter_mut().for_each(|location| location.mapping = None);
     blocklist(&["lib:libs*"]).apply(&mut profile);
     assert_eq!(counts(&profile), [("a;main;libs".into(), 1)].into());
 }

@@ -4,10 +4,12 @@
 //! that will be shown, for the SVG and `top`.
 
 mod heaviest;
+mod symbol;
 mod symbols;
 mod tree;
 mod view;
 
-pub use symbols::{Symbol, SymbolTree};
+pub use symbol::{Symbol, distinct_keys};
+pub use symbols::SymbolTree;
 pub use tree::CallTree;
 pub use view::{TreeRow, TreeView};

@@ -3,39 +3,9 @@
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
+use super::symbol::{PROCESS, ROOT, Symbol, kind_of};
 use super::tree::CallTree;
-use crate::profile::{CodeKind, FrameTable, Profile, Sample, printable};
-
-// The kinds of symbols. Indexes on disk hold these letters, and the page knows them.
-const ROOT: &str = "r";
-const PROCESS: &str = "p";
-const NATIVE: &str = "n";
-const KERNEL: &str = "k";
-const JIT: &str = "j";
-const INTERPRETED: &str = "i";
-const UNNAMED: &str = "u";
-
-const SCRIPT_ENDINGS: [&str; 6] = [".py", ".rb", ".php", ".lua", ".pl", ".pm"];
-
-/// A function or a process. Its parts are printable, so a tab can join them into a key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Symbol<'a> {
-    pub kind: &'a str,
-    pub binary: &'a str,
-    pub name: &'a str,
-}
-
-impl<'a> Symbol<'a> {
-    pub fn of_key(key: &'a str) -> Self {
-        let mut parts = key.splitn(3, '\t');
-        let [kind, binary, name] = [(); 3].map(|()| parts.next().unwrap_or_default());
-        Self { kind, binary, name }
-    }
-
-    pub fn is_function(self) -> bool {
-        ![ROOT, PROCESS].contains(&self.kind)
-    }
-}
+use crate::profile::{FrameTable, Profile, Sample, printable};
 
 /// Finds the source line that most of a node's time is on, by the Boyer-Moore majority vote.
 #[derive(Clone, Copy, Debug, Default)]
@@ -68,11 +38,19 @@ impl SymbolTree {
         }) as u32
     }
 
+    fn function(&mut self, table: &FrameTable, index: u32) -> u32 {
+        let (frame, definition) = (&table.frames[index as usize], table.definition(index));
+        let (name, plain_name) = (&*frame.name, table.plain_name(index));
+        let kind = kind_of(plain_name, definition.file, frame.kind);
+        let symbol = Symbol { kind, binary: frame.binary, name, plain_name, origin: definition.origin };
+        self.symbol(&symbol.key(), &printable(definition.file))
+    }
+
     pub fn text_bytes(&self) -> usize {
         self.text_bytes
     }
 
-    /// Two functions may share a name and a binary. A line counts only if it is in the file that is shown.
+    /// A function may have lines in several files. A line counts only if it is in the file that is shown.
     pub fn is_in_file(&self, symbol: u32, file: &str) -> bool {
         *self.symbols[symbol as usize] == *file
     }
@@ -112,11 +90,7 @@ impl SymbolTree {
             });
             for (frame, line) in table.stack(sample).zip(lines) {
                 let file = line.map_or("", |line| &profile.functions[line.function as usize].file);
-                let symbol = *symbols[frame as usize].get_or_insert_with(|| {
-                    let frame = &table.frames[frame as usize];
-                    let (kind, binary) = (kind_of(&frame.name, file, frame.kind), printable(frame.binary));
-                    self.symbol(&format!("{kind}\t{binary}\t{}", printable(&frame.name)), &printable(file))
-                });
+                let symbol = *symbols[frame as usize].get_or_insert_with(|| self.function(&table, frame));
                 let line = line.filter(|_| self.is_in_file(symbol, file)).map_or(0, |line| line.line);
                 let line = line.try_into().unwrap_or(0);
                 node = self.child(node, symbol, line);
@@ -125,21 +99,5 @@ impl SymbolTree {
             Some(node)
         });
         leaves.collect()
-    }
-}
-
-fn kind_of(name: &str, file: &str, code: Option<CodeKind>) -> &'static str {
-    let is_marker = name.starts_with('[') && name.ends_with(']');
-    let is_address = name.rsplit('+').next().is_some_and(|tail| tail.starts_with("0x"));
-    // Python's perf trampolines are named `py::function:file`.
-    let is_script = name.starts_with("py::") && code == Some(CodeKind::Jit)
-        || SCRIPT_ENDINGS.iter().any(|ending| file.ends_with(ending));
-    match code {
-        Some(CodeKind::Kernel) => KERNEL,
-        _ if is_marker || is_address => UNNAMED,
-        _ if is_script => INTERPRETED,
-        Some(CodeKind::Runtime) => INTERPRETED,
-        Some(CodeKind::Jit) => JIT,
-        Some(CodeKind::Native) | None => NATIVE,
     }
 }

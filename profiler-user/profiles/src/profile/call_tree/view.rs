@@ -62,9 +62,7 @@ impl Profile {
     fn paths(&self, table: &FrameTable, view: TreeView) -> (Vec<(Vec<u32>, i64)>, Vec<&str>) {
         let matches: Vec<_> = match view {
             TreeView::Whole => Vec::new(),
-            TreeView::Callers(glob) | TreeView::Callees(glob) => {
-                table.frames.iter().map(|frame| glob.names(&frame.name)).collect()
-            }
+            TreeView::Callers(glob) | TreeView::Callees(glob) => table.named_by(glob),
         };
         let column = self.metadata.default_column();
         let mut processes = IndexSet::<_, RandomState>::default();

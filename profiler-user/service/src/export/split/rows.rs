@@ -22,6 +22,8 @@ pub fn cut_root(stack: &mut Vec<u32>, kept: usize, truncated: u32) {
 /// Leaves out the notes, and fills in what a server would drop without a word. Returns where `[truncated]` is.
 pub fn normalize(window: &mut Profile, max_depth: usize) -> u32 {
     window.metadata.notes = Default::default();
+    // Servers sum the functions that have one name.
+    window.add_suffixes();
     // Parca takes a profile without a duration for another kind.
     window.metadata.duration_ns = window.metadata.duration_ns.max(1);
     let [truncated, unknown] = [TRUNCATED, UNKNOWN].map(|name| window.add_marker(name));

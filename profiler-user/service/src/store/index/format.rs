@@ -5,9 +5,9 @@ use profiler_profiles::ValueType;
 use serde::{Deserialize, Serialize};
 
 /// Changes with the format. An index that starts otherwise is built again.
-pub const MAGIC: &[u8; 8] = b"PROFIDX3";
-/// Version 2 differs only in that no window goes on in the next segment.
-pub const READABLE_MAGICS: [&[u8; 8]; 2] = [MAGIC, b"PROFIDX2"];
+pub const MAGIC: &[u8; 8] = b"PROFIDX4";
+/// In version 3, a symbol's key ends with its name. In version 2 also, no window goes on in the next segment.
+pub const READABLE_MAGICS: [&[u8; 8]; 3] = [MAGIC, b"PROFIDX3", b"PROFIDX2"];
 /// The magic, a CRC-32 of the rest of the segment, and the length of each section.
 pub const PREFIX_BYTES: usize = MAGIC.len() + 4 + 4 * SECTIONS;
 pub const SECTIONS: usize = 6;

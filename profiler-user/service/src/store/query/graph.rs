@@ -84,6 +84,7 @@ impl Archive {
         };
         sums.cut(max_nodes);
         sums.functions.resize(sums.tree.symbols.len(), [0; 2]);
+        sums.name_functions();
         let totals: Vec<_> = sums.functions.iter().map(|[_, total]| total.unsigned_abs()).collect();
         let least = threshold(&totals, MAX_OTHER_FUNCTIONS);
         let mut is_shown: Vec<_> = totals.iter().map(|&total| total > least).collect();

@@ -1,7 +1,8 @@
 //! The timeline stacked by function, which shows a change that leaves the sum as it was.
 
 use anyhow::Result;
-use profiler_profiles::Symbol;
+use foldhash::HashMap;
+use profiler_profiles::{Symbol, distinct_keys};
 
 use super::grid::{Grid, SHOWN_SERIES, Series};
 use super::labels::Totals;
@@ -24,11 +25,23 @@ impl Archive {
                 totals.add(own.filter(|(key, _)| Symbol::of_key(key).is_function()))
             })
         })?;
+        let by_key = totals.take_heaviest(usize::MAX);
+        let keys: Vec<_> = by_key.iter().map(|(key, _)| key.as_str()).collect();
+        let functions = distinct_keys(&keys);
+        totals.add(functions.iter().zip(&by_key).map(|(function, (_, own))| (function.as_str(), *own)))?;
         let shown = totals.take_heaviest(SHOWN_SERIES);
-        let mut series: Vec<_> = shown.iter().map(|(key, _)| Series::new(BY_FUNCTION, key)).collect();
+        let series_of_keys = keys.into_iter().zip(&functions).filter_map(|(key, function)| {
+            Some((key, shown.iter().position(|(shown, _)| shown == function)?))
+        });
+        let series_of_keys: HashMap<_, _> = series_of_keys.collect();
+        let series = shown.iter().map(|(key, _)| {
+            let Symbol { kind, binary, name, .. } = Symbol::of_key(key);
+            Series::new(BY_FUNCTION, &[kind, binary, name].join("\t"))
+        });
+        let mut series: Vec<_> = series.collect();
         let mut rest = Series::new("", "");
         self.walk(selection, |part| {
-            let find_series = |key: &str| shown.iter().position(|it| it.0 == key).unwrap_or(shown.len());
+            let find_series = |key: &str| series_of_keys.get(key).copied().unwrap_or(shown.len());
             let series_of: Vec<_> =
                 part.segment.with_symbols(|all| Ok(all.iter().map(|it| find_series(it.0)).collect()))?;
             let mut sums = vec![[0i64; SHOWN_SERIES + 1]; part.windows.len()];

@@ -2,11 +2,12 @@
 //! only those with a value of their own are looked up, by a hash of their path, and no look-up waits for another.
 
 use std::hash::BuildHasher;
+use std::mem::take;
 
 use anyhow::Result;
 use foldhash::HashMap;
 use foldhash::quality::RandomState;
-use profiler_profiles::SymbolTree;
+use profiler_profiles::{SymbolTree, distinct_keys};
 
 use super::segment_sums::{SegmentSums, add};
 use crate::store::budget::{QueryBudget, Reservation};
@@ -180,6 +181,33 @@ impl MergedTree {
         target
     }
 
+    /// Gives each function the one name that it needs in this sum. Windows may have it under several keys, but no
+    /// stack has two of those, so their totals add up. No segment may be added afterwards.
+    pub fn name_functions(&mut self) {
+        let keys: Vec<_> = self.tree.symbols.keys().map(|key| &**key).collect();
+        let distinct = distinct_keys(&keys);
+        if distinct == keys {
+            return;
+        }
+        let (old, old_nodes) = (take(&mut self.tree), take(&mut self.nodes));
+        // A key that stays is that of the row which is known best, so its file is the one to show.
+        for ((key, file), _) in old.symbols.iter().zip(&distinct).filter(|((key, _), new)| ***key == ***new) {
+            self.tree.symbol(key, file);
+        }
+        let symbols = old.symbols.values().zip(&distinct).map(|(file, key)| {
+            let symbol = self.tree.symbol(key, file);
+            MergedSymbol { symbol, has_lines: self.tree.is_in_file(symbol, file) }
+        });
+        let (symbols, mut nodes): (Vec<_>, _) = (symbols.collect(), vec![0]);
+        for node in &old.calls.nodes[1..] {
+            let MergedSymbol { symbol, has_lines } = symbols[node.symbol as usize];
+            let line = if has_lines { node.data.line } else { 0 };
+            nodes.push(self.tree.child(nodes[node.parent as usize], symbol, line));
+        }
+        self.nodes = moved(&old_nodes, nodes, self.tree.calls.nodes.len());
+        self.functions = moved(&self.functions, symbols.iter().map(|it| it.symbol), self.tree.symbols.len());
+    }
+
     /// Keeps at most the `count` heaviest nodes. The others are hidden in their parents.
     pub fn cut(&mut self, count: usize) {
         if self.nodes.len() <= count {
@@ -200,6 +228,15 @@ impl MergedTree {
         self.nodes.truncate(kept.len());
         self.known_nodes.clear();
     }
+}
+
+/// Adds each pair of values to the row that it moves to.
+fn moved(values: &[[i64; 2]], moves: impl IntoIterator<Item = u32>, rows: usize) -> Vec<[i64; 2]> {
+    let mut sums = vec![[0; 2]; rows];
+    for (values, row) in values.iter().zip(moves) {
+        sums[row as usize].iter_mut().zip(values).for_each(|(sum, &value)| add(sum, value));
+    }
+    sums
 }
 
 /// At most `count` of the sizes are above this.

@@ -7,6 +7,8 @@ mod hour_batch;
 mod labels;
 mod leaves;
 mod merged_tree;
+#[cfg(test)]
+mod namesake_tests;
 mod segment_sums;
 #[cfg(test)]
 mod tests;

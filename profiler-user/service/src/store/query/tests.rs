@@ -30,7 +30,7 @@ fn stored() -> (tempfile::TempDir, Archive) {
     (folder, archive)
 }
 
-fn in_memory(windows: &[Profile]) -> Archive {
+pub(super) fn in_memory(windows: &[Profile]) -> Archive {
     let recent = Recent::default();
     windows.iter().for_each(|window| recent.add(window));
     Archive::new(vec![Source::recent(recent)], QueryBudget::default())

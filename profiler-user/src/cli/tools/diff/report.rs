@@ -53,9 +53,7 @@ pub fn add_rows(table: &mut Table, sides: [&Side; 2], limit: usize) {
     // For each name, self and total, each for the base and the new.
     let mut functions = BTreeMap::<String, [[i64; 2]; 2]>::new();
     for (at, side) in sides.iter().enumerate() {
-        let mut by_name = side.mean.clone();
-        by_name.forget_binaries();
-        for function in by_name.hottest_functions(usize::MAX) {
+        for function in side.mean.hottest_functions(usize::MAX) {
             let [own, total] = functions.entry(function.name).or_default();
             (own[at], total[at]) = (function.self_value, function.total_value);
         }

@@ -165,11 +165,11 @@ fn time_below(profile: &Profile, globs: &[Glob], column: Option<usize>) -> Vec<f
         return Vec::new();
     }
     let table = FrameTable::new(profile);
-    let names: Vec<_> =
-        table.frames.iter().map(|frame| (&frame.name, comparable_name(&frame.name))).collect();
+    let names: Vec<_> = table.frames.iter().map(|frame| comparable_name(&frame.name)).collect();
     let time = |glob: &Glob| {
+        let matches = table.named_by(glob).into_iter().zip(&names);
         let matches: Vec<_> =
-            names.iter().map(|(own, comparable)| glob.names(own) || glob.names(comparable)).collect();
+            matches.map(|(is_named, comparable)| is_named || glob.names(comparable)).collect();
         let samples =
             profile.samples.iter().filter(|sample| table.stack(sample).any(|frame| matches[frame as usize]));
         samples.fold(0.0, |sum, sample| sum + sample.value(column) as f64)

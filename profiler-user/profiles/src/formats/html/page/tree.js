@@ -11,9 +11,9 @@ function hashOf(text) {
  * @param {string[]} row
  * @returns {Sym}
  */
-export function symbolOf([kind, binary, name, file = ""]) {
+export function symbolOf([kind, binary, name, file = "", identity = ""]) {
   const key = `${kind}\t${binary}\t${name}`;
-  return { kind, binary, name, file, key, hash: hashOf(key) };
+  return { kind, binary, name, file, identity, key, hash: hashOf(key) };
 }
 
 /** @param {Sym} symbol */
@@ -29,8 +29,12 @@ export function isFunction(symbol) {
 export function graft(tree, others) {
   if (!others.length) return [];
   const known = new Map(tree.symbols.map((symbol, index) => [symbol.key, index]));
+  // A function has a suffix only in a tree that has another of its name.
+  const byIdentity = new Map(tree.symbols.map((symbol, index) => [symbol.identity, index]));
+  byIdentity.delete("");
   const placeOf = (/** @type {Sym} */ it) => {
-    const place = known.get(it.key) ?? tree.symbols.push(it) - 1;
+    const place = known.get(it.key) ?? byIdentity.get(it.identity) ?? tree.symbols.push(it) - 1;
+    if (it.name.length > tree.symbols[place].name.length) tree.symbols[place] = it;
     known.set(it.key, place);
     return place;
   };

@@ -91,7 +91,7 @@ interface State {
   sort: string;
 }
 
-type Sym = { kind: string; binary: string; name: string; file: string; key: string; hash: number };
+type Sym = { kind: string; binary: string; name: string; file: string; identity: string; key: string; hash: number };
 
 /** One graph's values, by node and by symbol. */
 interface Side {

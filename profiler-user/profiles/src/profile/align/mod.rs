@@ -1,12 +1,14 @@
 //! Lines up the profiles of two builds, by name alone.
 
+mod functions;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
-use super::{FrameTable, Function, Label, Mapping, Profile, demangle};
+use super::{FrameTable, Label, Mapping, Profile, demangle};
 
 /// The name without what changes from one build to the next: hashes, and the marks of a compiler's copies.
 pub fn comparable_name(name: &str) -> String {
@@ -28,20 +30,10 @@ pub fn align(base: &mut Profile, new: &mut Profile) -> Option<(String, String)> 
     let (base_builds, new_builds) = (build_ids(base), build_ids(new));
     rename_frames(base, &new_builds, renamed.as_ref());
     rename_frames(new, &base_builds, None);
+    functions::agree_on_suffixes([base, new]);
+    functions::agree_on_files([base, new]);
+    functions::agree_on_binaries([base, new]);
     renamed
-}
-
-impl Profile {
-    /// Makes functions of one name the same, whichever binary has them.
-    pub fn forget_binaries(&mut self) {
-        for index in 0..self.locations.len() {
-            if self.locations[index].lines.is_empty() {
-                self.locations[index].lines =
-                    vec![self.add_function(self.address_name(&self.locations[index]))];
-            }
-            self.locations[index].mapping = None;
-        }
-    }
 }
 
 fn build_ids(profile: &Profile) -> BTreeSet<String> {
@@ -115,23 +107,26 @@ fn rename_program(base: &mut Profile, new: &Profile) -> Option<(String, String)>
 /// An address says nothing about another build, so there all of a binary's unnamed frames are one.
 fn rename_frames(profile: &mut Profile, other_builds: &BTreeSet<String>, renamed: Option<&(String, String)>) {
     for function in &mut profile.functions {
-        let name =
+        function.name =
             comparable_name(if function.name.is_empty() { &function.system_name } else { &function.name });
-        *function = Function { file: std::mem::take(&mut function.file), ..Function::named(name) };
     }
     for index in 0..profile.locations.len() {
         let location = &profile.locations[index];
         let mapping = profile.mapping_of(location);
         let name = location.lines.first().map_or("", |line| &profile.functions[line.function as usize].name);
         let offset = name.rsplit_once("+0x").filter(|(_, digits)| u64::from_str_radix(digits, 16).is_ok());
-        let binary = match offset {
-            _ if mapping.is_some_and(|mapping| other_builds.contains(&mapping.build_id)) => continue,
-            _ if profile.lacks_name(location) => mapping.map_or("unknown", Mapping::file_name),
-            Some((binary, _)) if mapping.is_none() => binary,
+        let is_same_build = mapping.is_some_and(|mapping| other_builds.contains(&mapping.build_id));
+        let bracketed = |binary: &str| {
+            let binary = renamed.filter(|(old, _)| old == binary).map_or(binary, |(_, name)| name);
+            format!("[{}]", binary.trim_matches(['[', ']']))
+        };
+        let name = match offset {
+            _ if is_same_build && name.is_empty() => profile.address_name(location),
+            _ if is_same_build => continue,
+            _ if profile.lacks_name(location) => bracketed(mapping.map_or("unknown", Mapping::file_name)),
+            Some((binary, _)) if mapping.is_none() => bracketed(binary),
             _ => continue,
         };
-        let binary = renamed.filter(|(old, _)| old == binary).map_or(binary, |(_, name)| name);
-        let name = format!("[{}]", binary.trim_matches(['[', ']']));
         profile.locations[index].lines = vec![profile.add_function(name)];
     }
     profile.compact();
@@ -174,6 +169,20 @@ mod tests {
         assert_eq!(align(&mut base, &mut new), Some(("v1".into(), "v2".into())));
         assert_eq!(counts(&base).into_keys().collect::<Vec<_>>(), ["v2;main;a::f;g;[v2]"]);
         assert_eq!(matching_shares([&base, &new]), [1.0; 2]);
+    }
+
+    #[test]
+    fn a_function_is_in_the_same_binary_on_both_sides() {
+        let mut base = recording(&[("v1", "main>min@v1;min@libx.so.1;old@v1", 2)]);
+        let mut new = recording(&[("v2", "main>min@v2;f@libx.so.2", 2)]);
+        align(&mut base, &mut new);
+        let frames = |side: &Profile| {
+            let table = FrameTable::new(side);
+            let frames = table.stack(&side.samples[0]).map(|frame| &table.frames[frame as usize]);
+            frames.map(|frame| format!("{}@{}", frame.name, frame.binary)).collect::<Vec<_>>()
+        };
+        assert_eq!(frames(&base), ["main@v2", "min@", "min@", "old@v1"]);
+        assert_eq!(frames(&new), ["main@v2", "min@", "f@libx.so.2"]);
     }
 
     #[test]
