@@ -8,7 +8,7 @@ use aya_ebpf::programs::PerfEventContext;
 use profiler_common::hash::mix;
 use profiler_common::record::kind;
 use profiler_common::runtime::python::{
-    CodeObject, Description, ID, Interpreter, Layout, PARTS, Part, Reader, ThreadSearch, Walk,
+    CodeObject, Description, ID, Interpreter, Layout, PARTS, Part, Reader, RecentCodes, ThreadSearch, Walk,
 };
 use profiler_common::runtime::{CodeHeader, CodeId, MAX_RUNTIME_FRAMES, RuntimeFrame, Thread};
 use profiler_common::unwind::RuntimeId;
@@ -42,8 +42,7 @@ struct Python {
     running: Thread,
     search: ThreadSearch,
     has_failed: u64,
-    /// The last code object and its hash, which saves work in a recursion.
-    last: [u64; 2],
+    recent: RecentCodes,
     reader: Reader,
     walk: Walk,
     record: CodeRecord,
@@ -68,8 +67,9 @@ impl Runtime for Python {
         (python.layout, python.bias) = (instance.settings.layout, instance.load_bias);
         (python.image, python.running) = (header.image.0, running_thread());
         (python.record.header.binary, python.record.header.pid) = (instance.binary, header.pid);
-        (python.has_failed, python.last) = (0, [0; 2]);
+        python.has_failed = 0;
         python.runtime = python.bias.wrapping_add(instance.settings.runtime);
+        python.recent.clear();
         python.reader.reset();
         if find_python_thread(python) == 0 {
             return None;
@@ -157,8 +157,8 @@ impl Repeat for Frames<'_> {
 verified_once! {
     /// The code object's hash, which user space then knows. 0 if it is no code, or if the ring is full.
     fn identify_python_code(python: &mut Python, address: u64) -> u64 {
-        if python.last[0] == address {
-            return python.last[1];
+        if let Some(code) = python.recent.get(address) {
+            return code.0;
         }
         let Some(code) = python.reader.identify(&UserMemory, &python.layout, python.runtime, address) else {
             return 0;
@@ -170,7 +170,7 @@ verified_once! {
             }
             announced.set(code.0);
         }
-        python.last = [address, code.0];
+        python.recent.insert(address, code);
         code.0
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use bytemuck::{Zeroable, bytes_of};
 use profiler_common::runtime::python::{
-    CodeObject, Description, Interpreter, Layout, PARTS, Reader, ThreadSearch, Walk, ids_of,
+    CodeObject, Description, Interpreter, Layout, PARTS, Reader, RecentCodes, ThreadSearch, Walk, ids_of,
 };
 use profiler_common::runtime::{CodeId, MAX_RUNTIME_FRAMES, Memory, RuntimeFrame, Thread};
 
@@ -51,13 +51,17 @@ impl<'a> Lister<'a> {
         learner: &mut impl Learner,
     ) -> Option<(Vec<RuntimeFrame>, bool)> {
         let mut walk = self.begin(thread, states)?;
-        let (mut frames, mut reader) = (Vec::new(), Reader::zeroed());
+        let (mut frames, mut reader, mut recent) = (Vec::new(), Reader::zeroed(), RecentCodes::zeroed());
         while !walk.is_over() && frames.len() < MAX_RUNTIME_FRAMES {
             let step = walk.step(&self.memory, self.layout)?;
             let code = if step.code == 0 {
                 CodeId::new(ID, 0)
+            } else if let Some(code) = recent.get(step.code) {
+                code
             } else {
-                self.identify(&mut reader, step.code, learner)?
+                let code = self.identify(&mut reader, step.code, learner)?;
+                recent.insert(step.code, code);
+                code
             };
             frames.push(RuntimeFrame { code, position: step.position, anchor: step.anchor });
         }
