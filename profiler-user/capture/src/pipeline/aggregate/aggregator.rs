@@ -134,10 +134,13 @@ impl Aggregator {
         if self.exceeded_limit().is_some() {
             return self.find(stack).unwrap_or_else(|| self.overflow(stack));
         }
-        let frames = stack.frames.iter().map(|frame| self.frame_index(frame)).collect();
+        let mut frames = Vec::with_capacity(stack.frames.len());
+        for recursion in stack.frames.chunk_by(Frame::eq) {
+            frames.resize(frames.len() + recursion.len(), self.frame_index(&recursion[0]));
+        }
         let task = self.tasks.get_index_of(&stack.task);
         let task = task.unwrap_or_else(|| self.tasks.insert_full(stack.task.clone()).0) as u32;
-        self.insert(AggregatedStack { event: stack.event, task, stop: stack.stop, frames })
+        self.insert(AggregatedStack { event: stack.event, task, stop: stack.stop, frames: frames.into() })
     }
 
     fn frame_index(&mut self, frame: &Frame) -> u32 {

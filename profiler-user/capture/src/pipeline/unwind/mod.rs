@@ -69,15 +69,19 @@ impl Unwinder {
             user.stop = Stop::NoFile;
         }
         count_out_anchors(&mut user, |site| self.binaries.is_evaluator(site));
+        // The last runtime frame, and where the frames that describe it are. A recursion repeats it.
+        let mut last = (None, 0..0);
         let stop = weave(&mut user, |woven| match woven {
             Woven::Native(site) => frames.push(site.into()),
+            Woven::Runtime(frame) if last.0 == Some(frame) => frames.extend_from_within(last.1.clone()),
             Woven::Runtime(frame) => {
-                let runtime = frame.code.runtime();
+                let (runtime, start) = (frame.code.runtime(), frames.len());
                 if let Some((describer, instance)) = self.binaries.runtimes.in_process(runtime, &sampled) {
                     describer.describe(instance.as_ref(), frame, &mut |function, line| {
                         frames.push(Frame::Runtime { runtime, function, line })
                     });
                 }
+                last = (Some(frame), start..frames.len());
             }
         });
         let tid = if self.config.options.keeps_thread_ids { tick.tid } else { 0 };
