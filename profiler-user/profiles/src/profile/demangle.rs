@@ -1,5 +1,13 @@
 //! From a linker's symbol to the name in the source.
 
+mod cpp_outline;
+mod d;
+mod input;
+mod ocaml;
+
+#[cfg(test)]
+mod language_tests;
+
 use std::fmt::{self, Write};
 
 use cpp_demangle::DemangleOptions;
@@ -80,8 +88,9 @@ pub fn demangle(symbol: &str) -> String {
         _ => symbol.starts_with("_Z") && write_cpp(symbol, &mut name).is_some(),
     };
     if !done && !name.was_cut {
+        let other = cpp_outline::outline(symbol).or_else(|| d::name(symbol)).or_else(|| ocaml::name(symbol));
         name = Bounded::default();
-        name.write_str(symbol).ok();
+        name.write_str(other.as_deref().unwrap_or(symbol)).ok();
     }
     name.text
 }
@@ -101,9 +110,12 @@ pub(super) fn signature(symbol: &str) -> Option<String> {
 }
 
 fn write_cpp(symbol: &str, name: &mut Bounded) -> Option<()> {
-    let (mangled, suffix) = symbol.split_at(symbol.find('.').unwrap_or(symbol.len()));
-    let options = DemangleOptions::new().no_params().no_return_type();
-    cpp_demangle::Symbol::new(mangled).ok()?.structured_demangle(name, &options).ok()?;
+    /// GCC has a dot inside some names, such as that of a coroutine's frame, so a suffix may begin at a later one.
+    const MAX_DOTS: usize = 8;
+    let mut ends = symbol.match_indices('.').take(MAX_DOTS).map(|(at, _)| at).chain([symbol.len()]);
+    let (parsed, suffix) =
+        ends.find_map(|end| Some((cpp_demangle::Symbol::new(&symbol[..end]).ok()?, &symbol[end..])))?;
+    parsed.structured_demangle(name, &DemangleOptions::new().no_params().no_return_type()).ok()?;
     name.write_str(suffix).ok()
 }
 
