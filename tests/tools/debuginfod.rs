@@ -52,3 +52,21 @@ fn a_server_that_never_answers_costs_no_samples() {
     outcome.expect_said("gave up on debuginfod server");
     outcome.stacks.expect_some("app+0x* __libc_start_main .. app+0x*");
 }
+
+#[test]
+fn the_supplement_of_dwz_is_fetched_too() {
+    let workspace = Workspace::built(
+        "$CC -g $SRC/chain.c -o app; cp app other; mkdir served; dwz -m served/shared.debug -M /nowhere app other
+        cp app with_dwarf; objcopy --only-keep-debug app served/app.debug; strip app",
+    );
+    let (_server, client) = serve(&workspace);
+    let whole = format!("{CHAIN} inlined burn");
+    workspace.succeed(&format!("{client} $RECORD -- ./app 0.3")).stacks.expect_whole(&whole);
+    // This one lacks only the supplement, and runs until a window shows that it has come.
+    let script =
+        format!("rm -r cache; exec {client} $RECORD --store store --interval 300ms -- ./with_dwarf 600");
+    let profiler = workspace.start_profiler(&script);
+    workspace.wait_for_window(&whole);
+    profiler.signal(libc::SIGTERM);
+    profiler.wait(&workspace);
+}

@@ -3,9 +3,18 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use profiler_code::binary::Debuginfod;
+use anyhow::Result;
+use profiler_code::binary::{Debuginfod, DebuginfodSettings};
 
+use super::privileges;
 use super::watch::Signals;
+
+/// `None` if no server is set.
+pub fn client() -> Result<Option<Debuginfod>> {
+    // The settings name a file whose lines are sent to the servers.
+    let settings = privileges::as_user(|| Ok(DebuginfodSettings::from_environment()))?;
+    Ok(settings.map(Debuginfod::start).transpose()?)
+}
 
 /// Returns the build ids whose debug files were fetched.
 pub async fn wait(client: &Debuginfod, signals: &mut Signals, limit: Option<Duration>) -> BTreeSet<String> {
@@ -13,9 +22,6 @@ pub async fn wait(client: &Debuginfod, signals: &mut Signals, limit: Option<Dura
     let is_done = || client.progress().pending == 0 || limit.is_some_and(|limit| started.elapsed() > limit);
     signals.wait_for("debug files from debuginfod", is_done).await;
     let progress = client.progress();
-    if let Some(failure) = progress.failure {
-        log::warn!("gave up on debuginfod server {failure}");
-    }
     if progress.pending > 0 {
         log::warn!(
             "debuginfod has not answered for {} binaries; `profiler symbolize` can add their names later",

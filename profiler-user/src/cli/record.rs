@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use profiler_capture::kernel::doctor::{Facts, explain};
 use profiler_capture::process::{CgroupChoice, Hierarchy};
 use profiler_capture::record::{Options, Recording, Scope, Slice, Stopped};
-use profiler_code::binary::{DebugFinder, Debuginfod};
+use profiler_code::binary::DebugFinder;
 use profiler_profiles::timeline::{Events, Timeline};
 use profiler_profiles::{Blocklist, Profile};
 use profiler_service::windows::{Scheduler, WindowPlan};
@@ -41,7 +41,7 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
     let blocklist =
         privileges::as_user(|| values::blocklist(&arguments.blocklist, &arguments.blocklist_file))?;
     let debug_dirs = privileges::as_user(|| values::debug_dirs(&arguments.debug_dir))?;
-    let finder = Arc::new(DebugFinder::new(debug_dirs, Debuginfod::from_environment()));
+    let finder = Arc::new(DebugFinder::new(debug_dirs, fetch::client()?));
     let (labels, dropped_labels) = (arguments.label.clone(), arguments.drop_label.clone());
     let processor = Arc::new(Processor { blocklist, labels, dropped_labels, scope: scope(&arguments)? });
     let scope = &processor.scope;

@@ -63,6 +63,10 @@ impl<K: Hash + Eq, V> Cache<K, V> {
         }
     }
 
+    pub fn values(&self) -> impl Iterator<Item = &V> {
+        self.entries.iter().map(|(_, value)| value)
+    }
+
     pub fn clear(&mut self) {
         self.entries.clear();
         self.weight = 0;

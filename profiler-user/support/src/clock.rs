@@ -43,6 +43,10 @@ pub fn to_monotonic(time_unix_ns: i64) -> u64 {
     monotonic_ns().saturating_add_signed(time_unix_ns.saturating_sub(unix_ns()))
 }
 
+pub fn to_unix(time_ns: u64) -> i64 {
+    unix_ns() - (monotonic_ns() as i64 - time_ns as i64)
+}
+
 /// A file's times come from a coarse clock, which is behind by up to this much.
 pub fn file_time_lag_ns() -> u64 {
     2 * nanoseconds(clock_getres(ClockId::RealtimeCoarse)) as u64

@@ -14,6 +14,15 @@ pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(99), failure_persistence: None, ..Config::default() }
 }
 
+/// A fresh folder with the files that a shell script makes there.
+#[track_caller]
+pub fn built(script: &str) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    let status = std::process::Command::new("sh").args(["-ec", script]).current_dir(&folder).status();
+    assert!(status.unwrap().success(), "{script}");
+    folder
+}
+
 /// Words to overwrite, and perhaps a place to cut.
 #[derive(Debug)]
 pub struct Damage(Vec<(Index, Vec<u8>)>, Option<Index>);

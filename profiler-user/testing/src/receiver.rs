@@ -41,8 +41,8 @@ fn read(stream: TcpStream) -> Option<Request> {
     let mut reader = BufReader::new(stream);
     let lines = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
     let head: String = lines.map(|line| line + "\n").collect();
-    let mut body =
-        vec![0; head.lines().find_map(|line| line.strip_prefix("content-length: "))?.parse().ok()?];
+    let length = head.lines().find_map(|line| line.strip_prefix("content-length: "));
+    let mut body = vec![0; length.or(head.starts_with("GET ").then_some("0"))?.parse().ok()?];
     reader.read_exact(&mut body).ok()?;
     Some(Request { head, body, stream: reader.into_inner() })
 }
@@ -56,6 +56,13 @@ impl Request {
 
     pub fn accept(self) -> Self {
         self.answer("200 OK")
+    }
+
+    /// The client may hang up before it has all of the body.
+    pub fn send(mut self, body: &[u8]) {
+        write!(self.stream, "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {}\r\n\r\n", body.len())
+            .unwrap();
+        self.stream.write_all(body).ok();
     }
 
     /// Answers with a body that never ends, until the client hangs up.

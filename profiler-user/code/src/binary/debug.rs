@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use super::broker;
 use super::debug_file::{DebugFile, SYSTEM_FOLDER, build_id_path};
@@ -21,15 +21,16 @@ const MAX_LOOSE_FILES: usize = 4096;
 #[derive(Debug)]
 pub struct Unanswered;
 
+#[derive(Clone)]
 pub struct DebugFinder {
-    folders: Vec<PathBuf>,
-    loose_files: OnceLock<HashMap<String, PathBuf>>,
+    pub(super) folders: Vec<PathBuf>,
+    loose_files: Arc<OnceLock<HashMap<String, PathBuf>>>,
     pub debuginfod: Option<Debuginfod>,
 }
 
 impl DebugFinder {
     pub fn new(folders: Vec<PathBuf>, debuginfod: Option<Debuginfod>) -> Self {
-        Self { folders, loose_files: OnceLock::new(), debuginfod }
+        Self { folders, loose_files: Arc::default(), debuginfod }
     }
 
     pub fn find(&self, binary: &Binary) -> Result<Option<DebugFile>, Unanswered> {
@@ -59,9 +60,9 @@ impl DebugFinder {
         folders
             .map(|folder| folder.join(&name))
             .chain(self.loose_files().get(build_id).cloned())
-            .chain(self.debuginfod.iter().map(|client| client.cached_path(build_id)))
             .filter_map(DebugFile::open)
             .find(|found| found.has_id(build_id))
+            .or_else(|| self.debuginfod.as_ref()?.cached(build_id))
     }
 
     fn by_link(
@@ -77,13 +78,10 @@ impl DebugFinder {
         // A path from `/proc` starts at our root, even if the process has changed its own.
         let is_elsewhere = !binary.root.as_ref().is_some_and(Handle::is_our_root);
         let roots = [binary.root.clone(), is_elsewhere.then(|| Handle::at("/").ok()).flatten()];
-        let in_roots = roots.iter().flatten().flat_map(|root| {
-            beside.iter().filter_map(move |path| {
-                let mut found = load_below(root, path)?;
-                found.trusted = found.file.is_roots() && root.is_our_root();
-                Some(found)
-            })
-        });
+        let in_roots = roots
+            .iter()
+            .flatten()
+            .flat_map(|root| beside.iter().filter_map(move |path| load_below(root, path)));
         let in_folders = self.folders.iter().flat_map(|top| [top.join(&name), below(top)]);
         in_roots.chain(in_folders.filter_map(DebugFile::open)).find(|found| {
             let same_build =
@@ -103,7 +101,7 @@ impl DebugFinder {
                 .filter_map(|entry| {
                     let found = DebugFile::open(entry.path())?;
                     let has_dwarf = found.layout.section(".debug_info").is_some();
-                    Some(((has_dwarf, found.file.stamp().size), hex(&found.layout.build_id), entry.path()))
+                    Some(((has_dwarf, found.file.stamp().size), found.id(), entry.path()))
                 })
                 .collect();
             files.sort();

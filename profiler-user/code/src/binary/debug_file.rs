@@ -19,8 +19,23 @@ pub const SYSTEM_FOLDER: &str = "/usr/lib/debug";
 pub struct DebugFile {
     pub file: MappedFile,
     pub layout: Layout,
-    /// It comes from root on this host or from the user, so the paths that it names may be followed.
-    pub trusted: bool,
+    pub origin: Origin,
+}
+
+/// Where a file lies. The paths that it names are resolved from there, and never lead out of its root.
+#[derive(Clone)]
+pub struct Origin {
+    /// `None` for our own.
+    root: Option<Handle>,
+    /// Within that root.
+    pub(super) path: PathBuf,
+}
+
+/// Names the file into which `dwz` has moved a part of another's DWARF.
+pub(super) struct SupplementLink {
+    pub path: PathBuf,
+    /// As [`DebugFile::id`] gives it.
+    pub id: String,
 }
 
 /// A function at an address, inlined or not, as DWARF or Go's table has it. What is unknown is empty or 0.
@@ -36,40 +51,63 @@ pub struct RawFrame {
 
 impl DebugFile {
     pub(super) fn load(file: File) -> Option<Self> {
-        Self::parse(MappedFile::new(file).ok()?, true)
+        let file = MappedFile::new(file).ok()?;
+        let path = file.own_path().read_link().ok()?;
+        Self::parse(file, Origin::new(None, &path))
     }
 
-    /// The path must come from the user, from us or from a trusted file.
+    /// The path must come from the user or from us.
     pub(super) fn open(path: impl AsRef<Path>) -> Option<Self> {
         Self::load(open_regular(path).ok()?)
     }
 
-    /// The file into which `dwz` has moved a part of a trusted file's DWARF.
-    pub(crate) fn supplement_of(file: &MappedFile, layout: &Layout) -> Option<Self> {
-        let gnu_link = file.read(|bytes| parse_altlink(layout, bytes))?;
-        let is_gnu = gnu_link.is_some();
-        let (path, id) = gnu_link.or_else(|| file.read(|bytes| parse_debug_sup(layout, bytes, false))?)?;
-        let paths = [
-            file.own_path().read_link().ok()?.parent()?.join(path),
-            Path::new(SYSTEM_FOLDER).join(build_id_path(&id)?),
-        ];
-        paths.iter().filter_map(Self::open).find(|found| {
-            let checksum = |bytes: &[u8]| Some(parse_debug_sup(&found.layout, bytes, true)?.1);
-            if is_gnu { found.has_id(&id) } else { found.file.read(checksum).flatten().as_ref() == Some(&id) }
-        })
-    }
-
     pub(super) fn load_below(root: &Handle, path: &Path) -> io::Result<Option<Self>> {
-        Ok(ForeignFile::open(root.below(path)?)?.map()?.and_then(|file| Self::parse(file, false)))
+        let found = root.below(path)?;
+        // A relative path in it starts at the file itself, and not at the link by which it was found.
+        let origin = Origin::new(Some(root.clone()), &found.path()?);
+        Ok(ForeignFile::open(found)?.map()?.and_then(|file| Self::parse(file, origin)))
     }
 
-    fn parse(file: MappedFile, trusted: bool) -> Option<Self> {
+    fn parse(file: MappedFile, origin: Origin) -> Option<Self> {
         let layout = file.read(Layout::parse)?.ok()?;
-        Some(Self { file, layout, trusted })
+        Some(Self { file, layout, origin })
     }
 
-    pub(super) fn has_id(&self, build_id: &str) -> bool {
-        hex(&self.layout.build_id) == build_id
+    /// Its build id, or the checksum that stands for one in a supplement of DWARF 5.
+    pub(super) fn id(&self) -> String {
+        let own_link = self.file.read(|bytes| parse_debug_sup(&self.layout, bytes, true)).flatten();
+        own_link.map_or_else(|| hex(&self.layout.build_id), |(_, checksum)| checksum)
+    }
+
+    pub(super) fn has_id(&self, id: &str) -> bool {
+        !id.is_empty() && self.id() == id
+    }
+}
+
+impl Origin {
+    /// The path may start at our root, as the kernel gives it for a process that has changed its own.
+    pub(super) fn new(root: Option<Handle>, path: &Path) -> Self {
+        let top = root.as_ref().and_then(|root| root.path().ok()).unwrap_or_default();
+        Self { root, path: Path::new("/").join(path.strip_prefix(top).unwrap_or(path)) }
+    }
+
+    /// For a file that is in a folder of the user's.
+    pub(super) fn in_folder(folder: &Path, name: &OsStr) -> Option<Self> {
+        Some(Self::new(None, &std::path::absolute(folder).ok()?.join(name)))
+    }
+
+    /// A relative path starts at the file's folder.
+    pub(super) fn open(&self, path: impl AsRef<Path>) -> Option<DebugFile> {
+        let root = self.root.clone().or_else(|| Handle::at("/").ok())?;
+        DebugFile::load_below(&root, &self.path.parent()?.join(path)).ok()?
+    }
+}
+
+impl SupplementLink {
+    pub fn of(file: &MappedFile, layout: &Layout) -> Option<Self> {
+        let parse =
+            |bytes: &[u8]| parse_altlink(layout, bytes).or_else(|| parse_debug_sup(layout, bytes, false));
+        file.read(parse)?.map(|(path, id)| Self { path, id })
     }
 }
 
@@ -98,48 +136,4 @@ fn split_path(bytes: &[u8]) -> Option<(PathBuf, &[u8])> {
 pub(super) fn build_id_path(build_id: &str) -> Option<PathBuf> {
     (build_id.len() > 2 && build_id.bytes().all(|byte| byte.is_ascii_hexdigit()))
         .then(|| format!(".build-id/{}/{}.debug", &build_id[..2], &build_id[2..]).into())
-}
-
-#[cfg(test)]
-mod tests {
-    use std::process::Command;
-
-    use super::*;
-
-    /// Whether each of these files, which the script makes, gets a supplement.
-    fn have_supplements<const N: usize>(script: &str, names: [&str; N]) -> [bool; N] {
-        let folder = tempfile::tempdir().unwrap();
-        assert!(Command::new("sh").args(["-ec", script]).current_dir(&folder).status().unwrap().success());
-        names.map(|name| {
-            let found = DebugFile::open(folder.path().join(name)).unwrap();
-            DebugFile::supplement_of(&found.file, &found.layout).is_some()
-        })
-    }
-
-    #[test]
-    fn a_supplement_is_used_only_if_it_has_the_build_id_in_the_link() {
-        let script = r"gcc -shared -Wl,--build-id=0x616263 -x c /dev/null -o shared.debug
-            for id in abc abd; do
-                printf 'shared.debug\0%s' $id > link
-                objcopy --add-section .gnu_debugaltlink=link shared.debug $id.debug
-            done";
-        assert_eq!(
-            have_supplements(script, ["abc.debug", "abd.debug", "shared.debug"]),
-            [true, false, false]
-        );
-    }
-
-    #[test]
-    fn a_dwarf_5_supplement_is_used_only_if_it_has_the_checksum_in_the_link() {
-        let script = r"gcc -shared -Wl,--build-id=0x616264 -x c /dev/null -o plain
-            add() { printf $2 > section; objcopy --add-section .debug_sup=section plain $1; }
-            add shared '\5\0\1\0\3abc'
-            add right '\5\0\0shared\0\3abc'
-            add wrong '\5\0\0shared\0\3abd'
-            add cut '\5\0\0shared\0\4abc'
-            add empty '\5\0\0shared\0\0'
-            add itself '\5\0\0itself\0\3abc'";
-        let found = have_supplements(script, ["right", "wrong", "cut", "empty", "itself", "shared"]);
-        assert_eq!(found, [true, false, false, false, false, false]);
-    }
 }

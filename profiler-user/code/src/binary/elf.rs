@@ -10,6 +10,8 @@ use object::{LittleEndian as LE, elf};
 use profiler_common::address::{ElfAddress, FileOffset};
 use profiler_support::arch::Arch;
 
+use super::dynamic;
+
 const MAX_SEGMENTS: usize = 256;
 const MAX_SECTIONS: usize = 1024;
 const MAX_BUILD_ID_BYTES: usize = 64;
@@ -25,8 +27,10 @@ pub struct Layout {
     /// The loadable segments.
     pub segments: Vec<Segment>,
     pub eh_frame_header: Option<Segment>,
-    /// Empty if the table is missing or damaged, which does not stop a program from running.
+    /// Without section headers, these are the tables that the dynamic segment points to.
     pub sections: Vec<Section>,
+    /// They may be missing or damaged, which does not stop a program from running.
+    pub has_section_headers: bool,
     /// Whether no section had to be left out.
     pub is_complete: bool,
 }
@@ -63,6 +67,7 @@ impl Layout {
             entry_point: ElfAddress(header.e_entry(LE).into()),
             ..Self::default()
         };
+        let mut dynamic = None;
         for program in header.program_headers(LE, bytes)?.iter().take(MAX_SEGMENTS) {
             let executable = program.p_flags(LE) & elf::PF_X != 0;
             let segment =
@@ -70,11 +75,17 @@ impl Layout {
             match program.p_type(LE) {
                 elf::PT_LOAD => layout.segments.push(segment),
                 elf::PT_GNU_EH_FRAME => layout.eh_frame_header = Some(segment),
+                elf::PT_DYNAMIC => dynamic = program.dynamic(LE, bytes).ok().flatten(),
                 _ => layout.find_build_id(program.notes(LE, bytes)),
             }
         }
-        let Ok(table) = header.sections(LE, bytes) else { return Ok(layout) };
-        layout.is_complete = table.len() <= MAX_SECTIONS;
+        let table = header.sections(LE, bytes).ok();
+        layout.is_complete = table.is_some_and(|table| table.len() <= MAX_SECTIONS);
+        let Some(table) = table.filter(|table| !table.is_empty()) else {
+            layout.sections = layout.dynamic_tables::<Elf>(dynamic.unwrap_or_default(), bytes);
+            return Ok(layout);
+        };
+        layout.has_section_headers = true;
         for section in table.iter().take(MAX_SECTIONS) {
             layout.find_build_id(section.notes(LE, bytes));
             let Some(range) = section.file_range(LE) else { continue };
@@ -87,6 +98,20 @@ impl Layout {
             });
         }
         Ok(layout)
+    }
+
+    fn dynamic_tables<Elf: FileHeader<Endian = LE>>(
+        &self,
+        entries: &[Elf::Dyn],
+        bytes: &[u8],
+    ) -> Vec<Section> {
+        let tables = dynamic::tables::<Elf>(entries, |address| Some(self.starting_at(address)?.bytes(bytes)));
+        let section = |(name, address, size): (&str, _, u64)| {
+            let rest = self.starting_at(address)?;
+            let extent = Segment { size: size.min(rest.size), executable: false, ..rest };
+            Some(Section { name: name.into(), extent, compressed: false })
+        };
+        tables.into_iter().filter_map(section).collect()
     }
 
     fn find_build_id<Elf: FileHeader<Endian = LE>>(
@@ -161,6 +186,12 @@ impl Segment {
 }
 
 impl Section {
+    /// The records of a table, such as symbols or relocations.
+    pub(crate) fn records<'a, T: object::Pod>(&self, file: &'a [u8]) -> &'a [T] {
+        let bytes = self.extent.bytes(file);
+        object::slice_from_bytes(bytes, bytes.len() / size_of::<T>()).map_or(&[], |(records, _)| records)
+    }
+
     /// The content, unpacked if need be.
     pub(crate) fn content<'a>(&self, file: &'a [u8]) -> Option<Cow<'a, [u8]>> {
         if !self.compressed {

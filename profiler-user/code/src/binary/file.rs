@@ -115,11 +115,6 @@ impl MappedFile {
         self.is_copy
     }
 
-    /// Whether it belongs to root. A remote server may claim any owner.
-    pub(crate) fn is_roots(&self) -> bool {
-        self.owner == 0 && !self.is_copy
-    }
-
     /// A path that opens this very file, even if it was deleted.
     pub(super) fn own_path(&self) -> PathBuf {
         format!("/proc/self/fd/{}", self.file.as_raw_fd()).into()

@@ -76,6 +76,10 @@ impl Handle {
         Ok(Self::new(found.ok_or(rustix::io::Errno::MFILE)?, status.stamp))
     }
 
+    pub(super) fn of_open_file(file: &OwnedFd) -> io::Result<Self> {
+        Ok(Self::new(file.try_clone()?, FileStatus::cached(file)?.stamp))
+    }
+
     fn new(descriptor: OwnedFd, Stamp { device, inode, .. }: Stamp) -> Self {
         Self { descriptor: descriptor.into(), device, inode }
     }

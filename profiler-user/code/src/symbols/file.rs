@@ -9,7 +9,9 @@ use profiler_support::cache::Cache;
 use super::dwarf::Dwarf;
 use super::memory::{Grant, MemoryRequest};
 use super::table::{Found, SymbolTable};
-use crate::binary::{Layout, MappedFile, RawFrame};
+use super::twins;
+use crate::binary::{Layout, LinkedFiles, MappedFile, RawFrame};
+use crate::unwind::Tables;
 
 const MAX_DEMANGLED: usize = 1024;
 /// A longer symbol is demangled each time, so that the cache stays small.
@@ -47,7 +49,7 @@ pub struct FileSymbols {
 }
 
 impl FileSymbols {
-    pub fn load(file: &MappedFile, layout: &Layout, trusted: bool, grant: Grant) -> Self {
+    pub fn load(file: &MappedFile, layout: &Layout, linked: LinkedFiles, grant: Grant) -> Self {
         let mut table_bytes = 0;
         let mut take = |bytes| {
             let is_granted = grant(MemoryRequest::Symbols(bytes));
@@ -59,10 +61,10 @@ impl FileSymbols {
         // Each part is read on its own, so that a damaged one spoils no other.
         let mut tables = Vec::new();
         if take(SymbolTable::memory_bytes(layout)) {
-            tables.extend(file.read(SymbolTable::parse));
+            tables.extend(file.read(|bytes| SymbolTable::parse(layout, bytes)));
         }
         tables.extend(file.read(|bytes| SymbolTable::mini_debug_info(layout, bytes, take)).flatten());
-        let dwarf = Dwarf::load(file, layout, trusted, grant);
+        let dwarf = Dwarf::load(file, layout, linked, grant);
         Self { tables, table_bytes, dwarf, demangled: Cache::new(MAX_DEMANGLED).into() }
     }
 
@@ -77,35 +79,79 @@ impl FileSymbols {
             .max_by_key(|found| (!found.is_label, found.start))
     }
 
-    /// Innermost first; empty if the address has no name. A label before its function's start is not its name.
+    /// Innermost first; empty if the address has no name. `tables` are those of the binary, if that is at hand.
     pub fn frames(
         &self,
         bytes: &[u8],
         address: ElfAddress,
-        function_start: impl Fn(ElfAddress) -> Option<ElfAddress>,
+        tables: Option<&Tables>,
+        grant: Grant,
     ) -> Vec<SourceFrame> {
-        let symbol = self
-            .symbol(bytes, address)
-            .filter(|found| !found.is_label || Some(found.start) >= function_start(address));
-        let mut inlined = self.dwarf.as_ref().map_or(Vec::new(), |dwarf| dwarf.frames(address));
-        let mut outermost = inlined.pop().unwrap_or_default();
-        // The symbol wins: DWARF has no qualified name for a static C++ function, and internal ones for libc.
-        if let Some(symbol) = symbol {
-            outermost.name = symbol.name.into();
+        let mut symbol = self.symbol(bytes, address);
+        if let Some(tables) = tables
+            && let Some(label) = symbol.take_if(|symbol| symbol.is_label)
+        {
+            symbol = self.function_at_label(bytes, address, label, tables);
         }
-        if outermost.name.is_empty() {
+        let mut inlined = self.dwarf.as_ref().map_or(Vec::new(), |dwarf| {
+            let code = match symbol.as_ref().filter(|symbol| !symbol.is_label) {
+                Some(symbol) => Some(symbol.start.0..symbol.end.0),
+                None => tables.and_then(|tables| fde_start(tables, address)).map(|start| start.0..address.0),
+            };
+            dwarf.frames(address, code, grant)
+        });
+        let outermost = inlined.pop().unwrap_or_default();
+        if symbol.is_none() && outermost.name.is_empty() {
             return Vec::new();
         }
-        let named = inlined.into_iter().filter(|frame| !frame.name.is_empty()).chain([outermost]);
-        named.map(|frame| SourceFrame::new(frame, |symbol| self.function(symbol))).collect()
+        // The symbol wins: DWARF has internal names for libc, and knows only one of several folded functions.
+        let outermost = SourceFrame::new(outermost, |described| match &symbol {
+            Some(symbol) => self.function_or_twins(bytes, symbol, &described),
+            None => self.function(&described),
+        });
+        let inlined = inlined.into_iter().filter(|frame| !frame.name.is_empty());
+        inlined.map(|frame| SourceFrame::new(frame, |name| self.function(&name))).chain([outermost]).collect()
     }
 
-    fn function(&self, symbol: String) -> Function {
-        let demangle = || demangle::function(&symbol, String::new());
+    /// The nearest label before an address may be in an earlier function, or in the middle of this one.
+    fn function_at_label<'a>(
+        &'a self,
+        bytes: &'a [u8],
+        address: ElfAddress,
+        label: Found<'a>,
+        tables: &Tables,
+    ) -> Option<Found<'a>> {
+        if fde_start(tables, address) > Some(label.start) {
+            return None;
+        }
+        if label.may_be_inside
+            && let Some(start) =
+                tables.binary.file.read(|file| tables.function_start(file, label.start)).flatten()
+            && let Some(function) = self.symbol(bytes, start).filter(|function| function.start == start)
+        {
+            return Some(function);
+        }
+        Some(label)
+    }
+
+    fn function_or_twins(&self, bytes: &[u8], symbol: &Found, described: &str) -> Function {
+        let aliases: Vec<_> = self.tables.iter().flat_map(|table| table.aliases(bytes, symbol)).collect();
+        if aliases.iter().all(|alias| alias.name == symbol.name) {
+            return self.function(&symbol.name);
+        }
+        twins::function(symbol, &aliases, described, |name| self.function(name))
+    }
+
+    fn function(&self, symbol: &str) -> Function {
+        let demangle = || demangle::function(symbol, String::new());
         if symbol.starts_with("_Z") && symbol.len() < MAX_CACHED_SYMBOL_BYTES {
-            self.demangled.borrow_mut().get_or_insert_with(symbol.clone(), demangle).clone()
+            self.demangled.borrow_mut().get_or_insert_with(symbol.into(), demangle).clone()
         } else {
             demangle()
         }
     }
+}
+
+fn fde_start(tables: &Tables, address: ElfAddress) -> Option<ElfAddress> {
+    tables.binary.file.read(|file| tables.fde_start(file, address))?
 }

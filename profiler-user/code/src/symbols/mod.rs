@@ -10,6 +10,7 @@ mod native;
 mod plt;
 mod saved;
 mod table;
+mod twins;
 
 #[cfg(test)]
 mod tests;

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use profiler_common::address::ElfAddress;
 use profiler_profiles::{Function, demangle};
 
+use super::dwarf::Dwarf;
 use super::file::{FileSymbols, SourceFrame};
 use super::memory::Grant;
 use super::plt::{self, Slots, Target};
-use crate::binary::{DebugFile, DebugFinder, Handle, VDSO_PATH, hex};
+use crate::binary::{DebugFile, DebugFinder, LinkedFiles, VDSO_PATH, hex};
 use crate::unwind::Tables;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -22,32 +23,39 @@ pub enum Naming {
 
 pub struct NativeSymbols {
     tables: Arc<Tables>,
-    trusted: bool,
+    finder: DebugFinder,
+    /// It lacks DWARF, and no debug file was found.
+    lacks_debug_file: bool,
     /// A place where its debug file may be did not answer.
     is_search_unanswered: bool,
     /// Read only if Go's table or the debug file leaves an address unnamed.
     own: OnceCell<FileSymbols>,
     debug: Option<(DebugFile, FileSymbols)>,
-    slots: OnceCell<Option<Slots>>,
+    slots: OnceCell<Slots>,
 }
 
 impl NativeSymbols {
     pub fn load(tables: Arc<Tables>, finder: &DebugFinder, grant: Grant) -> Self {
         let binary = &tables.binary;
-        let trusted = binary.file.is_roots() && binary.root.as_ref().is_some_and(Handle::is_our_root);
         let has_dwarf = binary.layout.section(".debug_info").is_some();
         let wants_more =
             binary.go.is_none() && (!has_dwarf || binary.layout.section(".gnu_debuglink").is_some());
         let found = if wants_more { finder.find(binary) } else { Ok(None) };
         let is_search_unanswered = found.is_err();
         let debug = found.ok().flatten().map(|debug| {
-            let symbols = FileSymbols::load(&debug.file, &debug.layout, debug.trusted, grant);
+            let linked = LinkedFiles::of_debug_file(finder, &debug, Some(binary));
+            let symbols = FileSymbols::load(&debug.file, &debug.layout, linked, grant);
             (debug, symbols)
         });
-        if let (true, None, Some(client)) = (wants_more, &debug, &finder.debuginfod) {
-            client.request(&hex(&binary.layout.build_id));
-        }
-        Self { tables, trusted, is_search_unanswered, own: OnceCell::new(), debug, slots: OnceCell::new() }
+        let (finder, lacks_debug_file) = (finder.clone(), wants_more && debug.is_none());
+        let (own, slots) = Default::default();
+        Self { tables, finder, lacks_debug_file, is_search_unanswered, own, debug, slots }
+    }
+
+    /// The id of a file that would give better names: its debug file, or the supplement of its DWARF.
+    pub fn missing_file(&self) -> Option<String> {
+        let supplement = self.files().find_map(|file| file.dwarf.as_ref()?.missing_supplement.clone());
+        supplement.or_else(|| self.lacks_debug_file.then(|| hex(&self.tables.binary.layout.build_id)))
     }
 
     pub fn is_search_unanswered(&self) -> bool {
@@ -60,7 +68,7 @@ impl NativeSymbols {
     }
 
     pub fn dwarf_bytes(&self) -> u64 {
-        self.files().flat_map(|file| &file.dwarf).map(|dwarf| dwarf.bytes).sum()
+        self.files().flat_map(|file| &file.dwarf).map(Dwarf::bytes).sum()
     }
 
     fn files(&self) -> impl Iterator<Item = &FileSymbols> {
@@ -76,19 +84,20 @@ impl NativeSymbols {
     /// Most of what was read of the files is never read again.
     pub fn release_pages(&self) {
         self.tables.binary.file.release_pages();
-        let supplements = self.files().filter_map(|file| file.dwarf.as_ref()?.supplement.as_ref());
-        for debug in supplements.chain(self.debug.as_ref().map(|(debug, _)| debug)) {
-            debug.file.release_pages();
-        }
+        self.debug.iter().for_each(|(debug, _)| debug.file.release_pages());
+        self.files().flat_map(|file| &file.dwarf).for_each(Dwarf::release_pages);
     }
 
     /// One for each of the binary's own addresses. A file that has changed since it ran gives no names.
     pub fn name_all(&self, addresses: &[ElfAddress], grant: Grant) -> Vec<Naming> {
         let file = &self.tables.binary.file;
-        // Only a label needs it, and it is in the binary even when the label is in a debug file.
-        let start = |address| file.read(|bytes| self.tables.fde_start(bytes, address))?;
         let in_debug_file = self.debug.as_ref().and_then(|(debug, symbols)| {
-            debug.file.read(|bytes| addresses.iter().map(|&it| symbols.frames(bytes, it, start)).collect())
+            debug.file.read(|bytes| {
+                addresses
+                    .iter()
+                    .map(|&address| symbols.frames(bytes, address, Some(&self.tables), grant))
+                    .collect()
+            })
         });
         let found = in_debug_file.unwrap_or_else(|| vec![Vec::new(); addresses.len()]);
         let own = file.read(|bytes| {
@@ -109,9 +118,15 @@ impl NativeSymbols {
             return Naming::Named(frames);
         }
         let binary = &self.tables.binary;
-        let own =
-            self.own.get_or_init(|| FileSymbols::load(&binary.file, &binary.layout, self.trusted, grant));
-        let frames = own.frames(bytes, address, |address| self.tables.fde_start(bytes, address));
+        let own = self.own.get_or_init(|| {
+            FileSymbols::load(
+                &binary.file,
+                &binary.layout,
+                LinkedFiles::of_binary(&self.finder, binary),
+                grant,
+            )
+        });
+        let frames = own.frames(bytes, address, Some(&self.tables), grant);
         if !frames.is_empty() {
             return Naming::Named(frames);
         }
@@ -130,8 +145,9 @@ impl NativeSymbols {
     }
 
     fn stub_name(&self, own: &FileSymbols, bytes: &[u8], address: ElfAddress) -> Option<String> {
-        let slot = plt::slot_of_stub(&self.tables.binary.layout, bytes, address)?;
-        match self.slots.get_or_init(|| plt::slots(bytes)).as_ref()?.get(&slot)? {
+        let layout = &self.tables.binary.layout;
+        let slot = plt::slot_of_stub(layout, bytes, address)?;
+        match self.slots.get_or_init(|| plt::slots(layout, bytes)).get(&slot)? {
             Target::Import(name) => Some(format!("{name}@plt")),
             Target::ChosenBy(chooser) => {
                 let name = own.symbol(bytes, *chooser).filter(|found| found.start == *chooser)?.name;

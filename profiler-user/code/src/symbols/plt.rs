@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use object::read::elf::{FileHeader, SectionHeader};
-use object::{LittleEndian as LE, SymbolIndex, elf};
+use object::{LittleEndian as LE, elf};
 use profiler_common::address::ElfAddress;
 use profiler_support::arch::Arch;
 
-use crate::binary::Layout;
+use super::table::name_at;
+use crate::binary::{Layout, Section, Segment};
 use crate::unwind::arm64;
 
 const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
@@ -25,34 +25,43 @@ pub enum Target {
     ChosenBy(ElfAddress),
 }
 
-pub fn slots(file: &[u8]) -> Option<Slots> {
-    let sections = elf::FileHeader64::<LE>::parse(file).ok()?.sections(LE, file).ok()?;
-    let imports = sections.symbols(LE, file, elf::SHT_DYNSYM).ok()?;
-    let tables = sections.iter().filter_map(|section| Some(section.rela(LE, file).ok()??.0)).take(4);
-    let slots = tables.flatten().filter_map(|relocation| {
+pub fn slots(layout: &Layout, file: &[u8]) -> Slots {
+    let import = |index: u32| {
+        let symbol = layout.section(".dynsym")?.records::<elf::Sym64<LE>>(file).get(index as usize)?;
+        name_at(layout.section(".dynstr")?.extent.bytes(file), symbol.st_name.get(LE).into())
+    };
+    // Any code may jump through the other slots, so only a section's name can tell that it is a stub.
+    let tables = layout.sections.iter().filter(|section| match &*section.name {
+        ".rela.plt" => true,
+        name => layout.has_section_headers && matches!(name, ".rela.dyn" | ".rela.iplt" | ".rela"),
+    });
+    let relocations = tables.take(4).flat_map(|table| table.records::<elf::Rela64<LE>>(file));
+    let slots = relocations.filter_map(|relocation| {
         let target = match relocation.r_type(LE, false) {
             elf::R_X86_64_IRELATIVE | elf::R_AARCH64_IRELATIVE => {
                 Target::ChosenBy(ElfAddress(relocation.r_addend.get(LE) as u64))
             }
             elf::R_X86_64_JUMP_SLOT | elf::R_X86_64_GLOB_DAT | elf::R_AARCH64_JUMP_SLOT => {
-                let import = imports.symbol(SymbolIndex(relocation.r_sym(LE, false) as usize)).ok()?;
-                let name = imports.symbol_name(LE, import).ok().filter(|name| name.len() < 1024)?;
+                let name = import(relocation.r_sym(LE, false)).filter(|name| name.len() < 1024)?;
                 Target::Import(String::from_utf8_lossy(name).into())
             }
             _ => return None,
         };
         Some((ElfAddress(relocation.r_offset.get(LE)), target))
     });
-    Some(slots.take(MAX_SLOTS).collect())
+    slots.take(MAX_SLOTS).collect()
 }
 
 /// The slot that the stub around `address` jumps through.
 pub fn slot_of_stub(layout: &Layout, file: &[u8], address: ElfAddress) -> Option<ElfAddress> {
-    let section = layout.sections.iter().find(|section| {
-        matches!(&*section.name, ".plt" | ".plt.sec" | ".plt.got" | ".iplt")
-            && section.extent.addresses().contains(&address)
-    })?;
-    let plt = section.extent;
+    let holds = |extent: &Segment| extent.addresses().contains(&address);
+    let plt = if layout.has_section_headers {
+        let is_plt =
+            |section: &&Section| matches!(&*section.name, ".plt" | ".plt.sec" | ".plt.got" | ".iplt");
+        layout.sections.iter().filter(is_plt).map(|section| section.extent).find(holds)?
+    } else {
+        layout.code().copied().find(holds)?
+    };
     if layout.arch? == Arch::Arm64 {
         return arm64::slot_of_stub(plt.bytes(file), plt.address.0, address.0).map(ElfAddress);
     }

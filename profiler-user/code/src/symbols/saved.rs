@@ -7,7 +7,7 @@ use profiler_profiles::{CodeKind, Location, Mapping, Profile};
 
 use super::file::FileSymbols;
 use super::memory::{MemoryRequest, SHARE_OF_LIMIT};
-use crate::binary::{DebugFinder, Layout};
+use crate::binary::{DebugFinder, Layout, LinkedFiles};
 
 /// What stands for a function without a name.
 pub fn placeholder(binary: &str, function_start: u64) -> String {
@@ -44,12 +44,13 @@ pub fn add_names(
                 room.checked_sub(bytes).inspect(|&left| room = left).is_some()
             }
         };
-        let symbols = FileSymbols::load(&debug.file, &debug.layout, debug.trusted, &mut grant);
+        let linked = LinkedFiles::of_debug_file(finder, &debug, None);
+        let symbols = FileSymbols::load(&debug.file, &debug.layout, linked, &mut grant);
         let found = debug.file.read(|bytes| {
             let frames = indices.iter().map(|&index| {
                 let location = &profile.locations[index];
                 let address = elf_address(profile.mapping_of(location)?, location.address, &debug.layout)?;
-                Some((index, symbols.frames(bytes, address, |_| None)))
+                Some((index, symbols.frames(bytes, address, None, &mut grant)))
                     .filter(|(_, frames)| !frames.is_empty())
             });
             frames.flatten().collect::<Vec<_>>()

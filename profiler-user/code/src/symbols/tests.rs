@@ -1,7 +1,12 @@
 //! Whole binaries, sound and damaged, through parsing, unwind tables and naming.
 
+mod linked;
+mod toolchains;
+
+use std::collections::BTreeSet;
+use std::fs::File;
 use std::io::Write;
-use std::process::Command;
+use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use profiler_common::address::{ElfAddress, FileOffset};
@@ -10,7 +15,7 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 
 use super::*;
-use crate::binary::{Binary, DebugFinder, Layout, MappedFile};
+use crate::binary::{Binary, DebugFinder, Handle, Layout, MappedFile};
 use crate::unwind::Tables;
 
 const SOURCE: &str = r#"
@@ -30,14 +35,8 @@ const BUILDS: [&str; 5] = [
     "echo 'int first;' > first.c; gcc -O2 -g first.c app.c -o app; objcopy -R .debug_aranges app",
 ];
 
-static BINARIES: LazyLock<[Vec<u8>; 5]> = LazyLock::new(|| {
-    BUILDS.map(|script| {
-        let folder = tempfile::tempdir().unwrap();
-        std::fs::write(folder.path().join("app.c"), SOURCE).unwrap();
-        assert!(Command::new("sh").args(["-ec", script]).current_dir(&folder).status().unwrap().success());
-        std::fs::read(folder.path().join("app")).unwrap()
-    })
-});
+static BINARIES: LazyLock<[Vec<u8>; 5]> =
+    LazyLock::new(|| BUILDS.map(|script| std::fs::read(built(SOURCE, script).path().join("app")).unwrap()));
 
 /// The names of every `step`th address of the code.
 fn namings_in(bytes: &[u8], step: usize) -> Vec<Naming> {
@@ -46,27 +45,50 @@ fn namings_in(bytes: &[u8], step: usize) -> Vec<Naming> {
     let Ok(Ok(binary)) = MappedFile::new(file).map(|file| Binary::new("/app".into(), file, None)) else {
         return Vec::new();
     };
+    namings_of(binary, &DebugFinder::new(Vec::new(), None), step, 500)
+}
+
+/// Of at most so many addresses in each segment.
+fn namings_of(binary: Binary, finder: &DebugFinder, step: usize, most: usize) -> Vec<Naming> {
     let code: Vec<_> = binary.layout.code().copied().collect();
     let tables = Arc::new(Tables::new(binary));
     tables.page(FileOffset(0));
     let addresses: Vec<_> = code
         .iter()
-        .flat_map(|segment| (segment.address.0..segment.addresses().end.0).step_by(step).take(500))
+        .flat_map(|segment| (segment.address.0..segment.addresses().end.0).step_by(step).take(most))
         .map(ElfAddress)
         .collect();
-    NativeSymbols::load(tables, &DebugFinder::new(Vec::new(), None), &mut |_| true)
-        .name_all(&addresses, &mut |_| true)
+    NativeSymbols::load(tables, finder, &mut |_| true).name_all(&addresses, &mut |_| true)
 }
 
 /// The same, each as its frames from the outermost in.
 fn names_in(bytes: &[u8], step: usize) -> Vec<String> {
-    let text = |naming| match naming {
+    namings_in(bytes, step).into_iter().map(text).collect()
+}
+
+fn text(naming: Naming) -> String {
+    match naming {
         Naming::Named(frames) => {
             frames.into_iter().rev().map(|it| it.function.name).collect::<Vec<_>>().join(">")
         }
         Naming::Unnamed(_) => "?".into(),
-    };
-    namings_in(bytes, step).into_iter().map(text).collect()
+    }
+}
+
+/// All the names in a program, for a process that has this root.
+fn names_below(root: &Path, path: &Path, finder: &DebugFinder) -> BTreeSet<String> {
+    let file = MappedFile::new(File::open(root.join(path.strip_prefix("/").unwrap())).unwrap()).unwrap();
+    let binary = Binary::new(path.to_str().unwrap().into(), file, Handle::at(root).ok()).unwrap();
+    namings_of(binary, finder, 1, 8192).into_iter().map(text).collect()
+}
+
+fn names_at(path: impl AsRef<Path>) -> BTreeSet<String> {
+    names_below("/".as_ref(), path.as_ref(), &DebugFinder::new(Vec::new(), None))
+}
+
+/// Runs a script in a fresh folder that has the source as `app.c`.
+fn built(source: &str, script: &str) -> tempfile::TempDir {
+    profiler_testing::built(&format!("cat > app.c <<'END'\n{source}\nEND\n{script}"))
 }
 
 #[test]

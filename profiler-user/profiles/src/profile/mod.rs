@@ -25,6 +25,7 @@ mod ranking;
 mod size;
 mod text;
 pub mod timeline;
+pub mod twins;
 mod value_type;
 mod values;
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use profiler_code::binary::{DebugFinder, Debuginfod};
+use profiler_code::binary::{DebugFinder, missing_file};
 use profiler_code::symbols::{add_names, unnamed_build_ids};
 
 use super::convert::OUTPUT_HELP;
@@ -31,13 +31,13 @@ pub fn run(arguments: SymbolizeArguments) -> Result<()> {
     let mut reader = Reader::new(&arguments.reading)?;
     // Its patterns may be for the names that are yet to come.
     let blocklist = std::mem::take(&mut reader.blocklist);
-    let finder = DebugFinder::new(arguments.reading.debug_dir, Debuginfod::from_environment());
+    let finder = DebugFinder::new(arguments.reading.debug_dir, fetch::client()?);
     let outputs = Outputs::prepare(&arguments.output, None, privileges::sudo_caller())?;
     let mut profile = reader.sum(&reader.sources(&[arguments.file], &[])?)?;
     reader.finish();
     let wanted = unnamed_build_ids(&profile);
     if let Some(client) = &finder.debuginfod {
-        wanted.iter().filter(|id| finder.by_build_id(id).is_none()).for_each(|id| client.request(id));
+        wanted.iter().filter_map(|id| missing_file(&finder, id)).for_each(|id| client.request(&id));
         block_on(async { Ok(fetch::wait(client, &mut Signals::catch()?, None).await) })?;
     }
     let named = add_names(&mut profile, &finder, &wanted, None);

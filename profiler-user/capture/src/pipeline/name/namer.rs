@@ -49,9 +49,9 @@ impl Namer {
         let namer = Self { requests, names: names.clone(), _running: running.clone() };
         let builder = thread::Builder::new().name("profiler-name".into()).stack_size(STACK_BYTES);
         worker::spawn(builder, move || {
-            let (open, unanswered, fetched) = Default::default();
+            let (open, unanswered, awaited) = Default::default();
             let mut worker =
-                Worker { finder, names, cache: SymbolCache::new(budget), open, unanswered, fetched };
+                Worker { finder, names, cache: SymbolCache::new(budget), open, unanswered, awaited };
             worker.run(&queue);
             // Nobody needs to wait for the symbols to be freed.
             drop(running);
@@ -111,8 +111,8 @@ struct Worker {
     open: HashMap<BinaryId, Arc<Tables>>,
     /// The open binaries that may have a debug file in a place that did not answer.
     unanswered: HashSet<BinaryId>,
-    /// The build ids that debuginfod had answered for at the last look.
-    fetched: HashSet<String>,
+    /// The id of the file that debuginfod was asked for, for each open binary that lacks one.
+    awaited: HashMap<BinaryId, String>,
 }
 
 impl Worker {
@@ -127,9 +127,9 @@ impl Worker {
                     lock(&self.names).note_answer();
                 }
                 Ok(Request::Shed) => self.cache.shed(),
-                Ok(Request::CatchUp(_token)) => self.use_fetched(),
+                Ok(Request::CatchUp(_token)) => self.use_fetched(|_, _| true),
                 Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => return self.search_again(),
+                Err(RecvTimeoutError::Disconnected) => return self.finish(),
             }
             if searched.elapsed() >= SEARCH_INTERVAL {
                 self.search_again();
@@ -150,17 +150,26 @@ impl Worker {
         if self.cache.is_search_unanswered(binary) {
             self.unanswered.insert(binary);
         }
+        if let Some(client) = &self.finder.debuginfod
+            && let Some(id) = self.cache.missing_file(binary)
+            && self.awaited.get(&binary) != Some(&id)
+        {
+            client.request(&id);
+            self.awaited.insert(binary, id);
+        }
     }
 
     fn close(&mut self, binary: BinaryId) {
         self.open.remove(&binary);
         self.unanswered.remove(&binary);
+        self.awaited.remove(&binary);
         self.cache.remove(binary);
     }
 
     /// For a binary that may have a new debug file.
     fn name_again(&mut self, binary: BinaryId) {
         self.cache.remove(binary);
+        self.awaited.remove(&binary);
         let sites = lock(&self.names).sites_in(binary);
         self.name(binary, self.open[&binary].clone(), &sites);
     }
@@ -171,12 +180,22 @@ impl Worker {
         answered.collect::<Vec<_>>().into_iter().for_each(|binary| self.name_again(binary));
     }
 
-    fn use_fetched(&mut self) {
+    /// Also asks again for what has not come, since a server may have failed or been given the file meanwhile.
+    fn use_fetched(&mut self, is_wanted: fn(&Tables, &str) -> bool) {
         let Some(client) = &self.finder.debuginfod else { return };
-        let earlier = std::mem::replace(&mut self.fetched, client.progress().fetched.into_iter().collect());
-        let is_new = |build_id: String| self.fetched.contains(&build_id) && !earlier.contains(&build_id);
-        let outdated = self.open.iter().filter(|(_, tables)| is_new(hex(&tables.binary.layout.build_id)));
-        let outdated: Vec<_> = outdated.map(|(&binary, _)| binary).collect();
+        let mut outdated = Vec::new();
+        for (&binary, id) in self.awaited.iter().filter(|(binary, id)| is_wanted(&self.open[binary], id)) {
+            match client.cached(id) {
+                Some(_) => outdated.push(binary),
+                None => client.request(id),
+            }
+        }
         outdated.into_iter().for_each(|binary| self.name_again(binary));
+    }
+
+    fn finish(&mut self) {
+        self.search_again();
+        // A binary's own debug file is put to use on the finished profile, but a supplement cannot be.
+        self.use_fetched(|tables, id| hex(&tables.binary.layout.build_id) != id);
     }
 }

@@ -76,6 +76,10 @@ impl SymbolCache {
         self.entries.get(&binary).is_some_and(|entry| entry.symbols.is_search_unanswered())
     }
 
+    pub fn missing_file(&self, binary: BinaryId) -> Option<String> {
+        self.entries.get(&binary)?.symbols.missing_file()
+    }
+
     pub fn remove(&mut self, binary: BinaryId) {
         self.entries.remove(&binary);
     }

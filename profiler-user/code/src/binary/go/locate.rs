@@ -10,7 +10,7 @@ use profiler_common::address::ElfAddress;
 use profiler_support::arch::Arch;
 
 use super::table::{FORMATS, GoTable, INDEX_ENTRY_SIZE, u32_at};
-use crate::binary::elf::Layout;
+use crate::binary::elf::{Layout, Segment};
 
 // Words of `runtime.moduledata`. A slice is a pointer, a length and a capacity.
 const HEADER: usize = 0;
@@ -32,12 +32,21 @@ type Word = [u8; 8];
 impl GoTable {
     /// `None` for anything but Go of a known version and processor.
     pub fn find(layout: &Layout, elf: &[u8]) -> Option<Self> {
-        let arch = layout.arch?;
+        if !layout.has_section_headers {
+            let mut data = layout.segments.iter().rev().filter(|segment| !segment.executable);
+            return data.find_map(|&home| {
+                [true, false].into_iter().find_map(|it| Self::find_in(layout, elf, home, it))
+            });
+        }
         // Before Go 1.26 the module has no section of its own. The linker sorts data by size, so the
         // search ends before it reaches large arrays.
         let own_section = layout.section(".go.module");
         let home = own_section.or_else(|| layout.section(".noptrdata"))?.extent;
-        let has_table_end = own_section.is_some();
+        Self::find_in(layout, elf, home, own_section.is_some())
+    }
+
+    fn find_in(layout: &Layout, elf: &[u8], home: Segment, has_table_end: bool) -> Option<Self> {
+        let arch = layout.arch?;
         let modules =
             home.bytes(elf).as_chunks().0.windows(MODULE_WORDS).enumerate().map(|(index, words)| Module {
                 arch,

@@ -143,6 +143,15 @@ fn functions_and_inlined_calls_know_where_they_start() {
 }
 
 #[test]
+fn the_table_is_found_without_section_headers() {
+    for program in [&PROGRAM, &EXTERNAL_PIE] {
+        let mut elf = program.elf.clone();
+        elf[0x28..0x30].fill(0);
+        program.assert_matches_its_report(&elf);
+    }
+}
+
+#[test]
 fn pointers_that_exist_only_as_relocations_are_followed() {
     let mut elf = EXTERNAL_PIE.elf.clone();
     let (address, home) =

@@ -6,10 +6,18 @@ use foldhash::HashMap;
 use gimli::{Abbreviation, DW_AT_low_pc, DW_AT_ranges, DW_TAG_inlined_subroutine, DW_TAG_subprogram};
 use gimli::{UnitOffset, UnitRef};
 
+use super::entries::{entries, has_any};
 use super::ranges::{MAX_RANGES, RangeMap, listed};
 use super::sections::Reader;
 
 const MAX_INLINED: usize = 256;
+
+pub struct Place {
+    pub address: u64,
+    /// The code around it, by its symbol or its frame description entry. An entry of DWARF that starts elsewhere is
+    /// that of discarded code. Such code can seem to be anywhere, since its offsets are added to address 0.
+    pub function: Option<Range<u64>>,
+}
 
 pub struct Functions {
     ranges: RangeMap<UnitOffset>,
@@ -35,11 +43,15 @@ impl Functions {
     }
 
     /// The function at an address, and then the inlined calls there from the outermost in.
-    pub fn at(&mut self, unit: UnitRef<Reader>, address: u64) -> Vec<UnitOffset> {
-        let Some(&function) = self.ranges.get(address) else { return Vec::new() };
+    pub fn at(&mut self, unit: UnitRef<Reader>, Place { address, function }: &Place) -> Vec<UnitOffset> {
+        let function = match function {
+            Some(code) => self.ranges.starting_like(code),
+            None => self.ranges.covering(*address).next(),
+        };
+        let Some(&function) = function else { return Vec::new() };
         let mut chain = vec![function];
         for range in self.inlined.entry(function).or_insert_with(|| inlined_ranges(unit, function)) {
-            if range.addresses.contains(&address) && chain.last() == Some(&range.caller) {
+            if range.addresses.contains(address) && chain.last() == Some(&range.caller) {
                 chain.push(range.call);
             }
         }
@@ -66,32 +78,13 @@ fn inlined_ranges(unit: UnitRef<Reader>, function: UnitOffset) -> Box<[InlinedRa
     ranges.into()
 }
 
-/// Each entry's offset, depth and abbreviation, up to the first fault. Skipping the attributes is much quicker than
-/// reading them.
-fn entries<'a>(
-    unit: UnitRef<'a, Reader>,
-    first: Option<UnitOffset>,
-) -> impl Iterator<Item = (UnitOffset, isize, &'a Abbreviation)> {
-    let mut entries = unit.unit.entries_raw(first).ok();
-    std::iter::from_fn(move || {
-        let entries = entries.as_mut()?;
-        loop {
-            let (offset, depth) = (entries.next_offset(), entries.next_depth());
-            if let Some(abbreviation) = entries.read_abbreviation().ok()? {
-                entries.skip_attributes(abbreviation.attributes()).ok()?;
-                return Some((offset, depth, abbreviation));
-            }
-        }
-    })
-}
-
 fn code_of(
     unit: UnitRef<Reader>,
     offset: UnitOffset,
     kind: &Abbreviation,
 ) -> impl Iterator<Item = Range<u64>> {
     // Most functions in C++ are only declared, and need not be read.
-    let has_code = kind.attributes().iter().any(|it| [DW_AT_low_pc, DW_AT_ranges].contains(&it.name()));
+    let has_code = has_any(kind, &[DW_AT_low_pc, DW_AT_ranges]);
     let ranges = has_code.then(|| listed(unit.entry(offset).and_then(|entry| unit.die_ranges(&entry))));
     ranges.into_iter().flatten()
 }

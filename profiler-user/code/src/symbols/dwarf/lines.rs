@@ -58,7 +58,7 @@ impl LineTable {
     }
 
     pub fn find(&self, address: u64) -> Option<SourceLine> {
-        let (start, rows) = self.sequences.get(address)?;
+        let (start, rows) = self.sequences.covering(address).next()?;
         let rows = &self.rows[rows.start as usize..rows.end as usize];
         Some(rows[..rows.partition_point(|&(offset, _)| u64::from(offset) <= address - start)].last()?.1)
     }

@@ -1,39 +1,48 @@
 //! Lines and inlined functions, which gimli reads from our own mapping of a file.
 
+mod declaration;
+mod entries;
 mod functions;
+mod info;
 mod lines;
 mod lookup;
 mod ranges;
+mod scopes;
 mod sections;
+mod split;
+mod split_file;
 mod units;
 
 use std::cell::RefCell;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use bytes::Bytes;
-use gimli::{DwarfSections, LittleEndian};
 use profiler_common::address::ElfAddress;
 
+use self::functions::Place;
+use self::info::Info;
 use self::lookup::Lookup;
-use self::sections::Reader;
+use self::sections::Sections;
+use self::split::SplitUnits;
 use super::memory::{Grant, MemoryRequest};
-use crate::binary::{DebugFile, Layout, MappedFile, RawFrame};
+use crate::binary::{DebugFile, Layout, LinkedFiles, MappedFile, MissingSupplement, RawFrame};
 
 pub struct Dwarf {
     lookup: RefCell<OwnedLookup>,
-    pub supplement: Option<DebugFile>,
-    /// The memory that was granted for it.
-    pub bytes: u64,
+    split: RefCell<SplitUnits>,
+    supplement: Option<DebugFile>,
+    /// The id of a supplement that it needs and lacks.
+    pub missing_supplement: Option<String>,
+    /// The memory that was granted when it was loaded.
+    loaded_bytes: u64,
 }
 
-struct Sections {
-    own: DwarfSections<Bytes>,
-    supplement: Option<DwarfSections<Bytes>>,
-}
+/// The file's own, and its supplement's.
+type AllSections = (Sections, Option<Sections>);
 
 self_cell::self_cell!(
     struct OwnedLookup {
-        owner: Sections,
+        owner: AllSections,
         #[not_covariant]
         dependent: Lookup,
     }
@@ -41,35 +50,57 @@ self_cell::self_cell!(
 
 impl Dwarf {
     /// `None` if the file has no usable DWARF, or if the memory for it is refused.
-    pub fn load(file: &MappedFile, layout: &Layout, is_trusted: bool, grant: Grant) -> Option<Self> {
-        let has = |name| layout.section(name).is_some();
-        // Only a trusted file may make us open the path that it names.
-        if !has(".debug_info") || !is_trusted && (has(".gnu_debugaltlink") || has(".debug_sup")) {
-            return None;
-        }
-        let supplement = DebugFile::supplement_of(file, layout);
-        let mut bytes = file.read(|bytes| sections::memory_bytes(bytes, layout, grant))?;
+    pub fn load(file: &MappedFile, layout: &Layout, linked: LinkedFiles, grant: Grant) -> Option<Self> {
+        layout.section(".debug_info")?;
+        let (supplement, missing_supplement) = match linked.supplement(file, layout) {
+            Ok(supplement) => (supplement, None),
+            Err(MissingSupplement(id)) => (None, Some(id)),
+        };
+        let mut loaded_bytes = file.read(|bytes| sections::memory_bytes(bytes, layout, grant))?;
         if let Some(DebugFile { file, layout, .. }) = &supplement {
-            bytes += file.read(|bytes| sections::memory_bytes(bytes, layout, grant))?;
+            loaded_bytes += file.read(|bytes| sections::memory_bytes(bytes, layout, grant))?;
         }
-        if !grant(MemoryRequest::Dwarf(bytes)) {
+        if !grant(MemoryRequest::Dwarf(loaded_bytes)) {
             return None;
         }
-        let sections = Sections {
-            own: sections::load(file, layout)?,
-            supplement: supplement.as_ref().and_then(|found| sections::load(&found.file, &found.layout)),
-        };
+        let load = |file, layout: &Layout| Sections::load(file, |id| layout.section(id.name()));
+        let sections = (load(file, layout)?, supplement.as_ref().and_then(|it| load(&it.file, &it.layout)));
+        let split = SplitUnits::new(linked, sections.0.clone()).into();
         let index = || {
-            OwnedLookup::new(sections, |it| Lookup::new(borrow(&it.own), it.supplement.as_ref().map(borrow)))
+            OwnedLookup::new(sections, |(own, supplement)| {
+                Lookup::new(Info::new(own.dwarf(), supplement.as_ref().map(Sections::dwarf)))
+            })
         };
-        let lookup = file.read(|_| guarded(&supplement, index))??;
-        Some(Self { lookup: lookup.into(), supplement, bytes })
+        let lookup = file.read(|_| guarded(&supplement, index))??.into();
+        Some(Self { lookup, split, supplement, missing_supplement, loaded_bytes })
     }
 
-    /// The innermost function comes first. Call it only inside [`MappedFile::read`] of the file.
-    pub fn frames(&self, address: ElfAddress) -> Vec<RawFrame> {
-        let find = || self.lookup.borrow_mut().with_dependent_mut(|_, lookup| lookup.frames(address.0));
-        guarded(&self.supplement, find).flatten().unwrap_or_default()
+    /// The innermost function comes first. `function` is the code around the address, if that is known. Call it only
+    /// inside [`MappedFile::read`] of the file.
+    pub fn frames(
+        &self,
+        ElfAddress(address): ElfAddress,
+        function: Option<Range<u64>>,
+        grant: Grant,
+    ) -> Vec<RawFrame> {
+        let place = Place { address, function };
+        let find = || {
+            self.lookup.borrow_mut().with_dependent_mut(|_, lookup| {
+                lookup.frames(&place, &mut |skeleton| self.split.borrow_mut().calls(skeleton, &place, grant))
+            })
+        };
+        guarded(&self.supplement, find).unwrap_or_default()
+    }
+
+    /// The memory that has been granted for it.
+    pub fn bytes(&self) -> u64 {
+        self.loaded_bytes + self.split.borrow().bytes()
+    }
+
+    /// Those of the other files that it has opened.
+    pub fn release_pages(&self) {
+        self.supplement.iter().for_each(|supplement| supplement.file.release_pages());
+        self.split.borrow().release_pages();
     }
 }
 
@@ -80,8 +111,4 @@ fn guarded<T>(supplement: &Option<DebugFile>, work: impl FnOnce() -> T) -> Optio
         Some(supplement) => supplement.file.read(|_| work()),
         None => catch_unwind(AssertUnwindSafe(work)).ok(),
     }
-}
-
-fn borrow(sections: &DwarfSections<Bytes>) -> gimli::Dwarf<Reader<'_>> {
-    sections.borrow(|bytes| Reader::new(bytes, LittleEndian))
 }

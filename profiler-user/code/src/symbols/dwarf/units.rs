@@ -3,13 +3,19 @@
 use std::cell::OnceCell;
 
 use foldhash::HashSet;
-use gimli::{DebugInfoOffset, Dwarf, Unit, UnitRef};
+use gimli::{DebugInfoOffset, Dwarf, Unit};
 
 use super::ranges::{MAX_RANGES, RangeMap, listed};
+use super::scopes::Scopes;
 use super::sections::Reader;
 
+pub struct ParsedUnit<'a> {
+    pub unit: Unit<Reader<'a>>,
+    pub scopes: OnceCell<Scopes>,
+}
+
 /// Holds `None` for a unit that cannot be read.
-type LazyUnit<'a> = OnceCell<Option<Box<Unit<Reader<'a>>>>>;
+type LazyUnit<'a> = OnceCell<Option<Box<ParsedUnit<'a>>>>;
 
 /// In the order of their offsets.
 pub struct Units<'a>(Vec<(DebugInfoOffset, LazyUnit<'a>)>);
@@ -21,15 +27,28 @@ impl<'a> Units<'a> {
     }
 
     /// The unit that an offset lies in.
-    pub fn get<'b>(
-        &'b self,
-        dwarf: &'b Dwarf<Reader<'a>>,
-        offset: DebugInfoOffset,
-    ) -> Option<UnitRef<'b, Reader<'a>>> {
+    pub fn get(&self, dwarf: &Dwarf<Reader<'a>>, offset: DebugInfoOffset) -> Option<&ParsedUnit<'a>> {
         let (start, unit) = self.0[..self.0.partition_point(|(start, _)| *start <= offset)].last()?;
-        let parse = || dwarf.unit(dwarf.debug_info.header_from_offset(*start).ok()?).ok().map(Box::new);
-        Some(unit.get_or_init(parse).as_ref()?.unit_ref(dwarf))
+        unit.get_or_init(|| parse(dwarf, *start)).as_deref()
     }
+
+    /// Finds the split unit that belongs to a skeleton, and gives it the addresses that only the linker knew.
+    pub fn join(&mut self, dwarf: &Dwarf<Reader<'a>>, skeleton: &Unit<Reader>) -> Option<DebugInfoOffset> {
+        self.0.iter_mut().find_map(|(offset, cell)| {
+            let mut split = parse(dwarf, *offset).filter(|split| split.unit.dwo_id == skeleton.dwo_id)?;
+            (split.unit.low_pc, split.unit.addr_base) = (skeleton.low_pc, skeleton.addr_base);
+            if skeleton.header.version() < 5 {
+                split.unit.rnglists_base = skeleton.rnglists_base;
+            }
+            *cell = Some(split).into();
+            Some(*offset)
+        })
+    }
+}
+
+fn parse<'a>(dwarf: &Dwarf<Reader<'a>>, offset: DebugInfoOffset) -> Option<Box<ParsedUnit<'a>>> {
+    let unit = dwarf.unit(dwarf.unit_header(offset).ok()?).ok()?;
+    Some(Box::new(ParsedUnit { unit, scopes: OnceCell::new() }))
 }
 
 /// The addresses of each unit's code. They come from `.debug_aranges`, which is quick, or else from the unit itself.

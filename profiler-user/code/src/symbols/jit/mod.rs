@@ -16,6 +16,7 @@ use self::perf_map::PerfMap;
 use crate::binary::{ForeignFile, Handle, broker};
 
 /// The process whose code is named.
+#[derive(Clone)]
 pub struct JitOwner {
     /// Its own `/tmp`.
     pub tmp: Option<Handle>,
@@ -34,11 +35,20 @@ pub struct JitSymbols {
     checked_ns: u64,
     /// The memory that the histories may take.
     max_bytes: usize,
+    /// When its PID went to another program, since the Unix epoch.
+    replaced_ns: i64,
 }
 
 impl JitSymbols {
     pub fn new(owner: JitOwner) -> Self {
-        Self { owner, map: None, dump: None, checked_ns: 0, max_bytes: history::MAX_BYTES }
+        Self {
+            owner,
+            map: None,
+            dump: None,
+            checked_ns: 0,
+            max_bytes: history::MAX_BYTES,
+            replaced_ns: i64::MAX,
+        }
     }
 
     pub fn has_dump(&self) -> bool {
@@ -62,6 +72,11 @@ impl JitSymbols {
         self.max_bytes = max_bytes.min(history::MAX_BYTES);
     }
 
+    /// A map that is written after this time, on `CLOCK_MONOTONIC`, is that of the next program with its PID.
+    pub fn note_replaced(&mut self, time_ns: u64) {
+        self.replaced_ns = clock::to_unix(time_ns);
+    }
+
     pub fn has_given_up(&self) -> bool {
         self.histories().any(history::History::is_full)
     }
@@ -78,7 +93,7 @@ impl JitSymbols {
     fn read_map(&mut self, is_last: bool) -> io::Result<()> {
         let Some(tmp) = &self.owner.tmp else { return Ok(()) };
         let file = ForeignFile::open(tmp.entry(&format!("perf-{}.map", self.owner.pid))?)?;
-        if !self.is_genuine(&file) {
+        if !self.is_genuine(&file) || file.facts.stamp.modified_ns > self.replaced_ns {
             return Ok(());
         }
         let taken = self.dump.as_ref().map_or(0, |dump| dump.history.bytes());

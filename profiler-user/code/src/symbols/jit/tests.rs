@@ -92,6 +92,18 @@ fn an_earlier_processs_map_is_ignored() {
 }
 
 #[test]
+fn a_later_programs_map_is_ignored() {
+    for (seconds_later, expected) in [(0, JitName::Known("second")), (60, JitName::Unlisted)] {
+        let (folder, mut symbols) = process();
+        let written = SystemTime::now() + Duration::from_secs(seconds_later);
+        append(&folder, MAP.as_bytes()).set_modified(written).unwrap();
+        symbols.note_replaced(clock::monotonic_ns() + clock::SECOND_NS);
+        symbols.refresh(true);
+        assert_eq!(now(&symbols, 0x2000), expected);
+    }
+}
+
+#[test]
 fn a_tick_near_a_reuse_gets_no_name() {
     let mut history = History::default();
     history.add(0x1000, 0x100, b"old", 10..20);

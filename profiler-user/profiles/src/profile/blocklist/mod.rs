@@ -11,7 +11,7 @@ use self::rule::{Rule, Subject, pattern_on};
 use super::hide::{BLOCKED, as_comm, hide_name, is_cut_from};
 use super::model::text_of;
 use super::text::read_text;
-use super::{Glob, Label, Origin, Profile, comparable_name, plain_name, printable};
+use super::{Glob, Label, Origin, Profile, comparable_name, plain_name, printable, twins};
 
 const MAX_FILE_MIB: u64 = 1;
 
@@ -145,6 +145,9 @@ impl Matcher<'_> {
             if rule.subject == Subject::Function && rule.globs.iter().any(is_spelled) {
                 (*matched, blocked) = (true, true);
             }
+        }
+        for twin in twins::functions_in(plain).into_iter().flatten() {
+            blocked |= self.blocks(Subject::Function, &comparable_name(twin));
         }
         // A symbol counts only if it is spelled out: `_*` must not match every mangled name.
         if let Some(index) = self.rules.iter().position(|rule| rule.pattern == symbol) {

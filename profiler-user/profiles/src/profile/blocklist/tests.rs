@@ -83,6 +83,12 @@ fn a_function_takes_its_stub_and_its_parts_along() {
 }
 
 #[test]
+fn folded_functions_go_by_either_name() {
+    let samples = [("a", "main;secret [or f];f [or secret, …];f [or g]", 1)];
+    assert_eq!(stacks_after(&["secret"], &samples), ["a;main;f [or g] 1"]);
+}
+
+#[test]
 fn a_binary_goes_from_text_that_has_it_only_in_the_names_of_frames() {
     let mut profile = recording(&[("a", "main;libs.so+0x1f;libs.so`f;[libs.so];libs", 1)]);
     profile.locations.iter_mut().for_each(|location| location.mapping = None);
