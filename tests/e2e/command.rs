@@ -44,3 +44,11 @@ fn stdout_carries_only_the_profile() {
     Stacks::parse(&outcome.stdout).expect_whole(CHAIN);
     outcome.expect_said("chatter");
 }
+
+#[test]
+fn our_own_code_from_before_the_exec_is_not_in_the_profile() {
+    // The child tries each of these folders, which takes it several ticks.
+    let script = "PATH=$(printf '/proc/self/none:%.0s' {1..8000})$PATH; exec $RECORD -- true";
+    let outcome = Workspace::empty().succeed(script).expect_no_loss();
+    outcome.stacks.expect_none("profiler*");
+}

@@ -4,6 +4,7 @@ mod accounting;
 mod command;
 mod containers;
 mod generated;
+mod late;
 mod lifetimes;
 mod names;
 mod output;

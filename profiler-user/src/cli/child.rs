@@ -43,6 +43,10 @@ pub fn spawn(words: &[OsString], stdout_is_taken: bool) -> io::Result<Child> {
     unsafe { command.pre_exec(prepare) }.spawn()
 }
 
+pub fn user() -> u32 {
+    sudo_caller().map_or(Uid::current().as_raw(), |(user, _)| user)
+}
+
 pub fn status_for_spawn_error(error: &io::Error) -> u8 {
     if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN }
 }

@@ -193,6 +193,7 @@ fn scope(arguments: &RecordArguments) -> Result<Scope> {
         comms: arguments.comm.clone(),
         // Only the program's name: its arguments may hold secrets, and the scope is written into the profile.
         command: arguments.command.first().map(|program| program.to_string_lossy().into_owned()),
+        command_user: arguments.command.first().map(|_| child::user()),
     })
 }
 

@@ -34,6 +34,8 @@ pub struct Config {
     pub options: Options,
     /// The names of threads whose samples get no user frames.
     pub skipped_threads: &'static [&'static str],
+    /// The process that starts the COMMAND. Its child is out of scope until it calls `exec`.
+    pub launcher: Option<u32>,
     pub runtimes: &'static [RuntimeKind],
     pub hierarchy: Hierarchy,
     pub cgroups: CgroupChoice,

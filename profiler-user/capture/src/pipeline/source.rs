@@ -49,6 +49,9 @@ pub trait Host {
         false
     }
 
+    /// Lets go of what no sample after this time can need.
+    fn sweep(&mut self, _handled_to_ns: u64) {}
+
     /// `None` unless stacks are unwound in the kernel.
     fn kernel_maps(&mut self) -> Option<&mut dyn KernelMaps> {
         None

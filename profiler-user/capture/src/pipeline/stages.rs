@@ -131,7 +131,7 @@ impl Pipeline {
             }
             Record::Process { pid, change } => {
                 if !matches!(change, Change::Map(_)) {
-                    self.jit.end_process(pid, &mut |stack, tick| _ = self.output.add(stack, tick));
+                    self.jit.end_process(pid, time_ns, &mut |stack, tick| _ = self.output.add(stack, tick));
                 }
                 self.unwinder.processes.apply(pid, time_ns, change);
             }
@@ -172,8 +172,11 @@ impl Pipeline {
                 return;
             }
         };
-        if is_in_scope == Some(false) {
+        if is_in_scope == Some(false) || self.is_before_command(sample.tick.pid) {
             lock(&self.output.stacks).out_of_scope += 1;
+            if let Some(key) = sample.key {
+                self.counts.note_key(key, None, sample.tick.time_ns);
+            }
             return;
         }
         let (cgroup_id, cgroup) = (sample.cgroup, known.map(|known| known.cgroup.clone()));
@@ -183,6 +186,13 @@ impl Pipeline {
         } else {
             self.held.hold(cgroup_id, unwound);
         }
+    }
+
+    /// Whether the process is to become the COMMAND, but still runs our own code.
+    fn is_before_command(&self, pid: u32) -> bool {
+        let Some(launcher) = self.output.config.launcher else { return false };
+        let process = self.unwinder.processes.peek(pid);
+        process.is_some_and(|process| process.parent == launcher && process.runs_parents_program)
     }
 
     fn count(&mut self, host: &mut dyn Host, sample: UnwoundSample) {
@@ -201,7 +211,7 @@ impl Pipeline {
         }
         let index = self.output.add(&sample.stack, sample.tick);
         if let Some(key) = sample.key {
-            self.counts.note_key(key, index, sample.tick.time_ns);
+            self.counts.note_key(key, Some(index), sample.tick.time_ns);
         }
     }
 
@@ -231,6 +241,7 @@ impl Pipeline {
 
     /// Lets go of what no sample after `handled_to_ns` can need.
     fn sweep(&mut self, host: &mut dyn Host, handled_to_ns: u64) {
+        host.sweep(handled_to_ns);
         self.unwinder.processes.sweep(handled_to_ns, |pid| host.has_ended(pid));
         self.jit.sweep(host, handled_to_ns, &mut |stack, tick| _ = self.output.add(stack, tick));
         let binaries = &mut self.unwinder.binaries;

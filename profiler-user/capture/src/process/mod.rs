@@ -1,6 +1,7 @@
 //! Processes and what they have mapped, followed over time.
 
 mod cgroup;
+pub mod jit_owner;
 mod mapping;
 mod moved;
 mod open;
@@ -10,5 +11,5 @@ mod tracker;
 pub use cgroup::{CgroupChoice, Hierarchy, Identity, load_between, read_load};
 pub use mapping::{Backing, FileName, Listing, Mapping, without_deleted_mark};
 pub use moved::{moved_code_offset, next_file};
-pub use open::{ProcessView, generation};
+pub use open::{Opened, ProcessView, generation};
 pub use tracker::{Change, Process, Processes};

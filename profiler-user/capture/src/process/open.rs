@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 
-use profiler_code::binary::{ForeignFile, Handle, broker, magic};
+use profiler_code::binary::{ExecutedFiles, ForeignFile, Handle, broker, magic};
 use profiler_common::record::ImageKey;
 use profiler_support::clock;
 
@@ -20,6 +20,8 @@ pub struct ProcessView {
     /// It may outlive the process and share its root; 0 if unknown.
     pub parent: u32,
     pub image: ImageKey,
+    /// On `CLOCK_MONOTONIC`, if we saw it happen.
+    pub forked_ns: Option<u64>,
 }
 
 pub struct Opened {
@@ -94,6 +96,15 @@ impl ProcessView {
             .or_else(under_other_bounds)?;
         let file = file.ok()?;
         Some(Opened { is_layered: is_layered(&file), file, root })
+    }
+}
+
+impl Opened {
+    /// For a program that has ended, and whose file is gone.
+    pub fn among(executed: &mut ExecutedFiles, name: &FileName) -> Option<Self> {
+        let file = ForeignFile::open(executed.find(|stamp| stamp.inode as u32 == name.inode as u32)?).ok()?;
+        let is_it = is_same_inode(&file, name) && is_unchanged(&file, name);
+        is_it.then(|| Self { is_layered: is_layered(&file), file, root: Handle::at("/").ok() })
     }
 }
 

@@ -34,6 +34,10 @@ pub struct Process<T> {
     pub is_complete: bool,
     /// 0 if unknown.
     pub parent: u32,
+    /// When it was forked, if we saw that.
+    pub forked_ns: Option<u64>,
+    /// It has not called `exec` since.
+    pub runs_parents_program: bool,
     /// The executable's file name.
     pub exe: Option<Arc<str>>,
     pub jit_dump: Option<Mapping>,
@@ -49,11 +53,20 @@ impl<T: Clone + Default> Processes<T> {
         match change {
             Change::Fork { parent } => {
                 let inherited = self.by_pid.get(&parent).cloned().unwrap_or_default();
-                *self.get(pid) = Process { parent, jit_dump: None, gone_ns: None, ..inherited };
+                let (forked_ns, runs_parents_program) = (Some(time_ns), true);
+                *self.get(pid) = Process {
+                    parent,
+                    forked_ns,
+                    runs_parents_program,
+                    jit_dump: None,
+                    gone_ns: None,
+                    ..inherited
+                };
             }
             Change::Exec => {
                 let process = self.get(pid);
-                *process = Process { is_complete: true, parent: process.parent, ..Process::default() };
+                let Process { parent, forked_ns, .. } = *process;
+                *process = Process { is_complete: true, parent, forked_ns, ..Process::default() };
             }
             Change::Exit => _ = self.by_pid.remove(&pid),
             Change::Map(mapping) => self.get(pid).map(mapping, time_ns),
@@ -65,6 +78,10 @@ impl<T: Clone + Default> Processes<T> {
             self.forget_all();
         }
         self.by_pid.entry(pid).or_default()
+    }
+
+    pub fn peek(&self, pid: u32) -> Option<&Process<T>> {
+        self.by_pid.get(&pid)
     }
 
     /// For when records were lost.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use profiler_code::binary::DebugFinder;
+use profiler_code::binary::{DebugFinder, ExecutedFiles};
 use profiler_code::runtimes::RUNTIMES;
 use profiler_code::symbols::KernelSymbols;
 
@@ -29,21 +29,36 @@ impl Recording {
         let config = Config {
             options,
             skipped_threads: if options.is_of_own_process { &OWN_THREADS } else { &[] },
+            launcher: scope.command.is_some().then(std::process::id),
             runtimes: RUNTIMES,
             hierarchy: hierarchy.clone(),
             cgroups: scope.cgroups.clone(),
             limits: Default::default(),
         };
+        let executed = scope.command.as_ref().and_then(|_| watch_executed_files());
+        let command_user = scope.command_user;
         let scope = scope.activate(loaded.marks, hierarchy);
         let (maps, saved_mappings) = (Some(Box::new(loaded.maps) as _), SavedMappings::default());
         let source = LiveSource {
             sampler: Box::new(loaded.sampler),
             counters: Arc::new(loaded.counters),
-            host: Box::new(LiveHost { kernel_symbols, maps, saved_mappings: saved_mappings.clone() }),
+            host: Box::new(LiveHost {
+                kernel_symbols,
+                maps,
+                saved_mappings: saved_mappings.clone(),
+                command_user,
+                executed,
+            }),
             saved_mappings,
             run_queue_wait_ns: Box::new(move |totals| scope.wait_ns(totals)),
             kernel_bytes: loaded.map_bytes,
         };
         Self::of_source(source, config, finder)
     }
+}
+
+/// A build runs and deletes its probes in these places. A service does without, since each `execve` there has a cost.
+fn watch_executed_files() -> Option<ExecutedFiles> {
+    let watched = ExecutedFiles::watch(&["/".as_ref(), ".".as_ref(), &std::env::temp_dir()]);
+    watched.inspect_err(|error| log::debug!("cannot watch for programs that start: {error}")).ok()
 }

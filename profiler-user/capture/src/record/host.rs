@@ -1,19 +1,21 @@
 //! This machine, while it is being sampled.
 
-use profiler_code::binary::{self, Binary, ForeignFile, Handle, broker};
+use profiler_code::binary::{self, Binary, ExecutedFiles, ForeignFile};
 use profiler_code::symbols::{JitOwner, KernelSymbols};
 use profiler_common::address::FileOffset;
 use profiler_common::unwind::Site;
 
 use super::read_ahead::SavedMappings;
 use crate::pipeline::{Host, KernelMaps, MappedBinary};
-use crate::process::{Listing, Mapping, ProcessView, procfs};
+use crate::process::{Listing, Mapping, Opened, ProcessView, jit_owner, procfs};
 
 #[derive(Default)]
 pub struct LiveHost {
     pub kernel_symbols: KernelSymbols,
     pub maps: Option<Box<dyn KernelMaps + Send>>,
     pub saved_mappings: SavedMappings,
+    pub command_user: Option<u32>,
+    pub executed: Option<ExecutedFiles>,
 }
 
 impl Host for LiveHost {
@@ -24,19 +26,17 @@ impl Host for LiveHost {
     fn open(&mut self, view: ProcessView, mapping: &Mapping) -> MappedBinary {
         let missing =
             || MappedBinary::Missing { build_id: String::new(), offsets: FileOffset(0)..Site::MAX_OFFSET };
-        open_binary(view, mapping, self.saved_mappings.root_of(view.image)).unwrap_or_else(missing)
+        self.open_binary(view, mapping).unwrap_or_else(missing)
     }
 
     fn jit_owner(&mut self, view: ProcessView) -> Option<JitOwner> {
-        Some(JitOwner {
-            pid: *procfs::status_numbers(view.pid, "NStgid")?.last()?,
-            user_ids: procfs::status_numbers(view.pid, "Uid")?,
-            started_ns: procfs::started_ns(view.pid)?,
-            tmp: match view.root()?.below("/tmp") {
-                Err(error) if broker::is_timeout(&error) => return None,
-                tmp => tmp.ok(),
-            },
-        })
+        match jit_owner::of_live(view) {
+            None if self.has_ended(view.pid) => {
+                let saved = self.saved_mappings.jit_owner_of(view.image);
+                saved.or_else(|| jit_owner::of_ended(view, self.command_user))
+            }
+            owner => owner,
+        }
     }
 
     fn kernel_symbols(&mut self) -> &mut KernelSymbols {
@@ -56,26 +56,34 @@ impl Host for LiveHost {
         !procfs::exists(pid)
     }
 
+    fn sweep(&mut self, handled_to_ns: u64) {
+        self.executed.iter_mut().for_each(|executed| executed.sweep(handled_to_ns));
+    }
+
     fn kernel_maps(&mut self) -> Option<&mut dyn KernelMaps> {
         self.maps.as_deref_mut().map(|maps| maps as _)
     }
 }
 
-fn open_binary(view: ProcessView, mapping: &Mapping, saved_root: Option<Handle>) -> Option<MappedBinary> {
-    let Some(name) = mapping.file() else {
-        // A 32-bit process has another vDSO than ours.
-        let binary = binary::vdso().ok().filter(|_| mapping.addresses.start.0 >> 32 != 0)?;
-        return Some(MappedBinary::Found { binary: Box::new(binary), is_layered: false });
-    };
-    let (opened, path) = (view.open_with_root(mapping, saved_root)?, name.path.to_string_lossy());
-    let Some(file) = opened.file.map().inspect_err(|error| log::debug!("{path}: {error}")).ok()? else {
-        return Some(MappedBinary::Other);
-    };
-    Some(match Binary::new(path.to_string(), file, opened.root) {
-        Ok(binary) => MappedBinary::Found { binary: Box::new(binary), is_layered: opened.is_layered },
-        Err(error) => {
-            log::debug!("{path}: {error:#}");
-            MappedBinary::Other
-        }
-    })
+impl LiveHost {
+    fn open_binary(&mut self, view: ProcessView, mapping: &Mapping) -> Option<MappedBinary> {
+        let Some(name) = mapping.file() else {
+            // A 32-bit process has another vDSO than ours.
+            let binary = binary::vdso().ok().filter(|_| mapping.addresses.start.0 >> 32 != 0)?;
+            return Some(MappedBinary::Found { binary: Box::new(binary), is_layered: false });
+        };
+        let opened = view.open_with_root(mapping, self.saved_mappings.root_of(view.image));
+        let opened = opened.or_else(|| Opened::among(self.executed.as_mut()?, name))?;
+        let path = name.path.to_string_lossy();
+        let Some(file) = opened.file.map().inspect_err(|error| log::debug!("{path}: {error}")).ok()? else {
+            return Some(MappedBinary::Other);
+        };
+        Some(match Binary::new(path.to_string(), file, opened.root) {
+            Ok(binary) => MappedBinary::Found { binary: Box::new(binary), is_layered: opened.is_layered },
+            Err(error) => {
+                log::debug!("{path}: {error:#}");
+                MappedBinary::Other
+            }
+        })
+    }
 }

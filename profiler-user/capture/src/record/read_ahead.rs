@@ -7,11 +7,12 @@ use std::thread;
 use std::time::Instant;
 
 use profiler_code::binary::Handle;
+use profiler_code::symbols::JitOwner;
 use profiler_common::record::ImageKey;
 use profiler_support::sync::lock;
 
 use crate::pipeline::Batch;
-use crate::process::{Listing, ProcessView};
+use crate::process::{Listing, ProcessView, jit_owner};
 
 const MAX_PROCESSES: usize = 256;
 const MAX_THREADS: usize = 32;
@@ -23,6 +24,8 @@ struct Saved {
     /// It is empty until it has been read.
     code: Listing,
     root: Option<Handle>,
+    /// It is read only with a root.
+    jit_owner: Option<JitOwner>,
 }
 
 /// The oldest process comes first.
@@ -42,10 +45,16 @@ impl SavedMappings {
             if all.len() == MAX_PROCESSES {
                 all.pop_front();
             }
-            all.push_back(Saved { image: sample.image, asked: Instant::now(), code: Vec::new(), root: None });
+            all.push_back(Saved {
+                image: sample.image,
+                asked: Instant::now(),
+                code: Vec::new(),
+                root: None,
+                jit_owner: None,
+            });
             let shared = self.clone();
             let view =
-                ProcessView { tid: sample.tick.tid, pid: sample.tick.pid, parent: 0, image: sample.image };
+                ProcessView { tid: sample.tick.tid, image: sample.image, ..ProcessView::of(sample.tick.pid) };
             // Each has a thread, since its process may be the one that hangs.
             thread::Builder::new().name("profiler-open".into()).spawn(move || shared.read(view)).ok();
         }
@@ -53,10 +62,11 @@ impl SavedMappings {
 
     fn read(&self, view: ProcessView) {
         let root = view.root().filter(|root| !root.is_our_root());
+        let jit_owner = root.as_ref().and_then(|_| jit_owner::of_live(view));
         let code = view.mappings().into_iter().filter(|(_, is_executable)| *is_executable);
         let code = code.take(MAX_MAPPINGS).collect();
         if let Some(saved) = lock(&self.0).iter_mut().find(|saved| saved.image == view.image) {
-            (saved.code, saved.root) = (code, root);
+            (saved.code, saved.root, saved.jit_owner) = (code, root, jit_owner);
         }
     }
 
@@ -68,6 +78,10 @@ impl SavedMappings {
 
     pub fn root_of(&self, image: ImageKey) -> Option<Handle> {
         lock(&self.0).iter().find(|saved| saved.image == image)?.root.clone()
+    }
+
+    pub fn jit_owner_of(&self, image: ImageKey) -> Option<JitOwner> {
+        lock(&self.0).iter().find(|saved| saved.image == image)?.jit_owner.clone()
     }
 
     /// A root keeps its file system mounted. Call this once the samples from before `handled` have been unwound.

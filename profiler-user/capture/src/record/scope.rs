@@ -21,6 +21,8 @@ pub struct Scope {
     pub cgroups: CgroupChoice,
     /// The name of a program that we are about to start.
     pub command: Option<String>,
+    /// The user whom it runs as.
+    pub command_user: Option<u32>,
 }
 
 pub struct ActiveScope {

@@ -27,14 +27,14 @@ pub struct KernelCounts {
 
 /// As of the key's latest sample.
 struct KnownKey {
-    /// Its index in the aggregator.
-    stack: usize,
+    /// Its index in the aggregator. `None` if it has turned out to be out of scope.
+    stack: Option<usize>,
     drain: u64,
     time_ns: u64,
 }
 
 impl KernelCounts {
-    pub fn note_key(&mut self, key: StackKey, stack: usize, time_ns: u64) {
+    pub fn note_key(&mut self, key: StackKey, stack: Option<usize>, time_ns: u64) {
         if self.keys_since_drain < MAX_KEYS_PER_DRAIN
             && self.keys.insert(key, KnownKey { stack, drain: self.drains, time_ns }).is_none()
         {
@@ -53,7 +53,8 @@ impl KernelCounts {
     pub fn settle(&mut self, stacks: &mut Aggregator) {
         self.early.retain(|(key, count, drain)| {
             match self.keys.get(key) {
-                Some(known) => stacks.count(known.stack, *count),
+                Some(KnownKey { stack: Some(stack), .. }) => stacks.count(*stack, *count),
+                Some(_) => stacks.out_of_scope += count.samples,
                 None if self.drains - drain < DRAINS_KEPT => return true,
                 None => stacks.unresolved += count.samples,
             }
@@ -64,10 +65,11 @@ impl KernelCounts {
     /// After a cut, the kernel goes on counting under the keys whose frames it has sent since its last drain.
     pub fn carry_over(&mut self, earlier: &Aggregator, next: &mut Aggregator, cut_ns: u64) {
         self.keys.retain(|_, known| {
+            let Some(index) = &mut known.stack else { return true };
             if known.time_ns + LONGEST_SAMPLE_NS > cut_ns
-                && let Some(stack) = earlier.stack(known.stack)
+                && let Some(stack) = earlier.stack(*index)
             {
-                known.stack = next.index_of(&stack);
+                *index = next.index_of(&stack);
                 return true;
             }
             false

@@ -46,7 +46,7 @@ pub struct JitProcesses {
 #[derive(Default)]
 struct JitProcess {
     pid: u32,
-    /// `None` if it ended before it could be looked at, or while its root does not answer.
+    /// `None` if it ended unseen in a namespace of its own, or while its root does not answer.
     symbols: Option<JitSymbols>,
     hint: Option<&'static str>,
     /// A sample after this has the files read again.
@@ -114,8 +114,17 @@ impl JitProcesses {
         }
     }
 
-    /// The PID has ended or has a new program, which may write files of the same names. So they are not read again.
-    pub fn end_process(&mut self, pid: u32, emit: Emit) {
+    /// The PID has ended or has a new program, which may write files of the same names. So this is their last reading.
+    pub fn end_process(&mut self, pid: u32, time_ns: u64, emit: Emit) {
+        for process in self.processes.values_mut().filter(|it| it.pid == pid && !it.waiting.is_empty()) {
+            // What was not read in time gets no names, and this reading may find only the next program's file.
+            if let Some(symbols) = &mut process.symbols
+                && symbols.was_read_after(process.waiting.iter().map(|tick| tick.time_ns).max().unwrap_or(0))
+            {
+                symbols.note_replaced(time_ns);
+                refresh(symbols, true, &mut self.room);
+            }
+        }
         self.remove(|process| process.pid == pid, emit);
     }
 

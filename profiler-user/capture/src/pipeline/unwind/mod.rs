@@ -55,7 +55,13 @@ impl Unwinder {
         if exe.is_some() {
             process.exe = exe;
         }
-        let view = ProcessView { tid: tick.tid, pid: tick.pid, parent: process.parent, image };
+        let view = ProcessView {
+            tid: tick.tid,
+            pid: tick.pid,
+            parent: process.parent,
+            image,
+            forked_ns: process.forked_ns,
+        };
         let mut frames = Vec::with_capacity(call_chain.len() + user.sites.len() + user.runtime_frames.len());
         let sampled = SampledProcess::new(view, tick.time_ns);
         let mut locator = Locator::new(host, &mut self.binaries, process, &sampled);
