@@ -8,6 +8,7 @@ mod manual;
 mod namesakes;
 mod stores;
 mod tables;
+mod threads;
 
 use profiler_tests::Workspace;
 use serde_json::Value;

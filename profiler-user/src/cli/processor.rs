@@ -49,7 +49,7 @@ impl Processor {
         if self.hides("host") { given } else { Some(host_name()) }
     }
 
-    fn hides(&self, key: &str) -> bool {
+    pub fn hides(&self, key: &str) -> bool {
         self.dropped_labels.iter().any(|own| own == key) || self.labels.iter().any(|(own, _)| own == key)
     }
 }

@@ -57,10 +57,13 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
     // A store keeps the windows anyway.
     let checkpoint = outputs.checkpoint().filter(|_| arguments.service.store.is_none()).map(Arc::new);
 
+    // A service pays for each label in every window. The id of a main thread would give a hidden PID away.
+    let adds_thread_ids = !makes_windows && !processor.hides("pid") && !processor.hides("tid");
     let options = Options {
         frequency: arguments.kernel.freq,
         keeps_each_tick: outputs.needs_times(),
-        keeps_thread_ids: outputs.style.fold.include_tid,
+        keeps_thread_ids: outputs.style.fold.include_tid || adds_thread_ids,
+        may_drop_thread_ids: !outputs.style.fold.include_tid,
         keeps_dispatch: arguments.keep_dispatch_frames,
         memory_limit: Some(memory_limit(arguments.memory_limit)),
         profile_copies: if makes_windows { WINDOW_COPIES } else { outputs.profile_copies() },

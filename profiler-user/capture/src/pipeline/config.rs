@@ -13,6 +13,8 @@ pub struct Options {
     pub keeps_each_tick: bool,
     /// Gives samples the label `tid`.
     pub keeps_thread_ids: bool,
+    /// Nobody has asked for that label, so new stacks go without it once the profile is large.
+    pub may_drop_thread_ids: bool,
     /// Shows an interpreter's own frames between the interpreted ones.
     pub keeps_dispatch: bool,
     /// In bytes.

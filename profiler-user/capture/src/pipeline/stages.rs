@@ -61,7 +61,9 @@ impl Output {
         budget: Budget,
         finder: Arc<DebugFinder>,
     ) -> io::Result<(Self, Namer, Receiver<()>)> {
-        let stacks = Arc::new(Mutex::new(Aggregator::new(config.limits, config.options.keeps_each_tick)));
+        let mut stacks = Aggregator::new(config.limits, config.options.keeps_each_tick);
+        stacks.may_drop_thread_ids = config.options.may_drop_thread_ids;
+        let stacks = Arc::new(Mutex::new(stacks));
         let output =
             Self { config: Arc::new(config), budget: Arc::new(budget), stacks, names: Arc::default() };
         let (namer, ended) = Namer::start(finder, output.names.clone(), output.budget.clone())?;

@@ -15,6 +15,8 @@ use crate::pipeline::stack::{Frame, Stack, Task};
 
 /// This many processes keep their names when their stacks find no room.
 const MAX_OVERFLOWED_NAMES: usize = 1024;
+/// Each thread of a pool repeats the others' stacks, so ids that may be dropped are kept only up to this size.
+const MAX_BYTES_WITH_THREAD_IDS: u64 = 128 << 20;
 
 /// A [`Stack`], with indices in place of its task and its frames.
 #[derive(PartialEq, Eq, Hash)]
@@ -51,6 +53,8 @@ pub struct Aggregator {
     pub lost_process_records: u64,
     /// It takes no new stack once its profile would be this large.
     pub max_profile_bytes: Option<u64>,
+    pub may_drop_thread_ids: bool,
+    pub has_dropped_thread_ids: bool,
     limits: Limits,
     frames_in_stacks: usize,
     overflowed: BTreeSet<ProcessName>,
@@ -63,7 +67,8 @@ impl Aggregator {
 
     /// Leaves an empty one with the same limits.
     pub fn take(&mut self) -> Self {
-        let empty = Self { max_profile_bytes: self.max_profile_bytes, ..Self::new(self.limits, false) };
+        let Self { max_profile_bytes, may_drop_thread_ids, .. } = *self;
+        let empty = Self { max_profile_bytes, may_drop_thread_ids, ..Self::new(self.limits, false) };
         std::mem::replace(self, empty)
     }
 
@@ -131,6 +136,14 @@ impl Aggregator {
 
     /// Adds the stack if it is new. If there is no room, it gives the index of a stack of just its process's name.
     pub fn index_of(&mut self, stack: &Stack) -> usize {
+        if stack.task.tid != 0 && !self.has_room_for_thread_ids() {
+            return self.find(stack).unwrap_or_else(|| {
+                self.has_dropped_thread_ids = true;
+                let mut of_any_thread = stack.clone();
+                of_any_thread.task.tid = 0;
+                self.index_of(&of_any_thread)
+            });
+        }
         if self.exceeded_limit().is_some() {
             return self.find(stack).unwrap_or_else(|| self.overflow(stack));
         }
@@ -141,6 +154,12 @@ impl Aggregator {
         let task = self.tasks.get_index_of(&stack.task);
         let task = task.unwrap_or_else(|| self.tasks.insert_full(stack.task.clone()).0) as u32;
         self.insert(AggregatedStack { event: stack.event, task, stop: stack.stop, frames: frames.into() })
+    }
+
+    /// The ids get at most half of the room, since the stacks matter more.
+    fn has_room_for_thread_ids(&self) -> bool {
+        let half = self.max_profile_bytes.unwrap_or(u64::MAX) / 2;
+        !self.may_drop_thread_ids || self.profile_bytes() < half.min(MAX_BYTES_WITH_THREAD_IDS)
     }
 
     fn frame_index(&mut self, frame: &Frame) -> u32 {
@@ -181,6 +200,20 @@ impl Aggregator {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn thread_ids_give_way_before_any_stack_does() {
+        let mut stacks = Aggregator::new(Limits::default(), false);
+        (stacks.may_drop_thread_ids, stacks.max_profile_bytes) = (true, Some(1 << 20));
+        for tid in (1..=5000).chain([1]) {
+            let (task, frames) =
+                (Task { tid, ..Task::default() }, vec![Frame::Native(Site(u64::from(tid % 7)))]);
+            stacks.add(&Stack { event: 0, task, stop: Stop::Entry, frames }, Tick::default());
+        }
+        assert!(stacks.has_dropped_thread_ids && stacks.exceeded_limit().is_none());
+        assert!(stacks.stacks.keys().all(|stack| stack.frames.len() == 1));
+        assert_eq!((stacks.samples, stacks.tasks[0].tid, stacks.stacks[0].samples), (5001, 1, 2));
+    }
 
     #[test]
     fn a_full_aggregator_keeps_known_stacks_and_still_counts_new_ones() {

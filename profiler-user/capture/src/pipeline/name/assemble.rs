@@ -76,6 +76,10 @@ pub fn assemble(sums: Aggregator, names: &Names, config: &Config, description: D
     });
     let samples = samples.collect();
     metadata.notes.cgroups = sums.loads;
+    if sums.has_dropped_thread_ids {
+        let remark = "The profile grew too large to give every sample its tid. --include-tid keeps them all.";
+        metadata.notes.remarks.push(remark.into());
+    }
     let (mappings, functions) =
         (tables.mappings.into_iter().collect(), tables.functions.into_iter().collect());
     let mut profile = Profile { metadata, mappings, functions, samples, locations, label_sets };
