@@ -1,6 +1,7 @@
 //! Timelines, `perf.data` and the library's examples, with perf as the peer.
 
 mod from_perf;
+mod importers;
 mod library;
 mod spall;
 mod to_perf;

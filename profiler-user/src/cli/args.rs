@@ -80,7 +80,7 @@ pub struct RecordArguments {
     #[arg(long, help_heading = "Frames")]
     pub keep_dispatch_frames: bool,
     /// Write here; repeatable. The ending gives the format: .svg, .html, .pb.gz, .folded, .spall, .data, .stacks.
-    /// `-` is stdout
+    /// So does a prefix, such as firefox: or chrome: for a timeline, or llvm: for a compiler. `-` is stdout
     #[arg(short, long, value_name = "[FORMAT:]FILE", help_heading = "Output")]
     pub output: Vec<Target>,
     /// Set a label on every sample; repeatable

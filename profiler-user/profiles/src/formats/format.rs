@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Write};
 
 use super::fold::FoldOptions;
 use super::svg::FlameGraphOptions;
-use super::{dtrace, folded, html, pprof, svg};
+use super::{dtrace, folded, html, llvm, pprof, svg};
 use crate::profile::Profile;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,13 +16,18 @@ pub enum Format {
     Dtrace,
     Spall,
     PerfData,
+    Firefox,
+    Chrome,
+    Llvm,
 }
 
-/// The choices that folded text, DTrace text and flame graphs leave to the user.
+/// The choices that the formats leave to the user.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Style {
     pub fold: FoldOptions,
     pub flame_graph: FlameGraphOptions,
+    /// The binary that LLVM's sample profile describes; by default, the busiest program.
+    pub binary: Option<String>,
 }
 
 impl Style {
@@ -34,8 +39,18 @@ impl Style {
 }
 
 impl Format {
-    pub const ALL: [Self; 7] =
-        [Self::Pprof, Self::Folded, Self::Svg, Self::Html, Self::Dtrace, Self::Spall, Self::PerfData];
+    pub const ALL: [Self; 10] = [
+        Self::Pprof,
+        Self::Folded,
+        Self::Svg,
+        Self::Html,
+        Self::Dtrace,
+        Self::Spall,
+        Self::PerfData,
+        Self::Firefox,
+        Self::Chrome,
+        Self::Llvm,
+    ];
 
     fn name_and_endings(self) -> (&'static str, &'static [&'static str]) {
         match self {
@@ -46,6 +61,9 @@ impl Format {
             Self::Dtrace => ("dtrace", &[".stacks"]),
             Self::Spall => ("spall", &[".spall"]),
             Self::PerfData => ("perf", &[".data"]),
+            Self::Firefox => ("firefox", &[".firefox.json"]),
+            Self::Chrome => ("chrome", &[".trace.json"]),
+            Self::Llvm => ("llvm", &[".llvm"]),
         }
     }
 
@@ -58,15 +76,21 @@ impl Format {
         self.name_and_endings().1
     }
 
-    /// Whether it is written from timelines, by `spall::write` or `perf_data::write`, and not by `write`.
+    /// Whether it is written from timelines, by the `write` of its own module, and not by [`Self::write`].
     pub fn has_times(self) -> bool {
-        matches!(self, Self::Spall | Self::PerfData)
+        self.has_lanes() || self == Self::PerfData
+    }
+
+    /// Whether each input gets lanes of its own, so that inputs with unlike sample types can meet in it.
+    pub fn has_lanes(self) -> bool {
+        matches!(self, Self::Spall | Self::Firefox | Self::Chrome)
     }
 
     /// How much more memory writing takes, in copies of the profile.
     pub fn profile_copies(self, style: &Style) -> u64 {
         match self {
-            Self::Pprof | Self::Spall => 0,
+            Self::Pprof | Self::Spall | Self::Chrome => 0,
+            Self::Firefox | Self::Llvm => 1,
             // It has eight bytes for each frame.
             Self::PerfData => 2,
             _ => style.fold.changes_profile().into(),
@@ -89,6 +113,7 @@ impl Format {
                 let fold = FoldOptions { include_binaries: false, ..style.fold.clone() };
                 dtrace::write(&fold.apply(profile), &mut out)
             }
+            Self::Llvm => llvm::write(profile, style.binary.as_deref(), &mut out),
             _ => Err(io::ErrorKind::Unsupported.into()),
         }?;
         out.flush()

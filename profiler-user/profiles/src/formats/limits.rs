@@ -21,7 +21,7 @@ const PADDING_BYTES: usize = 24;
 impl Format {
     /// Fails with the limit that a file of this format would be past.
     pub fn check_limits(self, profile: &Profile, fold: &FoldOptions) -> Result<()> {
-        if matches!(self, Self::Svg | Self::Html) {
+        if matches!(self, Self::Svg | Self::Html | Self::Firefox | Self::Chrome | Self::Llvm) {
             return Ok(());
         }
         let is_text = matches!(self, Self::Folded | Self::Dtrace);

@@ -122,3 +122,21 @@ pub fn sampled(stacks: &[(&str, &str)], ticks: &[(u64, u32, u32)]) -> Timeline {
     }
     Timeline { profile, events: Events::Ticks(log.finish()) }
 }
+
+/// Builds one thread's wall time from stacks, and samples as `(end, length, index of the stack)` in milliseconds.
+pub fn with_waits(stacks: &[&str], samples: &[(u64, u64, u32)]) -> Timeline {
+    let mut timeline = sampled(&stacks.iter().map(|&stack| ("app", stack)).collect::<Vec<_>>(), &[]);
+    timeline.profile.metadata.sample_types[1] = ValueType::wall();
+    let mut log = TickLog::default();
+    for &(end, length, stack) in samples {
+        log.push(Tick {
+            time_ns: end * 1_000_000,
+            weight: length * 1_000_000,
+            pid: 7,
+            tid: 7,
+            cpu: 0,
+            stack,
+        });
+    }
+    Timeline { events: Events::Ticks(log.finish()), ..timeline }
+}

@@ -105,7 +105,8 @@ pub fn write(timeline: &Timeline, format: &Format, out: &mut impl Write) -> io::
         }
         Format::PerfData => return perf_data::write(parts, out),
     };
-    let style = Style { fold: fold.unwrap_or_default(), flame_graph: flame_graph.unwrap_or_default() };
+    let style =
+        Style { fold: fold.unwrap_or_default(), flame_graph: flame_graph.unwrap_or_default(), binary: None };
     format.write_styled(&timeline.to_profile(), &style, out)
 }
 

@@ -14,7 +14,7 @@ use std::{panic, thread};
 use anyhow::{Context, Result, anyhow, bail};
 use profiler_capture::perf_data;
 use profiler_code::binary::copies::file_on_disk;
-use profiler_profiles::formats::{Format, Style, spall};
+use profiler_profiles::formats::{Format, Style, chrome, firefox, is_refusal, spall};
 use profiler_profiles::timeline::Timeline;
 use profiler_profiles::{Profile, printable};
 use profiler_service::windows::{Checkpoint, TotalPlan};
@@ -161,6 +161,8 @@ impl Outputs {
         let parts = if parts.is_empty() { untimed.as_slice() } else { parts };
         self.write_each(stats_json, |format, out| match format {
             Format::Spall => spall::write(parts, out),
+            Format::Firefox => firefox::write(parts, out),
+            Format::Chrome => chrome::write(parts, out),
             Format::PerfData => perf_data::write(parts, out),
             _ => format.write_styled(profile, &self.style, out),
         })
@@ -213,6 +215,7 @@ impl Outputs {
             Ok(()) => Written::Saved(path),
             // The reader has seen all it wants, as `head` does.
             Err(cause) if is_stdout && cause.kind() == io::ErrorKind::BrokenPipe => Written::Stdout,
+            Err(cause) if is_refusal(&cause) => Written::Failed { path, cause, rescued: None },
             Err(cause) => Written::Failed { path, cause, rescued: self.rescue(ending, fill) },
         }
     }

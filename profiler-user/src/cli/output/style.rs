@@ -77,7 +77,7 @@ impl StyleArguments {
         flame_graph.min_width = self.min_width;
         flame_graph.width = self.width;
         flame_graph.count_name = self.count_name.clone();
-        Style { fold, flame_graph }
+        Style { fold, flame_graph, binary: None }
     }
 }
 

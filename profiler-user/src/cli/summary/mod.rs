@@ -9,6 +9,7 @@ use anyhow::{Result, ensure};
 use figures::percent;
 pub use figures::{count, seconds};
 use profiler_capture::record::{Recording, Scope, Stats};
+use profiler_profiles::formats::is_refusal;
 use profiler_profiles::{CodeKind, Profile};
 
 use super::output::Written;
@@ -118,6 +119,10 @@ pub fn report_written(written: &[Written]) -> Result<()> {
         match output {
             Written::Saved(path) => saved.push(path.display().to_string()),
             Written::Stdout => {}
+            Written::Failed { path, cause, rescued: None } if is_refusal(cause) => {
+                failures += 1;
+                say(format!("Could not write {}: {cause}", path.display()));
+            }
             Written::Failed { path, cause, rescued } => {
                 failures += 1;
                 let outcome = rescued.as_ref().map_or("nor could it be saved elsewhere".into(), |rescued| {

@@ -2,18 +2,20 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use profiler_profiles::Profile;
-use profiler_profiles::formats::{Format, InputKind};
+use profiler_profiles::formats::{Format, InputKind, Style};
 use profiler_profiles::timeline::Timeline;
 
 use super::reading::{Loaded, ReadArguments, Reader, Source};
+use crate::cli::exit::WrongUsage;
 use crate::cli::output::{Outputs, StyleArguments, Target};
 use crate::cli::{privileges, summary};
 
 pub const OUTPUT_HELP: &str = "Write here; repeatable. The ending gives the format: .pb.gz, .folded, .svg, .html, \
-    .stacks, .spall, .data. `-` is stdout";
+    .stacks, .spall, .data. So does a prefix, such as firefox: or chrome: for a timeline, or llvm: for a compiler. \
+    `-` is stdout";
 
 #[derive(Args)]
 pub struct ConvertArguments {
@@ -40,6 +42,9 @@ pub struct WritingArguments {
     /// Drop folders from paths, and the labels and notes that name the host
     #[arg(long)]
     redact: bool,
+    /// The binary that an llvm: output describes; by default, the busiest program
+    #[arg(long, value_name = "NAME")]
+    binary: Option<String>,
     #[command(flatten)]
     reading: ReadArguments,
     #[command(flatten)]
@@ -47,17 +52,22 @@ pub struct WritingArguments {
 }
 
 pub fn run(paths: &[PathBuf], arguments: &WritingArguments) -> Result<()> {
+    ensure!(
+        arguments.binary.is_none() || arguments.output.iter().any(|target| target.format == Format::Llvm),
+        WrongUsage(
+            "--binary is for -o llvm:FILE; to keep one program's samples, use --where exe=NAME".into()
+        )
+    );
     let mut reader = Reader::new(&arguments.reading)?;
     let mut outputs = Outputs::prepare(&arguments.output, None, privileges::sudo_caller())?;
-    outputs.style = arguments.style.style();
+    outputs.style = Style { binary: arguments.binary.clone(), ..arguments.style.style() };
     reader.format.options.keeps_offsets = outputs.style.fold.include_offsets;
     let sources = reader.sources(paths, &arguments.output)?;
     // Events keep the weights that they had.
     reader.format.keeps_times =
         outputs.needs_times() && arguments.reading.scale.is_none() && arguments.reading.sample_type.is_none();
     let (mut profile, mut parts) = if reader.format.keeps_times {
-        // Each part has lanes of its own in Spall, so there unlike types can meet.
-        timelines(&reader, &sources, arguments.output.iter().any(|target| target.format != Format::Spall))?
+        timelines(&reader, &sources, arguments.output.iter().any(|target| !target.format.has_lanes()))?
     } else {
         (reader.sum(&sources)?, Vec::new())
     };

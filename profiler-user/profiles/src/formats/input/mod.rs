@@ -185,6 +185,12 @@ fn text_kind(lines: &mut Lines) -> Result<InputKind> {
                 !is_markup.iter().any(|start| line.text.starts_with(start)),
                 "it is SVG or HTML, which cannot be read back; give the profile that it was made from"
             );
+            ensure!(
+                ![&br#"{"traceEvents":"#[..], br#"{"meta":"#]
+                    .iter()
+                    .any(|start| line.text.starts_with(start)),
+                "it is a timeline in JSON, which cannot be read back; record to .spall or .data as well, to keep the times"
+            );
             first = Some(line.fault(NO_PROFILE));
         }
         seen += 1;

@@ -9,12 +9,6 @@ pub const BEGIN: u8 = 3;
 pub const END: u8 = 4;
 pub const SKIP: u8 = 7;
 
-/// A span that comes from samples has its binary's name for arguments. In an outermost one, this comes
-/// first, with the length of a sample and a space.
-pub const CPU_MARK: &str = "period_ns=";
-/// The same where samples took no known time, and the length is only how they are drawn.
-pub const COUNT_MARK: &str = "drawn_ns=";
-
 #[derive(Clone, Copy)]
 pub enum Named {
     Process = 8,

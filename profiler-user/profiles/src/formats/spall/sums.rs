@@ -5,7 +5,8 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
-use super::layout::{COUNT_MARK, CPU_MARK, Named};
+use super::layout::Named;
+use crate::formats::spans::{COUNT_MARK, CPU_MARK};
 use crate::profile::timeline::{Edge, Events, Lane, Spans, Timeline};
 use crate::profile::{
     Label, Location, MAX_DEPTH, MAX_FRAMES, MAX_ROWS, Mapping, Metadata, Profile, Sample, ValueType,

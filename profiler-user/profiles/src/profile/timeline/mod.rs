@@ -71,6 +71,11 @@ impl Timeline {
         !matches!(self.events, Events::Untimed)
     }
 
+    /// Whether it holds samples, not a program's own spans. Samples that were read from a Spall file are spans too.
+    pub fn is_sampled(&self) -> bool {
+        !matches!(self.events, Events::Spans(_)) || self.profile.metadata.count_column().is_some()
+    }
+
     /// Without the links, for formats that keep no times.
     pub fn into_profile(mut self) -> Profile {
         if self.has_times() {

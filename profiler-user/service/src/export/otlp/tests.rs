@@ -63,6 +63,13 @@ fn with_variables<T>(variables: &[(&str, &str)], work: impl FnOnce(OtlpEnvironme
 }
 
 #[test]
+fn a_function_has_its_start_line() {
+    let mut window = recording(&[("a", "main", 1)]);
+    window.functions[0].start_line = 5;
+    assert_eq!(request(&window, &[]).dictionary.unwrap().function_table[1].start_line, 5);
+}
+
+#[test]
 fn every_table_starts_with_zero_and_has_no_row_twice() {
     let window =
         recording(&[("a", "main;read@[kernel.kallsyms]", 1), ("b", "main;read@[kernel.kallsyms]", 2)]);

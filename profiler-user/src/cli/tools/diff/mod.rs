@@ -142,7 +142,11 @@ fn mistake(arguments: &DiffArguments) -> Option<&'static str> {
     if arguments.base == Path::new("-") && arguments.new == Path::new("-") {
         return Some("only one side can come from stdin");
     }
-    if arguments.output.iter().any(|target| target.format.has_times() || target.format == Format::Dtrace) {
+    if arguments
+        .output
+        .iter()
+        .any(|target| target.format.has_times() || matches!(target.format, Format::Dtrace | Format::Llvm))
+    {
         return Some("a difference can be written as .svg, .html, .pb.gz or .folded");
     }
     if arguments.fail_above.is_some() && arguments.reading.scale.is_some_and(|scale| scale < 0.0) {
