@@ -138,7 +138,8 @@ proptest! {
         match read_pprof(&bytes) {
             Ok(mut read) => {
                 read.compact();
-                for format in Format::ALL.into_iter().filter(|format| !format.has_times()) {
+                // LLVM's format refuses a profile without start lines.
+                for format in Format::ALL.into_iter().filter(|&it| !it.has_times() && it != Format::Llvm) {
                     prop_assert!(format.write(&read, &mut std::io::sink()).is_ok());
                 }
             }
