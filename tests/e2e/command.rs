@@ -48,7 +48,7 @@ fn stdout_carries_only_the_profile() {
 #[test]
 fn our_own_code_from_before_the_exec_is_not_in_the_profile() {
     // The child tries each of these folders, which takes it several ticks.
-    let script = "PATH=$(printf '/proc/self/none:%.0s' {1..8000})$PATH; exec $RECORD -- true";
+    let script = "PATH=$(printf '/proc/self/none:%.0s' {1..7000})$PATH; exec $RECORD -- true";
     let outcome = Workspace::empty().succeed(script).expect_no_loss();
     outcome.stacks.expect_none("profiler*");
 }

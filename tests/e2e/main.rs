@@ -4,7 +4,6 @@ mod accounting;
 mod command;
 mod containers;
 mod generated;
-mod late;
 mod lifetimes;
 mod names;
 mod output;

@@ -68,6 +68,7 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
         memory_limit: Some(memory_limit(arguments.memory_limit)),
         profile_copies: if makes_windows { WINDOW_COPIES } else { outputs.profile_copies() },
         is_of_own_process: false,
+        holds_executed_files: !makes_windows || scope.command.is_some(),
     };
     let recording = Recording::start(options, scope, finder.clone())
         .map_err(|error| doctor::failure(&explain(&facts, &error)))?;

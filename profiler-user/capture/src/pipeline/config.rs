@@ -17,6 +17,8 @@ pub struct Options {
     pub may_drop_thread_ids: bool,
     /// Shows an interpreter's own frames between the interpreted ones.
     pub keeps_dispatch: bool,
+    /// Holds each executed file for a moment, in case it is deleted. That adds to the cost of every `execve`.
+    pub holds_executed_files: bool,
     /// In bytes.
     pub memory_limit: Option<u64>,
     /// How many copies of a profile its receiver makes, for which the limit must leave room.

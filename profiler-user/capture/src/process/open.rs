@@ -102,9 +102,8 @@ impl ProcessView {
 impl Opened {
     /// For a program that has ended, and whose file is gone.
     pub fn among(executed: &mut ExecutedFiles, name: &FileName) -> Option<Self> {
-        let file = ForeignFile::open(executed.find(|stamp| stamp.inode as u32 == name.inode as u32)?).ok()?;
-        let is_it = is_same_inode(&file, name) && is_unchanged(&file, name);
-        is_it.then(|| Self { is_layered: is_layered(&file), file, root: Handle::at("/").ok() })
+        let file = executed.find(name.inode, |file| is_same_inode(file, name) && is_unchanged(file, name))?;
+        Some(Self { is_layered: is_layered(&file), file, root: Handle::at("/").ok() })
     }
 }
 

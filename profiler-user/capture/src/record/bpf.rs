@@ -35,7 +35,7 @@ impl Recording {
             cgroups: scope.cgroups.clone(),
             limits: Default::default(),
         };
-        let executed = scope.command.as_ref().and_then(|_| watch_executed_files());
+        let executed = if options.holds_executed_files { watch_executed_files() } else { None };
         let command_user = scope.command_user;
         let scope = scope.activate(loaded.marks, hierarchy);
         let (maps, saved_mappings) = (Some(Box::new(loaded.maps) as _), SavedMappings::default());
@@ -57,7 +57,7 @@ impl Recording {
     }
 }
 
-/// A build runs and deletes its probes in these places. A service does without, since each `execve` there has a cost.
+/// A build runs and deletes its probes in these places.
 fn watch_executed_files() -> Option<ExecutedFiles> {
     let watched = ExecutedFiles::watch(&["/".as_ref(), ".".as_ref(), &std::env::temp_dir()]);
     watched.inspect_err(|error| log::debug!("cannot watch for programs that start: {error}")).ok()

@@ -12,6 +12,7 @@ use std::path::Path;
 use profiler_support::clock::{self, SECOND_NS};
 
 use super::file::{FileStatus, Stamp};
+use super::foreign::ForeignFile;
 use super::handle::Handle;
 use super::locality::{is_local, is_root_device};
 
@@ -57,12 +58,15 @@ impl ExecutedFiles {
         Ok(Self { events, kept: VecDeque::new() })
     }
 
-    /// The latest file that passes the test.
-    pub fn find(&mut self, is_it: impl Fn(Stamp) -> bool) -> Option<Handle> {
+    /// The latest file with this inode number that passes the test. An overlay may report other high bits.
+    pub fn find(&mut self, inode: u64, is_it: impl Fn(&ForeignFile) -> bool) -> Option<ForeignFile> {
         // Reading further ahead than need be could push out files that later samples want.
         for _ in 0..MAX_READS {
-            if let Some((_, file, _)) = self.kept.iter().rfind(|(stamp, ..)| is_it(*stamp)) {
-                return Handle::of_open_file(file).ok();
+            let alike = self.kept.iter().rev().filter(|(stamp, ..)| stamp.inode as u32 == inode as u32);
+            let mut files =
+                alike.flat_map(|(_, file, _)| Handle::of_open_file(file).and_then(ForeignFile::open));
+            if let Some(file) = files.find(&is_it) {
+                return Some(file);
             }
             self.read_events()?;
         }
