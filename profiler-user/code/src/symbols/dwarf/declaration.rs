@@ -11,6 +11,7 @@ use super::units::{ParsedUnit, Units};
 /// So many references are followed from an entry to its name. Two are usual.
 const MAX_REFERENCES: usize = 16;
 const MAX_SCOPES: usize = 32;
+const LAMBDA: &str = "{lambda}";
 
 /// What is unknown is empty or 0.
 #[derive(Default)]
@@ -49,7 +50,9 @@ impl<'b, 'a> Entry<'b, 'a> {
             (None, Some(name)) if self.is_cpp() => qualified(name, &facts),
             (None, name) => name.clone().unwrap_or_default(),
         };
-        Declaration { name, line: facts.line.unwrap_or(0) }
+        // GCC has a lambda's line only on its type, and nothing else tells the lambdas of one function apart.
+        let of_lambda = || name.contains(LAMBDA).then(|| facts.declared_at.parent())??.facts().line;
+        Declaration { line: facts.line.or_else(of_lambda).unwrap_or(0), name }
     }
 
     fn facts(self) -> Facts<'b, 'a> {
@@ -120,7 +123,7 @@ fn qualified(name: &str, function: &Facts) -> String {
                 demangle(&symbol)
             }
             (_, _, Some(name)) => name,
-            _ if parts[parts.len() - 1].starts_with("operator()") => "{lambda}".into(),
+            _ if parts[parts.len() - 1].starts_with("operator()") => LAMBDA.into(),
             _ => "{unnamed type}".into(),
         });
     }

@@ -93,6 +93,19 @@ fn inlined_functions_without_linkage_names_have_their_scopes() {
 }
 
 #[test]
+fn inlined_lambdas_know_where_they_start() {
+    let lambda = r#"[]() __attribute__((always_inline)) { asm volatile("nop"); }();"#;
+    let folder = built(&format!("int main() {{\n{lambda}\n{lambda}\n}}"), "g++ -O2 -g app.c -o app");
+    let lines = namings_in(&std::fs::read(folder.path().join("app")).unwrap(), 1).into_iter().filter_map(
+        |it| match it {
+            Naming::Named(frames) if frames.len() == 2 => Some(frames[0].function.start_line),
+            _ => None,
+        },
+    );
+    assert_eq!(lines.collect::<Vec<_>>(), [2, 3]);
+}
+
+#[test]
 #[cfg(target_arch = "x86_64")]
 fn local_labels_do_not_split_a_function() {
     let source = r#"
