@@ -98,7 +98,7 @@ fn frame(text: &str, keeps_offset: bool, builder: &mut Builder) -> u32 {
 pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     let Stacks { items, mut stacks, paths } = Stacks::new(profile, |element, _| match element {
         Element::Process(name) => line("", name),
-        Element::Frame(frame) => line(frame.binary, &frame.name),
+        Element::Frame(frame, _) => line(frame.binary, &frame.name),
     });
     count_for_text(&mut stacks, &profile.metadata);
     stacks.iter_mut().for_each(|stack| stack.count = stack.count.saturating_sub(stack.base[0]));

@@ -10,7 +10,8 @@ use crate::profile::{Frame, FrameTable, Metadata, Profile, Rounding, Sample, add
 
 pub(super) enum Element<'a> {
     Process(&'a str),
-    Frame(&'a Frame<'a>),
+    /// With its function's source file.
+    Frame(&'a Frame<'a>, &'a str),
 }
 
 /// Where an element stands in its stack.
@@ -100,7 +101,11 @@ impl<'a, T: Hash + Ord> Stacks<'a, T> {
             known[position.index()][number].get_or_insert_with(|| {
                 let element = match number.checked_sub(first_process) {
                     Some(process) => Element::Process(names[process]),
-                    None => Element::Frame(paths.table.frames.get(number).unwrap_or(&nothing)),
+                    None if number == paths.table.frames.len() => Element::Frame(&nothing, ""),
+                    None => Element::Frame(
+                        &paths.table.frames[number],
+                        paths.table.definition(number as u32).file,
+                    ),
                 };
                 items.insert_full(describe(element, position)).0 as u32
             });

@@ -32,7 +32,7 @@ mod values;
 pub use align::{align, comparable_name, matching_shares};
 pub use blocklist::Blocklist;
 pub use builder::{Builder, MAX_DEPTH, MAX_FRAMES, MAX_ROWS, MAX_TEXT_BYTES};
-pub(crate) use call_tree::CallTree;
+pub(crate) use call_tree::{CallTree, symbol};
 pub use call_tree::{Symbol, SymbolTree, TreeRow, TreeView, distinct_keys};
 pub use filtered::FilteredSum;
 pub use frames::{Definition, Frame, FrameTable};

@@ -33,6 +33,11 @@ impl ValueType {
         Self::new("wall", "nanoseconds")
     }
 
+    /// Whether this is its name, or its `name/unit`.
+    pub fn is_named(&self, name: &str) -> bool {
+        self.name == name || self.to_string() == name
+    }
+
     /// Whether it counts the samples that were taken.
     pub fn is_samples(&self) -> bool {
         matches!(&*self.name, "samples" | "sample") && self.unit == "count"

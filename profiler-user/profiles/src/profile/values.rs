@@ -18,10 +18,10 @@ impl Metadata {
         Some(&self.sample_types[self.default_column()?])
     }
 
-    /// The same in printable text, for the page and the index. Both texts are empty if there is none.
-    pub fn shown_type(&self) -> ValueType {
+    /// The sample types in printable text, for the page and the index. The default is the last.
+    pub fn shown_types(&self) -> Vec<ValueType> {
         let shown = |kind: &ValueType| ValueType::new(&printable(&kind.name), &printable(&kind.unit));
-        self.default_type().map(shown).unwrap_or_default()
+        self.sample_types.iter().map(shown).collect()
     }
 
     /// The column that counts the samples that were taken.
@@ -31,7 +31,7 @@ impl Metadata {
 
     /// The column with this name, or with this `name/unit`.
     pub fn column_named(&self, name: &str) -> Option<usize> {
-        self.sample_types.iter().position(|kind| kind.name == name || kind.to_string() == name)
+        self.sample_types.iter().position(|kind| kind.is_named(name))
     }
 
     /// The columns that say what the samples weigh, which are all but their count.

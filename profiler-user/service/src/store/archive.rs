@@ -6,11 +6,10 @@ use std::sync::Mutex;
 
 use anyhow::{Result, ensure};
 use profiler_profiles::{SOURCE_LABEL, ValueType, printable};
-use profiler_support::clock::MILLISECOND_NS;
 use profiler_support::sync::lock;
-use serde::Serialize;
 
 use super::budget::QueryBudget;
+use super::coverage::{Coverage, Recorded};
 use super::deadline::Deadline;
 use super::entry::Entry;
 use super::index::{Group, Key, Segment};
@@ -18,15 +17,17 @@ use super::layout::ALL_TIME;
 use super::source::{Source, union};
 
 const MAX_WARNINGS: usize = 100;
-/// What a list of windows' times takes for each.
-pub(super) const TIME_BYTES: usize = size_of::<Range<i64>>();
 
 pub struct Archive {
     pub(super) sources: Vec<Source>,
     /// Whoever runs queries side by side takes a turn of it for each.
     pub budget: QueryBudget,
+    /// The sample type of a selection that names none. Without it, all windows must have the same default.
+    pub sample_type: Option<String>,
+    /// The flags of the command line that leave samples out or change them, for the page to show.
+    pub flags: Vec<String>,
     /// What lies outside is not shown at all.
-    range: Range<i64>,
+    pub(super) range: Range<i64>,
     rule: Option<Rule>,
     warned: Mutex<BTreeSet<String>>,
 }
@@ -39,6 +40,8 @@ pub struct Selection {
     pub range: Range<i64>,
     /// All must hold, except that those that ask for the same key are alternatives.
     pub filters: Vec<Filter>,
+    /// Windows that lack it are passed over.
+    pub sample_type: Option<String>,
     pub deadline: Deadline,
 }
 
@@ -48,19 +51,6 @@ pub struct Filter {
     /// Empty for samples without the key.
     pub value: String,
     pub is_negated: bool,
-}
-
-/// What a walk went over.
-#[derive(Default, Serialize)]
-pub struct Coverage {
-    pub measure: ValueType,
-    pub windows: u64,
-    /// The time that at least one of them covers.
-    pub duration_ns: i64,
-    pub from_ms: i64,
-    pub to_ms: i64,
-    pub damaged: u64,
-    pub warnings: Vec<String>,
 }
 
 /// A segment, and what a selection takes of it.
@@ -74,7 +64,7 @@ pub(super) struct Part<'a> {
 
 impl Default for Selection {
     fn default() -> Self {
-        Self { range: ALL_TIME, filters: Vec::new(), deadline: Deadline::default() }
+        Self { range: ALL_TIME, filters: Vec::new(), sample_type: None, deadline: Deadline::default() }
     }
 }
 
@@ -94,7 +84,7 @@ impl Selection {
     /// A range that lies inside one window takes that window.
     fn takes(&self, key: &Key) -> bool {
         self.range.contains(&key.start_ns.midpoint(key.end_ns))
-            || key.start_ns < self.range.start && self.range.end < key.end_ns
+            || key.start_ns <= self.range.start && self.range.end <= key.end_ns
     }
 }
 
@@ -106,11 +96,27 @@ impl Part<'_> {
     pub fn label(&self, set: usize, key: &str) -> Option<&str> {
         self.source.1.filter(|_| key == SOURCE_LABEL).or_else(|| self.segment.label(set, key))
     }
+
+    /// The host of each window. Its samples' label counts before its notes, which in the files of version 0.1.0 have
+    /// the machine's own name in spite of `--label host=NAME`.
+    pub fn hosts(&self) -> Result<Vec<&str>> {
+        let head = &self.segment.head;
+        let mut labelled = head.pairs.iter().filter(|(key, _)| key == "host");
+        if let (Some((_, only)), None) = (labelled.next(), labelled.next()) {
+            return Ok(vec![only; head.windows.len()]);
+        }
+        let mut hosts: Vec<_> = head.windows.iter().map(|window| window.host.as_str()).collect();
+        for group in self.segment.groups()?.iter().rev() {
+            hosts[group.window] = self.label(group.set, "host").unwrap_or(hosts[group.window]);
+        }
+        Ok(hosts)
+    }
 }
 
 impl Archive {
     pub fn new(sources: Vec<Source>, budget: QueryBudget) -> Self {
-        Self { sources, budget, range: ALL_TIME, rule: None, warned: Mutex::default() }
+        let (sample_type, flags, rule, warned) = Default::default();
+        Self { sources, budget, sample_type, flags, range: ALL_TIME, rule, warned }
     }
 
     /// Shows only the windows that overlap `range`, and the samples that `rule` allows.
@@ -161,6 +167,15 @@ impl Archive {
         selection.allows(&labels) && self.rule.as_ref().is_none_or(|rule| rule(&labels))
     }
 
+    pub fn sample_type_of<'a>(&'a self, selection: &'a Selection) -> Option<&'a str> {
+        selection.sample_type.as_deref().or(self.sample_type.as_deref())
+    }
+
+    /// What the selection takes. It fails if that cannot be summed.
+    pub fn coverage(&self, selection: &Selection) -> Result<Coverage> {
+        self.walk(selection, |_| Ok(()))
+    }
+
     /// Whether labels decide which samples are taken.
     pub fn is_filtered(&self, selection: &Selection) -> bool {
         self.rule.is_some() || !selection.filters.is_empty()
@@ -197,7 +212,7 @@ impl Archive {
                 head.windows.iter().zip(&part.windows).filter(|(it, taken)| **taken && !it.is_continued);
             windows[source] += taken.count();
             if windows[source] > 1 && !self.sources[source].is_files() {
-                head.measure.iter().try_for_each(ValueType::check_sums_over_time)?;
+                part.segment.measure().into_iter().try_for_each(ValueType::check_sums_over_time)?;
             }
             visit(part)
         })
@@ -209,36 +224,43 @@ impl Archive {
         selection: &Selection,
         mut visit: impl FnMut(&Part) -> Result<()>,
     ) -> Result<Coverage> {
-        let (mut coverage, mut times, mut measure) = (Coverage::default(), Vec::new(), None);
-        let mut for_times = self.budget.reserve_nothing();
+        let (mut coverage, mut measure) = (Coverage::default(), None);
+        let (mut recorded, sample_type) = (Recorded::within(&self.budget), self.sample_type_of(selection));
         self.each_slot(selection, |source, slot| {
             let taken = slot.iter().filter(|entry| self.takes(selection, entry));
             let wanted: BTreeMap<_, _> = taken.map(|entry| (entry.key, entry)).collect();
             if wanted.is_empty() {
                 return Ok(());
             }
-            for_times.resize((times.len() + wanted.len()) * TIME_BYTES)?;
             let mut counted = BTreeSet::new();
-            for packed in &self.sources[source].segments(slot, &selection.deadline, &self.budget)? {
+            for packed in &self.sources[source].segments(slot, sample_type, &selection.deadline, &self.budget)? {
                 selection.deadline.check()?;
                 if !packed.windows.iter().any(|window| wanted.contains_key(&window.key)) {
                     continue;
                 }
-                let segment = &Segment::open(packed, &self.budget)?;
+                let (mut segment, mut new_windows) = (Segment::open(packed, &self.budget)?, 0);
                 let windows = segment.head.windows.iter().map(|window| {
                     let Some(entry) = wanted.get(&window.key) else { return false };
                     match &window.damage {
                         _ if window.is_continued => return true,
                         _ if !counted.insert(window.key) => return false,
                         Some(why) => self.warn(format!("skipped {}: {why}", entry.name()), &mut coverage),
-                        None => times.push(window.key.start_ns..window.key.end_ns),
+                        None => new_windows += 1,
                     }
                     window.damage.is_none()
                 });
                 let windows: Vec<_> = windows.collect();
-                let Some(theirs) = segment.head.measure.as_ref().filter(|_| windows.contains(&true)) else {
+                if !windows.contains(&true) {
                     continue;
-                };
+                }
+                coverage.add_sample_types(segment.sample_types());
+                if let Some(name) = sample_type
+                    && !segment.choose_type(name)?
+                {
+                    coverage.lacking += new_windows;
+                    continue;
+                }
+                let Some(theirs) = segment.measure() else { continue };
                 let ours = measure.get_or_insert_with(|| theirs.clone());
                 ensure!(
                     ours == theirs,
@@ -246,20 +268,26 @@ impl Archive {
                 );
                 let is_allowed = |set| self.allows(selection, source, segment.labels(set));
                 let sets = (0..segment.head.sets.len()).map(is_allowed).collect();
-                let source = (source, self.source_label(source));
-                visit(&Part { segment, source, windows, sets })?;
+                let part = Part { segment: &segment, source: (source, self.source_label(source)), windows, sets };
+                self.record(&part, selection, &mut recorded)?;
+                visit(&part)?;
             }
             Ok(())
         })?;
-        let span = times.iter().cloned().reduce(union).unwrap_or_default();
-        Ok(Coverage {
-            measure: measure.unwrap_or_default(),
-            windows: times.len() as u64,
-            duration_ns: joined(times).iter().map(|time| time.end - time.start).sum(),
-            from_ms: span.start / MILLISECOND_NS,
-            to_ms: span.end / MILLISECOND_NS,
-            ..coverage
-        })
+        Ok(recorded.finish(&selection.range, Coverage { measure: measure.unwrap_or_default(), ..coverage }))
+    }
+
+    fn record(&self, part: &Part, selection: &Selection, recorded: &mut Recorded) -> Result<()> {
+        let mut passes = vec![!self.is_filtered(selection); part.windows.len()];
+        if self.is_filtered(selection) {
+            part.segment.groups()?.iter().for_each(|group| passes[group.window] |= part.takes(group));
+        }
+        for (at, host) in part.hosts()?.into_iter().enumerate().filter(|&(at, _)| part.windows[at]) {
+            let Key { start_ns, end_ns, .. } = part.segment.head.windows[at].key;
+            let time = (!part.segment.head.windows[at].is_continued).then_some(start_ns..end_ns);
+            recorded.add((part.source.0, host), time, passes[at])?;
+        }
+        Ok(())
     }
 
     pub(super) fn warn(&self, warning: String, coverage: &mut Coverage) {
@@ -270,15 +298,4 @@ impl Archive {
         coverage.damaged += 1;
         coverage.warnings.extend((coverage.warnings.len() < 3).then(|| printable(&warning).into()));
     }
-}
-
-/// The same times, in order and without overlaps.
-pub(super) fn joined(mut times: Vec<Range<i64>>) -> Vec<Range<i64>> {
-    times.sort_unstable_by_key(|time| time.start);
-    times.dedup_by(|next, kept| {
-        let touches = next.start <= kept.end;
-        kept.end = if touches { kept.end.max(next.end) } else { kept.end };
-        touches
-    });
-    times
 }

@@ -28,9 +28,11 @@ const LAG_NS: i64 = 30 * SECOND_NS as i64;
 
 impl Source {
     /// Segments that hold every one of a slot's `entries`. They may also hold windows that have gone.
+    /// They hold `sample_type` if the windows have it.
     pub(super) fn segments(
         &self,
         entries: &[Entry],
+        sample_type: Option<&str>,
         deadline: &Deadline,
         budget: &QueryBudget,
     ) -> Result<Vec<Packed>> {
@@ -41,8 +43,11 @@ impl Source {
         let is_stale = |segments: &[Packed]| {
             damaged(entries, segments).any(|entry| !deadline.has_passed() && self.read(entry, budget).is_ok())
         };
-        let saved =
-            || self.saved(last.slot, budget).filter(|it| missing(entries, it).is_empty() && !is_stale(it));
+        let is_complete = |segments: &[Packed]| {
+            let omits_type = sample_type.is_some_and(|name| segments.iter().any(|it| it.may_omit(name)));
+            !omits_type && missing(entries, segments).is_empty()
+        };
+        let saved = || self.saved(last.slot, budget).filter(|it| is_complete(it) && !is_stale(it));
         if let Some(segments) = saved() {
             _ = self.built.try_lock().map(|mut built| built.remove(&last.slot));
             return Ok(segments);

@@ -4,24 +4,25 @@ use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use hyper::StatusCode;
 use hyper::header::CONTENT_ENCODING;
 use profiler_profiles::Symbol;
-use profiler_profiles::formats::Format;
 use profiler_support::clock::{self, MILLISECOND_NS};
+use regex_lite::RegexBuilder;
 use serde::Serialize;
 use serde_json::json;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use super::body::{Body, ProfileSum};
+use super::body::Body;
 use super::config::ServerConfig;
-use super::reply::{Parameters, Refusal, Reply, attachment, reply, set};
-use crate::store::{ALL_TIME, Deadline, Filter, Selection, lower_priority};
+use super::download::Download;
+use super::reply::{Parameters, Refusal, Reply, reply, set};
+use crate::store::{ALL_TIME, Deadline, Direction, Filter, Selection, lower_priority};
 
 const MAX_QUERIES: usize = 2;
 /// Running or waiting. Each holds a connection, and some must be left for `/healthz` and `/metrics`.
@@ -31,7 +32,9 @@ const MAX_FILTERS: usize = 64;
 const QUERY_TIME: Duration = Duration::from_secs(60);
 /// A download reads every window, and a day has thousands.
 const DOWNLOAD_TIME: Duration = Duration::from_secs(300);
-pub(super) const MAX_DOWNLOAD_STACKS: usize = 400_000;
+/// For a search, once it is compiled.
+const MAX_PATTERN_BYTES: usize = 1 << 20;
+const MAX_PATTERN_NESTING: u32 = 100;
 
 pub(super) struct Api {
     config: Arc<ServerConfig>,
@@ -43,6 +46,8 @@ struct Query {
     config: Arc<ServerConfig>,
     parameters: Parameters,
     selection: Selection,
+    /// What the selection is compared with.
+    base: Option<Selection>,
     takes_gzip: bool,
 }
 
@@ -73,10 +78,14 @@ impl Api {
             "/api/timeline" => (Query::timeline, QUERY_TIME),
             "/api/graph" => (Query::graph, QUERY_TIME),
             "/api/history" => (Query::history, QUERY_TIME),
+            "/api/search" => (Query::search, QUERY_TIME),
+            "/api/neighbours" => (Query::neighbours, QUERY_TIME),
             "/api/labels" => (Query::labels, QUERY_TIME),
             "/download" => (Query::download, DOWNLOAD_TIME),
             _ => return Err(Refusal::new(StatusCode::NOT_FOUND, "there is nothing at this path")),
         };
+        let base =
+            parameters.first("base").map(|query| selection(&Parameters::of(Some(query)))).transpose()?;
         let selection = selection(&parameters)?;
         let crowded = || Refusal::new(StatusCode::TOO_MANY_REQUESTS, "too many queries are waiting");
         let _admitted = self.admitted.try_acquire().map_err(|_| crowded())?;
@@ -84,7 +93,8 @@ impl Api {
         let turn = turn.map_err(|_| crowded())?;
         let waiting = Waiting(Deadline::after(time));
         let selection = Selection { deadline: waiting.0.clone(), ..selection };
-        let query = Query { config: self.config.clone(), parameters, selection, takes_gzip };
+        let base = base.map(|base| Selection { deadline: waiting.0.clone(), ..base });
+        let query = Query { config: self.config.clone(), parameters, selection, base, takes_gzip };
         let answer = spawn_blocking(move || {
             let _turn = turn;
             if query.config.recorder.is_some() {
@@ -116,7 +126,10 @@ fn selection(parameters: &Parameters) -> Result<Selection, Refusal> {
         Some(filters) if filters.len() > MAX_FILTERS => {
             Err(Refusal::bad_request(format!("at most {MAX_FILTERS} filters are allowed")))
         }
-        Some(filters) => Ok(Selection { range, filters, ..Selection::default() }),
+        Some(filters) => {
+            let sample_type = parameters.first("sample_type").map(String::from);
+            Ok(Selection { range, filters, sample_type, ..Selection::default() })
+        }
     }
 }
 
@@ -129,22 +142,39 @@ impl Query {
             "host": host,
             "can_grow": archive.can_grow(),
             "extent": extent,
+            "newest": archive.newest(&self.selection.deadline),
+            "flags": archive.flags,
             "now_ms": clock::unix_ns() / MILLISECOND_NS,
         }))
     }
 
     fn timeline(&self) -> Result<Reply, Refusal> {
-        self.json(&self.config.archive.timeline(&self.selection, self.parameters.all("by").next())?)
+        self.json(&self.config.archive.timeline(&self.selection, self.parameters.first("by"))?)
     }
 
     fn graph(&self) -> Result<Reply, Refusal> {
-        self.json(&self.config.archive.graph(&self.selection)?)
+        self.json(&self.config.archive.compared_graph(
+            &self.selection,
+            self.base.as_ref(),
+            self.direction(),
+        )?)
     }
 
     fn history(&self) -> Result<Reply, Refusal> {
-        let (kind, binary, name) = (self.required("kind")?, self.required("binary")?, self.required("name")?);
-        let is_wanted = |it: Symbol| (it.kind, it.binary) == (kind, binary) && it.is_called(name);
-        self.json(&self.config.archive.chart(&self.selection, is_wanted)?)
+        self.json(&self.config.archive.chart(&self.selection, self.is_chosen()?)?)
+    }
+
+    fn neighbours(&self) -> Result<Reply, Refusal> {
+        self.json(&self.config.archive.neighbours(&self.sides(), self.is_chosen()?)?)
+    }
+
+    fn search(&self) -> Result<Reply, Refusal> {
+        let mut pattern = RegexBuilder::new(self.required("pattern")?);
+        pattern.case_insensitive(true).size_limit(MAX_PATTERN_BYTES).nest_limit(MAX_PATTERN_NESTING);
+        let pattern = pattern
+            .build()
+            .map_err(|error| Refusal::bad_request(format!("cannot search for that: {error}")))?;
+        self.json(&self.config.archive.matching_totals(&self.sides(), |name| pattern.is_match(name))?)
     }
 
     fn labels(&self) -> Result<Reply, Refusal> {
@@ -152,36 +182,29 @@ impl Query {
     }
 
     fn download(&self) -> Result<Reply, Refusal> {
-        let name = self.parameters.all("format").next().unwrap_or("pprof");
-        let format =
-            [Format::Pprof, Format::Folded, Format::Svg].into_iter().find(|format| format.name() == name);
-        let format = format.ok_or(Refusal::bad_request("format must be pprof, folded or svg"))?;
-        Ok(attachment(&format!("profile{}", format.endings()[0]), self.merged(format)?))
+        Download::new(&self.parameters, self.direction())?.answer(
+            &self.config.archive,
+            &self.selection,
+            self.base.as_ref(),
+        )
     }
 
-    fn merged(&self, format: Format) -> Result<Body, Refusal> {
-        let mut sum =
-            ProfileSum::new(self.config.archive.is_filtered(&self.selection), &self.config.archive.budget);
-        let outcome = self.config.archive.each_window(&self.selection, |window| {
-            sum.add(window)?;
-            ensure!(
-                sum.stacks() <= MAX_DOWNLOAD_STACKS,
-                "that is too large to download; use `profiler merge`"
-            );
-            Ok(())
-        });
-        match (outcome, sum.stacks()) {
-            (Err(error), stacks) if stacks > MAX_DOWNLOAD_STACKS => {
-                return Err(Refusal::bad_request(error.to_string()));
-            }
-            (Ok(()), 0) => return Err(Refusal::new(StatusCode::NOT_FOUND, "the selection has no samples")),
-            (outcome, _) => outcome?,
-        }
-        Ok(sum.into_body(format).context("cannot write the download")?)
+    fn direction(&self) -> Direction {
+        if self.parameters.first("bottom_up").is_some() { Direction::BottomUp } else { Direction::TopDown }
+    }
+
+    fn sides(&self) -> Vec<&Selection> {
+        [&self.selection].into_iter().chain(&self.base).collect()
+    }
+
+    /// Makes a test for the function that the parameters name.
+    fn is_chosen(&self) -> Result<impl Fn(Symbol) -> bool + Sync, Refusal> {
+        let (kind, binary, name) = (self.required("kind")?, self.required("binary")?, self.required("name")?);
+        Ok(move |it: Symbol| (it.kind, it.binary) == (kind, binary) && it.is_called(name))
     }
 
     fn required(&self, key: &str) -> Result<&str, Refusal> {
-        self.parameters.all(key).next().ok_or_else(|| Refusal::bad_request(format!("{key} is missing")))
+        self.parameters.first(key).ok_or_else(|| Refusal::bad_request(format!("{key} is missing")))
     }
 
     fn json(&self, value: &impl Serialize) -> Result<Reply, Refusal> {

@@ -4,7 +4,6 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use bytes::Bytes;
-use profiler_profiles::formats::Format;
 use profiler_profiles::{FilteredSum, Profile};
 
 use crate::store::{QueryBudget, Reservation};
@@ -48,16 +47,11 @@ impl From<Body> for Bytes {
 pub(super) struct ProfileSum {
     sum: FilteredSum,
     memory: Reservation,
-    body: Body,
 }
 
 impl ProfileSum {
     pub fn new(is_filtered: bool, budget: &QueryBudget) -> Self {
-        Self {
-            sum: FilteredSum::new(is_filtered),
-            memory: budget.reserve_nothing(),
-            body: Body::within(budget),
-        }
+        Self { sum: FilteredSum::new(is_filtered), memory: budget.reserve_nothing() }
     }
 
     pub fn stacks(&self) -> usize {
@@ -75,10 +69,10 @@ impl ProfileSum {
         Ok(self.memory.resize(self.bytes())?)
     }
 
-    pub fn into_body(mut self, format: Format) -> Result<Body> {
+    /// The reservation covers the profile, and writing it.
+    pub fn finish(mut self) -> Result<(Profile, Reservation)> {
         // A writer makes tables of its own, which take about as much as the profile's.
         self.memory.resize(2 * self.bytes())?;
-        format.write(&self.sum.finish(), &mut self.body)?;
-        Ok(self.body)
+        Ok((self.sum.finish(), self.memory))
     }
 }

@@ -5,6 +5,7 @@ mod api;
 mod body;
 mod config;
 mod connections;
+mod download;
 mod metrics;
 mod peer;
 mod reply;

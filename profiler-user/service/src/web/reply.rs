@@ -98,8 +98,12 @@ impl Parameters {
         self.0.iter().filter(move |(name, _)| name == key).map(|(_, value)| value.as_str())
     }
 
+    pub fn first(&self, key: &str) -> Option<&str> {
+        self.all(key).next()
+    }
+
     pub fn number<T: FromStr>(&self, key: &str) -> Result<Option<T>, Refusal> {
-        let parsed = self.all(key).next().map(str::parse).transpose();
+        let parsed = self.first(key).map(str::parse).transpose();
         parsed.map_err(|_| Refusal::bad_request(format!("{key} is not a number in range")))
     }
 }

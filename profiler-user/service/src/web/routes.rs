@@ -113,7 +113,9 @@ fn capture(recorder: &dyn Recorder, duration: Duration, budget: &QueryBudget) ->
     }
     ensure!(has_begun, "the recording has ended");
     let _turn = wait_for(2 * sum.bytes())?;
-    sum.into_body(Format::Pprof)
+    let ((profile, _memory), mut body) = (sum.finish()?, Body::within(budget));
+    Format::Pprof.write(&profile, &mut body)?;
+    Ok(body)
 }
 
 fn page() -> Reply {

@@ -7,8 +7,9 @@ use profiler_profiles::examples::recording;
 use profiler_profiles::formats::read_pprof;
 use profiler_profiles::{CgroupLoad, Profile, Sample};
 
-use super::api::{MAX_ADMITTED, MAX_DOWNLOAD_STACKS};
+use super::api::MAX_ADMITTED;
 use super::connections::MAX_CONNECTIONS;
+use super::download::MAX_DOWNLOAD_STACKS;
 use super::*;
 use crate::store::tests::budget::spread;
 use crate::store::tests::{SECOND, window};

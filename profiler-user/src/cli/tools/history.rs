@@ -59,7 +59,20 @@ impl Pattern {
 pub fn run(arguments: &HistoryArguments) -> Result<()> {
     let (inputs, patterns) = (Inputs::open(&arguments.paths, &arguments.reading)?, &arguments.function);
     let matches = |symbol: Symbol| patterns.iter().any(|pattern| pattern.matches(symbol));
-    let (points, coverage) = inputs.archive.history(&Selection::default(), matches)?;
+    let mut selection = Selection::default();
+    if inputs.has_stores {
+        // A service may have been started again with other sample types.
+        selection.sample_type = inputs.archive.newest(&selection.deadline).sample_type;
+    }
+    let (points, coverage) = inputs.archive.history(&selection, matches)?;
+    coverage.check_sample_type()?;
+    if coverage.lacking > 0 {
+        let (name, windows) = (&coverage.measure.name, coverage.lacking + coverage.windows);
+        log::warn!(
+            "{} of {windows} windows lack the sample type '{name}' and are left out; --sample-type chooses another",
+            coverage.lacking
+        );
+    }
     let is_timed = arguments.reading.since.or(arguments.reading.until).is_some();
     ensure!(!points.is_empty() || coverage.damaged == 0, "no window could be read");
     ensure!(!points.is_empty() || !is_timed, "no window is from the time between --since and --until");
@@ -80,6 +93,11 @@ fn table(points: &[Point], kind: &ValueType) -> Table {
     let is_time = kind.unit == "nanoseconds";
     let has_hosts = points.iter().any(|point| point.host != points[0].host);
     let [own_key, total_key] = if is_time { ["self_ns", "total_ns"] } else { ["self", "total"] };
+    let rate_title = match is_time {
+        true if kind.is_cpu() => "Cores",
+        true => "Threads",
+        false => "",
+    };
     let mut table = Table::new(vec![
         Column::text("start", "Start"),
         Column::number("start_ns", ""),
@@ -87,7 +105,7 @@ fn table(points: &[Point], kind: &ValueType) -> Table {
         Column::text("host", if has_hosts { "Host" } else { "" }),
         Column::number(own_key, "Self"),
         Column::number(total_key, "Total"),
-        Column::number("", if is_time { "Cores" } else { "" }),
+        Column::number("", rate_title),
         Column::text("", " "),
     ]);
     // A short last window must not look like a drop.

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use profiler_capture::process::Hierarchy;
-use profiler_profiles::{Label, Profile, SOURCE_LABEL};
+use profiler_profiles::formats::quantity::utc_time;
+use profiler_profiles::{Label, Profile, SOURCE_LABEL, printable};
 use profiler_service::store::{self, Archive, Files, QueryBudget, Source};
 
 use super::reading::{self, Loaded, ReadArguments, Reader};
@@ -22,8 +23,9 @@ pub struct Inputs {
 impl Inputs {
     pub fn open(paths: &[PathBuf], arguments: &ReadArguments) -> Result<Self> {
         let (range, budget) = (arguments.range()?, QueryBudget::in_reader(Hierarchy::own_memory_limit()));
-        // The archive chooses by time, since a store is indexed a slot at a time, and by source, which is its own label.
-        let mut reading = ReadArguments { since: None, until: None, ..arguments.clone() };
+        // The archive chooses by time and by sample type, since an index holds a whole slot with every type, and by
+        // source, which is its own label.
+        let mut reading = ReadArguments { since: None, until: None, sample_type: None, ..arguments.clone() };
         reading.conditions.retain(|(key, _)| key != SOURCE_LABEL);
         let reader = Arc::new(Reader::new(&reading)?);
         let mut paths: Vec<_> =
@@ -47,13 +49,15 @@ impl Inputs {
             };
             sources.extend(read_files(files, &name, &reader, is_alone, &budget)?);
         }
+        let (sample_type, flags) = (arguments.sample_type.clone(), shown_flags(arguments));
         let (is_filtered, arguments) = (!arguments.conditions.is_empty(), arguments.clone());
         let passes = move |labels: &[(&str, &str)]| {
             let labels = labels.iter().map(|&(key, value)| Label::text(key, value));
             arguments.passes(&labels.collect::<Vec<_>>())
         };
-        let archive =
+        let mut archive =
             Archive::new(sources, budget).limited(range, is_filtered.then(|| Box::new(passes) as _));
+        (archive.sample_type, archive.flags) = (sample_type, flags);
         // A store that cannot be read is refused now.
         archive.extent()?;
         Ok(Self { archive, reader, has_stores: !stores.is_empty() })
@@ -67,14 +71,27 @@ impl Inputs {
     }
 }
 
-fn shaping(reader: &Arc<Reader>) -> store::Reader {
-    let reader = reader.clone();
-    Arc::new(move |path| shaped(&reader, reader.load_found(path)?.context("it is gone")?))
+/// A blocklist's patterns stay hidden, like the names that they remove.
+fn shown_flags(arguments: &ReadArguments) -> Vec<String> {
+    let conditions = arguments.conditions.iter().map(|(key, value)| format!("--where {key}={value}"));
+    let mut flags: Vec<_> = conditions.map(|flag| printable(&flag).into()).collect();
+    flags.extend(arguments.since.map(|time| format!("--since {}", utc_time(time))));
+    flags.extend(arguments.until.map(|time| format!("--until {}", utc_time(time))));
+    flags.extend(arguments.scale.map(|ratio| format!("--scale {ratio}")));
+    if arguments.blocks() {
+        flags.push("--blocklist".into());
+    }
+    flags
 }
 
-fn shaped(reader: &Reader, Loaded { mut profile, .. }: Loaded) -> Result<Profile> {
+fn shaping(reader: &Arc<Reader>) -> store::Reader {
+    let reader = reader.clone();
+    Arc::new(move |path| Ok(shaped(reader.load_found(path)?.context("it is gone")?)))
+}
+
+fn shaped(Loaded { mut profile, .. }: Loaded) -> Profile {
     profile.weigh_by_time();
-    reader.select(&mut profile).map(|()| profile)
+    profile
 }
 
 /// The files that `paths` lead to, less the windows of `stores`.
@@ -101,7 +118,7 @@ fn read_files(
 ) -> Result<Vec<Source>> {
     let (mut files, mut sides) = (Files::within(budget.clone()), None);
     reader.each(found, |file, loaded| {
-        let profile = shaped(reader, loaded).with_context(|| format!("cannot use {}", file.name()))?;
+        let profile = shaped(loaded);
         if profile.is_difference() {
             ensure!(is_alone, "{} holds differences, and must be given alone", file.name());
             sides = Some(profile.sides());

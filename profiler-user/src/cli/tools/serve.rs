@@ -37,7 +37,7 @@ pub fn run(arguments: &ServeArguments) -> Result<()> {
     let inputs = Inputs::open(&arguments.paths, &arguments.reading)?;
     if !inputs.has_stores {
         // Files that cannot be summed are refused now, rather than on the page.
-        inputs.archive.label_values(&Selection::default(), "")?;
+        inputs.archive.coverage(&Selection::default())?.check_sample_type()?;
         inputs.warn_of_unmatched();
     }
     block_on(async {

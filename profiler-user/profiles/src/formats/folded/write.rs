@@ -28,14 +28,14 @@ fn field(element: Element, position: Position, options: &FoldOptions) -> String 
     let mut field = match element {
         Element::Process(name) if position.is_leaf => without_trailing_number(harmless(name)),
         Element::Process(name) => harmless(name),
-        Element::Frame(frame) if frame.kind == Some(CodeKind::Kernel) && options.annotate_kernel => {
+        Element::Frame(frame, _) if frame.kind == Some(CodeKind::Kernel) && options.annotate_kernel => {
             harmless(&frame.name) + "_[k]"
         }
-        Element::Frame(frame) if frame.kind == Some(CodeKind::Jit) && options.annotate_jit => {
+        Element::Frame(frame, _) if frame.kind == Some(CodeKind::Jit) && options.annotate_jit => {
             harmless(&frame.name) + "_[j]"
         }
         // In every position, so that a function has one name whether or not it is the leaf.
-        Element::Frame(frame) => without_trailing_number(harmless(&frame.name)),
+        Element::Frame(frame, _) => without_trailing_number(harmless(&frame.name)),
     };
     // Readers skip such a line as a comment.
     if position.is_root && field.starts_with('#') {

@@ -4,6 +4,7 @@ mod columns;
 mod document;
 #[cfg(test)]
 mod tests;
+mod zoom;
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -13,6 +14,7 @@ use document::DataDocument;
 pub use document::Document;
 use serde::Serialize;
 use serde_json::{Value, json, to_string};
+pub use zoom::Zoom;
 
 use super::comments;
 use crate::profile::{LabelTable, Metadata, Profile, Sample, SymbolTree, add_values, printable};
@@ -62,7 +64,7 @@ fn write_sources(sources: &[(&str, &Profile)], out: &mut impl Write) -> io::Resu
 struct Part {
     profile: usize,
     tree: Columns,
-    /// In fours: node, label set, count of samples, weight.
+    /// For each stack and label set: the node, the set, and a value for each sample type.
     rows: Vec<i64>,
 }
 
@@ -73,13 +75,16 @@ impl Part {
         let nodes = tree.add_up_to(PART_NODES, profile, samples);
         let (taken, rest) = samples.split_at(nodes.len());
         *samples = rest;
-        let columns = [profile.metadata.count_column(), profile.metadata.default_column()];
-        let mut sums = BTreeMap::<_, [i64; 2]>::new();
+        let mut sums = BTreeMap::new();
         for (sample, node) in taken.iter().zip(nodes) {
-            let sum = sums.entry((node, sets[sample.label_set as usize])).or_default();
-            add_values(sum, &columns.map(|column| sample.value(column)));
+            let nothing = || vec![0; profile.metadata.sample_types.len()];
+            add_values(
+                sums.entry((node, sets[sample.label_set as usize])).or_insert_with(nothing),
+                &sample.values,
+            );
         }
-        let rows = sums.into_iter().flat_map(|((node, set), sum)| [node.into(), set.into(), sum[0], sum[1]]);
+        let rows =
+            sums.into_iter().flat_map(|((node, set), sum)| [node.into(), set.into()].into_iter().chain(sum));
         Self { profile: index, tree: Columns::new(&tree, |_| false).0, rows: rows.collect() }
     }
 }
@@ -89,11 +94,12 @@ fn describe(name: &str, metadata: &Metadata) -> Value {
     json!({
         "name": printable(name),
         "notes": comments::shown(notes),
-        "measure": metadata.shown_type(),
-        "counts_samples": metadata.count_column().is_some(),
+        "sample_types": metadata.shown_types(),
+        "count_column": metadata.count_column(),
+        "has_mixed_rates": metadata.has_mixed_rates(),
         "start_ms": metadata.start_ns / 1_000_000,
         "duration_ns": metadata.duration_ns,
-        "period": metadata.period,
+        "period_ns": metadata.period_ns(),
         "trouble": {
             "lost": notes.lost.unwrap_or(0),
             "late_ticks": notes.late_ticks.unwrap_or(0),

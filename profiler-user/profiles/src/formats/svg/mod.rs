@@ -56,9 +56,9 @@ pub(super) fn write(profile: &Profile, options: &FlameGraphOptions, out: &mut im
     let stacks = Stacks::new(profile, |element, _| match element {
         // The sides of a difference meet by name alone.
         Element::Process(name) if is_difference => Subject::new(name, "", Category::Native),
-        Element::Frame(frame) if is_difference => Subject::new(&frame.name, "", Category::Native),
+        Element::Frame(frame, _) if is_difference => Subject::new(&frame.name, "", Category::Native),
         Element::Process(name) => Subject::new(name, "", Category::Process),
-        Element::Frame(frame) => Subject::new(&frame.name, frame.binary, Category::of(frame)),
+        Element::Frame(frame, file) => Subject::new(&frame.name, frame.binary, Category::of(frame, file)),
     });
     let Stacks { items, mut stacks, paths } = if options.reversed { stacks.reversed() } else { stacks };
     for stack in stacks.iter_mut().filter(|_| is_difference) {

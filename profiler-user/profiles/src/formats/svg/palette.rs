@@ -1,6 +1,6 @@
 //! Colours: a family for each kind of frame, and within it a shade that depends on the name alone.
 
-use crate::profile::{CodeKind, Frame};
+use crate::profile::{Frame, symbol};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Category {
@@ -24,13 +24,14 @@ impl Category {
         (Self::Unnamed, "unnamed or marker"),
     ];
 
-    pub fn of(frame: &Frame) -> Self {
-        match frame.kind {
-            _ if is_stand_in(&frame.name) => Self::Unnamed,
-            Some(CodeKind::Kernel) => Self::Kernel,
-            Some(CodeKind::Jit) => Self::Jit,
-            Some(CodeKind::Runtime) => Self::Interpreted,
-            Some(CodeKind::Native) | None => Self::Native,
+    /// `file` is the source file of the frame's function.
+    pub fn of(frame: &Frame, file: &str) -> Self {
+        match symbol::kind_of(&frame.name, file, frame.kind) {
+            symbol::KERNEL => Self::Kernel,
+            symbol::JIT => Self::Jit,
+            symbol::INTERPRETED => Self::Interpreted,
+            symbol::NATIVE => Self::Native,
+            _ => Self::Unnamed,
         }
     }
 
@@ -75,11 +76,4 @@ fn blend(from: u32, to: u32, position: u32) -> String {
     let [red, green, blue] = [16, 8, 0]
         .map(|shift| ((from >> shift & 0xff) * (255 - position) + (to >> shift & 0xff) * position) / 255);
     format!("#{red:02x}{green:02x}{blue:02x}")
-}
-
-/// `[marker]`, `binary+0x1f00` or `0x1f00`.
-fn is_stand_in(name: &str) -> bool {
-    let address = name.rsplit('+').next().and_then(|tail| tail.strip_prefix("0x"));
-    name.starts_with('[') && name.ends_with(']')
-        || address.is_some_and(|digits| digits.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }

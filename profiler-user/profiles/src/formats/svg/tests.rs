@@ -94,14 +94,20 @@ fn a_difference_draws_both_sides_and_colours_by_change() {
 
 #[test]
 fn each_kind_of_frame_has_its_own_colours() {
-    let svg = svg(&recording(&[("web", "[truncated];@libc.so;main;hot@[jit];read@[ext4]", 1)]));
+    let svg = svg(&recording(&[(
+        "web",
+        "[truncated];@libc.so;main;hot@[jit];py::f:a.py@[jit];read@[ext4];@[xfs]",
+        1,
+    )]));
     for (name, category) in [
         ("web", Category::Process),
         ("[truncated]", Category::Unnamed),
         ("libc.so+0x1234", Category::Unnamed),
         ("main", Category::Native),
         ("hot", Category::Jit),
+        ("py::f:a.py", Category::Interpreted),
         ("read", Category::Kernel),
+        ("[xfs]+0x1234", Category::Kernel),
     ] {
         assert!(line_with(&svg, &format!(">{name}</text>")).contains(&category.colour(name)), "{name}");
     }
@@ -154,7 +160,7 @@ proptest! {
     fn each_box_lies_in_its_parent_and_counts_the_stacks_through_it(profile in any_profile()) {
         let Stacks { items, stacks, paths } = Stacks::new(&profile, |element, _| match element {
             Element::Process(name) => format!("{name};"),
-            Element::Frame(frame) => format!("{};", frame.name),
+            Element::Frame(frame, _) => format!("{};", frame.name),
         });
         let counts = counts(&profile);
         let mut ancestors: Vec<Span> = Vec::new();

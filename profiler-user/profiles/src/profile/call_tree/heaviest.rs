@@ -78,6 +78,21 @@ impl CallTree<Subtree> {
     }
 }
 
+impl<T: Default> CallTree<T> {
+    /// The heaviest nodes of the tree whose stacks start at their leaves. `own` is the weight that ends in each node.
+    pub fn bottom_up(&self, own: &[i64], max_nodes: usize) -> Self {
+        let mut leaves = Vec::from_iter((0..own.len() as u32).filter(|&node| own[node as usize] != 0));
+        leaves.sort_unstable_by(|&a, &b| self.symbols_upwards(a).cmp(self.symbols_upwards(b)));
+        let path = |&leaf: &u32| self.symbols_upwards(leaf).collect();
+        let (heaviest, _) = CallTree::heaviest(&leaves, path, |&leaf| own[leaf as usize], max_nodes, 0);
+        let mut tree = Self::default();
+        for node in &heaviest.nodes[1..] {
+            tree.child(node.parent, node.symbol, T::default());
+        }
+        tree
+    }
+}
+
 /// All that must be known of a stack to tell where the tree branches.
 struct Shape {
     length: u32,

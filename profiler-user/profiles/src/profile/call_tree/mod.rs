@@ -4,7 +4,7 @@
 //! that will be shown, for the SVG and `top`.
 
 mod heaviest;
-mod symbol;
+pub(crate) mod symbol;
 mod symbols;
 mod tree;
 mod view;

@@ -12,10 +12,10 @@ use crate::profile::{CodeKind, Glob, Origin, printable};
 // The kinds of symbols. Indexes on disk hold these letters, and the page knows them.
 pub(super) const ROOT: &str = "r";
 pub(super) const PROCESS: &str = "p";
-const NATIVE: &str = "n";
-const KERNEL: &str = "k";
-const JIT: &str = "j";
-const INTERPRETED: &str = "i";
+pub(crate) const NATIVE: &str = "n";
+pub(crate) const KERNEL: &str = "k";
+pub(crate) const JIT: &str = "j";
+pub(crate) const INTERPRETED: &str = "i";
 const UNNAMED: &str = "u";
 
 const SCRIPT_ENDINGS: [&str; 6] = [".py", ".rb", ".php", ".lua", ".pl", ".pm"];
@@ -113,9 +113,14 @@ pub fn distinct_keys(keys: &[&str]) -> Vec<String> {
     distinct
 }
 
-pub(super) fn kind_of(name: &str, file: &str, code: Option<CodeKind>) -> &'static str {
+/// What the page and the SVG colour a frame by. Kernel code counts as such even without a name.
+pub(crate) fn kind_of(name: &str, file: &str, code: Option<CodeKind>) -> &'static str {
     let is_marker = name.starts_with('[') && name.ends_with(']');
-    let is_address = name.rsplit('+').next().is_some_and(|tail| tail.starts_with("0x"));
+    let is_address = name
+        .rsplit('+')
+        .next()
+        .and_then(|tail| tail.strip_prefix("0x"))
+        .is_some_and(|digits| digits.bytes().all(|byte| byte.is_ascii_hexdigit()));
     // Python's perf trampolines are named `py::function:file`.
     let is_script = name.starts_with("py::") && code == Some(CodeKind::Jit)
         || SCRIPT_ENDINGS.iter().any(|ending| file.ends_with(ending));

@@ -36,6 +36,21 @@ impl<T> CallTree<T> {
         child
     }
 
+    /// The parent's child with this symbol, if it has one.
+    pub fn find(&self, parent: u32, symbol: u32) -> Option<u32> {
+        match self.nodes[parent as usize].first_child {
+            0 => None,
+            first if self.nodes[first as usize].symbol == symbol => Some(first),
+            _ => self.children.get(&(parent, symbol)).copied(),
+        }
+    }
+
+    /// The symbols from a node up to the root, which is left out.
+    pub fn symbols_upwards(&self, node: u32) -> impl Iterator<Item = u32> {
+        let nodes = std::iter::successors(Some(node), |&node| Some(self.nodes[node as usize].parent));
+        nodes.take_while(|&node| node != 0).map(|node| self.nodes[node as usize].symbol)
+    }
+
     /// Returns the parent's child with this symbol, which is `new` if it had none.
     fn link(&mut self, parent: u32, symbol: u32, new: u32) -> u32 {
         match self.nodes[parent as usize].first_child {

@@ -4,7 +4,7 @@ use std::mem::take;
 
 use anyhow::{Result, ensure};
 use profiler_profiles::formats::comments;
-use profiler_profiles::{LabelTable, Profile, Sample, SymbolTree, printable};
+use profiler_profiles::{LabelTable, Profile, Sample, SymbolTree, ValueType, printable};
 
 use super::format::{Head, Key, MAGIC, MAX_SECTION_BYTES, PREFIX_BYTES, SECTIONS, Summary, put_varint};
 use super::packed::Packed;
@@ -35,11 +35,20 @@ struct Open {
     tree: SymbolTree,
     labels: LabelTable,
     groups: Vec<u8>,
-    /// Node and value, and where each group's end.
-    rows: Vec<(u32, i64)>,
+    rows: Vec<Row>,
+    /// Where each group's rows end.
     group_ends: Vec<usize>,
+    /// For each row as it was added, its value in each of the head's other sample types.
+    other_values: Vec<i64>,
     /// By node: what is in no row.
     summed: Vec<i64>,
+}
+
+struct Row {
+    node: u32,
+    /// Its place among the rows before they were sorted.
+    number: u32,
+    value: i64,
 }
 
 /// One segment with the stacks and sums of all, and no rows.
@@ -70,12 +79,16 @@ impl Builder {
     }
 
     pub fn add(&mut self, key: Key, window: &Profile) -> Result<()> {
-        let measure = window.metadata.shown_type();
+        let mut other_types = window.metadata.shown_types();
+        let measure = other_types.pop().unwrap_or_default();
         let (mut summary, mut rest) = (summary_of(key, window), &window.samples[..]);
         loop {
-            if self.is_full() || self.open.head.measure.as_ref().is_some_and(|ours| *ours != measure) {
+            let head = &self.open.head;
+            let is_alike = |ours: &ValueType| *ours == measure && head.other_types == other_types;
+            if self.is_full() || !head.measure.as_ref().is_none_or(is_alike) {
                 self.end_segment()?;
             }
+            self.open.head.other_types.clone_from(&other_types);
             self.open.head.measure = Some(measure.clone());
             rest = self.open.add(summary, window, rest, full_nodes(&self.budget));
             if rest.is_empty() {
@@ -97,6 +110,7 @@ impl Builder {
     fn is_full(&self) -> bool {
         let Self { open, budget, .. } = self;
         open.rows.len() > budget.part(512, FULL_ROWS)
+            || open.other_values.len() > 3 * budget.part(512, FULL_ROWS)
             || open.tree.calls.nodes.len() > full_nodes(budget)
             || open.tree.text_bytes() > budget.part(48, FULL_TEXT_BYTES)
             || open.labels.sets.len() > budget.part(16 << 10, FULL_LABEL_SETS)
@@ -139,19 +153,27 @@ impl Open {
         let (counts, weights) = (metadata.count_column(), metadata.default_column());
         let leaves = self.tree.add_up_to(max_nodes, window, samples);
         let (samples, rest) = samples.split_at(leaves.len());
-        let samples = samples.iter().zip(leaves).map(|(sample, node)| {
-            (sets[sample.label_set as usize], node, sample.value(counts), sample.value(weights))
-        });
+        let samples =
+            samples.iter().zip(leaves).map(|(sample, node)| (sets[sample.label_set as usize], node, sample));
         let mut samples: Vec<_> = samples.collect();
-        samples.sort_unstable();
+        samples.sort_unstable_by_key(|&(set, node, _)| (set, node));
+        let total =
+            |samples: &[(u32, u32, &Sample)], column| sum(samples.iter().map(|it| it.2.value(column)));
         let earlier_groups = self.group_ends.len();
         for group in samples.chunk_by(|a, b| a.0 == b.0) {
             let earlier_rows = self.rows.len();
-            let value = |samples: &[(u32, u32, i64, i64)]| sum(samples.iter().map(|sample| sample.3));
-            self.rows.extend(group.chunk_by(|a, b| a.1 == b.1).map(|same| (same[0].1, value(same))));
+            for same in group.chunk_by(|a, b| a.1 == b.1) {
+                self.rows.push(Row {
+                    node: same[0].1,
+                    number: self.rows.len() as u32,
+                    value: total(same, weights),
+                });
+                self.other_values
+                    .extend((0..self.head.other_types.len()).map(|column| total(same, Some(column))));
+            }
             self.group_ends.push(self.rows.len());
-            let (count, rows) = (sum(group.iter().map(|sample| sample.2)), self.rows.len() - earlier_rows);
-            for number in [group[0].0.into(), count, value(group), rows as i64] {
+            let rows = self.rows.len() - earlier_rows;
+            for number in [group[0].0.into(), total(group, counts), total(group, weights), rows as i64] {
                 put_varint(&mut self.groups, number);
             }
         }
@@ -191,11 +213,15 @@ impl Open {
         let (nodes, positions) = encode_nodes(&self.tree);
         let (mut rows, mut start, mut own) = (Vec::new(), 0, vec![0i64; positions.len()]);
         self.summed.iter().zip(&positions).for_each(|(&value, &position)| own[position as usize] = value);
+        let (mut other_values, other_types) = (Vec::new(), self.head.other_types.len());
         for end in self.group_ends {
             let (group, mut previous) = (&mut self.rows[start..end], 0);
-            group.iter_mut().for_each(|row| row.0 = positions[row.0 as usize]);
-            group.sort_unstable();
-            for &mut (node, value) in group {
+            group.iter_mut().for_each(|row| row.node = positions[row.node as usize]);
+            group.sort_unstable_by_key(|row| row.node);
+            for &mut Row { node, number, value } in group {
+                for &other in &self.other_values[number as usize * other_types..][..other_types] {
+                    put_varint(&mut other_values, other);
+                }
                 put_varint(&mut rows, (node - previous).into());
                 put_varint(&mut rows, value);
                 own[node as usize] = own[node as usize].wrapping_add(value);
@@ -211,7 +237,7 @@ impl Open {
         self.head.sets = self.labels.sets.into_iter().collect();
 
         let sections: [_; SECTIONS] =
-            [serde_json::to_vec(&self.head)?, self.groups, symbols.into(), nodes, rows, sums];
+            [serde_json::to_vec(&self.head)?, self.groups, symbols.into(), nodes, rows, sums, other_values];
         let mut out = MAGIC.to_vec();
         out.resize(PREFIX_BYTES, 0);
         for (section, offset) in sections.iter().zip((MAGIC.len() + 4..).step_by(4)) {

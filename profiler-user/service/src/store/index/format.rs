@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 
 /// Changes with the format. An index that starts otherwise is built again.
 pub const MAGIC: &[u8; 8] = b"PROFIDX4";
-/// In version 3, a symbol's key ends with its name. In version 2 also, no window goes on in the next segment.
-pub const READABLE_MAGICS: [&[u8; 8]; 3] = [MAGIC, b"PROFIDX3", b"PROFIDX2"];
+/// Each with its number of sections. Version 3 lacks [`Section::OtherValues`], and a symbol's key ends with its name.
+/// In version 2 also, no window goes on in the next segment.
+pub const READABLE_MAGICS: [(&[u8; 8], usize); 3] = [(MAGIC, SECTIONS), (b"PROFIDX3", 6), (b"PROFIDX2", 6)];
 /// The magic, a CRC-32 of the rest of the segment, and the length of each section.
 pub const PREFIX_BYTES: usize = MAGIC.len() + 4 + 4 * SECTIONS;
-pub const SECTIONS: usize = 6;
+pub const SECTIONS: usize = 7;
 pub const MAX_SECTION_BYTES: usize = 256 << 20;
 
 /// Each is compressed with zstd. All but the head and the symbols are varints.
@@ -28,6 +29,8 @@ pub enum Section {
     Rows,
     /// For each node, the sum of its rows.
     Sums,
+    /// For each row, its value in each of [`Head::other_types`].
+    OtherValues,
 }
 
 /// Tells a window from every other of its source.
@@ -41,8 +44,10 @@ pub struct Key {
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Head {
-    /// The sample type of the values. `None` if every window is damaged.
+    /// The windows' default sample type, which the groups, rows and sums are in. `None` if every window is damaged.
     pub measure: Option<ValueType>,
+    #[serde(default)]
+    pub other_types: Vec<ValueType>,
     /// Those of the last window.
     pub notes: Vec<String>,
     pub windows: Vec<Summary>,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use bytes::Buf;
+use profiler_profiles::ValueType;
 use serde::Deserialize;
 
 use super::format::{
@@ -19,6 +20,8 @@ use crate::store::cache::Blob;
 pub struct Packed {
     pub checksum: u32,
     pub windows: Arc<[Listed]>,
+    /// Set in an index of an earlier version, which holds no other sample type.
+    only_type: Option<ValueType>,
     blob: Arc<Blob>,
     /// In the blob, like `sections`.
     whole: Range<usize>,
@@ -35,6 +38,7 @@ pub struct Listed {
 
 #[derive(Deserialize)]
 struct ListedHead {
+    measure: Option<ValueType>,
     windows: Vec<Listed>,
 }
 
@@ -52,30 +56,37 @@ impl Packed {
 
     fn at(blob: &Arc<Blob>, start: usize, budget: &QueryBudget) -> Result<Self> {
         let prefix = blob.read(start..start + PREFIX_BYTES)?;
-        let mut numbers = or_damaged(READABLE_MAGICS.iter().find_map(|magic| prefix.strip_prefix(*magic)))?;
-        let (checksum, mut end) = (numbers.get_u32_le(), start + PREFIX_BYTES);
-        let sections = [(); SECTIONS].map(|()| {
-            let from = end;
-            end += numbers.get_u32_le() as usize;
-            from..end
-        });
+        let version = READABLE_MAGICS.iter().find(|(magic, _)| prefix.starts_with(*magic));
+        let (&(_, count), mut numbers) = (or_damaged(version)?, &prefix[MAGIC.len()..]);
+        let (checksum, mut end) = (numbers.get_u32_le(), start + PREFIX_BYTES - 4 * (SECTIONS - count));
+        let mut sections = [const { 0..0 }; SECTIONS];
+        for section in &mut sections[..count] {
+            *section = end..end + numbers.get_u32_le() as usize;
+            end = section.end;
+        }
         let mut memory = budget.reserve(end - start)?;
         let bytes = blob.read(start..end)?;
         or_damaged((crc32fast::hash(&bytes[MAGIC.len() + 4..]) == checksum).then_some(()))?;
         let mut unpacked_bytes = [0; SECTIONS];
-        for (section, unpacked) in sections.iter().zip(&mut unpacked_bytes) {
+        for (section, unpacked) in sections[..count].iter().zip(&mut unpacked_bytes) {
             let size =
                 zstd::zstd_safe::get_frame_content_size(&bytes[section.start - start..section.end - start]);
             *unpacked =
                 or_damaged(size.ok().flatten().filter(|&size| size <= MAX_SECTION_BYTES as u64))? as usize;
         }
         drop(bytes);
-        let (blob, windows) = (blob.clone(), Arc::default());
-        let mut segment = Self { checksum, windows, blob, whole: start..end, sections, unpacked_bytes };
+        let (blob, windows, whole) = (blob.clone(), Arc::default(), start..end);
+        let mut segment = Self { checksum, windows, only_type: None, blob, whole, sections, unpacked_bytes };
         memory.resize(2 * unpacked_bytes[Section::Head as usize])?;
         let head: ListedHead = or_damaged(serde_json::from_slice(&segment.unpack(Section::Head)?).ok())?;
         segment.windows = head.windows.into();
+        segment.only_type = head.measure.filter(|_| count < SECTIONS);
         Ok(segment)
+    }
+
+    /// Whether its windows may have this sample type although the index does not hold it.
+    pub fn may_omit(&self, sample_type: &str) -> bool {
+        self.only_type.as_ref().is_some_and(|only| !only.is_named(sample_type))
     }
 
     pub fn packed_bytes(&self) -> usize {
@@ -84,11 +95,15 @@ impl Packed {
 
     /// An upper bound on the memory that a query needs for it.
     pub fn working_bytes(&self) -> usize {
-        let [head, groups, symbols, nodes, rows, sums] = self.unpacked_bytes;
+        let [head, groups, symbols, nodes, rows, sums, _] = self.unpacked_bytes;
         // A node takes at least three bytes in its own section and one among the sums, or more if it has a value.
         // A query keeps eight columns for every node, and a sum for each that has a value.
         let node_count = sums.min(nodes / 3);
         64 * node_count + 12 * sums + 2 * rows + 5 * symbols + 8 * (head + groups)
+    }
+
+    pub(super) fn unpacked_bytes(&self, section: Section) -> usize {
+        self.unpacked_bytes[section as usize]
     }
 
     pub(super) fn unpack(&self, section: Section) -> Result<Vec<u8>> {

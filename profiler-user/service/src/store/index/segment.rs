@@ -1,6 +1,7 @@
 //! Reads segments. Every number is checked, since whoever owns the store may have written it.
 
 use anyhow::Result;
+use profiler_profiles::ValueType;
 
 use super::format::{Head, MAX_SECTION_BYTES, Section, Summary, Varints, or_damaged};
 use super::packed::Packed;
@@ -9,8 +10,19 @@ use crate::store::budget::{QueryBudget, Reservation};
 pub struct Segment {
     pub head: Head,
     pub packed: Packed,
+    /// Set once a sample type other than the default has been chosen.
+    other: Option<OtherType>,
     /// It covers what a query unpacks and computes while it has the segment.
-    _memory: Reservation,
+    memory: Reservation,
+}
+
+/// What stands in for the values of the default sample type.
+struct OtherType {
+    /// Its place in [`Head::other_types`].
+    column: usize,
+    groups: Vec<Group>,
+    /// For each row.
+    values: Vec<i64>,
 }
 
 /// A window's samples that have one label set.
@@ -53,8 +65,52 @@ impl Segment {
 
     /// Its stacks and their sums, whatever is asked for.
     pub fn without_windows(packed: &Packed, budget: &QueryBudget) -> Result<Self> {
-        let _memory = budget.reserve(packed.working_bytes())?;
-        Ok(Self { head: Head::default(), packed: packed.clone(), _memory })
+        let memory = budget.reserve(packed.working_bytes())?;
+        Ok(Self { head: Head::default(), packed: packed.clone(), other: None, memory })
+    }
+
+    /// Those of its windows, the default last.
+    pub fn sample_types(&self) -> impl Iterator<Item = &ValueType> {
+        self.head.other_types.iter().chain(&self.head.measure)
+    }
+
+    /// The sample type that its groups, rows and sums are given in.
+    pub fn measure(&self) -> Option<&ValueType> {
+        self.other.as_ref().map(|other| &self.head.other_types[other.column]).or(self.head.measure.as_ref())
+    }
+
+    pub fn is_in_default_type(&self) -> bool {
+        self.other.is_none()
+    }
+
+    /// From now on its values are in this sample type. Returns whether its windows have it.
+    pub fn choose_type(&mut self, name: &str) -> Result<bool> {
+        let types = &self.head.other_types;
+        let Some(column) = types.iter().position(|kind| kind.is_named(name)) else {
+            return Ok(self.measure().is_some_and(|kind| kind.is_named(name)));
+        };
+        let bytes = self.packed.unpacked_bytes(Section::OtherValues);
+        self.memory.resize(self.packed.working_bytes() + bytes + bytes / types.len() * size_of::<i64>())?;
+        let (section, counts) =
+            (self.packed.unpack(Section::OtherValues)?, types.iter().position(ValueType::is_samples));
+        let (mut numbers, mut row) = (Varints(section.iter()), vec![0; types.len()]);
+        let (mut groups, mut values) = (self.groups()?, Vec::new());
+        for group in &mut groups {
+            (group.samples, group.value) = (0, 0);
+            for _ in 0..group.rows {
+                for value in &mut row {
+                    *value = or_damaged(numbers.next())?;
+                }
+                values.push(row[column]);
+                group.value = group.value.saturating_add(row[column]);
+                // A wait is no sample of CPU time, and the other way round.
+                if let Some(counts) = counts.filter(|_| row[column] != 0) {
+                    group.samples = group.samples.saturating_add(row[counts]);
+                }
+            }
+        }
+        self.other = Some(OtherType { column, groups, values });
+        Ok(true)
     }
 
     pub fn label(&self, set: usize, key: &str) -> Option<&str> {
@@ -68,6 +124,9 @@ impl Segment {
 
     /// By window.
     pub fn groups(&self) -> Result<Vec<Group>> {
+        if let Some(other) = &self.other {
+            return Ok(other.groups.clone());
+        }
         let section = self.packed.unpack(Section::Groups)?;
         let mut numbers = Varints(section.iter());
         let windows = self.head.windows.iter().enumerate();
@@ -119,7 +178,7 @@ impl Segment {
     /// For each node, the sum of its rows in the groups that are `wanted`.
     pub fn sums(&self, stacks: &Nodes, wanted: impl Fn(&Group) -> bool) -> Result<Vec<i64>> {
         let mut sums = vec![0i64; stacks.parent.len()];
-        if self.groups()?.iter().all(&wanted) {
+        if self.other.is_none() && self.groups()?.iter().all(&wanted) {
             let section = self.packed.unpack(Section::Sums)?;
             let mut numbers = Varints(section.iter());
             or_damaged(sums.iter_mut().try_for_each(|sum| numbers.next().map(|value| *sum = value)))?;
@@ -138,11 +197,15 @@ impl Segment {
     ) -> Result<()> {
         let (section, nodes) = (self.packed.unpack(Section::Rows)?, stacks.parent.len());
         let mut numbers = Varints(section.iter());
+        let mut other_values = self.other.as_ref().map(|other| other.values.iter());
         or_damaged(self.groups()?.iter().try_for_each(|group| {
             let (is_wanted, mut node) = (wanted(group), 0);
             for _ in 0..group.rows {
                 node += numbers.below(nodes - node)?;
-                let value = numbers.next()?;
+                let mut value = numbers.next()?;
+                if let Some(other_values) = &mut other_values {
+                    value = *other_values.next()?;
+                }
                 if is_wanted {
                     row(group.window, node, value);
                 }

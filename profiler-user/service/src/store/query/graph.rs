@@ -1,18 +1,15 @@
-//! The selection's flame graph.
+//! The selection's flame graph. It may have fewer nodes than the selection, but every figure in it is exact.
 
-use std::sync::mpsc::sync_channel;
-use std::thread;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use profiler_profiles::formats::html::Columns;
 use serde::Serialize;
 
-use super::hour_batch::HourBatch;
-use super::merged_tree::{MergedTree, SYMBOL_BYTES, threshold};
-use super::segment_sums::{SegmentSums, add};
+use super::merged_tree::{Direction, MergedTree, SYMBOL_BYTES, Side, threshold};
+use super::summing::Facts;
 use super::trouble::Trouble;
-use crate::store::archive::{Archive, Coverage, Selection};
+use crate::store::archive::{Archive, Selection};
 use crate::store::budget::Reservation;
+use crate::store::coverage::Coverage;
 
 /// Past this many, the lightest nodes are left out, and counted in their parents.
 const MAX_NODES: usize = 110_000;
@@ -20,9 +17,7 @@ const MAX_NODES: usize = 110_000;
 const SLACK: usize = 8;
 /// Functions that are listed although none of their nodes is left.
 const MAX_OTHER_FUNCTIONS: usize = 10_000;
-/// The budget that it takes for one more segment to wait between the two threads.
-const QUEUED_SEGMENT_BYTES: usize = 256 << 20;
-/// What a node takes in the answer.
+/// What a node takes in the answer, for each side.
 const SHOWN_NODE_BYTES: usize = 28;
 
 #[derive(Serialize)]
@@ -34,79 +29,107 @@ pub struct Graph {
     pub notes: Vec<String>,
     pub trouble: Trouble,
     pub tree: Columns,
+    /// Whether nodes were left out. What is computed from the others then falls short.
+    pub is_thinned: bool,
+    /// The functions that are too small to be among the tree's symbols.
+    pub unlisted: usize,
     /// For each node: its self value, and that of the children that were left out.
     pub own: Vec<i64>,
     pub hidden: Vec<i64>,
     /// For each symbol, with nothing left out.
     pub function_own: Vec<i64>,
     pub function_total: Vec<i64>,
+    /// What it is compared with. That graph's values are for the nodes and symbols of this one's tree.
+    pub base: Option<Box<Graph>>,
     #[serde(skip)]
-    _memory: Reservation,
+    _memory: Option<Reservation>,
 }
 
 impl Archive {
     pub fn graph(&self, selection: &Selection) -> Result<Graph> {
-        self.graph_within(selection, MAX_NODES)
+        self.compared_graph(selection, None, Direction::TopDown)
     }
 
-    pub(super) fn graph_within(&self, selection: &Selection, max_nodes: usize) -> Result<Graph> {
-        let mut sums = MergedTree::new(max_nodes * SLACK, &self.budget);
-        let hasher = sums.hasher.clone();
-        let (mut samples, mut notes, mut trouble) = (0, Vec::new(), Trouble::default());
-        let mut read = |add_segment: &mut dyn FnMut(SegmentSums) -> Result<()>| {
-            let (hasher, held) = (hasher.clone(), Vec::new());
-            let mut batch = HourBatch { archive: self, hasher, add: add_segment, hour: (0, 0), held };
-            let coverage = self.walk(selection, |part| {
-                let groups = part.segment.groups()?;
-                for group in groups.iter().filter(|group| part.takes(group)) {
-                    add(&mut samples, group.samples);
-                }
-                part.troubles().for_each(|(_, theirs, _)| trouble.add(theirs));
-                notes.clone_from(&part.segment.head.notes);
-                batch.take(part, groups.iter().all(|group| part.takes(group)))
-            })?;
-            batch.end_hour().map(|()| coverage)
-        };
-        let coverage = if self.budget.is_tight() {
+    /// Both sides share one tree, so that no node is left out of only one, where it would seem to be new or gone.
+    pub fn compared_graph(
+        &self,
+        selection: &Selection,
+        base: Option<&Selection>,
+        direction: Direction,
+    ) -> Result<Graph> {
+        self.graph_within(selection, base, direction, MAX_NODES)
+    }
+
+    pub(super) fn graph_within(
+        &self,
+        selection: &Selection,
+        base: Option<&Selection>,
+        direction: Direction,
+        max_nodes: usize,
+    ) -> Result<Graph> {
+        let selections: Vec<_> = [selection].into_iter().chain(base).collect();
+        if self.budget.is_tight() {
             // Missing indexes are built first, while the sums take no memory.
-            self.walk(selection, |_| Ok(()))?;
-            read(&mut |segment| sums.add(segment))?
-        } else {
-            // Reading a segment and adding it take about as long, so each has a thread.
-            thread::scope(|scope| {
-                let (sender, segments) = sync_channel(self.budget.part(QUEUED_SEGMENT_BYTES, 2));
-                let add_all = || segments.into_iter().try_for_each(|segment| sums.add(segment));
-                let adder = thread::Builder::new().spawn_scoped(scope, add_all)?;
-                let coverage =
-                    read(&mut move |segment| sender.send(segment).ok().context("cannot add an index"));
-                adder.join().ok().context("cannot add an index")?.and(coverage)
-            })?
-        };
-        sums.cut(max_nodes);
-        sums.functions.resize(sums.tree.symbols.len(), [0; 2]);
+            selections.iter().try_for_each(|selection| self.coverage(selection).map(drop))?;
+        }
+        let mut sums = MergedTree::new(selections.len(), max_nodes * SLACK, &self.budget);
+        let (hasher, mut facts) = (sums.hasher.clone(), Vec::new());
+        for (side, selection) in selections.iter().enumerate() {
+            facts.push(self.each_sum(selection, &hasher, |segment| sums.add(side, segment))?);
+        }
         sums.name_functions();
-        let totals: Vec<_> = sums.functions.iter().map(|[_, total]| total.unsigned_abs()).collect();
-        let least = threshold(&totals, MAX_OTHER_FUNCTIONS);
-        let mut is_shown: Vec<_> = totals.iter().map(|&total| total > least).collect();
+        // A node that was left out and came back lacks its earlier values, so such a tree only says what to count.
+        if sums.is_thinned || direction == Direction::BottomUp {
+            sums.prepare_recount(direction, max_nodes)?;
+            for (side, selection) in selections.iter().enumerate() {
+                self.each_sum(selection, &hasher, |segment| {
+                    sums.recount(side, &segment, direction);
+                    Ok(())
+                })?;
+            }
+        }
+        sums.cut(max_nodes);
+
+        let sizes = sums.function_sizes();
+        let least = threshold(&sizes, MAX_OTHER_FUNCTIONS);
+        let mut is_shown: Vec<_> = sizes.iter().map(|&size| size > least).collect();
         sums.tree.calls.nodes.iter().for_each(|node| is_shown[node.symbol as usize] = true);
+        let unlisted =
+            sizes.iter().zip(&is_shown).filter(|&(&size, &is_shown)| size > 0 && !is_shown).count();
         let shown = sums.tree.symbols.iter().zip(&is_shown).filter(|(_, is_shown)| **is_shown);
         let symbol_bytes: usize = shown.map(|((key, file), _)| SYMBOL_BYTES + key.len() + file.len()).sum();
-        let _memory = self.budget.reserve(sums.nodes.len() * SHOWN_NODE_BYTES + symbol_bytes)?;
+        let node_bytes = sums.tree.calls.nodes.len() * sums.sides.len() * SHOWN_NODE_BYTES;
+        let _memory = Some(self.budget.reserve(node_bytes + symbol_bytes)?);
         let (tree, symbols) = Columns::new(&sums.tree, |symbol| is_shown[symbol]);
-        let [own, hidden] = [0, 1].map(|at| sums.nodes.iter().map(|node| node[at]).collect());
+        let graphs =
+            facts.into_iter().zip(&sums.sides).map(|(facts, side)| Graph::new(facts, side, &symbols));
+        let mut graphs: Vec<_> = graphs.collect();
+        let (graph, base) = (graphs.remove(0), graphs.pop().map(Box::new));
+        Ok(Graph { tree, is_thinned: sums.is_thinned, unlisted, base, _memory, ..graph })
+    }
+}
+
+impl Graph {
+    /// One side's values, without the tree.
+    fn new(Facts { coverage, samples, notes, trouble }: Facts, side: &Side, symbols: &[usize]) -> Self {
+        let [own, hidden] = [0, 1].map(|at| side.nodes.iter().map(|node| node[at]).collect());
         let [function_own, function_total] =
-            [0, 1].map(|at| symbols.iter().map(|&symbol| sums.functions[symbol][at]).collect());
-        Ok(Graph {
+            [0, 1].map(|at| symbols.iter().map(|&symbol| side.functions[symbol][at]).collect());
+        let (tree, is_thinned, unlisted, base, _memory) = Default::default();
+        Self {
             coverage,
             samples,
             notes,
             trouble,
             tree,
+            is_thinned,
+            unlisted,
             own,
             hidden,
             function_own,
             function_total,
+            base,
             _memory,
-        })
+        }
     }
 }

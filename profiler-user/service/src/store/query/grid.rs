@@ -5,7 +5,8 @@ use std::ops::Range;
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::store::archive::{Archive, Selection, TIME_BYTES, joined};
+use crate::store::archive::{Archive, Selection};
+use crate::store::coverage::{TIME_BYTES, joined};
 use crate::store::index::Key;
 
 pub(super) const COLUMNS: usize = 720;
@@ -16,15 +17,13 @@ pub(super) struct Grid {
     step_ns: f64,
     /// For each source, the nanoseconds of each column that its windows cover.
     covered: Vec<Vec<f64>>,
-    /// Where windows start and end, if there are few enough to tell apart.
-    pub edges_ns: Vec<i64>,
 }
 
 impl Grid {
     pub fn new(archive: &Archive, selection: &Selection) -> Result<Self> {
         let Range { start, end } = selection.range;
         let step_ns = (end as f64 - start as f64).max(1.0) / COLUMNS as f64;
-        let mut grid = Self { start_ns: start, step_ns, covered: Vec::new(), edges_ns: Vec::new() };
+        let mut grid = Self { start_ns: start, step_ns, covered: Vec::new() };
         let (mut all_times, mut count) = (vec![Vec::new(); archive.sources.len()], 0);
         let mut memory = archive.budget.reserve_nothing();
         archive.each_slot(selection, |source, entries| {
@@ -34,12 +33,7 @@ impl Grid {
             all_times[source].extend(taken.map(|entry| entry.key.start_ns..entry.key.end_ns));
             Ok(())
         })?;
-        for mut times in all_times {
-            times.sort_unstable_by_key(|time| (time.start, time.end));
-            if times.len() <= COLUMNS && grid.edges_ns.is_empty() {
-                grid.edges_ns = times.iter().flat_map(|time| [time.start, time.end]).collect();
-                grid.edges_ns.dedup();
-            }
+        for times in all_times {
             let mut covered = vec![0.0; COLUMNS];
             for (column, ns) in joined(times).into_iter().flat_map(|time| grid.overlaps(time)) {
                 covered[column] += ns;
@@ -72,8 +66,13 @@ impl Grid {
         }
     }
 
-    pub fn is_covered(&self, column: usize) -> bool {
-        self.covered.iter().any(|source| source.get(column).is_some_and(|&ns| ns > 0.0))
+    /// Whether each column has any of these times.
+    pub fn touched_by(&self, times: &[Range<i64>]) -> Vec<bool> {
+        let mut is_touched = vec![false; COLUMNS];
+        for (column, ns) in times.iter().flat_map(|time| self.overlaps(time.clone())) {
+            is_touched[column] |= ns > 0.0;
+        }
+        is_touched
     }
 }
 

@@ -5,7 +5,8 @@ use profiler_profiles::Symbol;
 use serde::Serialize;
 
 use super::grid::{COLUMNS, Grid};
-use crate::store::archive::{Archive, Coverage, Part, Selection};
+use crate::store::archive::{Archive, Part, Selection};
+use crate::store::coverage::Coverage;
 use crate::store::index::Summary;
 
 /// With its host's name.
@@ -39,13 +40,15 @@ impl Archive {
         let (mut points, mut memory) = (Vec::<Point>::new(), self.budget.reserve_nothing());
         let coverage = self.walk_without_summing(selection, |part| {
             memory.resize((points.len() + part.windows.len()) * POINT_BYTES)?;
-            values(part, &matches, |window, [own, total]| {
+            let hosts = part.hosts()?;
+            values(part, &matches, |at, [own, total]| {
+                let window = &part.segment.head.windows[at];
                 if let Some(last) = points.last_mut().filter(|_| window.is_continued) {
                     (last.own, last.total) = (last.own.wrapping_add(own), last.total.wrapping_add(total));
                     return;
                 }
                 let Summary { start_ns, duration_ns, .. } = *window;
-                points.push(Point { start_ns, duration_ns, host: window.host.clone(), own, total });
+                points.push(Point { start_ns, duration_ns, host: hosts[at].into(), own, total });
             })
         })?;
         points.sort_by_key(|point| point.start_ns);
@@ -58,7 +61,8 @@ impl Archive {
         let mut chart =
             Chart { own: 0, total: 0, own_rates: vec![0.0; COLUMNS], total_rates: vec![0.0; COLUMNS] };
         self.walk(selection, |part| {
-            values(part, &matches, |window, [own, total]| {
+            values(part, &matches, |at, [own, total]| {
+                let window = &part.segment.head.windows[at];
                 (chart.own, chart.total) = (chart.own.saturating_add(own), chart.total.saturating_add(total));
                 grid.spread(part.source.0, &window.key, own, &mut chart.own_rates);
                 grid.spread(part.source.0, &window.key, total, &mut chart.total_rates);
@@ -68,11 +72,11 @@ impl Archive {
     }
 }
 
-/// Calls `each` with every window that the part takes, and its self and total value.
+/// Calls `each` with the index of every window that the part takes, and its self and total value.
 fn values(
     part: &Part,
     matches: impl Fn(Symbol) -> bool,
-    mut each: impl FnMut(&Summary, [i64; 2]),
+    mut each: impl FnMut(usize, [i64; 2]),
 ) -> Result<()> {
     let segment = part.segment;
     let is_match: Vec<_> = segment
@@ -90,7 +94,6 @@ fn values(
         };
         segment.rows(&stacks, |group| part.takes(group), add_row)?;
     }
-    let windows = segment.head.windows.iter().zip(sums).zip(&part.windows);
-    windows.filter(|(_, is_taken)| **is_taken).for_each(|((window, sums), _)| each(window, sums));
+    sums.into_iter().enumerate().filter(|&(at, _)| part.windows[at]).for_each(|(at, sums)| each(at, sums));
     Ok(())
 }

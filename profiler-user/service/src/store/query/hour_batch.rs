@@ -1,4 +1,5 @@
 //! Holds back the segments of which every sample is wanted, so that a whole hour's saved sum can stand in for them.
+//! That sum has only the default sample type.
 
 use anyhow::Result;
 use foldhash::quality::RandomState;
@@ -22,7 +23,7 @@ pub(super) struct HourBatch<'a> {
 impl HourBatch<'_> {
     pub fn take(&mut self, part: &Part, is_whole: bool) -> Result<()> {
         // With little memory, an hour's sum seldom fits, and the held segments would be opened beside this one.
-        let may_wait = is_whole && !self.archive.budget.is_tight();
+        let may_wait = is_whole && part.segment.is_in_default_type() && !self.archive.budget.is_tight();
         let Some(first) = part.segment.head.windows.first().filter(|_| may_wait) else {
             return self.send(part.segment, |group| part.takes(group));
         };

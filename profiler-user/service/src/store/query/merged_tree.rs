@@ -19,12 +19,28 @@ const MAX_TEXT_BYTES: usize = 48 << 20;
 const NODE_BYTES: usize = 128;
 pub(super) const SYMBOL_BYTES: usize = 192;
 
-pub(super) struct MergedTree {
-    pub tree: SymbolTree,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Direction {
+    TopDown,
+    /// From the functions that spend the time to their callers.
+    BottomUp,
+}
+
+/// The values of one selection.
+#[derive(Clone)]
+pub(super) struct Side {
     /// Self and hidden.
     pub nodes: Vec<[i64; 2]>,
     /// Self and total.
     pub functions: Vec<[i64; 2]>,
+}
+
+pub(super) struct MergedTree {
+    pub tree: SymbolTree,
+    /// Two in a comparison.
+    pub sides: Vec<Side>,
+    /// Whether any node has been left out.
+    pub is_thinned: bool,
     pub hasher: RandomState,
     /// By the hash of a path.
     known_nodes: HashMap<u64, u32>,
@@ -71,14 +87,13 @@ impl Pending {
 }
 
 impl MergedTree {
-    pub fn new(usual_nodes: usize, budget: &QueryBudget) -> Self {
-        let (tree, functions, hasher, known_nodes, known_symbols) = Default::default();
+    pub fn new(sides: usize, usual_nodes: usize, budget: &QueryBudget) -> Self {
+        let (tree, hasher, known_nodes, known_symbols) = Default::default();
         let (max_nodes, memory) = (budget.part(3 * NODE_BYTES, usize::MAX), budget.reserve_nothing());
-        let nodes = vec![[0; 2]];
         Self {
             tree,
-            nodes,
-            functions,
+            sides: vec![Side { nodes: vec![[0; 2]], functions: vec![[0; 2]] }; sides],
+            is_thinned: false,
             hasher,
             known_nodes,
             known_symbols,
@@ -89,23 +104,32 @@ impl MergedTree {
         }
     }
 
+    fn len(&self) -> usize {
+        self.tree.calls.nodes.len()
+    }
+
     /// It must have been made with [`Self::hasher`].
-    pub fn add(&mut self, segment: SegmentSums) -> Result<()> {
-        if self.nodes.len() > self.usual_nodes {
+    pub fn add(&mut self, side: usize, segment: SegmentSums) -> Result<()> {
+        if self.len() > self.usual_nodes {
             self.cut(self.usual_nodes / 2);
         }
         // All the segment's nodes may be new.
         self.cut(self.max_nodes.saturating_sub(segment.stacks.parent.len()).max(self.max_nodes / 4));
         let merged = segment.symbols().zip(&segment.functions).map(|(symbol, &values)| {
             let (values, merged) = (values?, self.symbol(symbol)?);
-            self.functions[merged.symbol as usize].iter_mut().zip(values).for_each(|(sum, it)| add(sum, it));
+            let sums = &mut self.sides[side].functions[merged.symbol as usize];
+            sums.iter_mut().zip(values).for_each(|(sum, it)| add(sum, it));
             Some(merged)
         });
         let merged = merged.collect();
-        self.add_nodes(&Pending { merged, segment });
+        self.add_nodes(side, &Pending { merged, segment });
+        self.reserve()
+    }
+
+    fn reserve(&mut self) -> Result<()> {
         let symbol_bytes = self.tree.symbols.len() * SYMBOL_BYTES + self.tree.text_bytes();
         // A cut frees none of the memory that the nodes had.
-        self.most_nodes = self.most_nodes.max(self.nodes.len());
+        self.most_nodes = self.most_nodes.max(self.len());
         Ok(self.memory.resize(self.most_nodes * NODE_BYTES + symbol_bytes)?)
     }
 
@@ -117,7 +141,7 @@ impl MergedTree {
         let is_full = self.tree.symbols.len() >= MAX_SYMBOLS || self.tree.text_bytes() >= MAX_TEXT_BYTES;
         let symbol =
             (!is_full || self.tree.symbols.contains_key(key)).then(|| self.tree.symbol(key, file))?;
-        self.functions.resize(self.tree.symbols.len(), [0; 2]);
+        self.sides.iter_mut().for_each(|side| side.functions.resize(self.tree.symbols.len(), [0; 2]));
         let merged = MergedSymbol { symbol, has_lines: self.tree.is_in_file(symbol, file) };
         if self.known_symbols.len() < MAX_SYMBOLS {
             self.known_symbols.insert(hash, merged);
@@ -125,21 +149,24 @@ impl MergedTree {
         Some(merged)
     }
 
-    fn add_nodes(&mut self, pending: &Pending) {
+    fn add_nodes(&mut self, side: usize, pending: &Pending) {
         let node_sums = &pending.segment.node_sums;
         let known: Vec<_> = node_sums.iter().map(|sum| self.known_nodes.get(&sum.path).copied()).collect();
         let mut targets = vec![None; pending.segment.stacks.parent.len()];
         targets[0] = Some(Target::Node(0));
         for (sum, known) in node_sums.iter().zip(known) {
             let node = sum.node as usize;
-            let may_grow = sum.weight > 0 || self.nodes.len() < self.max_nodes;
+            let may_grow = sum.weight > 0 || self.len() < self.max_nodes;
             let target =
                 known.map_or_else(|| self.find_target(pending, node, may_grow, &mut targets), Target::Node);
             targets[node] = Some(target);
             match target {
-                Target::HiddenIn(caller) => add(&mut self.nodes[caller as usize][1], sum.own),
+                Target::HiddenIn(caller) => {
+                    self.is_thinned = true;
+                    add(&mut self.sides[side].nodes[caller as usize][1], sum.own);
+                }
                 Target::Node(target) => {
-                    add(&mut self.nodes[target as usize][0], sum.own);
+                    add(&mut self.sides[side].nodes[target as usize][0], sum.own);
                     if sum.weight > 0 {
                         self.tree.vote(target, pending.line(node), sum.weight);
                     }
@@ -177,7 +204,7 @@ impl MergedTree {
             };
             targets[node] = Some(target);
         }
-        self.nodes.resize(self.tree.calls.nodes.len(), [0; 2]);
+        self.sides.iter_mut().for_each(|side| side.nodes.resize(self.tree.calls.nodes.len(), [0; 2]));
         target
     }
 
@@ -189,7 +216,8 @@ impl MergedTree {
         if distinct == keys {
             return;
         }
-        let (old, old_nodes) = (take(&mut self.tree), take(&mut self.nodes));
+        self.known_nodes = HashMap::default();
+        let old = take(&mut self.tree);
         // A key that stays is that of the row which is known best, so its file is the one to show.
         for ((key, file), _) in old.symbols.iter().zip(&distinct).filter(|((key, _), new)| ***key == ***new) {
             self.tree.symbol(key, file);
@@ -204,30 +232,114 @@ impl MergedTree {
             let line = if has_lines { node.data.line } else { 0 };
             nodes.push(self.tree.child(nodes[node.parent as usize], symbol, line));
         }
-        self.nodes = moved(&old_nodes, nodes, self.tree.calls.nodes.len());
-        self.functions = moved(&self.functions, symbols.iter().map(|it| it.symbol), self.tree.symbols.len());
+        for side in &mut self.sides {
+            side.nodes = moved(&side.nodes, nodes.iter().copied(), self.tree.calls.nodes.len());
+            side.functions =
+                moved(&side.functions, symbols.iter().map(|it| it.symbol), self.tree.symbols.len());
+        }
+        self.known_symbols
+            .values_mut()
+            .for_each(|known| known.symbol = symbols[known.symbol as usize].symbol);
     }
 
     /// Keeps at most the `count` heaviest nodes. The others are hidden in their parents.
     pub fn cut(&mut self, count: usize) {
-        if self.nodes.len() <= count {
+        if self.len() <= count {
             return;
         }
-        let mut totals: Vec<_> = self.nodes.iter().map(|[own, hidden]| own.wrapping_add(*hidden)).collect();
-        for node in (1..totals.len()).rev() {
-            let parent = self.tree.calls.nodes[node].parent as usize;
-            totals[parent] = totals[parent].wrapping_add(totals[node]);
-        }
-        let sizes: Vec<_> = totals.iter().map(|total| total.unsigned_abs()).collect();
+        let parent = |node: usize| self.tree.calls.nodes[node].parent as usize;
+        let totals = self.sides.iter().map(|side| {
+            let mut totals: Vec<_> =
+                side.nodes.iter().map(|[own, hidden]| own.wrapping_add(*hidden)).collect();
+            (1..totals.len())
+                .rev()
+                .for_each(|node| totals[parent(node)] = totals[parent(node)].wrapping_add(totals[node]));
+            totals
+        });
+        let totals: Vec<_> = totals.collect();
+        let sizes: Vec<_> = (0..self.len()).map(|node| size(totals.iter().map(|side| side[node]))).collect();
         let least = threshold(&sizes, count);
-        for node in (1..totals.len()).filter(|&node| sizes[node] <= least) {
-            add(&mut self.nodes[self.tree.calls.nodes[node].parent as usize][1], totals[node]);
+        for (side, totals) in self.sides.iter_mut().zip(totals) {
+            for node in (1..totals.len()).filter(|&node| sizes[node] <= least) {
+                add(&mut side.nodes[parent(node)][1], totals[node]);
+            }
         }
         let kept = self.tree.calls.retain(|node| sizes[node] > least);
-        kept.iter().enumerate().for_each(|(target, &node)| self.nodes[target] = self.nodes[node as usize]);
-        self.nodes.truncate(kept.len());
+        for Side { nodes, .. } in &mut self.sides {
+            kept.iter().enumerate().for_each(|(target, &node)| nodes[target] = nodes[node as usize]);
+            nodes.truncate(kept.len());
+        }
         self.known_nodes.clear();
+        self.is_thinned = true;
     }
+
+    /// Each function's total, on all sides together.
+    pub fn function_sizes(&self) -> Vec<u64> {
+        let of = |symbol: usize| size(self.sides.iter().map(|side| side.functions[symbol][1]));
+        (0..self.tree.symbols.len()).map(of).collect()
+    }
+
+    /// Gives the tree its last shape, from its heaviest stacks, and sets the values of all nodes to 0.
+    pub fn prepare_recount(&mut self, direction: Direction, max_nodes: usize) -> Result<()> {
+        if direction == Direction::TopDown {
+            self.cut(max_nodes);
+        } else {
+            self.known_nodes = HashMap::default();
+            let own =
+                (0..self.len()).map(|node| size(self.sides.iter().map(|side| side.nodes[node][0])) as i64);
+            self.tree.calls =
+                self.tree.calls.bottom_up(&own.collect::<Vec<_>>(), max_nodes.min(self.max_nodes / 2));
+            // A function may have much time of its own in stacks that were all left out.
+            for symbol in 1..self.tree.symbols.len() {
+                if self.sides.iter().any(|side| side.functions[symbol][0] != 0) {
+                    self.tree.child(0, symbol as u32, 0);
+                }
+            }
+        }
+        self.sides.iter_mut().for_each(|side| side.nodes = vec![[0; 2]; self.tree.calls.nodes.len()]);
+        self.reserve()
+    }
+
+    /// Adds each of the segment's stacks to its node, or else hides it in the last node on the way there.
+    pub fn recount(&mut self, side: usize, segment: &SegmentSums, direction: Direction) {
+        let known = |symbol: (&str, &str)| self.known_symbols.get(&self.hasher.hash_one(symbol)).copied();
+        let symbols: Vec<_> = segment.symbols().map(known).collect();
+        let (stacks, calls) = (&segment.stacks, &self.tree.calls);
+        let step = |from: Target, node: usize| match (from, symbols[stacks.symbol[node] as usize]) {
+            (Target::Node(at), Some(merged)) => {
+                calls.find(at, merged.symbol).map_or(Target::HiddenIn(at), Target::Node)
+            }
+            (Target::Node(at) | Target::HiddenIn(at), _) => Target::HiddenIn(at),
+        };
+        let mut from_root = vec![Target::Node(0)];
+        if direction == Direction::TopDown {
+            for node in 1..stacks.parent.len() {
+                from_root.push(step(from_root[stacks.parent[node] as usize], node));
+            }
+        }
+        let from_leaf = |mut node: usize| {
+            let mut target = Target::Node(0);
+            while node != 0 && matches!(target, Target::Node(_)) {
+                (target, node) = (step(target, node), stacks.parent[node] as usize);
+            }
+            target
+        };
+        for sum in segment.node_sums.iter().filter(|sum| sum.own != 0) {
+            let node = sum.node as usize;
+            match if direction == Direction::TopDown { from_root[node] } else { from_leaf(node) } {
+                Target::Node(at) => add(&mut self.sides[side].nodes[at as usize][0], sum.own),
+                Target::HiddenIn(at) => {
+                    self.is_thinned = true;
+                    add(&mut self.sides[side].nodes[at as usize][1], sum.own);
+                }
+            }
+        }
+    }
+}
+
+/// How much the values of a node or a function on all sides weigh together.
+fn size(values: impl Iterator<Item = i64>) -> u64 {
+    values.map(i64::unsigned_abs).fold(0, u64::saturating_add)
 }
 
 /// Adds each pair of values to the row that it moves to.

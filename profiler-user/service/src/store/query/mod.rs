@@ -1,5 +1,8 @@
 //! The questions that the page and `profiler history` ask of an archive.
 
+#[cfg(test)]
+mod exact_tests;
+mod functions;
 mod graph;
 mod grid;
 mod history;
@@ -9,7 +12,11 @@ mod leaves;
 mod merged_tree;
 #[cfg(test)]
 mod namesake_tests;
+mod newest;
 mod segment_sums;
+#[cfg(test)]
+mod selection_tests;
+mod summing;
 #[cfg(test)]
 mod tests;
 mod timeline;
@@ -17,3 +24,4 @@ mod trouble;
 mod windows;
 
 pub use history::Point;
+pub use merged_tree::Direction;

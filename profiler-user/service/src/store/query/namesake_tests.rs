@@ -1,9 +1,10 @@
+use profiler_profiles::Symbol;
 use profiler_profiles::examples::{PERIOD, namesakes};
 
 use super::leaves::BY_FUNCTION;
 use super::tests::in_memory;
 use crate::store::tests::window;
-use crate::store::{Archive, Selection};
+use crate::store::{Archive, Direction, Selection};
 
 /// The first window has a clash of its own. The others each have one function of a name, or know nothing of it.
 fn archive() -> Archive {
@@ -46,5 +47,21 @@ fn the_timeline_and_a_history_go_by_the_same_names() {
         let own = series.iter().find(|series| series.value == format!("n\tapp\t{name}")).unwrap().total;
         let chart = archive.chart(&Selection::default(), |symbol| symbol.is_called(name)).unwrap();
         assert_eq!([own, chart.own], [samples * PERIOD; 2], "{name}");
+    }
+}
+
+#[test]
+fn so_do_a_search_the_callees_and_the_bottom_up_graph() {
+    let (archive, all) = (archive(), Selection::default());
+    let graph = archive.compared_graph(&all, None, Direction::BottomUp).unwrap();
+    let callees = archive.neighbours(&[&all], |symbol| symbol.name == "main").unwrap().remove(0).callees;
+    for (name, samples) in EXPECTED {
+        let found = archive.matching_totals(&[&all], |shown| shown == name).unwrap()[0];
+        let called = callees.iter().find(|(key, _)| Symbol::of_key(key).name == name).unwrap().1;
+        // Each stack goes from the function through `main` to the process.
+        let (tree, parent) = (&graph.tree, |node: usize| graph.tree.parent[node] as usize);
+        let leaf = |node: usize| &tree.symbols[tree.symbol[parent(parent(node))] as usize][2];
+        let below = graph.own.iter().enumerate().filter(|&(node, _)| leaf(node) == name);
+        assert_eq!([found, called, below.map(|(_, own)| own).sum()], [samples * PERIOD; 3], "{name}");
     }
 }

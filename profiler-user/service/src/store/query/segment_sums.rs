@@ -85,6 +85,26 @@ impl SegmentSums {
         Self { stacks, functions: functions.collect(), node_sums: node_sums.collect(), text, ends }
     }
 
+    /// For each symbol, the totals of the nodes that `symbol_of` gives it. A node below another that gives the same
+    /// symbol adds nothing, so that recursion counts once.
+    pub fn outermost_totals(&self, symbol_of: impl Fn(usize) -> Option<usize>) -> Vec<i64> {
+        let parents = &self.stacks.parent;
+        let (mut own, mut last_below) = (vec![0; parents.len()], Vec::from_iter(0..parents.len()));
+        self.node_sums.iter().for_each(|sum| own[sum.node as usize] = sum.own);
+        for node in (1..parents.len()).rev() {
+            let parent = parents[node] as usize;
+            last_below[parent] = last_below[parent].max(last_below[node]);
+        }
+        let (mut sums, mut counted_to) = (vec![0; self.ends.len()], vec![0; self.ends.len()]);
+        for (node, total) in self.stacks.totals(&own).into_iter().enumerate().skip(1) {
+            if let Some(symbol) = symbol_of(node).filter(|&symbol| node > counted_to[symbol]) {
+                add(&mut sums[symbol], total);
+                counted_to[symbol] = last_below[node];
+            }
+        }
+        sums
+    }
+
     /// Each one's key and file.
     pub fn symbols(&self) -> impl Iterator<Item = (&str, &str)> {
         let mut start = 0;

@@ -36,11 +36,11 @@ pub(super) fn in_memory(windows: &[Profile]) -> Archive {
     Archive::new(vec![Source::recent(recent)], QueryBudget::default())
 }
 
-fn seconds(from: i64, to: i64) -> Selection {
+pub(super) fn seconds(from: i64, to: i64) -> Selection {
     Selection { range: NOON + from * SECOND..NOON + to * SECOND, ..Selection::default() }
 }
 
-fn filtered(filters: &[(&str, &str, bool)]) -> Selection {
+pub(super) fn filtered(filters: &[(&str, &str, bool)]) -> Selection {
     let filters = filters.iter().map(|&(key, value, is_negated)| Filter {
         key: key.into(),
         value: value.into(),
@@ -157,7 +157,7 @@ fn segments_add_up_to_one_tree_whatever_their_order() {
     let windows = [0, 1, 2, 3].map(|at| window(at as i64 * 600, &[&samples[at..], &samples[..at]].concat()));
     let archive = in_memory(&windows);
     let figures = |max_nodes| {
-        let graph = archive.graph_within(&Selection::default(), max_nodes).unwrap();
+        let graph = archive.graph_within(&Selection::default(), None, Direction::TopDown, max_nodes).unwrap();
         let f = graph.tree.symbols.iter().position(|symbol| symbol[2] == "f").unwrap();
         let mut own: Vec<_> = graph.own.iter().map(|value| value / PERIOD).collect();
         own.sort_unstable();
@@ -288,7 +288,7 @@ proptest! {
         windows.iter_mut().zip(0..).for_each(|(it, at)| it.metadata.start_ns = NOON + at * 400 * SECOND);
         let stacks: Vec<_> = windows.iter().flat_map(counts).collect();
         let sum = |is_in: &dyn Fn(&str) -> bool| stacks.iter().filter(|it| is_in(&it.0)).map(|it| it.1 * PERIOD).sum::<i64>();
-        let graph = in_memory(&windows).graph_within(&Selection::default(), max_nodes).unwrap();
+        let graph = in_memory(&windows).graph_within(&Selection::default(), None, Direction::TopDown, max_nodes).unwrap();
         prop_assert!(graph.own.len() <= max_nodes);
         prop_assert_eq!(graph.own.iter().chain(&graph.hidden).sum::<i64>(), sum(&|_| true));
         let of = |values: &[i64], name| graph.tree.symbols.iter().zip(values).filter(|it| it.0[2] == name).map(|it| it.1).sum::<i64>();

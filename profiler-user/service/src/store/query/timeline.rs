@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use profiler_profiles::SOURCE_LABEL;
 use profiler_support::clock::MILLISECOND_NS;
 use serde::Serialize;
@@ -11,7 +11,8 @@ use serde::Serialize;
 use super::grid::{COLUMNS, Grid, SHOWN_SERIES, Series};
 use super::leaves::BY_FUNCTION;
 use super::trouble::Trouble;
-use crate::store::archive::{Archive, Coverage, Selection};
+use crate::store::archive::{Archive, Selection};
+use crate::store::coverage::Coverage;
 
 /// Past this many, the lighter half joins the rest.
 const MAX_SERIES: usize = 4096;
@@ -48,13 +49,23 @@ pub struct Mark {
 
 impl Archive {
     pub fn timeline(&self, selection: &Selection, stack_by: Option<&str>) -> Result<Timeline> {
+        self.timeline_of(selection, stack_by, None)
+    }
+
+    /// Given the names of the series that are `shown`, all other samples go straight to the rest.
+    fn timeline_of(
+        &self,
+        selection: &Selection,
+        stack_by: Option<&str>,
+        shown: Option<HashSet<String>>,
+    ) -> Result<Timeline> {
         let grid = Grid::new(self, selection)?;
         let wanted = stack_by.as_ref().map_or(&USUAL_KEYS[..], std::slice::from_ref);
         let (mut series, mut rest) = (HashMap::<String, Series>::default(), Series::new("", ""));
         let (mut missed, mut marks, mut keys) =
             (vec![0.0; COLUMNS], BTreeMap::<_, Mark>::new(), BTreeSet::new());
         let max_series = self.budget.part(4 * SERIES_BYTES, MAX_SERIES);
-        let mut memory = self.budget.reserve_nothing();
+        let (mut memory, mut has_overflowed) = (self.budget.reserve_nothing(), false);
         let coverage = self.walk(selection, |part| {
             let (head, source) = (&part.segment.head, part.source.0);
             memory.resize(max_series.min(series.len() + head.sets.len()) * SERIES_BYTES)?;
@@ -63,12 +74,17 @@ impl Archive {
                 let (name, key, value) = names[group.set].get_or_insert_with(|| {
                     let found = wanted.iter().find_map(|&key| Some((key, part.label(group.set, key)?)));
                     let (key, value) = found.unwrap_or((wanted[wanted.len() - 1], ""));
-                    (format!("{key}\t{value}"), key, value)
+                    (series_name(key, value), key, value)
                 });
-                if !series.contains_key(name) && series.len() >= max_series {
+                if shown.as_ref().is_some_and(|shown| !shown.contains(name)) {
+                    rest.add(&grid, source, &head.windows[group.window].key, group.value);
+                    continue;
+                }
+                if shown.is_none() && !series.contains_key(name) && series.len() >= max_series {
+                    has_overflowed = true;
                     let heavy =
                         rest.absorb(series.drain().map(|(_, series)| series).collect(), max_series / 2);
-                    series.extend(heavy.into_iter().map(|it| (format!("{}\t{}", it.key, it.value), it)));
+                    series.extend(heavy.into_iter().map(|it| (series_name(&it.key, &it.value), it)));
                 }
                 let series = match series.get_mut(name) {
                     Some(known) => known,
@@ -101,9 +117,19 @@ impl Archive {
             Some(BY_FUNCTION) => self.leaf_series(selection, &grid)?,
             _ => (rest.absorb(series.into_values().collect(), SHOWN_SERIES), rest),
         };
-        let covered = (0..COLUMNS).map(|column| grid.is_covered(column)).collect();
-        let edges_ms = grid.edges_ns.iter().map(|ns| ns / MILLISECOND_NS).collect();
+        if has_overflowed && stack_by != Some(BY_FUNCTION) {
+            // A series that joined the rest and came back lacks its earlier values.
+            drop(memory);
+            let shown = series.iter().map(|it| series_name(&it.key, &it.value)).collect();
+            return self.timeline_of(selection, stack_by, Some(shown));
+        }
+        let covered = grid.touched_by(&coverage.covered);
+        let edges_ms = coverage.edges_ns.iter().map(|ns| ns / MILLISECOND_NS).collect();
         let marks = marks.into_values().collect();
         Ok(Timeline { coverage, series, rest, missed, covered, marks, edges_ms, keys })
     }
+}
+
+fn series_name(key: &str, value: &str) -> String {
+    format!("{key}\t{value}")
 }

@@ -5,11 +5,12 @@ use std::io;
 use anyhow::Result;
 use profiler_profiles::{Label, LabelTable, Profile, SOURCE_LABEL};
 
-use crate::store::archive::{Archive, Coverage, Selection};
+use crate::store::archive::{Archive, Selection};
 use crate::store::budget::is_over_budget;
+use crate::store::coverage::Coverage;
 
 impl Archive {
-    /// Each has only the samples that the selection takes.
+    /// Each has only the samples that the selection takes, and shows its sample type.
     pub fn each_window(
         &self,
         selection: &Selection,
@@ -31,6 +32,13 @@ impl Archive {
                         continue;
                     }
                 };
+                if let Some(name) = self.sample_type_of(selection) {
+                    let Some(column) = window.metadata.column_named(name) else { continue };
+                    if Some(column) != window.metadata.default_column() {
+                        window.keep_column(column);
+                        window.samples.retain(|sample| sample.values[0] != 0);
+                    }
+                }
                 let mut labels = LabelTable::default();
                 let is_taken = labels.add(&window, None).into_iter().map(|set| {
                     let pairs = labels.sets[set as usize].iter().map(|&pair| &labels.pairs[pair as usize]);

@@ -84,10 +84,14 @@ pub fn run(arguments: &DiffArguments) -> Result<u8> {
         side.scale(scale / early_scale)?;
     }
     let mut table = report::heading([&base, &new], renamed, matching);
+    // Whoever gets a file has not seen the command, so the file says which figures are not as measured.
+    let mut scalings = Vec::from_iter((scale != 1.0).then(|| format!("scaled: both sides by {scale}")));
     if arguments.normalize {
+        scalings.push("scaled: the new side to the base's total".into());
         new.normalize_to(&mut base)?;
         table.above.push("NEW is scaled to BASE's total below.".into());
     } else if (base.has_store || new.has_store) && new.stretch_to(&mut base)? {
+        scalings.push("scaled: the new side to the base's wall time".into());
         say(
             "A store is compared per second, so NEW is scaled to BASE's wall time in the table and any gate.",
         );
@@ -116,7 +120,8 @@ pub fn run(arguments: &DiffArguments) -> Result<u8> {
     if !arguments.output.is_empty() {
         let notes = [base.description("base"), new.description("new")];
         let mut difference = Profile::difference(base.mean.clone(), new.mean.clone())?;
-        difference.metadata.notes.other = notes.into();
+        difference.metadata.notes.other = [&notes[..], &scalings].concat();
+        new.mean.metadata.notes.other.extend(scalings);
         outputs.check_limits(&difference)?;
         summary::report_written(&outputs.write_comparison(&difference, [&base.mean, &new.mean]))?;
     }

@@ -58,10 +58,14 @@ impl ReadArguments {
         Ok(range)
     }
 
-    /// Whether stacks or values change, beyond the choice of samples and windows.
+    /// Whether stacks or values change, beyond the choice of samples, windows and sample type.
     pub fn reshapes(&self) -> bool {
-        let blocks = !self.blocklist.is_empty() || !self.blocklist_file.is_empty();
-        blocks || self.sample_type.is_some() || self.scale.is_some()
+        self.blocks() || self.scale.is_some()
+    }
+
+    /// Whether there is a blocklist.
+    pub fn blocks(&self) -> bool {
+        !self.blocklist.is_empty() || !self.blocklist_file.is_empty()
     }
 
     /// Whether `--where` has this key.

@@ -1,4 +1,4 @@
-// The flame graph's boxes, top-down or inverted, and where they go. Only those that are seen are ever made.
+// The flame graph's boxes, top-down or bottom-up, and where they go. Only those that are seen are ever made.
 
 const STEP_LETTERS = 6;
 
@@ -31,6 +31,7 @@ export function topDown(tree, node = 0, parent = null) {
 
 /**
  * Its first row has the functions in which time is spent, and each further row their callers.
+ * The tree must not be thinned.
  * @param {Tree} tree
  * @returns {Box}
  */
@@ -66,14 +67,7 @@ export function bottomUp(tree) {
     ...topDown(tree),
     expand() {
       const leaves = [...now.own.keys()].filter((node) => now.own[node] || before.own[node]);
-      const boxes = group(this, leaves, leaves);
-      // A function's self time is known in full, even where its callers were left out.
-      return tree.symbols.slice(1).map((_, index) => {
-        const box = boxes.get(index + 1) ?? emptyBox(index + 1, this);
-        const [own, ownBefore] = [now.functionOwn[index + 1], before.functionOwn[index + 1]];
-        const width = Math.max(box.width, Math.abs(own) + Math.abs(ownBefore));
-        return Object.assign(box, { hidden: own - box.total, own, ownBefore, total: own, totalBefore: ownBefore, width });
-      });
+      return [...group(this, leaves, leaves).values()];
     },
   };
 }
@@ -84,9 +78,12 @@ export function childrenOf(box) {
   return (box.children ??= box.expand().filter((child) => child.width > 0).sort(order));
 }
 
-/** @param {Box} box */
-function stepTo(box) {
-  return box.symbol.hash.toString(36).padStart(STEP_LETTERS, "0").slice(-STEP_LETTERS);
+/**
+ * zoom.rs reads these too.
+ * @param {Sym} symbol
+ */
+export function stepTo(symbol) {
+  return symbol.hash.toString(36).padStart(STEP_LETTERS, "0").slice(-STEP_LETTERS);
 }
 
 /**
@@ -95,7 +92,7 @@ function stepTo(box) {
  */
 export function pathTo(box) {
   let path = "";
-  for (let at = box; at.parent; at = at.parent) path = stepTo(at) + path;
+  for (let at = box; at.parent; at = at.parent) path = stepTo(at.symbol) + path;
   return path;
 }
 
@@ -108,7 +105,7 @@ export function boxAt(root, path) {
   let box = root;
   for (let at = 0; at < path.length; at += STEP_LETTERS) {
     const step = path.slice(at, at + STEP_LETTERS);
-    const next = childrenOf(box).find((child) => stepTo(child) === step);
+    const next = childrenOf(box).find((child) => stepTo(child.symbol) === step);
     if (!next) break;
     box = next;
   }

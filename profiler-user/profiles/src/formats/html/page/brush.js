@@ -82,6 +82,7 @@ function drag(press) {
 /** @param {KeyboardEvent} event */
 function steerBrush(event) {
   if (event.key === "Enter") return zoomToSelection();
+  if (event.key.toLowerCase() === "b" && state.selection) return chooseSpan("base", state.selection);
   const direction = ["ArrowLeft", "", "ArrowRight"].indexOf(event.key) - 1;
   if (Math.abs(direction) !== 1 || !shown.range || event.altKey) return;
   event.preventDefault();

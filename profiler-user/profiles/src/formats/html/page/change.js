@@ -2,31 +2,46 @@
 
 import { isFunction } from "./tree.js";
 
-/** A step must explain this share of the variance, or it is noise. */
-const CLEAR_STEP = 0.25;
+/** A step counts if it is this many standard errors high, and this share of the mean of all series together. */
+const CLEAR_STEP = 3.5;
+const LEAST_STEP = 0.02;
+
+/**
+ * For a step before each value, how much it takes from the sum of squares. All are 0 unless the best step stands out
+ * from the series' own noise. A step near either end explains little of the variance, so that cannot be the test.
+ * @param {number[]} values
+ * @param {number} windows How many of the values are independent, since a window fills several columns.
+ * @param {number} least The lowest step that counts.
+ */
+function stepGains(values, windows, least) {
+  const [count, mean] = [values.length, values.reduce((sum, value) => sum + value, 0) / values.length];
+  let [excess, squares] = [0, 0];
+  const gains = values.map((value, passed) => {
+    const gain = passed ? (excess ** 2 * count) / (passed * (count - passed)) : 0;
+    excess += value - mean;
+    squares += (value - mean) ** 2;
+    return gain;
+  });
+  const best = Math.max(...gains);
+  const at = gains.indexOf(best);
+  const height = Math.sqrt((best * count) / (at * (count - at)));
+  const noise = (squares - best) / Math.max(1, Math.min(windows, count) - 2);
+  return height > least && best > CLEAR_STEP ** 2 * noise ? gains : gains.fill(0);
+}
 
 /**
  * The share of the way across at which one step fits the series best, by least squares.
  * @param {Timeline} timeline
  * @returns {number | null} None if no step stands out.
  */
-export function changePoint({ series, rest, covered }) {
+export function changePoint({ series, rest, covered, windows }) {
   const columns = [...covered.keys()].filter((at) => covered[at]);
-  const gains = columns.map(() => 0);
-  let variance = 0;
-  for (const { rates } of [...series, rest]) {
-    const mean = columns.reduce((sum, at) => sum + rates[at], 0) / columns.length;
-    let excess = 0;
-    columns.forEach((at, passed) => {
-      if (passed) gains[passed] += excess ** 2 / passed + excess ** 2 / (columns.length - passed);
-      excess += rates[at] - mean;
-      variance += (rates[at] - mean) ** 2;
-    });
-  }
+  const all = [...series, rest].map(({ rates }) => columns.map((at) => rates[at]));
+  const mean = all.flat().reduce((sum, value) => sum + Math.abs(value), 0) / columns.length;
+  const bySeries = all.map((values) => stepGains(values, windows, LEAST_STEP * mean));
+  const gains = columns.map((_, at) => bySeries.reduce((sum, own) => sum + own[at], 0));
   const best = Math.max(0, ...gains);
-  // Rounding alone makes a flat series differ by a little.
-  const size = [...series, rest].reduce((sum, { rates }) => sum + Math.max(...rates) ** 2, 0);
-  return best > CLEAR_STEP * variance && best > size / 100 ? columns[gains.indexOf(best)] / covered.length : null;
+  return best > 0 ? columns[gains.indexOf(best)] / covered.length : null;
 }
 
 /**

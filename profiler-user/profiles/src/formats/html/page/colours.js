@@ -41,12 +41,13 @@ export function kindColour(kind) {
  * Red for more, blue for less.
  * @param {number} before
  * @param {number} now
+ * @param {boolean} isDark
  */
-export function changeColour(before, now) {
+export function changeColour(before, now, isDark = theme.isDark) {
   const change = (now - before) / (Math.max(Math.abs(now), Math.abs(before)) || 1);
   const size = Math.min(1, Math.abs(change));
   const hue = size < 0.03 ? 220 : change > 0 ? 4 : 212;
-  return theme.isDark ? `hsl(${hue} ${8 + 54 * size ** 0.6}% ${26 + 17 * size}%)` : `hsl(${hue} ${14 + 76 * size ** 0.6}% ${89 - 19 * size}%)`;
+  return isDark ? `hsl(${hue} ${8 + 54 * size ** 0.6}% ${26 + 17 * size}%)` : `hsl(${hue} ${14 + 76 * size ** 0.6}% ${89 - 19 * size}%)`;
 }
 
 /**

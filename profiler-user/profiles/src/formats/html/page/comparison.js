@@ -4,20 +4,45 @@ import { snapped } from "./brush.js";
 import { changePoint, suspect } from "./change.js";
 import { tinted } from "./describe.js";
 import { byId, field, fill, make, setOptions, setPressed } from "./dom.js";
-import { nameButton } from "./functions.js";
-import { hasTimeline, isComparing, scaling, shown, state, update } from "./state.js";
-import { amount, growth, rate, signed, spanText } from "./units.js";
+import { nameButton, nameRoom } from "./functions.js";
+import { renderMessages } from "./header.js";
+import { BY_FUNCTION, hasTimeline, isComparing, sampleType, scaling, shown, state, update } from "./state.js";
+import { amount, growth, rate, scaledBy, signed, spanText } from "./units.js";
 
-/** @returns {Partial<State> | null} */
-function usualComparison() {
+/** The widest that the button of the function that stands out gets, by layout.css. */
+const SUSPECT_WIDTH = 280;
+
+/** The share of the way across the timeline at which half of the recorded time has passed. */
+function middleOfWindows() {
+  const covered = shown.timeline?.covered ?? [];
+  const columns = [...covered.keys()].filter((at) => covered[at]);
+  return columns.length ? columns[columns.length >> 1] / covered.length : 0.5;
+}
+
+/**
+ * Where on the timeline to cut it. Time can move from one function to another and leave every series as it was.
+ * @param {Source} source
+ */
+async function clearestStep(source) {
+  const { range, timeline } = shown;
+  const step = timeline && changePoint(timeline);
+  if (step !== null || state.by === BY_FUNCTION) return step;
+  const whole = { range, where: state.where, sampleType: sampleType() };
+  return changePoint(await source.timeline(whole, BY_FUNCTION, AbortSignal.timeout(120_000)));
+}
+
+/**
+ * @param {number} share Where to cut the timeline, if no range is chosen.
+ * @returns {Partial<State> | null}
+ */
+function usualComparison(share = middleOfWindows()) {
   const [{ range, overview }, { selection }] = [shown, state];
   const [before, after] = overview?.sources ?? [];
   if (after && !(hasTimeline() && (selection || overview?.can_grow))) return { before, after };
   if (!range || !hasTimeline()) return null;
   if (!selection) {
-    const share = (shown.timeline && changePoint(shown.timeline)) ?? 0.5;
-    const middle = snapped(range[0], range[0] + share * (range[1] - range[0]))[1];
-    return middle < range[1] ? { view: range, base: [range[0], middle], selection: [middle, range[1]] } : null;
+    const cut = snapped(range[0], range[0] + share * (range[1] - range[0]))[1];
+    return cut < range[1] ? { view: range, base: [range[0], cut], selection: [cut, range[1]] } : null;
   }
   // The same length of time just before it, or else just after.
   const [[from, to], [first, last]] = [selection, overview?.extent ?? range];
@@ -25,14 +50,28 @@ function usualComparison() {
   return to < last ? { base: [to, Math.min(last, 2 * to - from)] } : null;
 }
 
-export function toggleComparison() {
-  update(isComparing() ? { base: null, before: "", after: "", scale: "", sort: "" } : { sort: "", ...usualComparison() });
+/** @param {Source} source */
+async function toggleComparison(source) {
+  if (isComparing()) return update({ base: null, before: "", after: "", scale: "", sort: "" });
+  let step = null;
+  if (usualComparison()?.selection) {
+    document.body.setAttribute("aria-busy", "true");
+    try {
+      step = await clearestStep(source);
+    } catch (error) {
+      shown.error = `cannot find what changed: ${/** @type {Error} */ (error).message}`;
+      return renderMessages();
+    } finally {
+      document.body.setAttribute("aria-busy", "false");
+    }
+  }
+  update({ sort: "", after: "", ...usualComparison(step ?? undefined) });
 }
 
 /** @type {(graph: Graph, total: number) => Child[]} */
 function sideSummary({ measure, windows, duration_ns, from_ms, to_ms }, total) {
   if (!windows) return [make("span.muted", "nothing was recorded")];
-  const perSecond = duration_ns > 0 && ` · ${rate((total * 1e9) / duration_ns, measure.unit)}`;
+  const perSecond = duration_ns > 0 && ` · ${rate((total * 1e9) / duration_ns, measure)}`;
   return [from_ms > 0 && make("span.muted", spanText([from_ms, to_ms], shown.range)), make("b", amount(total, measure.unit), perSecond)];
 }
 
@@ -43,21 +82,25 @@ export function renderComparison() {
   byId("comparison").hidden = !isComparing();
   if (!tree?.baseGraph) return;
   for (const side of /** @type {const} */ (["before", "after"])) {
-    setOptions(`${side}-source`, [...(state.base ? [["", "all sources"]] : []), ...sources.map((it) => [it, it])], state[side]);
-    byId(`${side}-source`).hidden = sources.length < 2;
+    const names = [...new Set([...(state.base || !state[side] ? [""] : []), ...sources, state[side]])];
+    setOptions(`${side}-source`, names.map((name) => [name, name || "all sources"]), state[side]);
+    byId(`${side}-source`).hidden = sources.length < 2 && !state[side];
   }
   const [before, now] = [tree.before.total[0], tree.now.total[0]];
   fill(byId("before-summary"), sideSummary(tree.baseGraph, before / tree.factor));
   fill(byId("after-summary"), sideSummary(tree.graph, now));
   fill(byId("change"), [scaling() !== "share" && tinted(now - before, growth(before, now))]);
+  byId("scaled").textContent = tree.factor === 1 ? "" : `Before ${scaledBy(tree.factor)}`;
   const found = suspect(tree);
-  fill(byId("suspect"), found ? [make("span.muted", "Stands out"), nameButton(found.symbol, 32), tinted(1, signed(found.grown, tree.graph.measure.unit))] : []);
+  const fits = nameRoom(Math.min(SUSPECT_WIDTH, innerWidth / 2), "600 13px");
+  fill(byId("suspect"), found ? [make("span.muted", "Stands out"), nameButton(found.symbol, fits), tinted(1, signed(found.grown, tree.graph.measure.unit))] : []);
   const byRate = tree.graph.duration_ns && tree.baseGraph.duration_ns ? [["rate", "per second"]] : [];
   setOptions("scale", [...byRate, ["total", "as totals"], ["share", "as shares"]], scaling());
 }
 
-export function setUpComparison() {
-  byId("compare").addEventListener("click", toggleComparison);
+/** @param {Source} source */
+export function setUpComparison(source) {
+  byId("compare").addEventListener("click", () => toggleComparison(source));
   byId("scale").addEventListener("change", () => update({ scale: field("scale").value }));
   byId("before-source").addEventListener("change", () => update({ before: field("before-source").value }));
   byId("after-source").addEventListener("change", () => update({ after: field("after-source").value }));

@@ -96,3 +96,18 @@ export function freshPen(id, width, height) {
   pen.textBaseline = "middle";
   return pen;
 }
+
+const ruler = /** @type {Pen} */ (document.createElement("canvas").getContext("2d"));
+
+/**
+ * Makes a test of whether a text is at most this wide.
+ * @param {number} pixels
+ * @param {string} font Its weight and size.
+ */
+export function fitsIn(pixels, font) {
+  const wholeFont = `${font} ${getComputedStyle(document.body).fontFamily}`;
+  return (/** @type {string} */ text) => {
+    if (ruler.font !== wholeFont) ruler.font = wholeFont;
+    return text.length * 2 < pixels && ruler.measureText(text).width <= pixels;
+  };
+}

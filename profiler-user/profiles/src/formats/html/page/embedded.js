@@ -1,7 +1,9 @@
 // Answers the same questions as the server, from the profiles in an .html file.
 
+import { stepTo } from "./boxes.js";
 import { foldedFile, svgFile } from "./downloads.js";
 import { pprofFile } from "./pprof.js";
+import { isOnSource } from "./state.js";
 import { buildTree, graft, symbolOf } from "./tree.js";
 
 const SHOWN_SERIES = 8;
@@ -21,6 +23,26 @@ function allows(where, labels) {
   return filters.every((it) => (it[2] ? !holds(it) : filters.some((other) => other[1] === it[1] && !other[2] && holds(other))));
 }
 
+/** @param {Pick<EmbeddedProfile, "sample_types">} profile */
+function rowLength(profile) {
+  return 2 + profile.sample_types.length;
+}
+
+/**
+ * The rows whose stacks pass through the box that is zoomed in on.
+ * @param {Columns} tree
+ * @param {Row[]} rows
+ * @param {GraphView} view
+ */
+function zoomedRows(tree, rows, { zoom, isBottomUp }) {
+  const steps = tree.symbols.map((symbol) => stepTo(symbolOf(symbol)));
+  return rows.filter(({ node }) => {
+    const path = [];
+    for (let at = node; at && zoom; at = tree.parent[at]) path.push(steps[tree.symbol[at]]);
+    return (isBottomUp ? path : path.reverse()).join("").startsWith(zoom);
+  });
+}
+
 /**
  * Puts the rows of all parts over one tree.
  * @param {EmbeddedFile} file
@@ -30,8 +52,8 @@ function joinParts({ parts, profiles, pairs, sets }) {
   const [first, ...others] = parts;
   const tree = { ...first.tree, symbols: first.tree.symbols.map(symbolOf) };
   graft(tree, others.map((part) => part.tree)).forEach(({ nodes }, index) => {
-    const { rows } = others[index];
-    for (let at = 0; at < rows.length; at += 4) rows[at] = nodes[rows[at]];
+    const { rows, profile } = others[index];
+    for (let at = 0; at < rows.length; at += rowLength(profiles[profile])) rows[at] = nodes[rows[at]];
   });
   const rowsOf = (/** @type {number} */ profile) => parts.flatMap((part) => (part.profile === profile ? part.rows : []));
   return {
@@ -51,21 +73,26 @@ export function embeddedSource(file) {
   const labelSets = data.sets.map((set) => set.map((pair) => data.pairs[pair]));
 
   /** @param {Query} query */
-  function select({ where }) {
+  function select({ where, sampleType }) {
     const isTaken = labelSets.map((labels) => allows(where, labels));
-    const onSource = data.profiles.length > 1 ? where.filter((filter) => /^source!?=/.test(filter)) : [];
-    const profiles = data.profiles.filter((profile) => allows(onSource, [["source", profile.name]]));
+    const onSource = data.profiles.length > 1 ? where.filter(isOnSource) : [];
+    const inSource = data.profiles.filter((profile) => allows(onSource, [["source", profile.name]]));
+    // The profiles of one file have the same sample types.
+    const profile = inSource.at(-1) ?? data.profiles[0];
+    const { sample_types, count_column } = profile;
+    const column = sampleType ? sample_types.findIndex((it) => it.name === sampleType) : sample_types.length - 1;
+    const profiles = column < 0 ? [] : inSource;
     /** @type {Row[]} */
     const rows = [];
     for (const { rows: numbers } of profiles) {
-      for (let at = 0; at < numbers.length; at += 4) {
-        const [node, set, count, value] = numbers.slice(at, at + 4);
-        if (isTaken[set]) rows.push({ node, set, count, value });
+      for (let at = 0; at < numbers.length; at += rowLength(profile)) {
+        const [node, set, ...values] = numbers.slice(at, at + rowLength(profile));
+        if (isTaken[set] && values[column]) rows.push({ node, set, count: values[count_column ?? -1] ?? 0, value: values[column] });
       }
     }
-    const profile = profiles.at(-1) ?? data.profiles[0];
     const duration_ns = profiles.reduce((sum, it) => sum + it.duration_ns, 0);
-    return { rows, profile, coverage: { measure: profile.measure, windows: profiles.length, duration_ns } };
+    const [measure, lacking] = [sample_types[column] ?? { name: "", unit: "" }, inSource.length - profiles.length];
+    return { rows, profile, coverage: { measure, sample_types, windows: profiles.length, lacking, duration_ns } };
   }
 
   /** @type {(query: Query, keys: string[]) => Series[]} By the first key that a sample has. */
@@ -82,19 +109,21 @@ export function embeddedSource(file) {
     return [...found.values()].filter((it) => it.total).sort((a, b) => b.total - a.total);
   }
 
-  /** @type {(query: Query) => Graph} */
-  function graph(query) {
+  /** @type {(query: Query, before: Query | null) => Graph} */
+  function graph(query, before) {
     const { rows, profile, coverage } = select(query);
     const own = data.tree.parent.map(() => 0);
     rows.forEach((row) => (own[row.node] += row.value));
-    const samples = profile.counts_samples ? rows.reduce((sum, row) => sum + row.count, 0) : 0;
+    const samples = rows.reduce((sum, row) => sum + row.count, 0);
     const time = { from_ms: profile.start_ms, to_ms: profile.start_ms + profile.duration_ns / 1e6 };
-    return { ...coverage, ...time, damaged: 0, warnings: [], samples, notes: profile.notes, trouble: profile.trouble, tree: data.tree, own };
+    const facts = { damaged: 0, warnings: [], samples, notes: profile.notes, trouble: profile.trouble };
+    return { ...coverage, ...time, ...facts, tree: data.tree, is_thinned: false, unlisted: 0, own, base: before && graph(before, null) };
   }
 
+  const newest = { sample_type: null, sample_types: data.profiles[0].sample_types, window_ms: 0 };
   return {
-    overview: async () => ({ sources: data.profiles.map((it) => it.name), host: null, can_grow: false, extent: null }),
-    graph: async (query) => graph(query),
+    overview: async () => ({ sources: data.profiles.map((it) => it.name), host: null, can_grow: false, extent: null, newest, flags: [] }),
+    graph: async ({ now, before }) => graph(now, before),
     history: async () => null,
     labels: async (query, key) => totals(query, [key]).map((it) => [it.value, it.total]),
     async timeline(query, by) {
@@ -103,10 +132,15 @@ export function embeddedSource(file) {
       const [rest, keys] = [{ key: "", value: "", total, rates: [] }, [...new Set(data.pairs.map(([key]) => key))].sort()];
       return { ...select(query).coverage, series, rest, keys, missed: [], covered: [], marks: [], edges_ms: [] };
     },
-    async download(query, format) {
-      if (format === "svg") return svgFile(buildTree(graph(query)));
-      const { rows, profile } = select(query);
-      return format === "folded" ? foldedFile(data.tree, rows) : pprofFile(data, profile, rows);
+    async download(view, format) {
+      const { rows, profile, coverage } = select(view.now);
+      const scaled = view.factor === 1 ? [] : [`scaled: the base is ${view.factor.toFixed(4)} times what was measured`];
+      const notes = [...scaled, ...profile.notes];
+      if (format === "svg") return svgFile(buildTree(graph(view.now, view.before), view.scale), view, notes);
+      const scale = (/** @type {Row} */ row) => ({ ...row, count: row.count * view.factor, value: row.value * view.factor });
+      const before = view.before && zoomedRows(data.tree, select(view.before).rows, view).map(scale);
+      const content = { profile: { ...profile, notes }, measure: coverage.measure, now: zoomedRows(data.tree, rows, view), before };
+      return format === "folded" ? foldedFile(data.tree, content) : pprofFile(data, content);
     },
   };
 }

@@ -1,8 +1,8 @@
-// Filters by label: their chips, and the list from which one is added.
+// A chip for everything that leaves samples out, and the list from which a filter is added.
 
 import { button, byId, field, fill, make, setOptions } from "./dom.js";
-import { queryFor, shown, state, update } from "./state.js";
-import { amount } from "./units.js";
+import { isOnSource, queryFor, shown, state, update } from "./state.js";
+import { amount, spanText } from "./units.js";
 
 const picker = { values: /** @type {[string, number][] | null} */ (null), error: "", asking: new AbortController() };
 
@@ -17,13 +17,27 @@ export function addFilter(key, value, isNegated) {
   update({ where: [...state.where.filter((it) => it !== filter && it !== opposite), filter] });
 }
 
+/** @type {(title: string, change: Partial<State>, label: string, value: string) => HTMLElement} */
+function chip(title, change, label, value) {
+  const remove = () => {
+    update(change);
+    byId("add-filter").focus();
+  };
+  return button("chip", `Remove ${title}`, remove, make("span.muted.clip", label), make("span.clip", value), "×");
+}
+
 export function renderFilters() {
-  const chips = state.where.map((filter) => {
+  const flags = (shown.overview?.flags ?? []).map((flag) => Object.assign(make("span.chip.fixed", flag), { title: "The server was started with this" }));
+  // A comparison of two sources chooses them itself.
+  const inForce = state.where.filter((filter) => !(state.before && state.after && isOnSource(filter)));
+  const chips = inForce.map((filter) => {
     const [, key, not, value] = /^(.*?)(!?)=(.*)$/s.exec(filter) ?? [];
-    const remove = () => update({ where: state.where.filter((it) => it !== filter) });
-    return button("chip", `Remove ${filter}`, remove, make("span.muted", `${key} ${not ? "≠" : "="}`), make("span.clip", value || "none"), "×");
+    return chip(filter, { where: state.where.filter((it) => it !== filter) }, `${key} ${not ? "≠" : "="}`, value || "none");
   });
-  fill(byId("filters"), chips);
+  // Its band may lie outside the timeline. Two ranges have their times in the comparison.
+  const { selection } = state;
+  const range = selection && shown.range && !state.base && chip("the range", { selection: null }, "time", spanText(selection, shown.range));
+  fill(byId("filters"), [...flags, ...chips, range]);
   field("add-filter").disabled = !shown.timeline?.keys.length;
 }
 

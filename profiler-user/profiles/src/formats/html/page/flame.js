@@ -7,11 +7,11 @@ import { byId, field, fill, freshPen, make, setPressed, swatch } from "./dom.js"
 import { ROW_HEIGHT, paintFlame } from "./paint.js";
 import { shown, state, update } from "./state.js";
 import { hideTip, showTip } from "./tooltip.js";
-import { amount, counted, percent } from "./units.js";
+import { amount, counted, percent, scaledBy } from "./units.js";
 
 const flame = {
   /** @type {Tree | null} */ tree: null,
-  isInverted: false,
+  isBottomUp: false,
   /** @type {Box | null} */ root: null,
   /** @type {Box | null} */ zoomed: null,
   /** @type {ReturnType<typeof layOut>} */ layout: { rows: [], slivers: [] },
@@ -19,9 +19,13 @@ const flame = {
 };
 
 export function renderFlame() {
-  const [{ tree }, scroller] = [shown, byId("flame")];
-  if (tree !== flame.tree || state.inverted !== flame.isInverted) {
-    Object.assign(flame, { tree, isInverted: state.inverted, root: tree && (state.inverted ? bottomUp : topDown)(tree) });
+  const scroller = byId("flame");
+  // A thinned tree cannot be turned over, so the server does that.
+  const isTurned = state.bottomUp && Boolean(shown.tree?.graph.is_thinned);
+  const tree = isTurned ? (shown.exact?.bottomUp ?? null) : shown.tree;
+  if (tree !== flame.tree || state.bottomUp !== flame.isBottomUp) {
+    const root = tree && (state.bottomUp && !isTurned ? bottomUp : topDown)(tree);
+    Object.assign(flame, { tree, isBottomUp: state.bottomUp, root });
   }
   const earlier = flame.zoomed && pathTo(flame.zoomed);
   flame.zoomed = flame.root?.width ? boxAt(flame.root, state.zoom) : null;
@@ -42,24 +46,42 @@ function repaintFlame() {
   if (tree && zoomed) paintFlame(pen, tree, flame.layout, { top, height, zoomed, chosen: state.chosen });
 }
 
+/** The path of the box that fills the graph. */
+export function zoomedPath() {
+  return flame.zoomed ? pathTo(flame.zoomed) : "";
+}
+
+/**
+ * @param {Tree} tree
+ * @param {Matches} matches
+ */
+function matchedText(tree, matches) {
+  let { now, before } = matches;
+  if (tree.graph.is_thinned) {
+    const search = shown.exact?.search;
+    if (search?.text !== state.search) return "Counting…";
+    if (search.error) return search.error;
+    [now, before] = [search.totals[0], (search.totals[1] ?? 0) * tree.factor];
+  }
+  if (!matches.keys.size && !now && !before) return "No match";
+  const earlier = tree.baseGraph ? `${percent(before, tree.before.total[0])} → ` : "";
+  const functions = `${tree.graph.unlisted ? "at least " : ""}${counted(Math.max(1, matches.keys.size), "function")}`;
+  return `${earlier}${percent(now, tree.now.total[0])} · ${amount(now, tree.graph.measure.unit)} in ${functions}`;
+}
+
 function renderFlameTools() {
   const { tree, matches } = shown;
-  setPressed("top-down", !state.inverted);
-  setPressed("inverted", state.inverted);
+  setPressed("top-down", !state.bottomUp);
+  setPressed("bottom-up", state.bottomUp);
   byId("reset-zoom").hidden = !flame.zoomed?.parent;
   if (field("search").value !== state.search) field("search").value = state.search;
-  let matched = "";
-  if (tree && matches) {
-    const before = tree.baseGraph ? `${percent(matches.before, tree.before.total[0])} → ` : "";
-    const share = `${before}${percent(matches.now, tree.now.total[0])} · ${amount(matches.now, tree.graph.measure.unit)}`;
-    matched = matches.symbols.size ? `${share} in ${counted(matches.symbols.size, "function")}` : "No match";
-  }
-  byId("matched").textContent = matched;
+  byId("matched").textContent = tree && matches ? matchedText(tree, matches) : "";
   const kinds = new Set(tree?.symbols.map((symbol) => symbol.kind));
   const legend = tree?.baseGraph
     ? [[changeColour(1, 0), "less"], [changeColour(1, 1), "same"], [changeColour(0, 1), "more"]]
     : Object.entries(KINDS).flatMap(([kind, { name }]) => (kinds.has(kind) ? [[kindColour(kind), name]] : []));
-  fill(byId("kinds"), legend.map(([colour, name]) => make("span", swatch(colour), name)));
+  const scaled = tree && tree.factor !== 1 && make("span", `than Before ${scaledBy(tree.factor)}`);
+  fill(byId("kinds"), [...legend.map(([colour, name]) => make("span", swatch(colour), name)), scaled]);
 }
 
 /** @param {MouseEvent} event */
@@ -82,7 +104,7 @@ function pointAt(slot, event) {
   Object.entries(place).forEach(([key, value]) => ring.style.setProperty(key, `${Math.round(value)}px`));
   if (!event) ring.scrollIntoView({ block: "nearest" });
   const { left, bottom } = ring.getBoundingClientRect();
-  showTip(event ?? { clientX: left, clientY: bottom - 8 }, boxTip(flame.tree, slot.box, state.inverted));
+  showTip(event ?? { clientX: left, clientY: bottom - 8 }, boxTip(flame.tree, slot.box, state.bottomUp));
   if (!event) byId("spoken").textContent = byId("tip").innerText;
 }
 
@@ -125,8 +147,8 @@ export function setUpFlame() {
     if (slot) zoomTo(slot.box);
   });
   new ResizeObserver(renderFlame).observe(scroller);
-  byId("top-down").addEventListener("click", () => state.inverted && update({ inverted: false, zoom: "" }));
-  byId("inverted").addEventListener("click", () => state.inverted || update({ inverted: true, zoom: "" }));
+  byId("top-down").addEventListener("click", () => state.bottomUp && update({ bottomUp: false, zoom: "" }));
+  byId("bottom-up").addEventListener("click", () => state.bottomUp || update({ bottomUp: true, zoom: "" }));
   byId("reset-zoom").addEventListener("click", () => update({ zoom: "" }));
   byId("search").addEventListener("input", () => update({ search: field("search").value }, false));
 }

@@ -2,16 +2,15 @@
 
 import { kindColour } from "./colours.js";
 import { tinted } from "./describe.js";
-import { button, byId, fill, make, swatch } from "./dom.js";
-import { shortName } from "./names.js";
+import { button, byId, fill, fitsIn, make, swatch } from "./dom.js";
+import { fittingName } from "./names.js";
 import { shown, state, update } from "./state.js";
 import { isFunction } from "./tree.js";
-import { amount, counted, percent, signed } from "./units.js";
+import { amount, counted, percent, scaledBy, signed } from "./units.js";
 
 const PAGE_ROWS = 100;
-const LETTER_WIDTH = 7;
-/** Of a row's figures, which layout.css sets. */
-const FIGURES_WIDTH = 290;
+/** What a name's button takes beside its text, by theme.css. */
+const NAME_PADDING = 30;
 
 /** @typedef {{key: string, title: string, value: (index: number) => number, cell: (value: number) => Child[]}} Column */
 
@@ -46,24 +45,23 @@ function columnsOf({ now, before, graph, baseGraph }) {
   ];
 }
 
-/** Unlike the table's own, it does not change when a scroll bar comes. */
-function listWidth() {
-  return byId("functions").parentElement?.offsetWidth ?? 0;
-}
-
-/** How many letters a name has room for. */
-export function nameRoom() {
-  return Math.round((listWidth() - FIGURES_WIDTH) / LETTER_WIDTH);
+/**
+ * Makes a test of whether a name fits in a button this wide.
+ * @param {number} pixels
+ * @param {string} font
+ */
+export function nameRoom(pixels, font = "12.5px") {
+  return fitsIn(pixels - NAME_PADDING, font);
 }
 
 /**
  * @param {Sym} symbol
- * @param {number} letters
+ * @param {(name: string) => boolean} fits
  */
-export function nameButton(symbol, letters) {
+export function nameButton(symbol, fits) {
   const choose = () => update({ chosen: state.chosen === symbol.key ? "" : symbol.key });
   const title = symbol.binary ? `${symbol.name} in ${symbol.binary}` : symbol.name;
-  return button("function", title, choose, swatch(kindColour(symbol.kind)), make("span.clip", shortName(symbol.name, letters)));
+  return button("function", title, choose, swatch(kindColour(symbol.kind)), make("span.clip", fittingName(symbol.name, fits)));
 }
 
 /** A zoom changes only the chosen row, and must not wait for a new table. */
@@ -74,8 +72,8 @@ export function renderFunctions() {
 
 function renderRows() {
   const { tree, matches } = shown;
-  const letters = nameRoom();
-  const from = [letters, tree, matches, state.sort, listed.rows, kindColour("n")];
+  const table = byId("functions");
+  const from = [table.parentElement?.offsetWidth, tree, matches, state.sort, listed.rows, kindColour("n")];
   if (from.every((it, at) => it === listed.from[at])) return;
   listed.from = from;
   if (!tree) return;
@@ -84,7 +82,7 @@ function renderRows() {
   const wanted = state.sort.replace("-", "");
   const sorted = wanted === "name" ? null : (columns.find((it) => it.key === wanted) ?? columns[columns.length - 2]);
   const isListed = (/** @type {number} */ at) =>
-    isFunction(tree.symbols[at]) && (tree.now.functionTotal[at] || tree.before.functionTotal[at]) && (matches?.symbols.has(tree.symbols[at]) ?? true);
+    isFunction(tree.symbols[at]) && (tree.now.functionTotal[at] || tree.before.functionTotal[at]) && (matches?.keys.has(tree.symbols[at].key) ?? true);
   const total = columns[columns.length - 1].value;
   /** @type {(a: number, b: number) => number} */
   const order = sorted
@@ -98,16 +96,23 @@ function renderRows() {
     if (isSorted) head.setAttribute("aria-sort", sign > 0 === Boolean(sorted) ? "descending" : "ascending");
     return head;
   });
+  fill(byId("function-heads"), [make("tr", ...heads)]);
+  table.classList.toggle("compared", Boolean(tree.baseGraph));
+  const fits = nameRoom(heads[0].clientWidth - 6);
   rowElements.clear();
-  const rows = indices.slice(0, listed.rows).map((at) => {
+  const rows = indices.slice(0, listed.rows).map((at, row) => {
     const cells = columns.map((column) => make("td", ...column.cell(column.value(at))));
-    const row = make("tr", make("td", nameButton(tree.symbols[at], letters)), ...cells);
-    rowElements.set(tree.symbols[at].key, row);
-    return row;
+    // Tab stops at one row, and the arrows lead to the others.
+    const name = Object.assign(nameButton(tree.symbols[at], fits), { tabIndex: row ? -1 : 0 });
+    const element = make("tr", make("td", name), ...cells);
+    rowElements.set(tree.symbols[at].key, element);
+    return element;
   });
-  fill(byId("functions"), [make("thead", make("tr", ...heads)), make("tbody", ...rows)]).classList.toggle("compared", Boolean(tree.baseGraph));
+  fill(byId("function-rows"), rows);
+  byId("table-note").textContent = tree.factor === 1 ? "" : `Changes are from Before ${scaledBy(tree.factor)}`;
   byId("more").hidden = indices.length <= listed.rows;
   byId("more").textContent = `Show more of ${counted(indices.length, "function")}`;
+  byId("unlisted").textContent = tree.graph.unlisted ? `Too small to list: ${counted(tree.graph.unlisted, "function")}` : "";
 }
 
 export function setUpFunctions() {

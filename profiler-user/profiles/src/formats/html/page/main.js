@@ -6,7 +6,9 @@ import { renderFilters, setUpFilters } from "./filters.js";
 import { renderFlame, setUpFlame } from "./flame.js";
 import { renderFunctions, setUpFunctions } from "./functions.js";
 import { renderHeader, setUpHeader } from "./header.js";
+import { renderLive, setUpLive } from "./live.js";
 import { makeLoader } from "./loader.js";
+import { renderDownloads, setUpDownloads } from "./save.js";
 import { servedSource } from "./served.js";
 import { setUpShortcuts } from "./shortcuts.js";
 import { followUrl, onUpdate, shown, state } from "./state.js";
@@ -21,7 +23,8 @@ function renderPage() {
     shown.matches = shown.tree && state.search ? findMatches(shown.tree, state.search) : null;
   }
   // Those above the flame graph come first, since they decide its height.
-  [renderHeader, renderFilters, renderComparison, renderTimeline, renderFunctions, renderDetails, renderFlame].forEach((it) => it());
+  [renderHeader, renderLive, renderFilters, renderComparison, renderTimeline].forEach((render) => render());
+  [renderFunctions, renderDetails, renderFlame, renderDownloads].forEach((render) => render());
 }
 
 function start() {
@@ -29,11 +32,13 @@ function start() {
   /** @type {EmbeddedFile | null} */
   const data = json ? JSON.parse(json) : null;
   const source = data ? embeddedSource(data) : servedSource;
-  const setUps = [setUpHeader, setUpFilters, setUpComparison, setUpTimeline, setUpBrush, setUpFunctions, setUpFlame, setUpShortcuts];
-  setUps.forEach((setUp) => setUp(source));
+  [setUpHeader, setUpLive, setUpTimeline, setUpBrush, setUpFunctions, setUpFlame, setUpShortcuts].forEach((setUp) => setUp());
+  [setUpFilters, setUpComparison, setUpDownloads].forEach((setUp) => setUp(source));
   const { load, poll } = makeLoader(source, renderPage);
   onUpdate(load);
   onUpdate(renderPage);
+  // How much of a name is shown depends on the width.
+  addEventListener("resize", renderPage);
   followUrl();
   renderPage();
   poll();

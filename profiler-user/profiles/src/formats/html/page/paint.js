@@ -1,7 +1,7 @@
 // Paints the rows of a flame graph that are in view.
 
 import { changeColour, frameColour, themed } from "./colours.js";
-import { shortNames } from "./names.js";
+import { fittingName } from "./names.js";
 import { shown } from "./state.js";
 import { amount, signed } from "./units.js";
 
@@ -14,10 +14,9 @@ const LABEL_PADDING = 5;
  * @param {number} room
  */
 function fitted(pen, name, room) {
-  let text = name;
-  for (text of shortNames(name)) {
-    if (text.length * 3 < room && pen.measureText(text).width <= room) return text;
-  }
+  const fits = (/** @type {string} */ form) => form.length * 3 < room && pen.measureText(form).width <= room;
+  const text = fittingName(name, fits);
+  if (fits(text)) return text;
   let letters = [...text.slice(0, room / 4)];
   for (let width; (width = pen.measureText(`${letters.join("")}…`).width) > room && letters.length; ) {
     letters = letters.slice(0, Math.floor((letters.length * room) / width));
@@ -46,7 +45,7 @@ export function paintFlame(pen, tree, { rows, slivers }, { top, height, zoomed, 
     pen.fillStyle = sliver;
     slivers[depth]?.forEach(({ x, width }) => pen.fillRect(x, y, Math.max(1, width - 1), ROW_HEIGHT - 1));
     for (const { box, x, width } of rows[depth] ?? []) {
-      const isDimmed = Boolean(shown.matches && !shown.matches.symbols.has(box.symbol));
+      const isDimmed = Boolean(shown.matches && !shown.matches.keys.has(box.symbol.key));
       const left = Math.round(x);
       const size = Math.max(1, Math.round(x + width) - left - 1);
       pen.globalAlpha = depth < zoomed.depth ? 0.45 : 1;

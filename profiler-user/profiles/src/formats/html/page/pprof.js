@@ -1,5 +1,7 @@
 // Writes pprof, for a page that has no server to do it. It has functions and labels, but no addresses or lines.
 
+import { rounding } from "./units.js";
+
 /** @param {number} value */
 function varint(value) {
   const bytes = [];
@@ -22,10 +24,9 @@ function protoField(tag, content) {
 
 /**
  * @param {Embedded} data
- * @param {EmbeddedProfile} profile
- * @param {Row[]} rows
+ * @param {FileContent} content
  */
-export function pprofFile({ tree, pairs, sets }, profile, rows) {
+export function pprofFile({ tree, pairs, sets }, { profile, measure, now, before }) {
   /** @type {Uint8Array<ArrayBuffer>[]} */
   const parts = [];
   const put = (/** @type {number} */ tag, /** @type {number | number[]} */ content) => parts.push(new Uint8Array(protoField(tag, content)));
@@ -47,23 +48,30 @@ export function pprofFile({ tree, pairs, sets }, profile, rows) {
     });
 
   text("");
-  const { name, unit } = profile.measure;
-  const hasCounts = profile.counts_samples && name !== "samples";
+  const { name, unit } = measure;
+  const hasCounts = profile.count_column !== null && name !== "samples";
   if (hasCounts) put(1, pair("samples", "count"));
   put(1, pair(name, unit));
-  for (const { node, set, count, value } of rows) {
+  const [roundCount, roundValue] = [rounding(), rounding()];
+  /** @type {(row: Row, isBase: boolean) => void} As in `go tool pprof -diff_base`, the base is negated and labelled. */
+  const putSample = ({ node, set, count, value }, isBase) => {
     const stack = [];
     for (let at = node; at; at = tree.parent[at]) {
       if (tree.symbols[tree.symbol[at]][0] !== "p") stack.push(locationOf(tree.symbol[at]));
     }
-    const values = (hasCounts ? [count, value] : [value]).flatMap(varint);
-    const labels = sets[set].flatMap((label) => protoField(3, pair(...pairs[label])));
-    put(2, protoField(1, stack.flatMap(varint)).concat(protoField(2, values), labels));
-  }
+    const sign = isBase ? -1 : 1;
+    const values = [...(hasCounts ? [roundCount(sign * count)] : []), roundValue(sign * value)].flatMap(varint);
+    const labels = [...sets[set].map((label) => pairs[label]), ...(isBase ? [["pprof::base", "true"]] : [])];
+    put(2, protoField(1, stack.flatMap(varint)).concat(protoField(2, values), labels.flatMap((label) => protoField(3, pair(...label)))));
+  };
+  now.forEach((row) => putSample(row, false));
+  before?.forEach((row) => putSample(row, true));
   put(9, profile.start_ms * 1e6);
   put(10, profile.duration_ns);
-  if (unit === "nanoseconds") put(11, pair(name, unit));
-  if (unit === "nanoseconds") put(12, profile.period);
+  if (unit === "nanoseconds" && profile.period_ns) {
+    put(11, pair(name, unit));
+    put(12, profile.period_ns);
+  }
   profile.notes.forEach((note) => put(13, text(note)));
   return new Response(new Blob(parts).stream().pipeThrough(new CompressionStream("gzip"))).blob();
 }

@@ -1,8 +1,8 @@
 // Keys that work anywhere on the page. body.html lists them.
 
-import { toggleComparison } from "./comparison.js";
 import { byId, field } from "./dom.js";
-import { toggleLive, toggleTheme } from "./header.js";
+import { toggleTheme } from "./header.js";
+import { toggleLive } from "./live.js";
 import { state, update } from "./state.js";
 import { toggleStacking } from "./timeline.js";
 
@@ -19,10 +19,10 @@ const SHORTCUTS = {
   "/": () => (field("search").focus(), field("search").select()),
   "?": () => byId("help").togglePopover(),
   Escape: stepBack,
-  c: toggleComparison,
+  c: () => byId("compare").click(),
   f: () => byId("add-filter").click(),
   g: () => byId("flame").focus(),
-  i: () => update({ inverted: !state.inverted, zoom: "" }),
+  i: () => update({ bottomUp: !state.bottomUp, zoom: "" }),
   l: toggleLive,
   r: () => byId("brush").focus(),
   s: toggleStacking,
@@ -31,7 +31,7 @@ const SHORTCUTS = {
 
 export function setUpShortcuts() {
   addEventListener("keydown", (event) => {
-    const { key, target } = event;
+    const [{ target }, key] = [event, event.key.length === 1 ? event.key.toLowerCase() : event.key];
     if (target === byId("search") && (key === "Escape" || key === "Enter")) {
       if (key === "Escape") update({ search: "" });
       return byId("flame").focus();

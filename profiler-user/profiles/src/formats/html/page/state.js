@@ -2,7 +2,9 @@
 
 /** @type {Record<string, number>} */
 export const REACHES = { "5m": 3e5, "15m": 9e5, "1h": 36e5, "6h": 216e5, "24h": 864e5, "7d": 6048e5, all: Infinity };
-const TEXT_KEYS = /** @type {const} */ (["last", "before", "after", "scale", "by", "search", "zoom", "sort"]);
+/** The server takes it in place of a label's key. */
+export const BY_FUNCTION = "(function)";
+const TEXT_KEYS = /** @type {const} */ (["last", "before", "after", "scale", "type", "by", "search", "zoom", "sort"]);
 const SPAN_KEYS = /** @type {const} */ (["view", "selection", "base"]);
 const LATEST_TIME = 9e12;
 
@@ -13,9 +15,12 @@ export const shown = {
   /** @type {Span | null} The timeline's. */ range: null,
   /** @type {Timeline | null} */ timeline: null,
   /** @type {Tree | null} */ tree: null,
+  /** @type {GraphQuery | null} What the tree answers. */ asked: null,
+  /** @type {Exact | null} Set if the tree is thinned. */ exact: null,
   /** @type {Chart | null} */ chart: null,
   /** @type {Matches | null} */ matches: null,
   error: "",
+  /** Whether the error kept the figures from following the view. */ isOutdated: false,
 };
 
 /** @type {(() => void)[]} */
@@ -29,11 +34,13 @@ function readUrl() {
     const [from, to] = text(key).split("-").map(Number).map(Math.round);
     return from >= 0 && from < to && to < LATEST_TIME ? /** @type {Span} */ ([from, to]) : null;
   };
-  const [last, before, after, scale, by, search, zoom, sort] = TEXT_KEYS.map(text);
+  const [last, before, after, scale, type, by, search, zoom, sort] = TEXT_KEYS.map(text);
   const [view, selection, base] = SPAN_KEYS.map(span);
   const chosen = url.has("function") ? [text("kind"), text("binary"), text("function")].join("\t") : "";
-  const [where, inverted] = [url.getAll("where").filter((it) => it.includes("=")), url.has("inverted")];
-  return { last, view, selection, base, before, after, scale, where, by, search, inverted, zoom, chosen, sort };
+  const where = url.getAll("where").filter((it) => it.includes("="));
+  // Links from version 0.1.0 say `inverted`.
+  const bottomUp = url.has("bottom-up") || url.has("inverted");
+  return { last, view, selection, base, before, after, scale, type, where, by, search, bottomUp, zoom, chosen, sort };
 }
 
 function urlOfState() {
@@ -41,7 +48,7 @@ function urlOfState() {
   SPAN_KEYS.forEach((key) => state[key] && url.set(key, state[key].join("-")));
   TEXT_KEYS.forEach((key) => state[key] && url.set(key, state[key]));
   state.where.forEach((filter) => url.append("where", filter));
-  if (state.inverted) url.set("inverted", "1");
+  if (state.bottomUp) url.set("bottom-up", "1");
   if (state.chosen) state.chosen.split("\t").forEach((part, at) => url.set(["kind", "binary", "function"][at], part));
   return `#${url}`;
 }
@@ -75,7 +82,7 @@ export function isComparing() {
 }
 
 export function isLive() {
-  return Boolean(shown.overview?.can_grow) && !state.view;
+  return Boolean(shown.overview?.can_grow) && !state.view && !state.selection;
 }
 
 export function reach() {
@@ -94,9 +101,19 @@ export function hasTimeline() {
  * @returns {Query}
  */
 export function queryFor(side, range = shown.range) {
-  const source = side === "now" ? state.after : state.before;
-  const where = source ? [...state.where.filter((it) => !/^source!?=/.test(it)), `source=${source}`] : state.where;
-  return { range: (side === "before" && state.base) || state.selection || range, where };
+  // Only a comparison shows its sources, so they count only in one.
+  const source = isComparing() && (side === "now" ? state.after : state.before);
+  const where = source ? [...state.where.filter((it) => !isOnSource(it)), `source=${source}`] : state.where;
+  return { range: (side === "before" && state.base) || state.selection || range, where, sampleType: sampleType() };
+}
+
+/** @param {string} filter */
+export function isOnSource(filter) {
+  return /^source!?=/.test(filter);
+}
+
+export function sampleType() {
+  return state.type || shown.overview?.newest.sample_type || "";
 }
 
 /** Ranges of time differ in length by chance, and files on purpose. */

@@ -2,18 +2,18 @@
 
 import { renderBands, snapped, timeAt } from "./brush.js";
 import { seriesColours, themed } from "./colours.js";
-import { button, byId, field, fill, freshPen, make, setOptions, swatch } from "./dom.js";
+import { button, byId, field, fill, fitsIn, freshPen, make, setOptions, swatch } from "./dom.js";
 import { addFilter } from "./filters.js";
-import { shortName } from "./names.js";
+import { fittingName, shortName } from "./names.js";
 import { GUTTER, drawScale, drawTimes, hatching, steps } from "./plot.js";
-import { hasTimeline, shown, state, update } from "./state.js";
+import { BY_FUNCTION, hasTimeline, shown, state, update } from "./state.js";
 import { figures, hideTip, showTip } from "./tooltip.js";
 import { amount, percent, rate, spanText, troubleTexts } from "./units.js";
 
 const MARK_KINDS = /** @type {const} */ (["throttled", "late", "lost"]);
 const MARK_HEIGHT = 4;
-/** The server takes it in place of a label's key. */
-const BY_FUNCTION = "(function)";
+/** What the line above a function's history takes beside the name. */
+const HISTORY_FIGURES_WIDTH = 260;
 
 /** @param {Timeline} timeline */
 function layersOf({ series, rest }) {
@@ -35,6 +35,12 @@ function isSlight({ from_ms, to_ms, late_ticks, stalled_ns }) {
   return late_ticks < 5 * seconds && stalled_ns / 1e9 < seconds / 100;
 }
 
+/** @param {Measure} measure */
+function rateTitle({ name, unit }) {
+  if (unit !== "nanoseconds") return "Rate";
+  return name === "cpu" ? "CPU cores" : "Threads";
+}
+
 export function renderTimeline() {
   const { timeline } = shown;
   const hasShares = state.by || timeline?.series.some((it) => it.value);
@@ -45,7 +51,7 @@ export function renderTimeline() {
   [byId("plot").hidden, byId("shares").hidden] = [!isTimed, isTimed];
   byId("range-tools").hidden = !state.selection;
   byId("hint").hidden = !isTimed || Boolean(state.selection);
-  byId("measure").textContent = timeline.measure.unit === "nanoseconds" && isTimed ? "CPU cores by" : isTimed ? "Rate by" : "Share by";
+  byId("measure").textContent = `${isTimed ? rateTitle(timeline.measure) : "Share"} by`;
   const keys = [...new Set([...timeline.keys, state.by])].filter((key) => key && key !== BY_FUNCTION);
   const usual = [["", "container or process"], ...(isTimed ? [[BY_FUNCTION, "function"]] : [])];
   setOptions("by", [...usual, ...keys.map((key) => [key, key])], state.by);
@@ -83,7 +89,7 @@ function drawTimeline(timeline, range, marked) {
 
   let sums = timeline.covered.map(() => 0);
   // What the sampler missed is the whole host's, and would dwarf a part of it.
-  const missed = state.where.length || unit !== "nanoseconds" ? [] : [{ rates: timeline.missed, colour: hatching(pen, themed("late")) }];
+  const missed = state.where.length || timeline.measure.name !== "cpu" ? [] : [{ rates: timeline.missed, colour: hatching(pen, themed("late")) }];
   const stacked = [...layersOf(timeline), ...missed].map(({ rates, colour }) => ({ colour, tops: (sums = sums.map((it, at) => it + rates[at])) }));
   const most = drawScale(pen, width, lane, Math.max(...sums), unit);
   for (const { colour, tops } of stacked.reverse()) {
@@ -113,23 +119,23 @@ function drawTimeline(timeline, range, marked) {
   pen.stroke(steps(width, lower, highest, chart.total_rates, timeline.covered, true));
   const total = make("span.entry", make("i.swatch.total"), `total ${amount(chart.total, unit)}`);
   const own = make("span.entry", make("i.swatch.own"), `self ${amount(chart.own, unit)}`);
-  fill(byId("history"), [make("b.clip", state.chosen.split("\t")[2]), total, own]).style.top = `${lower.top - 23}px`;
+  fill(byId("history"), [make("b.clip", fittingName(state.chosen.split("\t")[2], fitsIn(width - HISTORY_FIGURES_WIDTH, "600 12px"))), total, own]).style.top = `${lower.top - 23}px`;
 }
 
 /** @param {PointerEvent} event */
 function describeMoment(event) {
   const { timeline, range, chart } = shown;
   if (!timeline || !range || event.buttons) return hideTip();
-  const [time, { unit }] = [timeAt(event.clientX), timeline.measure];
+  const [time, { measure }] = [timeAt(event.clientX), timeline];
   const share = (time - range[0]) / (range[1] - range[0]);
   const at = Math.min(timeline.covered.length - 1, Math.floor(share * timeline.covered.length));
   byId("crosshair").style.left = `${100 * share}%`;
   const title = make("div.name", spanText(snapped(time, time)));
   if (!timeline.covered[at]) return showTip(event, [title, make("div.origin", "Nothing was recorded")]);
   const layers = layersOf(timeline).filter((layer) => layer.rates[at]);
-  const rows = layers.map(({ colour, name, rates }) => [make("span", swatch(colour), name.slice(0, 60)), rate(rates[at], unit)]);
-  rows.push(["All", rate(layers.reduce((sum, layer) => sum + layer.rates[at], 0), unit)]);
-  if (chart) rows.push(["Function, total", rate(chart.total_rates[at], unit)], ["Function, self", rate(chart.own_rates[at], unit)]);
+  const rows = layers.map(({ colour, name, rates }) => [make("span", swatch(colour), name.slice(0, 60)), rate(rates[at], measure)]);
+  rows.push(["All", rate(layers.reduce((sum, layer) => sum + layer.rates[at], 0), measure)]);
+  if (chart) rows.push(["Function, total", rate(chart.total_rates[at], measure)], ["Function, self", rate(chart.own_rates[at], measure)]);
   const slack = (range[1] - range[0]) / timeline.covered.length;
   const notes = timeline.marks.filter((mark) => mark.from_ms - slack <= time && time < mark.to_ms + slack);
   const mark = notes.find((it) => it.from_ms <= time && time < it.to_ms) ?? notes[0];

@@ -1,5 +1,7 @@
 // One tree for one or two graphs, and sums over it.
 
+import { patternOfText } from "./names.js";
+
 /** @param {string} text */
 function hashOf(text) {
   let hash = 0x811c9dc5;
@@ -68,21 +70,19 @@ function sumUpwards({ parent }, values) {
 /**
  * @param {Shape} shape
  * @param {Graph | null} graph
- * @param {{symbols: number[], nodes: number[]} | null} places Unless they are the shape's own.
  * @param {number} factor
  * @returns {Side}
  */
-function sideOf(shape, graph, places, factor) {
-  /** @type {(values: number[] | undefined, size: number, at?: number[]) => Float64Array} */
-  const placed = (values, size, at) => {
+function sideOf(shape, graph, factor) {
+  /** @type {(values: number[] | undefined, size: number) => Float64Array} */
+  const scaled = (values, size) => {
     const result = new Float64Array(size);
-    values?.forEach((value, index) => (result[at ? at[index] : index] = value * factor));
+    values?.forEach((value, index) => (result[index] = value * factor));
     return result;
   };
-  const [own, hidden] = [graph?.own, graph?.hidden].map((it) => placed(it, shape.parent.length, places?.nodes));
+  const [own, hidden] = [graph?.own, graph?.hidden].map((it) => scaled(it, shape.parent.length));
   const total = sumUpwards(shape, own.map((value, node) => value + hidden[node]));
-  const functions = [graph?.function_own, graph?.function_total];
-  const [functionOwn, functionTotal] = functions.map((it) => placed(it, shape.symbols.length, places?.symbols));
+  const [functionOwn, functionTotal] = [graph?.function_own, graph?.function_total].map((it) => scaled(it, shape.symbols.length));
   if (graph && !graph.function_own) {
     own.forEach((value, node) => (functionOwn[shape.symbol[node]] += value));
     outermost(shape, (node) => shape.symbol[node], (node, symbol) => (functionTotal[symbol] += total[node]));
@@ -92,14 +92,11 @@ function sideOf(shape, graph, places, factor) {
 
 /**
  * @param {Graph} graph
- * @param {Graph | null} baseGraph
  * @param {string} scale What is made equal on both sides: nothing (`total`), the duration or the sum.
  * @returns {Tree}
  */
-export function buildTree(graph, baseGraph = null, scale = "total") {
-  const { symbols, parent, symbol, line } = graph.tree;
-  const columns = { symbols: symbols.map(symbolOf), parent: [...parent], symbol: [...symbol], line: [...line] };
-  const places = baseGraph && graft(columns, [baseGraph.tree])[0];
+export function buildTree(graph, scale) {
+  const [columns, baseGraph] = [{ ...graph.tree, symbols: graph.tree.symbols.map(symbolOf) }, graph.base];
   const [firstChild, nextSibling] = [0, 1].map(() => new Int32Array(columns.parent.length));
   for (let node = columns.parent.length - 1; node > 0; node--) {
     nextSibling[node] = firstChild[columns.parent[node]];
@@ -109,7 +106,7 @@ export function buildTree(graph, baseGraph = null, scale = "total") {
   const sum = (/** @type {number[]} */ values = []) => values.reduce((a, b) => a + b, 0);
   const size = (/** @type {Graph} */ it) => (scale === "rate" ? it.duration_ns : sum(it.own) + sum(it.hidden));
   const factor = baseGraph && scale !== "total" && size(graph) && size(baseGraph) ? size(graph) / size(baseGraph) : 1;
-  const [now, before] = [sideOf(shape, graph, null, 1), sideOf(shape, baseGraph, places, factor)];
+  const [now, before] = [sideOf(shape, graph, 1), sideOf(shape, baseGraph, factor)];
   const ownWidth = (/** @type {Side} */ side, /** @type {number} */ node) => Math.abs(side.own[node]) + Math.abs(side.hidden[node]);
   const width = sumUpwards(shape, now.own.map((_, node) => ownWidth(now, node) + ownWidth(before, node)));
   return { ...shape, graph, baseGraph, factor, now, before, width };
@@ -137,44 +134,49 @@ export function outermost({ symbols, parent, firstChild, nextSibling }, keyOf, v
 }
 
 /**
- * Text that is in some name is taken as it stands, and anything else as a regular expression.
+ * Text that is in some name is taken as it stands, and anything else also as a regular expression.
+ * @param {Tree} tree
+ * @param {string} text
+ */
+export function searchPattern(tree, text) {
+  const asText = new RegExp(patternOfText(text), "i");
+  if (tree.symbols.some((symbol, at) => at > 0 && asText.test(symbol.name))) return asText;
+  try {
+    return new RegExp(`${new RegExp(text).source}|${asText.source}`, "i");
+  } catch {
+    // It is still being typed.
+    return asText;
+  }
+}
+
+/**
+ * Of a thinned tree, only the keys are right.
  * @param {Tree} tree
  * @param {string} text
  * @returns {Matches}
  */
 export function findMatches(tree, text) {
-  const [candidates, lower] = [tree.symbols.slice(1), text.toLowerCase()];
-  let found = candidates.filter((symbol) => symbol.name.toLowerCase().includes(lower));
-  try {
-    const pattern = new RegExp(text, "i");
-    if (!found.length) found = candidates.filter((symbol) => pattern.test(symbol.name));
-  } catch {
-    // It is still being typed.
-  }
-  const matches = { symbols: new Set(found), now: 0, before: 0 };
-  const isMatch = tree.symbols.map((symbol) => matches.symbols.has(symbol));
+  const pattern = searchPattern(tree, text);
+  // A file's tree also has the functions that the filters leave out.
+  const hasSamples = (/** @type {number} */ at) => tree.now.functionTotal[at] || tree.before.functionTotal[at];
+  const found = tree.symbols.filter((symbol, at) => hasSamples(at) && pattern.test(symbol.name));
+  const matches = { keys: new Set(found.map((symbol) => symbol.key)), now: 0, before: 0 };
+  const isMatch = tree.symbols.map((symbol) => matches.keys.has(symbol.key));
   outermost(tree, (node) => (isMatch[tree.symbol[node]] ? 0 : -1), (node) => {
     matches.now += tree.now.total[node];
     matches.before += tree.before.total[node];
   });
-  // Where small nodes were left out, the functions' own figures may know of more.
-  for (const side of /** @type {const} */ (["now", "before"])) {
-    const { functionOwn, functionTotal, hidden } = tree[side];
-    if (!hidden.some(Boolean)) continue;
-    const own = functionOwn.reduce((sum, value, index) => sum + (isMatch[index] ? value : 0), 0);
-    matches[side] = functionTotal.reduce((most, value, index) => Math.max(most, isMatch[index] ? value : 0), Math.max(own, matches[side]));
-  }
   return matches;
 }
 
 /**
- * A function's callers or callees, the heaviest first.
+ * A function's callers or callees, if the tree is not thinned.
  * @param {Tree} tree
  * @param {number} chosen
  * @param {"callers" | "callees"} direction
  */
 export function neighbours(tree, chosen, direction) {
-  /** @type {Map<number, {symbol: Sym, now: number, before: number}>} */
+  /** @type {Map<number, Neighbour>} */
   const found = new Map();
   const keyOf = (/** @type {number} */ node) => {
     const [caller, callee] = [tree.symbol[tree.parent[node]], tree.symbol[node]];
@@ -187,5 +189,5 @@ export function neighbours(tree, chosen, direction) {
     sum.before += tree.before.total[node];
     found.set(key, sum);
   });
-  return [...found.values()].filter((it) => it.now || it.before).sort((a, b) => b.now + b.before - a.now - a.before);
+  return [...found.values()].filter((it) => it.now || it.before);
 }

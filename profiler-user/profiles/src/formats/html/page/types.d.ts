@@ -8,12 +8,31 @@ type Columns = { symbols: string[][]; parent: number[]; symbol: number[]; line: 
 type Series = { key: string; value: string; total: number; rates: number[] };
 type Mark = Trouble & { from_ms: number; to_ms: number; cgroup: string };
 type Chart = { own: number; total: number; own_rates: number[]; total_rates: number[] };
-type Overview = { sources: string[]; host: string | null; can_grow: boolean; extent: Span | null; now_ms?: number };
+type Newest = { sample_type: string | null; sample_types: Measure[]; window_ms: number };
+/** Callers and callees are a symbol's key and a total. */
+type Neighbours = { own: number; total: number; callers: [string, number][]; callees: [string, number][] };
 
-interface Graph {
+interface Overview {
+  sources: string[];
+  host: string | null;
+  can_grow: boolean;
+  extent: Span | null;
+  newest: Newest;
+  /** Those of the server's command line that leave samples out or change them. */
+  flags: string[];
+  now_ms?: number;
+}
+
+interface Coverage {
   measure: Measure;
+  sample_types: Measure[];
   windows: number;
+  /** The windows that do not have the sample type. */
+  lacking: number;
   duration_ns: number;
+}
+
+interface Graph extends Coverage {
   from_ms: number;
   to_ms: number;
   damaged: number;
@@ -22,16 +41,18 @@ interface Graph {
   notes: string[];
   trouble: Trouble;
   tree: Columns;
+  /** Whether light nodes were left out. */
+  is_thinned: boolean;
+  unlisted: number;
+  /** What it is compared with, over the same tree. */
+  base: Graph | null;
   own: number[];
   hidden?: number[];
   function_own?: number[];
   function_total?: number[];
 }
 
-interface Timeline {
-  measure: Measure;
-  windows: number;
-  duration_ns: number;
+interface Timeline extends Coverage {
   series: Series[];
   rest: Series;
   missed: number[];
@@ -44,13 +65,15 @@ interface Timeline {
 interface EmbeddedProfile {
   name: string;
   notes: string[];
-  measure: Measure;
-  counts_samples: boolean;
+  /** The default is the last. */
+  sample_types: Measure[];
+  count_column: number | null;
+  has_mixed_rates: boolean;
   start_ms: number;
   duration_ns: number;
-  period: number;
+  period_ns: number | null;
   trouble: Trouble;
-  /** In fours: node, label set, first value, last value. */
+  /** For each stack and label set: the node, the set, and a value for each sample type. */
   rows: number[];
 }
 
@@ -58,16 +81,24 @@ type Embedded = { profiles: EmbeddedProfile[]; tree: Columns; pairs: [string, st
 type EmbeddedPart = { profile: number; tree: Columns; rows: number[] };
 type EmbeddedFile = Pick<Embedded, "pairs" | "sets"> & { profiles: Omit<EmbeddedProfile, "rows">[]; parts: EmbeddedPart[] };
 type Row = { node: number; set: number; count: number; value: number };
-type Query = { range: Span | null; where: string[] };
+/** What a file that the page writes is to hold. With rows from `before`, it is a difference. */
+type FileContent = { profile: EmbeddedProfile; measure: Measure; now: Row[]; before: Row[] | null };
+type Query = { range: Span | null; where: string[]; sampleType: string };
+type GraphQuery = { now: Query; before: Query | null; isBottomUp: boolean };
+/** What is on screen: the graph, the path to the box that fills it, and what the values before are multiplied by. */
+type GraphView = GraphQuery & { zoom: string; scale: string; factor: number };
 type FileFormat = "pprof" | "folded" | "svg";
 
 interface Source {
   overview(signal: AbortSignal): Promise<Overview>;
   timeline(query: Query, by: string, signal: AbortSignal): Promise<Timeline>;
-  graph(query: Query, signal: AbortSignal): Promise<Graph>;
+  graph(query: GraphQuery, signal: AbortSignal): Promise<Graph>;
   history(query: Query, key: string, signal: AbortSignal): Promise<Chart | null>;
   labels(query: Query, key: string, signal: AbortSignal): Promise<[string, number][]>;
-  download(query: Query, format: FileFormat): Promise<Blob>;
+  download(view: GraphView, format: FileFormat): Promise<Blob>;
+  /** Only a source whose graphs can be thinned has these two. They answer for now and for before. */
+  search?(query: GraphQuery, pattern: string, signal: AbortSignal): Promise<number[]>;
+  neighbours?(query: GraphQuery, key: string, signal: AbortSignal): Promise<Neighbours[]>;
 }
 
 /** All of it is in the URL. */
@@ -81,10 +112,12 @@ interface State {
   before: string;
   after: string;
   scale: string;
+  /** The name of a sample type, or else the default. */
+  type: string;
   where: string[];
   by: string;
   search: string;
-  inverted: boolean;
+  bottomUp: boolean;
   zoom: string;
   /** A symbol's key. */
   chosen: string;
@@ -124,6 +157,15 @@ interface Tree extends Shape {
   width: Float64Array;
 }
 
+/** The figures that a thinned tree cannot give. Each pair is for now and before, and nothing in it is scaled yet. */
+interface Exact {
+  bottomUp: Tree | null;
+  search: { text: string; totals: number[]; error: string } | null;
+  chosen: { key: string; sides: Neighbours[] } | null;
+}
+
+type Neighbour = { symbol: Sym; now: number; before: number };
+
 /** A box of the flame graph. Its children are made when they are first needed. */
 interface Box {
   symbol: Sym;
@@ -141,7 +183,7 @@ interface Box {
 }
 
 type Slot = { box: Box; x: number; width: number };
-type Matches = { symbols: Set<Sym>; now: number; before: number };
+type Matches = { keys: Set<string>; now: number; before: number };
 type Pen = CanvasRenderingContext2D;
 type Lane = { top: number; height: number };
 type Child = Node | string | null | undefined | false;

@@ -60,13 +60,22 @@ export function growth(before, now) {
 }
 
 /**
+ * A second of CPU time in each second is one core. Of any other time, it is one thread.
  * @param {number} perSecond
- * @param {string} unit
+ * @param {Measure} measure
  */
-export function rate(perSecond, unit) {
+export function rate(perSecond, { name, unit }) {
   if (unit !== "nanoseconds") return `${amount(perSecond, unit)}/s`;
-  const cores = perSecond / 1e9;
-  return `${cores > 0 && cores < 0.095 ? Number(cores.toPrecision(2)) : threeDigits(cores)} cores`;
+  const busy = perSecond / 1e9;
+  return `${busy > 0 && busy < 0.095 ? Number(busy.toPrecision(2)) : threeDigits(busy)} ${name === "cpu" ? "cores" : "threads"}`;
+}
+
+/**
+ * How the page marks values that were multiplied. Empty for those that are as measured.
+ * @param {number} factor
+ */
+export function scaledBy(factor) {
+  return factor === 1 ? "" : `scaled ×${Number(factor.toPrecision(Math.abs(factor - 1) < 0.01 ? 5 : 3))}`;
 }
 
 /**
@@ -93,6 +102,16 @@ export function spanText([from, to], context = null) {
   const step = to - from < 5000 ? 100 : 1000;
   if (context?.concat(to).every((time) => day(time) === day(from))) return `${clock(from, step)} – ${clock(to, step)}`;
   return `${day(from)}, ${clock(from, step)} – ${day(from) === day(to) ? "" : `${day(to)}, `}${clock(to, step)}`;
+}
+
+/** Makes a function that rounds a series of values, so that their sum is the rounded sum. */
+export function rounding() {
+  let owed = 0;
+  return (/** @type {number} */ exact) => {
+    const rounded = Math.round(exact + owed);
+    owed += exact - rounded;
+    return rounded;
+  };
 }
 
 /** @param {Trouble} trouble */
