@@ -249,9 +249,13 @@ mod tests {
             format.write(profile, &mut bytes).unwrap();
             bytes
         };
-        for format in [Format::Folded, Format::Dtrace, Format::Svg, Format::Html] {
+        for format in [Format::Folded, Format::Dtrace, Format::Svg] {
             assert!(written(format, &wider) == written(format, &usual), "{format:?}");
         }
+        // The page holds every column, after each row's node and label set.
+        let page = String::from_utf8(written(Format::Html, &wider)).unwrap();
+        assert!(page.contains(&format!(r#""rows":[3,0,99,3,{},"#, 3 * PERIOD)));
+        assert!(page.contains(r#""count_column":1,"#));
         assert_eq!(read_pprof(&written(Format::Pprof, &wider)).unwrap().metadata, wider.metadata);
     }
 
