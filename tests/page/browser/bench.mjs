@@ -4,7 +4,7 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { existsSync, readFileSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 
 import { PROFILER, Visit, startBrowser, startServer } from "./driver.mjs";
-import { PERIOD_NS, addWindow, pprof } from "./windows.mjs";
+import { PERIOD_NS, addWindow, pprof, seeded } from "./windows.mjs";
 
 const [folder, windows = "8640"] = process.argv.slice(2);
 const store = `${folder}/store`;
@@ -17,8 +17,7 @@ const RUNS = 5;
 // Each server adds one.
 process.setMaxListeners(0);
 
-let seed = 1;
-const random = () => (seed = (seed * 48_271) % 2_147_483_647) / 2_147_483_647;
+const random = seeded(1);
 /** Low numbers come up far more often than high ones. */
 const skewed = (/** @type {number} */ limit) => Math.floor(limit ** random()) - 1;
 

@@ -1,16 +1,27 @@
-// Starts the profiler and Chromium, and uses the page as a person would.
+// Starts the profiler and a browser, and uses the page as a person would.
 
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
+import { pathToFileURL } from "node:url";
 
-import { chromium } from "playwright-core";
+import { chromium, firefox } from "playwright-core";
 
 export const PROFILER = process.env.PROFILER_BIN ?? "profiler";
 const ROW_HEIGHT = 20;
 /** Nothing leaves loopback, whatever the page or the browser asks for. */
 const QUIET = ["--disable-gpu", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"];
+const QUIET_FIREFOX = { "network.dns.disabled": true, "network.proxy.type": 0 };
+
+/** @type {(name: string, body: () => Promise<void>) => Promise<void>} The first failure ends the run. */
+export const test = (name, body) => (console.log(name), body());
+
+/** @param {string} name */
+export const fileUrl = (name) => pathToFileURL(name).href;
+
+/** @param {string} name */
+const pathOf = (name) => execFileSync("sh", ["-c", `command -v ${name}`]).toString().trim();
 
 /** @param {string[]} words */
 export function profiler(...words) {
@@ -18,9 +29,16 @@ export function profiler(...words) {
 }
 
 export function startBrowser() {
-  const executablePath = process.env.CHROMIUM ?? execFileSync("sh", ["-c", "command -v chromium"]).toString().trim();
+  const executablePath = process.env.CHROMIUM ?? pathOf("chromium");
   // Chromium's sandbox does not work for root.
   return chromium.launch({ executablePath, args: QUIET, chromiumSandbox: process.getuid?.() !== 0 });
+}
+
+/** It saves downloads in the working folder. */
+export function startFirefox() {
+  const firefoxUserPrefs = { ...QUIET_FIREFOX, "browser.download.folderList": 2, "browser.download.dir": process.cwd() };
+  // This channel drives a stock Firefox, through WebDriver BiDi.
+  return firefox.launch({ channel: "moz-firefox", executablePath: pathOf("firefox-esr"), firefoxUserPrefs });
 }
 
 /**
@@ -93,6 +111,25 @@ export class Visit {
   async click(selector) {
     await this.page.locator(selector).first().click();
     await this.settled();
+  }
+
+  /**
+   * @param {string} selector
+   * @param {string} value
+   */
+  async choose(selector, value) {
+    await this.page.locator(selector).selectOption(value);
+    await this.settled();
+  }
+
+  /**
+   * Returns what the page says of the matches.
+   * @param {string} text
+   */
+  async search(text) {
+    await this.page.locator("#search").fill(text);
+    await this.settled();
+    return this.text("#matched");
   }
 
   /** @param {string[]} keys */

@@ -2,16 +2,11 @@
 
 import assert from "node:assert/strict";
 import { copyFileSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
-import { pathToFileURL } from "node:url";
 
-import { Visit, profiler, startBrowser, startServer } from "./driver.mjs";
-import { addWindow, pprof } from "./windows.mjs";
+import { Visit, fileUrl, profiler, startBrowser, startServer, test } from "./driver.mjs";
+import { NOON, addWindow, pprof, sample } from "./windows.mjs";
 
-const NOON = Date.UTC(2024, 1, 29, 12);
 const HOSTILE = "</script><img src=x onerror=alert(1)>&\"'";
-
-/** @type {(host: string, comm: string, stack: string, count: number) => import("./windows.mjs").Sample} */
-const sample = (host, comm, stack, count) => ({ stack: stack.split(";"), labels: { host, comm }, count });
 
 /** A count of 100 is a second. */
 const webWindow = (/** @type {boolean} */ isLate, /** @type {string[]} */ notes = []) =>
@@ -34,12 +29,6 @@ function addHosts() {
     addWindow("hosts/db", NOON + at * 10_000, pprof([sample("db", "postgres", "main;query", 200)]));
   }
 }
-
-/** @type {(name: string, body: () => Promise<void>) => Promise<void>} The first failure ends the run. */
-const test = (name, body) => (console.log(name), body());
-
-/** @param {string} name */
-const fileUrl = (name) => pathToFileURL(name).href;
 
 addHosts();
 writeFileSync("old.pb.gz", webWindow(false));
@@ -73,6 +62,8 @@ await test("hosts are summed, trouble is marked, and a link holds the whole view
   assert.equal(await linked.page.locator("html").getAttribute("data-theme"), "dark");
   await linked.close();
 
+  assert.match(readFileSync(await visit.download("folded"), "utf8"), /^(api;main;serve;\S+ \d+\n){3}$/);
+  await visit.click("#reset-zoom");
   const folded = readFileSync(await visit.download("folded"), "utf8");
   assert.match(folded, /^api;main;serve;compress 4200\napi;main;serve;parse 600\napi;main;serve;read_\[k\] 300\nnode;.* 180\npython;.* 120\n$/);
   assert.equal(profiler("convert", await visit.download("pprof"), "-o", "-"), folded);

@@ -4,11 +4,24 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { gzipSync } from "node:zlib";
 
 export const PERIOD_NS = 10_000_000;
+export const NOON = Date.UTC(2024, 1, 29, 12);
 
 /**
  * A frame reads `name` or `name@binary`.
  * @typedef {{stack: string[], labels: Record<string, string>, count: number, ns?: number}} Sample
  */
+
+/** @type {(host: string, comm: string, stack: string, count: number) => Sample} A count of 100 is a second. */
+export const sample = (host, comm, stack, count) => ({ stack: stack.split(";"), labels: { host, comm }, count });
+
+/** @param {Sample} it */
+const isWait = (it) => /^\[(sleeping|uninterruptible|runnable)\]/.test(it.stack.at(-1) ?? "");
+
+/**
+ * Makes a function that gives the same numbers from 0 to 1 for the same seed.
+ * @param {number} seed
+ */
+export const seeded = (seed) => () => (seed = (seed * 48_271) % 2_147_483_647) / 2_147_483_647;
 
 /** @type {(out: number[], value: number) => number[]} */
 function varint(out, value) {
@@ -30,7 +43,7 @@ function message(...values) {
 }
 
 /**
- * Ten seconds that do not say when they began.
+ * Ten seconds that do not say when they began. With any wait, they have the sample types of `--wall`.
  * @param {Sample[]} samples
  * @param {string[]} notes
  */
@@ -56,11 +69,15 @@ export function pprof(samples, notes = []) {
   text("");
   nested(out, 1, message(text("samples"), text("count")));
   [1, 11].forEach((tag) => nested(out, tag, message(text("cpu"), text("nanoseconds"))));
-  for (const { stack, labels, count, ns = count * PERIOD_NS } of samples) {
-    const sample = nested([], 1, stack.map(location).reduceRight(varint, []));
-    nested(sample, 2, [count, ns].reduce(varint, []));
-    Object.entries(labels).forEach(([key, value]) => nested(sample, 3, message(text(key), text(value))));
-    nested(out, 2, sample);
+  const hasWaits = samples.some(isWait);
+  if (hasWaits) ["off_cpu", "wall"].forEach((name) => nested(out, 1, message(text(name), text("nanoseconds"))));
+  for (const it of samples) {
+    const { stack, labels, count, ns = count * PERIOD_NS } = it;
+    const fields = nested([], 1, stack.map(location).reduceRight(varint, []));
+    const times = !hasWaits ? [ns] : isWait(it) ? [0, ns, ns] : [ns, 0, ns];
+    nested(fields, 2, [count, ...times].reduce(varint, []));
+    Object.entries(labels).forEach(([key, value]) => nested(fields, 3, message(text(key), text(value))));
+    nested(out, 2, fields);
   }
   const scalars = [[10, 1e10], [12, PERIOD_NS], ...notes.map((note) => [13, text(note)])];
   scalars.forEach(([tag, value]) => varint(varint(out, tag << 3), value));
