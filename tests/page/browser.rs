@@ -1,4 +1,4 @@
-//! Runs the scripts in `browser/`, which use the page in Chromium.
+//! Runs the scripts in `browser/`, which use the page in Chromium and in Firefox.
 
 use profiler_tests::Workspace;
 
@@ -14,4 +14,24 @@ fn the_live_page_finds_the_function_that_changed() {
 #[test]
 fn the_page_shows_stores_and_files() {
     run(&Workspace::empty(), "saved");
+}
+
+#[test]
+fn the_pages_figures_are_true() {
+    run(&Workspace::empty(), "figures");
+}
+
+#[test]
+fn the_page_suits_long_names_narrow_windows_and_the_keyboard() {
+    run(&Workspace::empty(), "comfort");
+}
+
+#[test]
+fn every_view_of_a_random_profile_agrees_with_go_tool_pprof() {
+    run(&Workspace::empty(), "agreement");
+}
+
+#[test]
+fn the_main_path_works_in_firefox() {
+    run(&Workspace::empty(), "firefox");
 }
