@@ -7,6 +7,8 @@ mod command;
 mod debug_kernel;
 mod folders;
 mod guest;
+#[cfg(test)]
+mod imports;
 mod lint;
 mod package;
 mod phases;
