@@ -80,14 +80,10 @@ impl Tasks {
         }
     }
 
-    /// `exec` maps the executable first, and `/proc` lists it first.
     pub fn map(&mut self, pid: u32, mapping: Mapping, is_in_order: bool) {
         let process = self.processes.entry(pid).or_default();
-        if is_in_order && process.mappings == 0 {
-            process.exe = mapping
-                .file()
-                .and_then(|file| file.path.file_name())
-                .map(|name| name.to_string_lossy().into());
+        if let Some(name) = mapping.executable_name(is_in_order && process.mappings == 0) {
+            process.exe = Some(name);
         }
         process.mappings += 1;
         self.mappings += 1;

@@ -1,5 +1,6 @@
 //! One process's executable mappings.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::ops::Range;
@@ -63,6 +64,16 @@ impl Mapping {
             Backing::File(name) => Some(name),
             _ => None,
         }
+    }
+
+    /// The name of its file, without the folder.
+    pub fn file_name(&self) -> Option<Cow<'_, str>> {
+        Some(self.file()?.path.file_name()?.to_string_lossy())
+    }
+
+    /// `exec` maps the executable first, and `/proc` lists it first. So only an image's first mapping names it.
+    pub fn executable_name(&self, is_first: bool) -> Option<Arc<str>> {
+        if is_first { self.file_name().map(Arc::from) } else { None }
     }
 
     pub fn offset_of(&self, address: Address) -> FileOffset {

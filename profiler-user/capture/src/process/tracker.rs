@@ -102,16 +102,12 @@ impl<T: Clone + Default> Processes<T> {
 
 impl<T: Clone + Default> Process<T> {
     fn map(&mut self, mapping: Mapping, since_ns: u64) {
-        if let Some(name) =
-            mapping.file().and_then(|file| file.path.file_name()).map(|name| name.to_string_lossy())
-        {
-            if name.starts_with("jit-") && name.ends_with(".dump") {
-                self.jit_dump = Some(mapping.clone());
-            }
-            // `exec` maps the executable first.
-            if self.is_complete && since_ns > 0 && self.mappings.entries().next().is_none() {
-                self.exe = Some(name.into());
-            }
+        if mapping.file_name().is_some_and(|name| name.starts_with("jit-") && name.ends_with(".dump")) {
+            self.jit_dump = Some(mapping.clone());
+        }
+        let is_first = self.is_complete && since_ns > 0 && self.mappings.entries().next().is_none();
+        if let Some(name) = mapping.executable_name(is_first) {
+            self.exe = Some(name);
         }
         Rc::make_mut(&mut self.mappings).insert(mapping, since_ns);
     }
