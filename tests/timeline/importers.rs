@@ -1,6 +1,6 @@
 //! The timelines in JSON, as their viewers' own code reads them.
 
-use profiler_tests::{Stacks, Workspace};
+use profiler_tests::{Background, Stacks, Workspace, wait_until};
 use serde_json::Value;
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
@@ -10,16 +10,35 @@ fn in_speedscope(workspace: &Workspace, file: &str) -> Stacks {
     Stacks::parse(&workspace.succeed(&format!("node '{ROOT}/tests/timeline/speedscope.mjs' {file}")).stdout)
 }
 
-/// The answer of the Firefox Profiler's command line, which keeps the file in a process of its own meanwhile.
-fn in_firefox_profiler(workspace: &Workspace, file: &str, query: &str) -> Value {
-    let script = format!(
-        "export PROFILER_CLI_SESSION_DIR=$PWD/sessions
-        ask() {{ node '{ROOT}/node_modules/.bin/profiler-cli' \"$@\"; }}
-        trap 'ask stop --all >&2' EXIT
-        ask load {file} >&2
-        ask {query} --json"
-    );
-    serde_json::from_str(&workspace.succeed(&script).stdout).unwrap()
+/// The Firefox Profiler's command line, with a file loaded.
+struct FirefoxProfiler<'a> {
+    workspace: &'a Workspace,
+    _daemon: Background,
+}
+
+impl<'a> FirefoxProfiler<'a> {
+    /// Its own `load` gives the daemon only half a second to start.
+    fn load(workspace: &'a Workspace, file: &str) -> Self {
+        let daemon =
+            workspace.start_workload(&format!("echo; {}", Self::command(&format!("--daemon {file}"))));
+        let log = || std::fs::read_to_string(workspace.path("sessions/test.log")).unwrap_or_default();
+        wait_until("the Firefox Profiler has read the file", || {
+            assert!(!log().contains("[ERROR]"), "{}", log());
+            log().contains("Profile loaded")
+        });
+        Self { workspace, _daemon: daemon }
+    }
+
+    fn ask(&self, query: &str) -> Value {
+        serde_json::from_str(&self.workspace.succeed(&Self::command(&format!("{query} --json"))).stdout)
+            .unwrap()
+    }
+
+    fn command(words: &str) -> String {
+        format!(
+            "PROFILER_CLI_SESSION_DIR=$PWD/sessions exec node '{ROOT}/node_modules/.bin/profiler-cli' {words} --session test"
+        )
+    }
 }
 
 #[test]
@@ -36,7 +55,8 @@ fn both_viewers_have_a_recordings_threads_stacks_and_times() {
     // Spans close small gaps between ticks, and never overlap.
     assert!(drawn_ns.abs_diff(busy_ns) < busy_ns / 10, "{busy_ns} ns:\n{spans}");
 
-    let threads = in_firefox_profiler(&workspace, "f.json", "thread list");
+    let firefox = FirefoxProfiler::load(&workspace, "f.json");
+    let threads = firefox.ask("thread list");
     let thread = &threads["threads"][0];
     assert_eq!(
         (thread["tid"].to_string().as_str(), thread["name"].as_str()),
@@ -44,7 +64,7 @@ fn both_viewers_have_a_recordings_threads_stacks_and_times() {
         "{threads}"
     );
     let query = format!("thread functions --thread {}", thread["threadHandle"].as_str().unwrap());
-    let functions = in_firefox_profiler(&workspace, "f.json", &query);
+    let functions = firefox.ask(&query);
     let work = functions["functions"].as_array().unwrap().iter().find(|it| it["name"] == "work").unwrap();
     assert_eq!((&functions["weightType"], &work["library"]), (&"tracing-ms".into(), &"pool".into()));
     assert!(
@@ -66,7 +86,7 @@ fn converted_stacks_keep_their_shape_where_one_name_ends_and_begins_at_once() {
         .map(|(frames, time_us)| format!("{} {}\n", frames[1..].join(";"), *time_us as f64 / 1e3));
     assert_eq!(lines.collect::<String>(), folded);
 
-    let answer = in_firefox_profiler(&workspace, "f.json", "thread functions --thread t-0");
+    let answer = FirefoxProfiler::load(&workspace, "f.json").ask("thread functions --thread t-0");
     let times =
         |it: &Value| format!("{} {} {}", it["name"].as_str().unwrap(), it["selfSamples"], it["totalSamples"]);
     let mut functions: Vec<_> = answer["functions"].as_array().unwrap().iter().map(times).collect();
