@@ -6,7 +6,7 @@ use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
 use super::layout::Named;
-use crate::formats::spans::{COUNT_MARK, CPU_MARK};
+use crate::formats::spans::{COUNT_MARK, CPU_MARK, WALL_MARK};
 use crate::profile::timeline::{Edge, Events, Lane, Spans, Timeline};
 use crate::profile::{
     Label, Location, MAX_DEPTH, MAX_FRAMES, MAX_ROWS, Mapping, Metadata, Profile, Sample, ValueType,
@@ -34,8 +34,8 @@ pub struct Sums {
     edges: usize,
     /// Of the first and the last event.
     times_ns: Option<(u64, u64)>,
-    /// Whether any span came from the program itself, from counts, and from samples of CPU time.
-    has_own: bool,
+    /// Whether any span is of wall time, as a program's own are, came from counts, and came from samples of CPU time.
+    has_wall: bool,
     has_counts: bool,
     period_ns: Option<u64>,
 }
@@ -136,11 +136,11 @@ impl Sums {
             let (length, binary) = str::from_utf8(arguments).ok()?.strip_prefix(mark)?.split_once(' ')?;
             Some((length.parse::<u64>().ok().filter(|&it| it as i64 > 0)?, binary.as_bytes()))
         };
-        let (cpu, count) = (after(CPU_MARK), after(COUNT_MARK));
+        let (cpu, wall, count) = (after(CPU_MARK), after(WALL_MARK), after(COUNT_MARK));
         self.period_ns = self.period_ns.into_iter().chain(cpu.map(|(period_ns, _)| period_ns)).min();
         self.has_counts |= count.is_some();
-        self.has_own |= cpu.or(count).is_none();
-        let (sample_ns, binary) = cpu.or(count)?;
+        self.has_wall |= cpu.or(count).is_none();
+        let (sample_ns, binary) = cpu.or(wall).or(count)?;
         *arguments = binary;
         Some(sample_ns)
     }
@@ -193,7 +193,7 @@ impl Sums {
 
     fn metadata(&self) -> Metadata {
         let (samples, cpu) = (ValueType::samples(), ValueType::cpu());
-        match (self.has_own, self.has_counts, self.period_ns) {
+        match (self.has_wall, self.has_counts, self.period_ns) {
             (false, true, None) => Metadata { sample_types: vec![samples], ..Metadata::default() },
             // An empty file is most likely the recording of a target that slept.
             (false, false, period_ns) => Metadata {

@@ -2,7 +2,9 @@ use profiler_testing::{damage, expect_calm, seeded};
 use proptest::prelude::*;
 
 use super::*;
-use crate::profile::examples::{PERIOD, any_profile, counts, hostile_profile, recording, sampled};
+use crate::profile::examples::{
+    PERIOD, any_profile, counts, hostile_profile, recording, sampled, with_waits,
+};
 use crate::profile::timeline::{Events, Timeline};
 use crate::profile::{Blocklist, CodeKind};
 
@@ -153,6 +155,18 @@ fn endless_nesting_and_endless_zeros_are_refused() {
 fn a_recording_without_samples_is_still_of_cpu_time() {
     let back = read(&written(&[sampled(&[], &[])])[..], false).unwrap().profile;
     assert_eq!(back.metadata.sample_types, recording(&[]).metadata.sample_types);
+}
+
+#[test]
+fn waits_come_back_as_wall_time_with_their_binaries() {
+    let bytes = written(&[with_waits(&["f", "f;read@libc.so;[sleeping]"], &[(10, 10, 0), (45, 35, 1)])]);
+    let back = read(&bytes[..], true).unwrap();
+    assert_eq!(
+        (back.profile.metadata.type_names(), back.profile.total()),
+        ("wall/nanoseconds".into(), 45_000_000)
+    );
+    assert!(back.profile.mappings.iter().any(|mapping| mapping.path == "libc.so"));
+    assert_eq!(written(&[back]), bytes);
 }
 
 #[test]

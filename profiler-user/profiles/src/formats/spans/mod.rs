@@ -9,7 +9,7 @@ mod ticks;
 use std::io;
 
 use self::lanes::Lanes;
-pub use self::marks::{COUNT_MARK, CPU_MARK};
+pub use self::marks::{COUNT_MARK, CPU_MARK, WALL_MARK};
 pub use self::sink::{Sink, Title};
 use crate::profile::timeline::{Events, Timeline};
 

@@ -32,9 +32,7 @@ impl Thread<'_> {
 pub fn lay_out(part: &Timeline, lanes: &mut Lanes, sink: &mut impl Sink) -> io::Result<()> {
     let (table, scale) = (FrameTable::new(&part.profile), part.time_scale());
     let (mark, period_ns) = (mark_for(scale), scale.period_ns.unwrap_or(u64::MAX));
-    let has_waits =
-        part.profile.metadata.default_type().is_some_and(|kind| !kind.is_cpu()) && scale.weighs_time;
-    let max_delay_ns = if has_waits { period_ns.saturating_mul(MAX_DELAY_PERIODS) } else { 0 };
+    let max_delay_ns = if scale.weighs_waits { period_ns.saturating_mul(MAX_DELAY_PERIODS) } else { 0 };
     let unknown = table.frames.len() as u32;
     let frames = table.frames.iter().map(|frame| (&*frame.name, frame.binary)).chain([("[unknown]", "")]);
     let titles = frames.map(|(name, binary)| Title {

@@ -11,6 +11,8 @@ pub struct TimeScale {
     pub is_counted: bool,
     /// Whether the default sample type is in nanoseconds.
     pub weighs_time: bool,
+    /// Whether that time is not only CPU time, so that it may hold waits.
+    pub weighs_waits: bool,
     /// The time between two samples of a busy thread.
     pub period_ns: Option<u64>,
     /// The length that one count is drawn with, if the weights are not time.
@@ -23,11 +25,13 @@ impl TimeScale {
         let has_time = metadata.period_type.as_ref().is_some_and(|kind| kind.unit == "nanoseconds");
         let stated = u64::try_from(metadata.period).ok().filter(|&period| has_time && period > 0);
         let from_rate = || metadata.notes.rates.first()?.period_ns();
+        let time = metadata.default_type().filter(|kind| kind.unit == "nanoseconds");
         let mut time_scale = Self {
             count_column: metadata.count_column(),
             weight_column: metadata.default_column(),
             is_counted: metadata.count_column().is_some(),
-            weighs_time: metadata.default_type().is_some_and(|kind| kind.unit == "nanoseconds"),
+            weighs_time: time.is_some(),
+            weighs_waits: time.is_some_and(|kind| !kind.is_cpu()),
             period_ns: stated.or_else(from_rate).filter(|&period| period > 0),
             drawn_ns: 1,
         };
