@@ -4,6 +4,7 @@ mod agreement;
 mod diff;
 mod files;
 mod hiding;
+mod lines;
 mod manual;
 mod namesakes;
 mod stores;

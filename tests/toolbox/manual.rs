@@ -23,7 +23,8 @@ fn bash_completes_commands_and_their_flags() {
 fn the_man_page_has_every_command_and_flag() {
     let workspace = Workspace::empty();
     let page = printed(&workspace, "man").replace("\\-", "-");
-    for command in ["", "top", "info", "convert", "merge", "diff", "symbolize", "history", "serve", "doctor"]
+    for command in
+        ["", "top", "annotate", "info", "convert", "merge", "diff", "symbolize", "history", "serve", "doctor"]
     {
         assert!(page.contains(format!("PROFILER {}", command.to_uppercase()).trim_end()), "{command}");
         let help = printed(&workspace, &format!("{command} --help"));

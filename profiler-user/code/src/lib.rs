@@ -11,4 +11,7 @@ pub mod unwind;
 
 pub mod symbols;
 
+#[cfg(feature = "disassembly")]
+pub mod disassembly;
+
 pub mod runtimes;

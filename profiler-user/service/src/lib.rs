@@ -4,6 +4,8 @@ mod encoded;
 
 pub mod store;
 
+pub mod source;
+
 pub mod export;
 
 pub mod web;

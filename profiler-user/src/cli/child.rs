@@ -1,14 +1,14 @@
 //! The COMMAND: started as the user who called sudo, with nothing of our own set-up.
 
-use std::ffi::{CString, OsString};
+use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus};
 
-use nix::unistd::{Gid, Uid, User, getgrouplist, setgid, setgroups, setuid};
+use nix::unistd::{Uid, User};
 use rustix::process::{Resource, setrlimit};
 
-use super::privileges::{sudo_caller, users_file_limit};
+use super::privileges::{Caller, sudo_caller, users_file_limit};
 
 const CANNOT_RUN: u8 = 126;
 const NOT_FOUND: u8 = 127;
@@ -19,25 +19,14 @@ pub fn spawn(words: &[OsString], stdout_is_taken: bool) -> io::Result<Child> {
     if stdout_is_taken {
         command.stdout(io::stderr());
     }
-    let mut identity = None;
-    if let Some((user, group)) = sudo_caller() {
-        let (user, group) = (Uid::from_raw(user), Gid::from_raw(group));
-        let mut groups = vec![group];
-        if let Ok(Some(User { name, dir, .. })) = User::from_uid(user) {
-            command.env("USER", &name).env("LOGNAME", &name).env("HOME", dir);
-            groups = getgrouplist(&CString::new(name)?, group).unwrap_or(groups);
-        }
-        identity = Some((user, group, groups));
+    let caller = Caller::find()?;
+    if let Some(User { name, dir, .. }) = caller.as_ref().and_then(|caller| caller.account.as_ref()) {
+        command.env("USER", name).env("LOGNAME", name).env("HOME", dir);
     }
     let file_limit = users_file_limit();
     let prepare = move || {
         setrlimit(Resource::Nofile, file_limit)?;
-        if let Some((user, group, groups)) = &identity {
-            setgroups(groups)?;
-            setgid(*group)?;
-            setuid(*user)?;
-        }
-        Ok(())
+        caller.as_ref().map_or(Ok(()), Caller::assume)
     };
     // SAFETY: between fork and exec, `prepare` only makes system calls, and allocates nothing.
     unsafe { command.pre_exec(prepare) }.spawn()

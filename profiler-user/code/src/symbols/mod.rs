@@ -21,4 +21,4 @@ pub use kernel::{GeneratedCode, KernelFrame, KernelSymbols, kernel_build_id, sym
 pub use listed::listed_names;
 pub use memory::{MemoryRequest, SHARE_OF_LIMIT};
 pub use native::{Naming, NativeSymbols};
-pub use saved::{add_names, is_unnamed, placeholder, unnamed_build_ids};
+pub use saved::{add_names, elf_address, is_unnamed, placeholder, unnamed_build_ids};

@@ -92,7 +92,7 @@ pub fn is_unnamed(profile: &Profile, location: &Location) -> bool {
 }
 
 /// Our mappings start at the page of a segment's own address. Other tools' start where a process had it.
-fn elf_address(mapping: &Mapping, address: u64, layout: &Layout) -> Option<ElfAddress> {
+pub fn elf_address(mapping: &Mapping, address: u64, layout: &Layout) -> Option<ElfAddress> {
     let first_pages: Vec<_> = layout.code().map(|segment| segment.address.0 & !0xfff).collect();
     match first_pages[..] {
         _ if first_pages.contains(&mapping.start) => Some(ElfAddress(address)),

@@ -96,6 +96,16 @@ impl Tables {
         Some(ElfAddress(function.start))
     }
 
+    /// The function around an address, if its frame description entry or Go's table gives both of its ends.
+    pub fn function_range(&self, file: &[u8], ElfAddress(address): ElfAddress) -> Option<Range<u64>> {
+        let wanted = address..address.saturating_add(1);
+        let mut functions = self.look(file, &wanted, None).functions;
+        if let Some(table) = &self.binary.go {
+            functions.extend(table.functions(file, wanted).map(|function| function.entry..function.end));
+        }
+        functions.into_iter().find(|function| function.contains(&address))
+    }
+
     /// Where the function around an address starts, as far as can be told without symbols.
     pub(crate) fn function_start(&self, file: &[u8], address: ElfAddress) -> Option<ElfAddress> {
         self.fde_start(file, address).or_else(|| {

@@ -20,6 +20,7 @@ mod labels;
 mod merge;
 mod model;
 mod notes;
+mod places;
 mod printable;
 mod ranking;
 mod size;
@@ -48,9 +49,10 @@ pub use model::{
     TRUNCATED,
 };
 pub use notes::{CgroupLoad, Notes, Rate};
+pub use places::{Place, Places, SelfAndTotal};
 pub use printable::printable;
 pub use size::Size;
-pub use text::read_text;
 pub(crate) use text::utf16_as_utf8;
+pub use text::{decode_text, read_text};
 pub use value_type::ValueType;
 pub(crate) use values::{Rounding, add_values};

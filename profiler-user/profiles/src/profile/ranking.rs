@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::{CodeKind, FrameTable, Profile};
+use super::{CodeKind, FrameTable, Places, Profile};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FunctionTime {
@@ -17,42 +17,19 @@ pub struct FunctionTime {
     pub total_value: i64,
 }
 
-#[derive(Clone, Default)]
-struct Sums {
-    self_value: i64,
-    total_value: i64,
-    latest_sample: Option<usize>,
-}
-
 impl Profile {
     /// By self value, then total value. Functions with no self value come last, and are not left out.
     pub fn hottest_functions(&self, limit: usize) -> Vec<FunctionTime> {
-        let (table, column) = (FrameTable::new(self), self.metadata.default_column());
-        let mut all_sums = vec![Sums::default(); table.frames.len()];
-        for (index, sample) in self.samples.iter().enumerate() {
-            let value = sample.value(column);
-            if let Some(leaf) = table.stack(sample).next_back() {
-                let sums = &mut all_sums[leaf as usize];
-                sums.self_value = sums.self_value.saturating_add(value);
-            }
-            table.stack(sample).for_each(|frame| {
-                let sums = &mut all_sums[frame as usize];
-                if sums.latest_sample.replace(index) != Some(index) {
-                    sums.total_value = sums.total_value.saturating_add(value);
-                }
-            });
-        }
-        let mut ranked: Vec<_> = table.frames.iter().zip(all_sums).collect();
-        ranked.retain(|(_, sums)| sums.latest_sample.is_some());
-        ranked.sort_by_key(|&(frame, ref sums)| {
-            (Reverse((sums.self_value, sums.total_value)), &frame.name, frame.binary)
-        });
+        let table = FrameTable::new(self);
+        let sums = Places::new(self, &table, |place| Some(place.frame)).sums();
+        let mut ranked: Vec<_> = sums.map(|(frame, sums)| (&table.frames[frame as usize], sums)).collect();
+        ranked.sort_by_key(|&(frame, sums)| (Reverse((sums.own, sums.total)), &frame.name, frame.binary));
         let hottest = ranked.into_iter().take(limit).map(|(frame, sums)| FunctionTime {
             name: frame.name.to_string(),
             binary: frame.binary.to_owned(),
             kind: frame.kind,
-            self_value: sums.self_value,
-            total_value: sums.total_value,
+            self_value: sums.own,
+            total_value: sums.total,
         });
         hottest.collect()
     }

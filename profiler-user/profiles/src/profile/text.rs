@@ -22,13 +22,17 @@ pub fn read_text(path: &Path, max_mib: u64) -> Result<String> {
     decode(&bytes)
 }
 
-fn decode(bytes: &[u8]) -> Result<String> {
+/// Like [`read_text`], but bytes that are not text become U+FFFD.
+pub fn decode_text(bytes: &[u8]) -> Result<String> {
     let mut utf8 = Vec::new();
     utf16_as_utf8(bytes).read_to_end(&mut utf8)?;
     let text = String::from_utf8_lossy(&utf8);
     // Joined files have a byte order mark in the middle, and DOS tools end a file with Ctrl-Z.
-    let text =
-        text.trim_end_matches('\x1a').replace('\u{feff}', "").replace("\r\n", "\n").replace('\r', "\n");
+    Ok(text.trim_end_matches('\x1a').replace('\u{feff}', "").replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+fn decode(bytes: &[u8]) -> Result<String> {
+    let text = decode_text(bytes)?;
     if let Some(fault) = text.find(['\0', char::REPLACEMENT_CHARACTER]) {
         let line = text[..fault].matches('\n').count() + 1;
         bail!("line {line}: not UTF-8, or UTF-16 with a byte order mark; save the file as UTF-8");

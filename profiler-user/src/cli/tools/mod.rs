@@ -1,10 +1,12 @@
 //! The commands that work on saved profiles.
 
+mod annotate;
 mod convert;
 mod diff;
 mod history;
 mod info;
 mod inputs;
+mod lines;
 mod manual;
 mod reading;
 mod serve;
@@ -21,8 +23,10 @@ use clap::Subcommand;
 pub enum Command {
     /// Add names to a saved profile, from --debug-dir or debuginfod
     Symbolize(symbolize::SymbolizeArguments),
-    /// Show where the time went: by function, label or binary, or as a tree
+    /// Show where the time went: by function, line, label or binary, or as a tree
     Top(top::TopArguments),
+    /// Show a function's source, and its instructions, with the time of each line
+    Annotate(annotate::AnnotateArguments),
     /// Show where, when and how a profile was taken, and what was lost
     Info(info::InfoArguments),
     /// Write a profile in another format
@@ -49,6 +53,7 @@ pub fn run(command: Command, root: fn() -> clap::Command) -> Result<u8> {
     match command {
         Command::Symbolize(arguments) => symbolize::run(arguments)?,
         Command::Top(arguments) => top::run(&arguments)?,
+        Command::Annotate(arguments) => annotate::run(&arguments)?,
         Command::Info(arguments) => info::run(&arguments)?,
         Command::Convert(arguments) => convert::run(&[arguments.file], &arguments.writing)?,
         Command::Merge(arguments) => convert::run(&arguments.files, &arguments.writing)?,

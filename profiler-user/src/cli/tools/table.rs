@@ -63,6 +63,11 @@ impl Cell {
         Self::new(text, text)
     }
 
+    /// Leaves it blank for people.
+    pub fn hide(&mut self) {
+        self.shown.clear();
+    }
+
     pub fn percent(part: i64, whole: i64) -> Self {
         let percent = if whole == 0 { 0.0 } else { 100.0 * part as f64 / whole as f64 };
         Self::new(rounded(percent), format!("{percent:.1}%"))

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
@@ -11,22 +11,28 @@ use profiler_profiles::{FrameTable, Glob, Profile, TreeView};
 
 use super::reading::{ReadArguments, Reader};
 use super::table::{Cell, Column, Table, TableArguments};
-use super::tree;
 use super::words::{self, Whole};
+use super::{lines, tree};
+use crate::cli::exit::WrongUsage;
 
 const ROWS: usize = 25;
 const PROCESSES: usize = 5;
-const SELF_AND_TOTAL: &[(&str, &str)] =
+/// What a recording writes if it is given no output.
+const DEFAULT_FILE: &str = "profile.pb.gz";
+pub const SELF_AND_TOTAL: &[(&str, &str)] =
     &[("self_percent", "self%"), ("self", "self"), ("total_percent", "total%"), ("total", "total")];
 
 #[derive(Args)]
 pub struct TopArguments {
-    /// Profiles in any format, folders of them, or stores; `-` is stdin
-    #[arg(value_name = "FILE_OR_DIR", required = true)]
+    /// Profiles in any format, folders of them, or stores; `-` is stdin. By default profile.pb.gz
+    #[arg(value_name = "FILE_OR_DIR")]
     files: Vec<PathBuf>,
     /// Sum by a label, such as comm, thread or container_name, or by binary
     #[arg(long, value_name = "LABEL|binary", group = "view")]
     by: Option<String>,
+    /// Rank source lines
+    #[arg(long, group = "view")]
+    lines: bool,
     /// Show the call tree, from the roots down
     #[arg(long, group = "view")]
     tree: bool,
@@ -36,6 +42,9 @@ pub struct TopArguments {
     /// Show what these functions call
     #[arg(long, value_name = "PATTERN", value_parser = Glob::of_function, group = "view")]
     callees: Option<Glob>,
+    /// Cut a tree this many levels below its roots; implies --tree
+    #[arg(long, value_name = "N", conflicts_with_all = ["by", "lines"])]
+    depth: Option<usize>,
     /// Show this many rows; 0 is all. By default 25, a tree's branches from 1%, and all in CSV and JSON
     #[arg(short = 'n', long, value_name = "N")]
     limit: Option<usize>,
@@ -59,18 +68,19 @@ enum Order {
 pub fn run(arguments: &TopArguments) -> Result<()> {
     let mut reader = Reader::new(&arguments.reading)?;
     reader.needs_processes |= arguments.by.as_deref() == Some("comm");
-    let profile = reader.sum(&reader.sources(&arguments.files, &[])?)?;
+    let profile = reader.sum(&reader.sources(&files_or_default(&arguments.files)?, &[])?)?;
     reader.finish();
     let value = if profile.is_difference() { profile.sides()[0].total() } else { profile.total() };
     let whole = Whole { kind: words::shown_type(&profile), value };
     let format = arguments.table.format;
     let view = (arguments.callers.as_ref().map(TreeView::Callers))
         .or(arguments.callees.as_ref().map(TreeView::Callees))
-        .or(arguments.tree.then_some(TreeView::Whole));
+        .or((arguments.tree || arguments.depth.is_some()).then_some(TreeView::Whole));
     let mut table = match (view, arguments.by.as_deref()) {
-        (Some(view), _) => tree::table(&profile, view, &whole, arguments.limit, format)?,
+        (Some(view), _) => tree::table(&profile, view, &whole, arguments.limit, arguments.depth, format)?,
         (_, Some("binary")) => by_binary(&profile, &whole, arguments.sort),
         (_, Some(key)) => by_label(&profile, &whole, key)?,
+        (_, None) if arguments.lines => by_line(&profile, &whole, arguments.sort),
         (_, None) => by_function(&profile, &whole, arguments.sort),
     };
     let limit = words::row_limit(arguments.limit, format, ROWS);
@@ -79,12 +89,25 @@ pub fn run(arguments: &TopArguments) -> Result<()> {
         table.below.push(format!("{more} more; --limit 0 shows all."));
         table.rows.truncate(limit);
     }
-    if view.is_none() && arguments.by.is_none() && !table.rows.is_empty() {
+    if arguments.lines {
+        table.below.push("profiler annotate --function FUNCTION shows a function's source.".into());
+    } else if view.is_none() && arguments.by.is_none() && !table.rows.is_empty() {
         table.below.push("--callers FUNCTION shows who calls one, and --tree all paths.".into());
     }
     table.above.splice(..0, heading(&profile, &whole, arguments.by.is_none()));
     table.facts = words::facts(&profile);
     table.print(format)
+}
+
+pub fn files_or_default(files: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    if !files.is_empty() {
+        return Ok(files.into());
+    }
+    ensure!(
+        Path::new(DEFAULT_FILE).exists(),
+        WrongUsage(format!("there is no {DEFAULT_FILE} in this folder; name a profile, or - for stdin"))
+    );
+    Ok(vec![DEFAULT_FILE.into()])
 }
 
 fn heading(profile: &Profile, whole: &Whole, shows_processes: bool) -> Vec<String> {
@@ -115,7 +138,7 @@ fn heading(profile: &Profile, whole: &Whole, shows_processes: bool) -> Vec<Strin
 }
 
 /// The columns of [`Whole::row`].
-fn table_of(figures: &[(&'static str, &str)], names: impl IntoIterator<Item = Column>) -> Table {
+pub fn table_of(figures: &[(&'static str, &str)], names: impl IntoIterator<Item = Column>) -> Table {
     let figures = figures.iter().map(|&(key, title)| Column::number(key, title));
     Table::new(figures.chain(names).chain([Column::text("unit", "")]).collect())
 }
@@ -135,6 +158,13 @@ fn by_function(profile: &Profile, whole: &Whole, order: Order) -> Table {
         let names = [Cell::text(&function.name), Cell::text(&function.binary)];
         table.rows.push(whole.row(&[function.self_value, function.total_value], names));
     }
+    table
+}
+
+fn by_line(profile: &Profile, whole: &Whole, order: Order) -> Table {
+    let (mut table, mut rows) = (table_of(SELF_AND_TOTAL, lines::columns()), lines::rows(profile));
+    rows.sort_by_key(|(time, _)| rank(order, time.own, time.total));
+    table.rows.extend(rows.into_iter().map(|(time, names)| whole.row(&[time.own, time.total], names)));
     table
 }
 

@@ -16,6 +16,7 @@ pub fn table(
     view: TreeView,
     whole: &Whole,
     limit: Option<usize>,
+    depth: Option<usize>,
     format: TableFormat,
 ) -> Result<Table> {
     let is_pruned = limit.is_none() && format == TableFormat::Table;
@@ -25,7 +26,12 @@ pub fn table(
         _ if !is_pruned => 0,
         (_, largest) => largest.unwrap_or(0).unsigned_abs().div_ceil(100),
     };
-    let (nodes, omitted) = profile.tree(view, words::row_limit(limit, format, ROWS), least);
+    let (nodes, omitted) = profile.tree_to_depth(
+        view,
+        words::row_limit(limit, format, ROWS),
+        least,
+        depth.unwrap_or(usize::MAX),
+    );
     let has_binaries = nodes.iter().any(|node| !node.binary.is_empty());
     let is_upwards = matches!(view, TreeView::Callers(_));
     let mut table = Table::new(vec![

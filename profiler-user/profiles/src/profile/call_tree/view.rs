@@ -1,5 +1,6 @@
 //! The call tree as `top` shows it: from the roots down, or from one function up or down.
 
+use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
@@ -31,8 +32,25 @@ impl Profile {
     /// The `limit` largest nodes of at least `least`, each before its children, and larger children first. Also
     /// returns how many were left out.
     pub fn tree(&self, view: TreeView, limit: usize, least: u64) -> (Vec<TreeRow>, usize) {
+        self.tree_to_depth(view, limit, least, usize::MAX)
+    }
+
+    /// The same with at most so many levels below the roots. The deeper nodes do not count as left out.
+    pub fn tree_to_depth(
+        &self,
+        view: TreeView,
+        limit: usize,
+        least: u64,
+        depth: usize,
+    ) -> (Vec<TreeRow>, usize) {
         let table = FrameTable::new(self);
-        let (paths, processes) = self.paths(&table, view);
+        let (mut paths, processes) = self.paths(&table, view);
+        let mut below = HashMap::<_, i64>::default();
+        for (path, weight) in paths.iter_mut().filter(|(path, _)| path.len().saturating_sub(1) > depth) {
+            path.truncate(depth + 1);
+            let sum = below.entry(path.clone()).or_default();
+            *sum = sum.saturating_add(*weight);
+        }
         let (tree, omitted) = CallTree::heaviest(&paths, |path| path.0.clone(), |path| path.1, limit, least);
         let mut children = vec![0; tree.nodes.len()];
         tree.nodes.iter().skip(1).for_each(|node| children[node.parent as usize] += 1);
@@ -45,11 +63,13 @@ impl Profile {
                 None => (processes[symbol - table.frames.len()].into(), String::new()),
             };
             children_left[parent] -= 1;
+            // A stack that was cut ends here, but its time is not this node's own.
+            let cut = below.get(&paths[node.data.stacks.start].0).filter(|_| node.data.depth - 1 == depth);
             TreeRow {
                 name,
                 binary,
                 depth: node.data.depth - 1,
-                self_value: node.data.own,
+                self_value: node.data.own.saturating_sub(cut.copied().unwrap_or(0)),
                 total_value: node.data.total,
                 is_last_child: children_left[parent] == 0,
                 is_only_child: children[parent] == 1,
@@ -114,6 +134,15 @@ mod tests {
         assert_eq!(tree(TreeView::Whole, usize::MAX, 0), all);
         assert_eq!(tree(TreeView::Whole, 3, 0), all[..3]);
         assert_eq!(tree(TreeView::Whole, usize::MAX, 3), all[..5]);
+    }
+
+    #[test]
+    fn a_cut_at_a_depth_changes_no_figure() {
+        let profile = recording(&[("p", "main;a;b", 2), ("p", "main", 1), ("p", "main;c", 4)]);
+        let (rows, omitted) = profile.tree_to_depth(TreeView::Whole, usize::MAX, 0, 1);
+        let rows: Vec<_> =
+            rows.iter().map(|it| (&*it.name, it.self_value / PERIOD, it.total_value / PERIOD)).collect();
+        assert_eq!((rows, omitted), (vec![("p", 0, 7), ("main", 1, 7)], 0));
     }
 
     #[test]
