@@ -24,3 +24,14 @@ fn a_map_that_was_written_at_exit_is_still_read() {
     let stacks = workspace.succeed(script).stacks;
     stacks.matching("run_second").expect_share("main run_second generated·second", 0.8);
 }
+
+#[test]
+fn a_map_that_was_written_at_exit_in_a_private_tmp_is_still_read() {
+    let workspace = Workspace::built("$CC $SRC/jit.c -o app; $CC $SRC/hold_thread.c -o hold_thread");
+    // Only the pipeline is stopped, so that the process can be read ahead.
+    let script = r#"thread=$(grep -l profiler-stacks /proc/$PPID/task/*/comm | cut -d/ -f5)
+        ./hold_thread $thread 'unshare --mount --pid --fork sh -ec "mount -t tmpfs none /tmp; exec ./app exit"'"#;
+    std::fs::write(workspace.path("run"), script).unwrap();
+    let stacks = workspace.record("sh -e run").stacks;
+    stacks.matching("run_second").expect_share("main run_second generated·second", 0.8);
+}

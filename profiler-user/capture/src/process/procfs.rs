@@ -59,6 +59,14 @@ pub fn started_ns(pid: u32) -> Option<i64> {
     Some(clock::boot_unix_ns() + ticks * (clock::SECOND_NS / rustix::param::clock_ticks_per_second()) as i64)
 }
 
+/// Whether its namespace for either is another than ours.
+pub fn has_own_mounts_or_pids(pid: u32) -> bool {
+    ["mnt", "pid"].into_iter().any(|kind| {
+        fs::read_link(format!("/proc/{pid}/ns/{kind}")).ok()
+            != fs::read_link(format!("/proc/self/ns/{kind}")).ok()
+    })
+}
+
 pub fn comm(pid: u32) -> Option<Vec<u8>> {
     Some(fs::read(format!("/proc/{pid}/comm")).ok()?.strip_suffix(b"\n")?.into())
 }

@@ -12,7 +12,7 @@ use profiler_common::record::ImageKey;
 use profiler_support::sync::lock;
 
 use crate::pipeline::Batch;
-use crate::process::{Listing, ProcessView, jit_owner};
+use crate::process::{Listing, ProcessView, jit_owner, procfs};
 
 const MAX_PROCESSES: usize = 256;
 const MAX_THREADS: usize = 32;
@@ -24,7 +24,7 @@ struct Saved {
     /// It is empty until it has been read.
     code: Listing,
     root: Option<Handle>,
-    /// It is read only with a root.
+    /// It is read only if it could not be told once the process has ended.
     jit_owner: Option<JitOwner>,
 }
 
@@ -62,7 +62,8 @@ impl SavedMappings {
 
     fn read(&self, view: ProcessView) {
         let root = view.root().filter(|root| !root.is_our_root());
-        let jit_owner = root.as_ref().and_then(|_| jit_owner::of_live(view));
+        let is_apart = root.is_some() || procfs::has_own_mounts_or_pids(view.pid);
+        let jit_owner = if is_apart { jit_owner::of_live(view) } else { None };
         let code = view.mappings().into_iter().filter(|(_, is_executable)| *is_executable);
         let code = code.take(MAX_MAPPINGS).collect();
         if let Some(saved) = lock(&self.0).iter_mut().find(|saved| saved.image == view.image) {
@@ -84,8 +85,9 @@ impl SavedMappings {
         lock(&self.0).iter().find(|saved| saved.image == image)?.jit_owner.clone()
     }
 
-    /// A root keeps its file system mounted. Call this once the samples from before `handled` have been unwound.
+    /// A root or a `/tmp` keeps its file system mounted. Call this once the samples from before `handled` have been unwound.
     pub fn release_roots(&self, handled: Instant) {
-        lock(&self.0).retain(|saved| saved.root.is_none() || saved.asked >= handled);
+        lock(&self.0)
+            .retain(|saved| saved.root.is_none() && saved.jit_owner.is_none() || saved.asked >= handled);
     }
 }
