@@ -1,9 +1,13 @@
 //! The real BPF programs on real workloads. Every test profiles only processes that it has started.
 
 mod accounting;
+#[cfg(target_arch = "x86_64")]
+mod assembly;
 mod command;
 mod containers;
 mod generated;
+#[cfg(target_arch = "x86_64")]
+mod guesses;
 mod lifetimes;
 mod names;
 mod output;

@@ -3,6 +3,7 @@
 mod arch;
 mod bench;
 mod bpf;
+mod cfi;
 mod command;
 mod debug_kernel;
 mod folders;
@@ -15,6 +16,7 @@ mod phases;
 mod python;
 mod suite;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -42,6 +44,12 @@ enum Task {
     },
     /// Regenerate the table of CPython's layouts from its headers.
     Python,
+    /// Compare our unwind rules with gimli's at every row of every ELF file, and list the forms that we cannot run.
+    Cfi {
+        /// Files, or folders to search.
+        #[arg(default_value = "/usr")]
+        paths: Vec<PathBuf>,
+    },
     /// Run the end-to-end tests on this machine's kernel, as root.
     Host {
         /// Run only the tests whose names contain one of these.
@@ -101,6 +109,7 @@ fn run(task: Task) -> Result<ExitCode> {
         Task::Bpf { check: false } => bpf::write()?,
         Task::Bpf { check: true } => bpf::check()?,
         Task::Python => python::write()?,
+        Task::Cfi { paths } => cfi::compare(&paths)?,
         Task::Host { filters } => suite::on_host(&filters)?,
         Task::Guest(args) => return in_guests(args),
         Task::DebugKernel(args) => debug_kernel::check(&args)?,

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::rule::{ARM64_FRAME, KIND_MASK};
 use super::step::{AFTER_CALL, AFTER_RECORD, CLONE_ARGUMENTS_REACH, GUESSED, SAMPLED, follow_frame_record};
-use super::{Cursor, Machine, Rule, Stop, Walker};
+use super::{Column, Cursor, Machine, Rule, Stop, Walker};
 
 pub const FP: usize = 29;
 pub const LINK: usize = 30;
@@ -116,6 +116,26 @@ impl Frame {
 }
 
 impl Machine for Registers {
+    const SP: Column = Column(31);
+    const FP: Column = Column(FP as u8);
+    const EXTRA: Column = Column(LINK as u8);
+    const REGISTERS: u8 = 31;
+    const HAS_LINK_REGISTER: bool = true;
+
+    #[inline(always)]
+    fn ends_with_call(code: u64) -> bool {
+        let last = (code >> 32) as u32;
+        // `bl`, and `blr` with or without the check of a signature.
+        (last >> 26 == 0x25) | (last & 0xfeff_f000 == 0xd63f_0000)
+    }
+
+    #[inline(always)]
+    fn place_in_signal_frame(register: Column) -> u64 {
+        /// After a `siginfo_t` and the start of a `ucontext_t` come x0 to x30, sp and pc.
+        const START: u64 = 312;
+        START + 8 * u64::from(register.0)
+    }
+
     #[inline(always)]
     fn sampled_frame(&self) -> Cursor {
         // The number comes from x8, which `exec` clears when it sets up the new program.
@@ -178,12 +198,10 @@ impl Machine for Registers {
 
     #[inline(always)]
     fn leave_signal_frame(walker: &mut impl Walker<Machine = Self>, cursor: &mut Cursor) -> Result<(), Stop> {
-        /// After a `siginfo_t` and the start of a `ucontext_t` come x0 to x30, sp and pc.
-        const REGISTERS: u64 = 312;
         if cursor.state & AFTER_RECORD != 0 {
             return Err(Stop::NoRule);
         }
-        let place = |number: usize| cursor.sp.wrapping_add(REGISTERS + 8 * number as u64);
+        let place = |number: usize| cursor.sp.wrapping_add(Self::place_in_signal_frame(Column(number as u8)));
         *cursor = Cursor::interrupted(walker, [32, 31, FP, LINK].map(place))?;
         Ok(())
     }

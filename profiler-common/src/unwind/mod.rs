@@ -1,6 +1,9 @@
 //! Unwinding one frame at a time. The kernel and user space run this same code over different memory.
 
 pub mod arm64;
+mod columns;
+mod expression;
+pub mod guess;
 mod rule;
 mod site;
 mod step;
@@ -9,10 +12,12 @@ mod table;
 mod testing;
 pub mod x86_64;
 
+pub use columns::{evaluate, follow_columns};
+pub use expression::{Column, Expression};
 pub use rule::{Cfa, Register, Rule, Saved};
 pub use site::{BinaryId, Binding, RUNTIME_SHIFT, RuntimeId, Site};
 pub use step::{Cursor, Machine, Stop, Walker, unwind_frame};
-pub use table::{PAGE_BYTES, PageSpan, Row, find_rule};
+pub use table::{CacheEntry, PAGE_BYTES, PageSpan, Row, find_rule};
 
 /// Those of the processor that this is built for.
 pub type Registers = cfg_select! {

@@ -17,10 +17,21 @@ pub enum Cfa {
     Offset(Register, i64),
     /// `*(register + offset)`, as in a frame that GCC realigned.
     Stored(Register, i64),
-    /// `*(register + offset) + 8`, as in assembly that saves its entry stack pointer.
-    StoredPlus8(Register, i64),
+    /// `*(register + offset) + size`, as in code that saves its stack pointer and then moves to another stack.
+    StoredPlus(Register, i64, i64),
     /// `sp + offset`, while the return address is held in the register, as in `vfork`.
     ReturnIn(Register, i64),
+}
+
+impl Cfa {
+    #[inline(always)]
+    pub const fn register_and_offset(self) -> (Register, i64) {
+        let (Self::Offset(register, offset)
+        | Self::Stored(register, offset)
+        | Self::StoredPlus(register, offset, _)
+        | Self::ReturnIn(register, offset)) = self;
+        (register, offset)
+    }
 }
 
 /// Where the caller's value of a register is.
@@ -43,7 +54,7 @@ pub(super) const KIND_MASK: u64 = 7;
 pub(super) const ARM64_FRAME: u64 = 1;
 const OFFSET: u64 = 4;
 const STORED: u64 = 5;
-const STORED_PLUS_8: u64 = 6;
+const STORED_PLUS: u64 = 6;
 const RETURN_IN: u64 = 7;
 const REGISTER_SHIFT: u32 = 3;
 const SLOTS_FROM_FP: u64 = 1 << 7;
@@ -51,13 +62,15 @@ const FP_SHIFT: u32 = 8;
 const BX_SHIFT: u32 = 16;
 const WORDS_SHIFT: u32 = 24;
 const WORDS_BITS: u32 = 26;
+/// [`Cfa::StoredPlus`] keeps its size in this many of the low bits of the words, and its offset in the rest.
+const SIZE_BITS: u32 = 10;
 const UNCHANGED_SLOT: u64 = 0;
 const LOST_SLOT: u64 = 255;
 
 impl Rule {
     pub(super) const BITS: u32 = WORDS_SHIFT + WORDS_BITS;
 
-    /// Nothing is known about this code, so the frame pointer is tried.
+    /// Nothing is known about this code.
     pub const NONE: Self = Self(0);
     /// The thread began here.
     pub const ENTRY: Self = Self(2 << REGISTER_SHIFT);
@@ -70,6 +83,10 @@ impl Rule {
     pub const SIGNAL: Self = Self(4 << REGISTER_SHIFT);
     /// On arm64: the frame pointer is at a frame record, on whichever stack.
     pub const FRAME_RECORD: Self = Self(5 << REGISTER_SHIFT);
+    /// One rule cannot describe this frame, but the tables of its [columns](super::follow_columns) can.
+    pub const IN_COLUMNS: Self = Self(7 << REGISTER_SHIFT);
+    /// No table covers this code, but its frame pointer was found to be its own.
+    pub const OWN_RECORD: Self = Self(8 << REGISTER_SHIFT);
     /// An ordinary frame-pointer frame of x86-64.
     pub const FRAME_POINTER: Self =
         Self::frame(Cfa::Offset(Register::FP, 16), Saved::AtCfa(-16), Saved::Lost);
@@ -79,7 +96,12 @@ impl Rule {
         let (kind, register, offset) = match cfa {
             Cfa::Offset(register, offset) => (OFFSET, register, offset),
             Cfa::Stored(register, offset) => (STORED, register, offset),
-            Cfa::StoredPlus8(register, offset) => (STORED_PLUS_8, register, offset),
+            Cfa::StoredPlus(register, offset, size) => {
+                if offset % 8 != 0 || size < 0 || size >= 8 << SIZE_BITS {
+                    return Self::UNSUPPORTED;
+                }
+                (STORED_PLUS, register, offset.saturating_mul(1 << SIZE_BITS).saturating_add(size))
+            }
             Cfa::ReturnIn(register, offset) => (RETURN_IN, register, offset),
         };
         let words = offset / 8;
@@ -96,6 +118,12 @@ impl Rule {
         )
     }
 
+    /// Nearly all frames have such a rule, and need no other look.
+    #[inline(always)]
+    pub(super) const fn has_parts(self) -> bool {
+        self.0 & KIND_MASK != 0
+    }
+
     /// `None` for the rules that are not a [`Rule::frame`].
     #[inline(always)]
     pub const fn cfa(self) -> Option<Cfa> {
@@ -104,7 +132,9 @@ impl Rule {
         match self.0 & KIND_MASK {
             OFFSET => Some(Cfa::Offset(register, offset)),
             STORED => Some(Cfa::Stored(register, offset)),
-            STORED_PLUS_8 => Some(Cfa::StoredPlus8(register, offset)),
+            STORED_PLUS => {
+                Some(Cfa::StoredPlus(register, offset >> SIZE_BITS & !7, offset & ((8 << SIZE_BITS) - 1)))
+            }
             RETURN_IN => Some(Cfa::ReturnIn(register, offset)),
             _ => None,
         }
@@ -150,7 +180,7 @@ mod tests {
     #[test]
     fn a_rule_gives_back_what_it_was_made_of() {
         for offset in [0, 8, -40, 200 << 20, -(200 << 20)] {
-            for form in [Cfa::Offset, Cfa::Stored, Cfa::StoredPlus8, Cfa::ReturnIn] {
+            for form in [Cfa::Offset, Cfa::Stored, Cfa::ReturnIn] {
                 for (fp, bx) in [
                     (Saved::Unchanged, Saved::Lost),
                     (Saved::AtCfa(-16), Saved::AtCfa(-2024)),
@@ -162,6 +192,18 @@ mod tests {
                     assert_eq!(rule.0 >> Rule::BITS, 0);
                 }
             }
+        }
+    }
+
+    #[test]
+    fn a_stored_stack_pointer_keeps_its_offset_and_its_size() {
+        let given_back = |cfa| Rule::frame(cfa, Saved::Unchanged, Saved::Unchanged).cfa() == Some(cfa);
+        for (offset, size) in [(0, 8), (-40, 0), (-8, 8184), (200 << 10, 80), (-(200 << 10), 16)] {
+            assert!(given_back(Cfa::StoredPlus(Register(15), offset, size)), "{offset} {size}");
+        }
+        for (offset, size) in [(256 << 10, 8), (i64::MIN, 8), (4, 8), (8, 4), (8, -8), (8, 8192)] {
+            let rule = Rule::frame(Cfa::StoredPlus(Register::SP, offset, size), Saved::Lost, Saved::Lost);
+            assert_eq!(rule, Rule::UNSUPPORTED, "{offset} {size}");
         }
     }
 

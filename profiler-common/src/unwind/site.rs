@@ -2,6 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::Column;
 use super::table::PAGE_BYTES;
 use crate::address::{Address, FileOffset};
 
@@ -96,6 +97,17 @@ impl Site {
     #[inline(always)]
     pub const fn page(self) -> Self {
         Self(self.0 & !(PAGE_BYTES - 1))
+    }
+
+    /// The key of the same page in the table of one column. It lies within the page, where no other key does.
+    #[inline(always)]
+    pub const fn page_of_column(self, column: Column) -> Self {
+        Self(self.page().0 + 1 + column.0 as u64)
+    }
+
+    /// The column that a page's key stands for, if any.
+    pub fn column_of_page(self) -> Option<Column> {
+        (self.0 - self.page().0).checked_sub(1).map(|column| Column(column as u8))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Rule, RuntimeId, Site};
+use super::{Column, Rule, RuntimeId, Site, columns, guess};
 
 /// Why a user stack ends where it does.
 #[repr(u8)]
@@ -58,6 +58,19 @@ impl Stop {
 
 /// A thread's user registers, and with them all that differs between processors.
 pub trait Machine: Pod {
+    /// The columns of the registers that a [`Cursor`] holds.
+    const SP: Column;
+    const FP: Column;
+    const EXTRA: Column;
+    /// How many general registers there are.
+    const REGISTERS: u8;
+    const HAS_LINK_REGISTER: bool;
+
+    /// Whether these 8 bytes of code, read as a little-endian word, end with a call.
+    fn ends_with_call(code: u64) -> bool;
+    /// Where a signal frame keeps a register, as a distance from its stack pointer.
+    fn place_in_signal_frame(register: Column) -> u64;
+
     fn sampled_frame(&self) -> Cursor;
     fn is_in_exec(&self) -> bool;
     /// A general register other than the stack pointer, by its DWARF number.
@@ -83,6 +96,7 @@ pub trait Machine: Pod {
 pub struct Cursor {
     pub ip: u64,
     pub sp: u64,
+    /// 0 if it is unknown, like the next.
     pub fp: u64,
     /// rbx on x86-64, and the link register on arm64.
     pub extra: u64,
@@ -93,7 +107,7 @@ pub struct Cursor {
 pub(super) const AFTER_CALL: u64 = 1;
 /// This is the sampled frame, so all of its registers are known.
 pub(super) const SAMPLED: u64 = 2;
-/// On the way here the frame pointer was followed, with no rule to vouch for it.
+/// On the way here a frame was left with no table to vouch for the result.
 pub(super) const GUESSED: u64 = 4;
 const COMPAT: u64 = 8;
 /// The child of a `clone` that gave it a stack of its own, with no caller on it yet.
@@ -109,6 +123,12 @@ impl Cursor {
     #[inline(always)]
     pub fn caller(ip: u64, sp: u64, fp: u64) -> Self {
         Self { ip, sp, fp, extra: 0, state: AFTER_CALL }
+    }
+
+    /// A frame that waits in a system call, where only these two registers are known. When a rule needs the frame
+    /// pointer, the walker of a stack copy searches for it.
+    pub fn without_registers(ip: u64, sp: u64) -> Self {
+        Self::caller(ip, sp, 0)
     }
 
     #[inline(always)]
@@ -159,7 +179,7 @@ impl Cursor {
 }
 
 /// One sampled thread, as the kernel or user space can see it.
-pub trait Walker {
+pub trait Walker: Sized {
     type Machine: Machine;
 
     fn registers(&self) -> &Self::Machine;
@@ -168,11 +188,37 @@ pub trait Walker {
     fn rule(&mut self, site: Site) -> Result<Rule, Stop>;
     fn push(&mut self, site: Site) -> Result<(), Stop>;
 
+    /// The rule at a site in the table of one column. [`Rule::NONE`] says that the register is unchanged.
+    fn column(&mut self, site: Site, column: Column) -> Result<Rule, Stop>;
+    /// The site of a frame that has been pushed, and the low half of its stack pointer. The latest is at level 0.
+    fn callee(&mut self, level: usize) -> Option<(Site, u32)>;
+    /// The 8 bytes before an address. [`Stop::NotCode`] says that they are not executable.
+    fn code_before(&mut self, address: u64) -> Result<u64, Stop>;
+
     /// Gives a frame that has no unwind rule to the runtime whose code it is in. That pushes the frame and moves the
-    /// cursor. `None` leaves the frame to its frame pointer.
+    /// cursor. `None` leaves the frame to [`Self::guess_rule`].
     #[inline(always)]
     fn unwind_in_runtime(&mut self, _site: Site, _cursor: &mut Cursor) -> Option<Result<(), Stop>> {
         None
+    }
+
+    /// The rule of a frame that no table covers, or [`Rule::NONE`] if none can be trusted.
+    fn guess_rule(&mut self, _site: Site, cursor: &Cursor) -> Result<Rule, Stop> {
+        Ok(if guess::owns_frame_record(self, cursor) { Rule::OWN_RECORD } else { Rule::NONE })
+    }
+
+    // The kernel's walker calls each of the next three in a function of its own, which the verifier checks only once.
+
+    fn follow_columns(&mut self, site: Site, cursor: &mut Cursor) -> Result<(), Stop> {
+        columns::follow_columns(self, site, cursor)
+    }
+
+    fn evaluate(&mut self, site: Site, column: Column, cursor: &Cursor, cfa: u64) -> Result<u64, Stop> {
+        columns::evaluate(self, site, column, cursor, cfa)
+    }
+
+    fn holds_return_address(&mut self, at: u64) -> bool {
+        guess::holds_return_address(self, at)
     }
 }
 
@@ -188,26 +234,47 @@ pub fn unwind_frame<W: Walker>(walker: &mut W, cursor: &mut Cursor) -> Result<()
         walker.push(site)?;
         return Err(Stop::Compat);
     }
-    let rule = walker.rule(site)?;
-    if rule == Rule::NONE
-        && site.runtime() != RuntimeId::NONE
-        && let Some(result) = walker.unwind_in_runtime(site, cursor)
-    {
-        return result;
+    let mut rule = walker.rule(site)?;
+    if !rule.has_parts() || cursor.state & NEWBORN != 0 {
+        if rule == Rule::NONE
+            && site.runtime() != RuntimeId::NONE
+            && let Some(result) = walker.unwind_in_runtime(site, cursor)
+        {
+            return result;
+        }
+        let returned_to = cursor.state & (AFTER_CALL | SAMPLED) == AFTER_CALL;
+        let is_planted = rule == Rule::PADDING && returned_to && cursor.state & GUESSED == 0;
+        if rule == Rule::SIGNAL {
+            // No call leads here: it is returned to at its first instruction, as a planted function is.
+            walker.push(Site(site.0 + u64::from(returned_to)))?;
+            return W::Machine::leave_signal_frame(walker, cursor);
+        }
+        if rule == Rule::ENTRY || is_planted || cursor.state & NEWBORN != 0 {
+            walker.push(Site(site.0 + u64::from(is_planted)))?;
+            return Err(Stop::Entry);
+        }
+        if rule == Rule::IN_COLUMNS {
+            let result = walker.follow_columns(site, cursor);
+            if result != Err(Stop::NeedsCopy) {
+                walker.push(site)?;
+            }
+            return result;
+        }
+        if rule == Rule::NONE || rule == Rule::PADDING {
+            rule = walker.guess_rule(site, cursor)?;
+            cursor.state |= GUESSED;
+            if !rule.has_parts() {
+                walker.push(site)?;
+                return if rule == Rule::OWN_RECORD {
+                    follow_frame_pointer(walker, cursor)
+                } else {
+                    Err(Stop::NoRule)
+                };
+            }
+        }
     }
-    let returned_to = cursor.state & (AFTER_CALL | SAMPLED) == AFTER_CALL;
-    let is_planted = rule == Rule::PADDING && returned_to && cursor.state & GUESSED == 0;
-    // No call leads to either: they are returned to at their first instruction.
-    walker.push(Site(site.0 + u64::from(is_planted || rule == Rule::SIGNAL && returned_to)))?;
-    if rule == Rule::SIGNAL {
-        W::Machine::leave_signal_frame(walker, cursor)
-    } else if rule == Rule::ENTRY || is_planted || cursor.state & NEWBORN != 0 {
-        Err(Stop::Entry)
-    } else if rule == Rule::NONE || rule == Rule::PADDING {
-        follow_frame_pointer(walker, cursor)
-    } else {
-        W::Machine::follow_rule(walker, cursor, rule)
-    }
+    walker.push(site)?;
+    W::Machine::follow_rule(walker, cursor, rule)
 }
 
 #[inline(always)]
@@ -215,7 +282,6 @@ fn follow_frame_pointer(walker: &mut impl Walker, cursor: &mut Cursor) -> Result
     if !cursor.is_near(cursor.fp) {
         return Err(Stop::NoRule);
     }
-    cursor.state |= GUESSED;
     follow_frame_record(walker, cursor)
         .map_err(|stop| if stop == Stop::CopyEnded { stop } else { Stop::NoRule })
 }

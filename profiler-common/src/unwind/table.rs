@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::Rule;
+use crate::hash::mix;
 
 const PAGE_BITS: u32 = 64 - Rule::BITS;
 
@@ -28,6 +29,33 @@ impl Row {
     #[inline(always)]
     pub const fn rule(self) -> Rule {
         Rule(self.0 & ((1 << Rule::BITS) - 1))
+    }
+}
+
+/// A slot of a cache that several writers share without a lock, so its key is kept mixed with its row.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct CacheEntry {
+    checksum: u64,
+    row: Row,
+}
+
+impl CacheEntry {
+    #[inline(always)]
+    pub const fn new(key: u64, rule: Rule) -> Self {
+        let row = Row::new(1, rule);
+        Self { checksum: mix(key, row.0), row }
+    }
+
+    #[inline(always)]
+    pub const fn slot(key: u64, slots: usize) -> u32 {
+        (mix(0, key) >> 32) as u32 % slots as u32
+    }
+
+    /// `None` if the entry is empty, torn, or another key's.
+    #[inline(always)]
+    pub fn rule(self, key: u64) -> Option<Rule> {
+        (self.checksum == mix(key, self.row.0)).then_some(self.row.rule())
     }
 }
 

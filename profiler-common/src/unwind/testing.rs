@@ -9,12 +9,14 @@ pub const LEAF: u64 = 0x110;
 pub const CALLER: u64 = 0x220;
 pub const START: u64 = 0x330;
 
-/// Code lies below 0x1000, one function to each 0x100 bytes.
+/// Code lies below 0x1000, one function to each 0x100 bytes. A call comes before each multiple of 0x10.
 struct Thread<M> {
     registers: M,
     stack: Vec<u64>,
     rules: Vec<Rule>,
+    columns: Vec<(u64, Column, Rule)>,
     frames: Vec<u64>,
+    stack_pointers: Vec<u32>,
 }
 
 impl<M: Machine> Walker for Thread<M> {
@@ -40,16 +42,50 @@ impl<M: Machine> Walker for Thread<M> {
         self.frames.push(site.0);
         Ok(())
     }
+
+    fn column(&mut self, site: Site, column: Column) -> Result<Rule, Stop> {
+        let found = self.columns.iter().find(|it| (it.0 / 0x100, it.1) == (site.0 / 0x100, column));
+        Ok(found.map_or(Rule::NONE, |it| it.2))
+    }
+
+    fn callee(&mut self, level: usize) -> Option<(Site, u32)> {
+        let index = self.frames.len().checked_sub(level + 1)?;
+        Some((Site(self.frames[index]), self.stack_pointers[index]))
+    }
+
+    fn code_before(&mut self, address: u64) -> Result<u64, Stop> {
+        /// It ends with a call on both processors.
+        const CALL: u64 = 0x9400_0000_e800_0000;
+        self.site(address).map(|_| if address.is_multiple_of(0x10) { CALL } else { 0 })
+    }
 }
 
 pub fn unwind(registers: impl Machine, rules: impl Into<Vec<Rule>>, stack: &[u64]) -> (Vec<u64>, Stop) {
-    let mut thread = Thread { registers, stack: stack.into(), rules: rules.into(), frames: Vec::new() };
+    unwind_with_columns(registers, rules, &[], stack)
+}
+
+/// Each of the columns' rules comes after an address in its function.
+pub fn unwind_with_columns(
+    registers: impl Machine,
+    rules: impl Into<Vec<Rule>>,
+    columns: &[(u64, Column, Rule)],
+    stack: &[u64],
+) -> (Vec<u64>, Stop) {
+    let (stack, rules, columns) = (stack.into(), rules.into(), columns.into());
+    let mut thread =
+        Thread { registers, stack, rules, columns, frames: Vec::new(), stack_pointers: Vec::new() };
     let mut cursor = registers.sampled_frame();
     loop {
+        thread.stack_pointers.push(cursor.sp as u32);
         if let Err(stop) = unwind_frame(&mut thread, &mut cursor) {
             return (thread.frames, stop);
         }
     }
+}
+
+/// The word at a distance from a register or the CFA.
+pub fn word_at(base: Column, offset: i64) -> Rule {
+    Expression::new(base, offset).load().unwrap().rule()
 }
 
 pub fn whole() -> (Vec<u64>, Stop) {

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::step::{AFTER_CALL, CLONE_ARGUMENTS_REACH, GUESSED, SAMPLED};
-use super::{Cfa, Cursor, Machine, Register, Rule, Saved, Stop, Walker};
+use super::{Cfa, Column, Cursor, Machine, Register, Rule, Saved, Stop, Walker};
 
 /// `struct pt_regs`, whose layout is part of the kernel's ABI.
 #[repr(C)]
@@ -58,6 +58,41 @@ impl Registers {
 }
 
 impl Machine for Registers {
+    const SP: Column = Column(Register::SP.0);
+    const FP: Column = Column(Register::FP.0);
+    const EXTRA: Column = Column(Register::BX.0);
+    const REGISTERS: u8 = 16;
+    const HAS_LINK_REGISTER: bool = false;
+
+    #[inline(always)]
+    fn ends_with_call(code: u64) -> bool {
+        const DIRECT: u8 = 0xe8;
+        let ends_with = |length: u32, modrm: u16, ignored: u16| {
+            // An indirect call is 0xff and a ModRM byte with 2 in the middle. That byte says what follows.
+            let opening = (code >> (64 - 8 * length)) as u16;
+            opening & !(ignored << 8) == 0xff | (modrm | 2 << 3) << 8
+        };
+        // Some of these are in truth longer or shorter, which lets a few other instructions pass.
+        ((code >> 24) as u8 == DIRECT)
+            | ends_with(2, 0xc0, 7)
+            | ends_with(2, 0x00, 7)
+            | ends_with(3, 0x04, 0)
+            | ends_with(3, 0x40, 7)
+            | ends_with(4, 0x44, 0)
+            | ends_with(6, 0x05, 0)
+            | ends_with(6, 0x80, 7)
+            | ends_with(7, 0x04, 0x80)
+    }
+
+    #[inline(always)]
+    fn place_in_signal_frame(register: Column) -> u64 {
+        /// Where the registers begin in `ucontext_t`.
+        const START: u64 = 40;
+        /// One hexadecimal digit for each DWARF number, from the low end.
+        const PLACES: u64 = 0x7654_3210_fa89_becd;
+        START + 8 * (PLACES >> (4 * (register.0 & 15)) & 15)
+    }
+
     #[inline(always)]
     fn sampled_frame(&self) -> Cursor {
         // `syscall` leaves its return address in rcx. They differ once a signal handler is set up.
@@ -85,10 +120,7 @@ impl Machine for Registers {
         rule: Rule,
     ) -> Result<(), Stop> {
         let form = rule.cfa().ok_or(Stop::UnsupportedRule)?;
-        let (Cfa::Offset(register, offset)
-        | Cfa::Stored(register, offset)
-        | Cfa::StoredPlus8(register, offset)
-        | Cfa::ReturnIn(register, offset)) = form;
+        let (register, offset) = form.register_and_offset();
         let value = match register {
             Register::SP => cursor.sp,
             Register::FP => cursor.fp,
@@ -100,7 +132,7 @@ impl Machine for Registers {
         let cfa = match form {
             Cfa::Offset(..) => place,
             Cfa::Stored(..) => walker.word(place)?,
-            Cfa::StoredPlus8(..) => walker.word(place)?.wrapping_add(8),
+            Cfa::StoredPlus(.., size) => walker.word(place)?.wrapping_add_signed(size),
             Cfa::ReturnIn(..) => cursor.sp.wrapping_add_signed(offset),
         };
         let ip = match form {
@@ -119,9 +151,10 @@ impl Machine for Registers {
 
     #[inline(always)]
     fn leave_signal_frame(walker: &mut impl Walker<Machine = Self>, cursor: &mut Cursor) -> Result<(), Stop> {
-        // Places in `ucontext_t`.
-        let [fp, bx, sp, ip] = [120, 128, 160, 168].map(|offset| cursor.sp.wrapping_add(offset));
-        *cursor = Cursor::interrupted(walker, [ip, sp, fp, bx])?;
+        let place = |register| cursor.sp.wrapping_add(Self::place_in_signal_frame(register));
+        let (sp, fp, bx) = (place(Self::SP), place(Self::FP), place(Self::EXTRA));
+        // The instruction pointer follows the stack pointer there.
+        *cursor = Cursor::interrupted(walker, [sp.wrapping_add(8), sp, fp, bx])?;
         Ok(())
     }
 }

@@ -18,7 +18,10 @@ use profiler_common::runtime::{
 };
 use profiler_common::scope::{Comm, CommPattern};
 use profiler_common::settings::Settings;
-use profiler_common::unwind::{BinaryId, Binding, MAX_USER_FRAMES, PageSpan, Row, RuntimeId, Site};
+use profiler_common::unwind::guess::GUESS_SLOTS;
+use profiler_common::unwind::{
+    BinaryId, Binding, CacheEntry, Cursor, MAX_USER_FRAMES, PageSpan, Row, RuntimeId, Site,
+};
 
 use super::helpers::{Shared, cpu};
 
@@ -81,10 +84,14 @@ pub static PAGES: HashMap<Site, PageSpan, 1> = HashMap::new();
 #[btf_map]
 pub static ROWS: Array<Row, 1, MAPPED> = Array::new();
 
-/// Behind each CPU's own cache. All CPUs write here without a lock, so a site is kept mixed with its row.
+/// Behind each CPU's own cache.
 #[btf_map]
-pub static SHARED_RULES: Array<[u64; 2], SHARED_RULE_SLOTS> = Array::new();
+pub static SHARED_RULES: Array<CacheEntry, SHARED_RULE_SLOTS> = Array::new();
 pub const SHARED_RULE_SLOTS: usize = 1 << 14;
+
+/// The rules that the kernel or user space has found for code that no table covers.
+#[btf_map]
+pub static GUESSES: Array<CacheEntry, GUESS_SLOTS, MAPPED> = Array::new();
 
 /// Each language runtime's program, once one of its binaries has been seen.
 #[btf_map]
@@ -167,6 +174,9 @@ pub struct Scratch {
     pub block: [u64; BLOCK_WORDS],
     pub record: Record,
     pub node: Node,
+    /// The results of the walk's functions that also return a stop.
+    pub caller: Cursor,
+    pub value: u64,
     /// The low half of each user frame's stack pointer.
     pub stack_pointers: [u32; MAX_USER_FRAMES],
     pub runtime_frames: [RuntimeFrame; MAX_RUNTIME_FRAMES],

@@ -1,11 +1,12 @@
 //! The entry points. A module imports only those above it in the path of a sample:
-//! helpers, maps, arch, task, cgroup, scope, vma, walk, send, runtime, runtimes, capture, tick.
+//! helpers, maps, arch, task, cgroup, scope, vma, rules, walk, send, runtime, runtimes, capture, tick.
 
 mod arch;
 mod capture;
 mod cgroup;
 mod helpers;
 mod maps;
+mod rules;
 mod runtime;
 mod runtimes;
 mod scope;

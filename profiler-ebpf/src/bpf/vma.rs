@@ -25,13 +25,28 @@ pub fn describe_code(scratch: &mut Scratch, address: u64) -> Result<(), Stop> {
     }
 }
 
+/// Whether an address is surely not in executable memory.
+#[inline(always)]
+pub fn is_data(scratch: &mut Scratch, address: u64) -> bool {
+    find_code(scratch, address) == 0
+}
+
+/// Returns what [`find_vma`] does, or 0 if the VMA is not executable.
+#[inline(always)]
+fn find_code(scratch: &mut Scratch, address: u64) -> u64 {
+    match find_vma(scratch, address) {
+        vma @ (0 | UNSURE) => vma,
+        vma if member::<u64>(vma, setting!(offsets.vma_flags)) & VM_EXEC == 0 => 0,
+        vma => vma,
+    }
+}
+
 verified_once! {
-    /// Returns what [`find_vma`] does, or 0 if the VMA is not executable.
+    /// Returns what [`find_code`] does.
     fn describe_vma(scratch: &mut Scratch, address: u64) -> u64 {
         scratch.unwind.vma = bytemuck::zeroed();
-        match find_vma(scratch, address) {
+        match find_code(scratch, address) {
             vma @ (0 | UNSURE) => vma,
-            vma if member::<u64>(vma, setting!(offsets.vma_flags)) & VM_EXEC == 0 => 0,
             vma => {
                 describe(scratch, vma);
                 vma

@@ -2,23 +2,25 @@
 //! user space has loaded, or a language runtime's own.
 
 use core::marker::PhantomData;
+use core::ops::Range;
 
 use profiler_common::hash::mix;
 use profiler_common::record::BindingKey;
 use profiler_common::runtime::{CodeId, MAX_RUNTIME_FRAMES, RuntimeFrame, RuntimeMapping, Unwound};
+use profiler_common::unwind::guess::{self, CodeBlock};
 use profiler_common::unwind::{
-    Binding, Cursor, MAX_USER_FRAMES, Machine, Registers, Row, Rule, RuntimeId, Site, Stop, Walker,
-    find_rule, unwind_frame,
+    Binding, Column, Cursor, MAX_USER_FRAMES, Machine, Registers, Rule, RuntimeId, Site, Stop, Walker,
+    evaluate, follow_columns, unwind_frame,
 };
 
 use super::arch::read_user_registers;
 use super::helpers::{Repeat, bounded, member, opaque, read_user, read_user_into, repeat, verified_once};
 use super::maps::{
-    BINDINGS, BLOCK_WORDS, BoundVma, CACHED_RULES, CachedRule, KNOWN_PROCESSES, KNOWN_VMAS, KnownVmas, PAGES,
-    ROWS, SHARED_RULE_SLOTS, SHARED_RULES, Scratch, announced, cpu_state, setting,
+    BINDINGS, BLOCK_WORDS, BoundVma, KNOWN_PROCESSES, KNOWN_VMAS, KnownVmas, Scratch, announced, cpu_state,
+    setting,
 };
 use super::task::Task;
-use super::vma;
+use super::{rules, vma};
 
 const BLOCK_BYTES: u64 = 8 * BLOCK_WORDS as u64;
 const NO_BLOCK: u64 = 1;
@@ -109,6 +111,11 @@ fn known_vmas(scratch: &mut Scratch) -> &mut KnownVmas {
 }
 
 #[inline(always)]
+fn known_vma(scratch: &mut Scratch, address: u64) -> Option<&BoundVma> {
+    known_vmas(scratch).vmas.iter().find(|vma| address.wrapping_sub(vma.start) < vma.length)
+}
+
+#[inline(always)]
 fn forget_outdated_vmas(scratch: &mut Scratch) {
     /// Nothing tells us of a file that is overwritten in place, so all is looked up again after 2^28 ns.
     const LIFETIME_BITS: u32 = 28;
@@ -177,8 +184,7 @@ impl<U: Unwinder> Walker for Walk<U> {
     #[inline(always)]
     fn site(&mut self, address: u64) -> Result<Site, Stop> {
         let scratch = &mut self.0;
-        let holds = |vma: &&BoundVma| address.wrapping_sub(vma.start) < vma.length;
-        let binding = match known_vmas(scratch).vmas.iter().find(holds) {
+        let binding = match known_vma(scratch, address) {
             Some(vma) => vma.binding,
             None => bind_vma(scratch, address)?,
         };
@@ -194,10 +200,7 @@ impl<U: Unwinder> Walker for Walk<U> {
         if site.binary().is_none() {
             return Ok(Rule::NONE);
         }
-        if cached_rule(&mut self.0, site).site != site && cache_rule(&mut self.0, site.0) == 0 {
-            return Err(Stop::NeedsCopy);
-        }
-        Ok(cached_rule(&mut self.0, site).row.rule())
+        rules::at(&mut self.0, site).ok_or(Stop::NeedsCopy)
     }
 
     #[inline(always)]
@@ -205,6 +208,55 @@ impl<U: Unwinder> Walker for Walk<U> {
         // The name of generated code depends on the time.
         self.0.record.header.bypasses_count_map |= u8::from(site.binary().is_none());
         push_site(&mut self.0, site)
+    }
+
+    #[inline(always)]
+    fn column(&mut self, site: Site, column: Column) -> Result<Rule, Stop> {
+        if site.binary().is_none() {
+            return Ok(Rule::NONE);
+        }
+        rules::in_column(&mut self.0, site, column).ok_or(Stop::NeedsCopy)
+    }
+
+    #[inline(always)]
+    fn callee(&mut self, level: usize) -> Option<(Site, u32)> {
+        let header = &self.0.record.header;
+        let index = usize::from(header.user_frames).checked_sub(level + 1)?;
+        let site =
+            *self.0.record.words.get(opaque((index + usize::from(header.kernel_frames)) as u64) as usize)?;
+        Some((Site(site), self.0.stack_pointers[opaque(index as u64) as usize % MAX_USER_FRAMES]))
+    }
+
+    #[inline(always)]
+    fn code_before(&mut self, address: u64) -> Result<u64, Stop> {
+        let scratch = &mut self.0;
+        let start = address.wrapping_sub(8);
+        if is_data(scratch, start) != 0 {
+            return Err(Stop::NotCode);
+        }
+        read_user(start).ok_or(Stop::NeedsCopy)
+    }
+
+    #[inline(always)]
+    fn guess_rule(&mut self, site: Site, _: &Cursor) -> Result<Rule, Stop> {
+        rules::unpacked(guess_rule(&mut self.0, site.0)).ok_or(Stop::NeedsCopy)
+    }
+
+    #[inline(always)]
+    fn follow_columns(&mut self, site: Site, cursor: &mut Cursor) -> Result<(), Stop> {
+        let result = unpack_stop(find_caller_in_columns(&mut self.0, site.0));
+        *cursor = self.0.caller;
+        result
+    }
+
+    #[inline(always)]
+    fn evaluate(&mut self, site: Site, column: Column, _: &Cursor, cfa: u64) -> Result<u64, Stop> {
+        unpack_stop(evaluate_column(&mut self.0, site.0, column.0.into(), cfa)).map(|()| self.0.value)
+    }
+
+    #[inline(always)]
+    fn holds_return_address(&mut self, at: u64) -> bool {
+        holds_return_address(&mut self.0, at) != 0
     }
 
     #[inline(always)]
@@ -283,6 +335,83 @@ verified_once! {
 }
 
 verified_once! {
+    /// The rule of the cursor's frame, packed. It is 0 if user space has yet to read that code.
+    fn guess_rule(scratch: &mut Scratch, site: u64) -> u64 {
+        let key = guess_key(scratch, site);
+        let known = rules::guessed(key);
+        if let Some(rule) = known.filter(|&rule| rule != Rule::NONE) {
+            return rules::packed(rule);
+        }
+        let cursor = scratch.unwind.cursor;
+        if guess::owns_frame_record(Walk::<NativeOnly>::of(scratch), &cursor) {
+            rules::remember_guess(key, Rule::OWN_RECORD);
+            return rules::packed(Rule::OWN_RECORD);
+        }
+        known.map_or(0, rules::packed)
+    }
+}
+
+verified_once! {
+    fn guess_key(_scratch: &mut Scratch, site: u64) -> u64 {
+        guess::guess_key(Site(site), |at| {
+            let mut block = CodeBlock::default();
+            read_user_into(&mut block, at).then_some(block)
+        })
+    }
+}
+
+verified_once! {
+    fn holds_return_address(scratch: &mut Scratch, at: u64) -> u32 {
+        guess::holds_return_address(Walk::<NativeOnly>::of(scratch), at).into()
+    }
+}
+
+verified_once! {
+    /// 1 if the address is surely not in executable memory. Most words of a stack need no look at the VMAs.
+    fn is_data(scratch: &mut Scratch, address: u64) -> u32 {
+        const USER_ADDRESSES: Range<u64> = 4096..1 << 56;
+        if !USER_ADDRESSES.contains(&address) {
+            return 1;
+        }
+        (known_vma(scratch, address).is_none() && vma::is_data(scratch, address)).into()
+    }
+}
+
+verified_once! {
+    /// Puts the caller of the cursor's frame in the scratch memory, and returns a packed stop.
+    fn find_caller_in_columns(scratch: &mut Scratch, site: u64) -> u32 {
+        let mut cursor = scratch.unwind.cursor;
+        let result = follow_columns(Walk::<NativeOnly>::of(scratch), Site(site), &mut cursor);
+        scratch.caller = cursor;
+        pack_stop(result)
+    }
+}
+
+verified_once! {
+    /// Puts a column's value in the scratch memory, and returns a packed stop.
+    fn evaluate_column(scratch: &mut Scratch, site: u64, column: u32, cfa: u64) -> u32 {
+        let cursor = scratch.unwind.cursor;
+        let value = evaluate(Walk::<NativeOnly>::of(scratch), Site(site), Column(column as u8), &cursor, cfa);
+        pack_stop(value.map(|value| scratch.value = value))
+    }
+}
+
+/// None of those functions ends at an entry, so its number can stand for success.
+#[inline(always)]
+fn pack_stop(result: Result<(), Stop>) -> u32 {
+    result.err().unwrap_or(Stop::Entry) as u32
+}
+
+#[inline(always)]
+fn unpack_stop(number: u32) -> Result<(), Stop> {
+    const FAILURES: [Stop; 4] = [Stop::NeedsCopy, Stop::NoRule, Stop::UnreadableStack, Stop::NotCode];
+    if number == Stop::Entry as u32 {
+        return Ok(());
+    }
+    Err(FAILURES.into_iter().find(|&stop| stop as u32 == number).unwrap_or(Stop::UnsupportedRule))
+}
+
+verified_once! {
     /// One read costs about as much as a word would, and holds several frames. 0 if it fails.
     fn read_block(scratch: &mut Scratch, address: u64) -> u32 {
         let is_read = read_user_into(&mut scratch.block, address);
@@ -305,42 +434,6 @@ fn bind_vma(scratch: &mut Scratch, address: u64) -> Result<Binding, Stop> {
     known.vmas[index] = bound;
     known.found = known.found.wrapping_add(1);
     Ok(binding)
-}
-
-#[inline(always)]
-fn cached_rule(scratch: &mut Scratch, site: Site) -> &mut CachedRule {
-    &mut scratch.rules[mix(0, site.0) as usize % CACHED_RULES]
-}
-
-verified_once! {
-    /// 0 if the site's page is not loaded.
-    fn cache_rule(scratch: &mut Scratch, site: u64) -> u32 {
-        let Some(slot) = SHARED_RULES.get_ptr_mut((mix(0, site) >> 32) as u32 % SHARED_RULE_SLOTS as u32) else {
-            return 0;
-        };
-        // SAFETY: a map value. A torn one fails its checksum.
-        let [checksum, mut row] = unsafe { slot.read_volatile() };
-        if checksum != mix(site, row) {
-            row = search_rows(scratch, site);
-            if row == 0 {
-                return 0;
-            }
-            // SAFETY: as above.
-            unsafe { slot.write_volatile([mix(site, row), row]) };
-        }
-        *cached_rule(scratch, Site(site)) = CachedRule { site: Site(site), row: bytemuck::must_cast(row) };
-        1
-    }
-}
-
-verified_once! {
-    /// The site's rule, as a row that is not 0; or 0 if its page is not loaded.
-    fn search_rows(_scratch: &mut Scratch, site: u64) -> u64 {
-        // SAFETY: user space changes an entry only by deleting it, and the value is copied at once.
-        let Some(&span) = (unsafe { PAGES.get(Site(site).page()) }) else { return 0 };
-        let rule = find_rule(span, site, |index| ROWS.get(index).copied());
-        rule.map_or(0, |rule| bytemuck::must_cast(Row::new(1, rule)))
-    }
 }
 
 #[inline(always)]

@@ -1,5 +1,6 @@
 use super::*;
-use crate::unwind::testing::{CALLER, LEAF, STACK, START, unwind, whole};
+use crate::unwind::Expression;
+use crate::unwind::testing::{CALLER, LEAF, STACK, START, unwind, unwind_with_columns, whole, word_at};
 
 const FRAMELESS: Frame = Frame { is_from_fp: false, size: 0, fp: None, link: None };
 
@@ -85,4 +86,29 @@ fn a_new_thread_has_no_caller_but_a_forked_child_has() {
         let (found, stop) = unwind(registers, [FRAMELESS.rule(), with_record(16, 0)], &[0, START]);
         assert_eq!((found.len(), found[0], stop), (frames, LEAF - 1, Stop::Entry));
     }
+}
+
+#[test]
+fn a_frame_on_another_stack_is_left_through_its_columns() {
+    let cfa = Expression::new(Registers::SP, 8).load().unwrap().plus(16).unwrap();
+    let columns =
+        [(CALLER, Column::CFA, cfa.rule()), (CALLER, Column::RETURN_ADDRESS, word_at(Column::CFA, -8))];
+    let rules = [FRAMELESS.rule(), Rule::IN_COLUMNS];
+    assert_eq!(unwind_with_columns(sampled(0, CALLER), rules, &columns, &[9, STACK + 16, 9, START]), whole());
+}
+
+#[test]
+fn a_return_address_may_wait_in_any_register_but_the_link_register() {
+    let mut registers = sampled(0, CALLER);
+    registers.general[15] = START;
+    let held_in = |register| {
+        let address = Expression::new(Column(register), 0).rule();
+        let columns = [
+            (CALLER, Column::CFA, Expression::new(Registers::SP, 0).rule()),
+            (CALLER, Column::RETURN_ADDRESS, address),
+        ];
+        unwind_with_columns(registers, [FRAMELESS.rule(), Rule::IN_COLUMNS], &columns, &[])
+    };
+    assert_eq!(held_in(15), whole());
+    assert_eq!(held_in(30), ([LEAF, CALLER - 1].into(), Stop::NotCode));
 }

@@ -1,5 +1,6 @@
 use super::*;
-use crate::unwind::testing::{CALLER, LEAF, STACK, START, unwind, whole};
+use crate::unwind::Expression;
+use crate::unwind::testing::{CALLER, LEAF, STACK, START, unwind, unwind_with_columns, whole, word_at};
 
 fn sampled(fp: u64) -> Registers {
     let mut registers = Registers { ip: LEAF, sp: STACK, cs: 0x33, ..Registers::zeroed() };
@@ -85,4 +86,90 @@ fn a_return_to_a_functions_start_is_a_coroutines_entry_unless_it_was_guessed() {
     let leaf = plain(Cfa::Offset(Register::SP, 16));
     assert_eq!(unwind(sampled(0), [leaf, Rule::PADDING], &[0, 0x300]), ([LEAF, 0x300].into(), Stop::Entry));
     assert_eq!(unwind(sampled(STACK), [Rule::NONE, Rule::PADDING], &[0, 0x300]).1, Stop::NoRule);
+}
+
+const R12: Column = Column(12);
+
+/// The columns of a caller whose CFA is 8 bytes above where r12 points.
+fn cfa_in_r12() -> [(u64, Column, Rule); 2] {
+    [
+        (CALLER, Column::CFA, Expression::new(R12, 8).rule()),
+        (CALLER, Column::RETURN_ADDRESS, word_at(Column::CFA, -8)),
+    ]
+}
+
+fn with_r12(value: u64) -> Registers {
+    let mut registers = sampled(0);
+    registers.general[3] = value;
+    registers
+}
+
+#[test]
+fn a_register_that_no_callee_has_saved_still_holds_its_value() {
+    let rules = [plain(Cfa::Offset(Register::SP, 8)), Rule::IN_COLUMNS];
+    assert_eq!(unwind_with_columns(with_r12(STACK + 16), rules, &cfa_in_r12(), &[CALLER, 9, START]), whole());
+}
+
+#[test]
+fn a_register_that_a_callee_has_saved_is_read_from_its_frame() {
+    let rules = [plain(Cfa::Offset(Register::SP, 16)), Rule::IN_COLUMNS];
+    let columns = [&cfa_in_r12()[..], &[(LEAF, R12, word_at(Column::CFA, -16))]].concat();
+    assert_eq!(unwind_with_columns(with_r12(7), rules, &columns, &[STACK + 24, CALLER, 9, START]), whole());
+}
+
+#[test]
+fn a_register_under_a_signal_is_read_from_the_signal_frame() {
+    let mut stack = [9; 24];
+    (stack[0], stack[10], stack[21], stack[22], stack[23]) =
+        (0x330, STACK + 184, STACK + 0x900, CALLER, 0x440);
+    let rules = [plain(Cfa::Offset(Register::SP, 8)), Rule::IN_COLUMNS, Rule::SIGNAL];
+    let columns = [&cfa_in_r12()[..], &[(0x330, R12, Rule::SIGNAL)]].concat();
+    let found = unwind_with_columns(with_r12(7), rules, &columns, &stack);
+    assert_eq!(found, ([LEAF, 0x330, CALLER, 0x43f].into(), Stop::Entry));
+}
+
+#[test]
+fn a_register_that_was_changed_without_a_record_adds_no_frame() {
+    let rules = [plain(Cfa::Offset(Register::SP, 8)), Rule::IN_COLUMNS];
+    let found = unwind_with_columns(with_r12(STACK + 8), rules, &cfa_in_r12(), &[CALLER, START + 1, START]);
+    assert_eq!(found, ([LEAF, CALLER - 1].into(), Stop::NotCode));
+}
+
+#[test]
+fn a_callers_frame_pointer_hides_no_frame() {
+    let found = unwind(sampled(STACK + 16), [Rule::NONE; 2], &[9, CALLER, 0, START]);
+    assert_eq!(found, ([LEAF].into(), Stop::NoRule));
+    // A pointer to a function is no return address.
+    let found = unwind(sampled(STACK + 16), [Rule::NONE; 2], &[9, CALLER + 1, 0, START]);
+    assert_eq!(found, ([LEAF, START - 1].into(), Stop::Entry));
+}
+
+#[test]
+fn a_record_whose_address_follows_no_call_adds_no_frame() {
+    assert_eq!(unwind(sampled(STACK), [Rule::NONE; 2], &[0, START + 1]), ([LEAF].into(), Stop::NoRule));
+}
+
+#[test]
+fn every_form_of_call_is_known_by_its_bytes() {
+    let is_call = |code: &[u8]| {
+        let mut bytes = [0x90; 8];
+        bytes[8 - code.len()..].copy_from_slice(code);
+        Registers::ends_with_call(u64::from_le_bytes(bytes))
+    };
+    let calls: [&[u8]; 10] = [
+        &[0xe8, 1, 2, 3, 4],
+        &[0x41, 0xff, 0xd7],
+        &[0xff, 0x13],
+        &[0xff, 0x14, 0x24],
+        &[0xff, 0x50, 8],
+        &[0xff, 0x54, 0x24, 8],
+        &[0xff, 0x15, 1, 2, 3, 4],
+        &[0xff, 0x93, 1, 2, 3, 4],
+        &[0xff, 0x14, 0xc5, 1, 2, 3, 4],
+        &[0xff, 0x94, 0x24, 1, 2, 3, 4],
+    ];
+    assert!(calls.into_iter().all(is_call));
+    let others: [&[u8]; 5] =
+        [&[0xc3], &[0xff, 0xe0], &[0xe9, 1, 2, 3, 4], &[0xff, 0x25, 1, 2, 3, 4], &[0xff, 0xc0]];
+    assert!(!others.into_iter().any(is_call));
 }

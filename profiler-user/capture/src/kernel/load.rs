@@ -14,7 +14,8 @@ use profiler_common::record::{MAX_COUNT_KEYS, MAX_VERDICTS, SYMBOL_BYTES};
 use profiler_common::runtime::{ANNOUNCED_SLOTS, RUNTIME_MAPPING_SLOTS, RuntimeMapping};
 use profiler_common::scope::{CommPattern, marks};
 use profiler_common::settings::Settings;
-use profiler_common::unwind::{MAX_USER_FRAMES, Row};
+use profiler_common::unwind::guess::GUESS_SLOTS;
+use profiler_common::unwind::{CacheEntry, MAX_USER_FRAMES, Row};
 use profiler_support::clock::SECOND_NS;
 use profiler_support::sync::lock;
 use profiler_support::{arch, memory};
@@ -125,6 +126,7 @@ pub fn load(wanted: &LoadOptions) -> Result<Loaded> {
     let answer = share(&ebpf, "SYMBOL", SYMBOL_BYTES)?;
     let maps = BpfMaps {
         tables,
+        guesses: share(&ebpf, "GUESSES", GUESS_SLOTS * size_of::<CacheEntry>())?,
         verdicts: take(&mut ebpf, "CGROUP_VERDICTS")?.try_into()?,
         runtime_programs: take(&mut ebpf, "RUNTIME_PROGRAMS")?.try_into()?,
         tried_runtimes: 0,

@@ -2,8 +2,9 @@
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering};
 
+use bytemuck::Pod;
 use memmap2::{MmapOptions, MmapRaw};
 
 pub struct SharedWords(MmapRaw);
@@ -11,6 +12,14 @@ pub struct SharedWords(MmapRaw);
 impl SharedWords {
     pub fn map(descriptor: impl AsFd, bytes: usize) -> io::Result<Self> {
         MmapOptions::new().len(bytes).map_raw(descriptor.as_fd().as_raw_fd()).map(Self)
+    }
+
+    /// Writes one value of an array, a word at a time. A reader may see it torn.
+    pub fn store<T: Pod>(&self, index: u32, value: T) {
+        let words: &[u64] = bytemuck::cast_slice(std::slice::from_ref(&value));
+        for (shared, &word) in self.words()[index as usize * words.len()..].iter().zip(words) {
+            shared.store(word, Ordering::Relaxed);
+        }
     }
 
     pub fn words(&self) -> &[AtomicU64] {

@@ -7,7 +7,8 @@ use aya::maps::{HashMap, MapData, ProgramArray};
 use profiler_code::runtimes::RuntimeKind;
 use profiler_common::record::{BindingKey, ImageKey};
 use profiler_common::runtime::{RuntimeBinary, RuntimeMapping, RuntimeProcess};
-use profiler_common::unwind::{BinaryId, Binding, Row, RuntimeId, Site};
+use profiler_common::unwind::guess::GUESS_SLOTS;
+use profiler_common::unwind::{BinaryId, Binding, CacheEntry, Row, Rule, RuntimeId, Site};
 use profiler_support::sync::lock;
 
 use super::mapped::SharedWords;
@@ -20,6 +21,7 @@ pub(super) const MAX_RUNTIME_BINARIES: u32 = 256;
 
 pub struct BpfMaps {
     pub(super) tables: KernelTables,
+    pub(super) guesses: SharedWords,
     pub(super) verdicts: HashMap<MapData, u64, u64>,
     pub(super) programs: SharedPrograms,
     pub(super) runtime_programs: ProgramArray<MapData>,
@@ -52,6 +54,10 @@ impl KernelMaps for BpfMaps {
         self.tables.has_ample_room()
     }
 
+    fn remember_guess(&mut self, key: u64, rule: Rule) {
+        self.guesses.store(CacheEntry::slot(key, GUESS_SLOTS), CacheEntry::new(key, rule));
+    }
+
     fn evict(&mut self, binary: BinaryId) {
         self.tables.evict(binary);
         if binary.runtime() != RuntimeId::NONE {
@@ -76,10 +82,7 @@ impl KernelMaps for BpfMaps {
     }
 
     fn set_runtime_mapping(&mut self, image: ImageKey, mapping: RuntimeMapping) {
-        let words: [u64; 3] = bytemuck::cast(mapping);
-        let slots = self.runtime_mappings.words().as_chunks::<3>().0;
-        let slot = &slots[RuntimeMapping::slot(image, mapping.site.runtime()) as usize];
-        slot.iter().zip(words).for_each(|(shared, word)| shared.store(word, Ordering::Relaxed));
+        self.runtime_mappings.store(RuntimeMapping::slot(image, mapping.site.runtime()), mapping);
     }
 
     fn set_runtime_process(&mut self, image: ImageKey, runtime: RuntimeId, process: Option<&RuntimeProcess>) {

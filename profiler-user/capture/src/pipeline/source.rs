@@ -11,7 +11,7 @@ use profiler_code::symbols::{JitOwner, KernelSymbols};
 use profiler_common::address::FileOffset;
 use profiler_common::record::{BindingKey, Count, ImageKey, StackKey};
 use profiler_common::runtime::{RuntimeBinary, RuntimeMapping, RuntimeProcess};
-use profiler_common::unwind::{BinaryId, Binding, Row, RuntimeId, Site};
+use profiler_common::unwind::{BinaryId, Binding, Row, Rule, RuntimeId, Site};
 
 use super::input::Batch;
 use super::stack::Frame;
@@ -84,6 +84,8 @@ pub trait KernelMaps {
     fn load_page(&mut self, page: Site, rows: &[Row]);
     /// Whether there is room for pages that no stack has needed yet.
     fn has_ample_room(&self) -> bool;
+    /// For code that no table covers. [`Rule::NONE`] says that another copy would not help.
+    fn remember_guess(&mut self, key: u64, rule: Rule);
     /// From here on, the kernel copies every stack that passes through this binary.
     fn evict(&mut self, binary: BinaryId);
 

@@ -33,6 +33,55 @@ impl<'a> Code<'a> {
     }
 }
 
+/// A process's code, which is read a page at a time.
+pub struct CodeReader<'a> {
+    read: &'a mut dyn FnMut(u64, &mut [u8]) -> bool,
+    /// Where the bytes begin. They end within the page after that one.
+    address: u64,
+    bytes: Vec<u8>,
+}
+
+impl<'a> CodeReader<'a> {
+    const PAGE: u64 = 4096;
+
+    pub fn new(read: &'a mut dyn FnMut(u64, &mut [u8]) -> bool) -> Self {
+        Self { read, address: u64::MAX, bytes: Vec::new() }
+    }
+
+    /// At least a whole instruction, if that can be read.
+    pub fn bytes_from(&mut self, address: u64) -> &[u8] {
+        const LONGEST_INSTRUCTION: usize = 15;
+        let page = address - address % Self::PAGE;
+        if page != self.address {
+            self.address = page;
+            self.bytes = self.part(page, Self::PAGE as usize);
+            if !self.bytes.is_empty() {
+                let next = self.part(page.wrapping_add(Self::PAGE), LONGEST_INSTRUCTION);
+                self.bytes.extend(next);
+            }
+        }
+        self.bytes.get((address - page) as usize..).unwrap_or_default()
+    }
+
+    /// Where the page of an address and its readable neighbours begin, and their bytes.
+    pub fn pages_around(&mut self, address: u64) -> (u64, Vec<u8>) {
+        let page = address - address % Self::PAGE;
+        let [before, own, after] = [page.wrapping_sub(Self::PAGE), page, page.wrapping_add(Self::PAGE)]
+            .map(|start| self.part(start, Self::PAGE as usize));
+        if own.is_empty() {
+            (page, own)
+        } else {
+            (page.wrapping_sub(before.len() as u64), [before, own, after].concat())
+        }
+    }
+
+    /// Empty if it cannot be read.
+    fn part(&mut self, address: u64, length: usize) -> Vec<u8> {
+        let mut bytes = vec![0; length];
+        if (self.read)(address, &mut bytes) { bytes } else { Vec::new() }
+    }
+}
+
 pub fn overlap<T: Copy + Ord>(one: &Range<T>, other: &Range<T>) -> Range<T> {
     one.start.max(other.start)..one.end.min(other.end)
 }

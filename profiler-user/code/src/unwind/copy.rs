@@ -3,10 +3,14 @@
 use profiler_common::address::Address;
 use profiler_common::record::{STACK_PAGE_BYTES, StackSpan};
 use profiler_common::runtime::{MAX_RUNTIME_FRAMES, Memory, RuntimeFrame, SampledThread, Unwound};
+use profiler_common::unwind::guess::{CodeBlock, guess_key, owns_frame_record};
 use profiler_common::unwind::{
-    Cfa, Cursor, MAX_USER_FRAMES, Machine, Register, Rule, Saved, Site, Stop, Walker, arm64, unwind_frame,
-    x86_64,
+    Cfa, Column, Cursor, MAX_USER_FRAMES, Machine, Register, Rule, Saved, Site, Stop, Walker, arm64,
+    unwind_frame, x86_64,
 };
+
+use super::code::CodeReader;
+use super::guess;
 
 /// A thread's user frames, as far as they have been unwound. Each list is leaf first.
 #[derive(Debug)]
@@ -60,6 +64,12 @@ pub struct StackCopy {
 pub trait AddressSpace {
     fn site(&mut self, address: Address) -> Result<Site, Stop>;
     fn rule(&mut self, site: Site) -> Rule;
+    /// [`Rule::NONE`] says that the column's register is unchanged.
+    fn column(&mut self, site: Site, column: Column) -> Rule;
+    /// Fills all of `into` from executable memory, or fails.
+    fn read_code(&mut self, address: Address, into: &mut [u8]) -> Result<(), Stop>;
+    /// Passes on what was found for code that no table covers, so that the kernel need not copy that stack again.
+    fn remember_guess(&mut self, key: u64, rule: Rule);
     /// Asks the site's runtime about a frame in its code.
     fn unwind_in_runtime(
         &mut self,
@@ -141,6 +151,16 @@ struct CopyWalker<'a, M> {
 }
 
 impl<M: Machine> CopyWalker<'_, M> {
+    fn rule_from_code(&mut self, cursor: &Cursor) -> Option<Rule> {
+        let mut read_code = |address, into: &mut [u8]| self.space.read_code(Address(address), into).is_ok();
+        let code = &mut CodeReader::new(&mut read_code);
+        let read = match self.copy.registers {
+            UserRegisters::X86_64(_) => guess::read_x86_64(code, cursor),
+            UserRegisters::Arm64(_) => guess::read_arm64(code, cursor),
+        };
+        guess::checked(self, cursor, &read)
+    }
+
     /// perf's copy starts at the stack pointer, but in an epilogue the leaf's rule still points to where a register
     /// was before it was popped.
     fn popped(&self, at: u64) -> Option<u64> {
@@ -184,6 +204,38 @@ impl<M: Machine> Walker for CopyWalker<'_, M> {
         }
         self.stack.sites.push(site);
         Ok(())
+    }
+
+    fn column(&mut self, site: Site, column: Column) -> Result<Rule, Stop> {
+        Ok(self.space.column(site, column))
+    }
+
+    fn callee(&mut self, level: usize) -> Option<(Site, u32)> {
+        let index = self.stack.sites.len().checked_sub(level + 1)?;
+        Some((self.stack.sites[index], self.stack.stack_pointers[index]))
+    }
+
+    fn code_before(&mut self, address: u64) -> Result<u64, Stop> {
+        let mut code = [0; 8];
+        self.space.read_code(Address(address.wrapping_sub(8)), &mut code)?;
+        Ok(u64::from_le_bytes(code))
+    }
+
+    fn guess_rule(&mut self, site: Site, cursor: &Cursor) -> Result<Rule, Stop> {
+        let mut read_code = |address, into: &mut [u8]| self.space.read_code(Address(address), into).is_ok();
+        let key = guess_key(site, |address| {
+            let mut block = CodeBlock::default();
+            read_code(address, bytemuck::bytes_of_mut(&mut block)).then_some(block)
+        });
+        let rule = if owns_frame_record(self, cursor) {
+            Some(Rule::OWN_RECORD)
+        } else {
+            self.rule_from_code(cursor)
+        };
+        let Some(rule) = rule else { return self.push(site).and(Err(Stop::CopyEnded)) };
+        self.rule = rule;
+        self.space.remember_guess(key, self.rule);
+        Ok(self.rule)
     }
 
     fn unwind_in_runtime(&mut self, site: Site, cursor: &mut Cursor) -> Option<Result<(), Stop>> {

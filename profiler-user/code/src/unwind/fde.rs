@@ -7,9 +7,11 @@ use gimli::{
     Vendor,
 };
 use profiler_common::address::ElfAddress;
+use profiler_common::unwind::{Column, Rule};
 use profiler_support::arch::Arch;
 
 use super::code::{Fde, Reader, Span, overlap};
+use super::columns::CfiRow;
 use super::{arm64, x86_64};
 use crate::binary::{Layout, Segment};
 
@@ -31,6 +33,14 @@ enum Index {
     Linked { table: Segment, base: u64, section_address: u64 },
     /// Each function's start and its FDE's offset, sorted.
     Scanned(Vec<(u64, usize)>),
+}
+
+/// Which rules are wanted.
+#[derive(Clone, Copy)]
+pub struct Table {
+    pub arch: Arch,
+    /// `None` for the main table.
+    pub column: Option<Column>,
 }
 
 /// What a section knows around some addresses.
@@ -63,8 +73,8 @@ impl FrameSection {
         Some(Self { extent: section.extent, unpacked, is_eh_frame: false, index })
     }
 
-    /// Adds the functions around `addresses` and, if told their processor, their rules within it.
-    pub fn look(&self, file: &[u8], addresses: &Range<u64>, rules_for: Option<Arch>, into: &mut Findings) {
+    /// Adds the functions around `addresses` and, if a table is wanted, their rules within it.
+    pub fn look(&self, file: &[u8], addresses: &Range<u64>, table: Option<Table>, into: &mut Findings) {
         let before = self.index.get(file, self.index.starts_up_to(file, addresses.start).saturating_sub(1));
         // Empty functions share their start with the next one.
         let first = before.map_or(0, |(start, _)| self.index.starts_up_to(file, start.saturating_sub(1)));
@@ -72,9 +82,9 @@ impl FrameSection {
         let offsets = (first..=last).take(MAX_ENTRIES).filter_map(|at| Some(self.index.get(file, at)?.1));
         let bytes = self.unpacked.as_deref().unwrap_or(self.extent.bytes(file));
         if self.is_eh_frame {
-            Parser::eh_frame(bytes, self.extent).read(offsets, addresses, rules_for, into);
+            Parser::eh_frame(bytes, self.extent).read(offsets, addresses, table, into);
         } else {
-            Parser::debug_frame(bytes, self.extent).read(offsets, addresses, rules_for, into);
+            Parser::debug_frame(bytes, self.extent).read(offsets, addresses, table, into);
         }
     }
 }
@@ -171,7 +181,7 @@ impl<'a, S: UnwindSection<Reader<'a>>> Parser<S> {
         &self,
         offsets: impl Iterator<Item = usize>,
         wanted: &Range<u64>,
-        rules_for: Option<Arch>,
+        table: Option<Table>,
         into: &mut Findings,
     ) {
         let mut context = None;
@@ -179,13 +189,13 @@ impl<'a, S: UnwindSection<Reader<'a>>> Parser<S> {
         for fde in offsets.filter_map(|offset| self.first_with_code(offset)) {
             let function = fde.initial_address()..fde.initial_address().saturating_add(fde.len());
             let is_wanted = function.start < wanted.end && wanted.start < function.end;
-            if let Some(arch) = rules_for.filter(|_| is_wanted) {
+            if let Some(table) = table.filter(|_| is_wanted) {
                 bytes_read = bytes_read.saturating_add(fde.entry_len()).saturating_add(fde.cie().entry_len());
                 if bytes_read > MAX_ENTRY_BYTES {
                     return;
                 }
                 let context = context.get_or_insert_default();
-                self.add_rules(&fde, context, &overlap(wanted, &function), arch, &mut into.rules);
+                self.add_rules(&fde, context, &overlap(wanted, &function), table, &mut into.rules);
             }
             into.functions.push(function);
         }
@@ -196,7 +206,7 @@ impl<'a, S: UnwindSection<Reader<'a>>> Parser<S> {
         fde: &Fde<'a>,
         context: &mut UnwindContext<usize>,
         wanted: &Range<u64>,
-        arch: Arch,
+        table: Table,
         into: &mut Vec<Span>,
     ) {
         let Ok(mut rows) = fde.rows(&self.section, &self.bases, context) else { return };
@@ -204,10 +214,13 @@ impl<'a, S: UnwindSection<Reader<'a>>> Parser<S> {
             && row.start_address() < wanted.end
         {
             let span = overlap(&(row.start_address()..row.end_address()), wanted);
-            match arch {
+            let row = CfiRow { section: &self.section, fde, row };
+            match (table.arch, table.column) {
                 _ if span.is_empty() => {}
-                Arch::X86_64 => x86_64::cfi::add_row(&self.section, fde, row, span, into),
-                Arch::Arm64 => into.push((span, arm64::cfi::rule(fde, row))),
+                (Arch::X86_64, None) => x86_64::cfi::add_row(&row, span, into),
+                (Arch::Arm64, None) => into.push((span, arm64::cfi::rule(&row))),
+                (Arch::X86_64, _) if x86_64::cfi::is_signal_frame(&row) => into.push((span, Rule::SIGNAL)),
+                (_, Some(column)) => into.push((span, row.rule(column))),
             }
         }
     }

@@ -3,10 +3,13 @@
 pub(crate) mod arm64;
 mod code;
 mod cold;
+mod columns;
+pub mod compare;
 mod copy;
 mod fde;
 mod go;
 mod greenlet;
+mod guess;
 mod tables;
 mod x86_64;
 

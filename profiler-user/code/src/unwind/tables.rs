@@ -4,15 +4,13 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use profiler_common::address::{ElfAddress, FileOffset};
-use profiler_common::unwind::{PAGE_BYTES, Row, Rule};
+use profiler_common::unwind::{Column, PAGE_BYTES, Row, Rule};
 use profiler_support::arch::Arch;
 
 use super::code::{Code, Span, overlap};
-use super::fde::{Findings, FrameSection};
+use super::fde::{Findings, FrameSection, Table};
 use super::{arm64, go, greenlet, x86_64};
 use crate::binary::{Binary, Segment};
-
-type Infer = fn(&Code, Range<u64>, Range<u64>) -> Vec<Span>;
 
 pub struct Tables {
     pub binary: Binary,
@@ -28,10 +26,15 @@ impl Tables {
 
     /// The rows of the page that starts at a file offset. `None` if the file can no longer be read.
     pub fn page(&self, offset: FileOffset) -> Option<Vec<Row>> {
-        self.binary.file.read(|file| self.build_page(file, offset))
+        self.binary.file.read(|file| self.build_page(file, offset, None))
     }
 
-    fn build_page(&self, file: &[u8], offset: FileOffset) -> Vec<Row> {
+    /// Likewise in the table of one column.
+    pub fn page_of_column(&self, offset: FileOffset, column: Column) -> Option<Vec<Row>> {
+        self.binary.file.read(|file| self.build_page(file, offset, Some(column)))
+    }
+
+    fn build_page(&self, file: &[u8], offset: FileOffset, column: Option<Column>) -> Vec<Row> {
         // A rule for every byte is cheap, and makes overlapping sources simple: the last one wins.
         let (mut rules, mut choices) = (vec![Rule::NONE], vec![0u32; PAGE_BYTES as usize]);
         let mut edges = vec![0];
@@ -42,7 +45,7 @@ impl Tables {
             }
             let wanted = segment.address_of(part.start).0..segment.address_of(part.end).0;
             let in_page = |address: u64| (address - wanted.start + (part.start.0 - offset.0)) as usize;
-            for (span, rule) in self.rules(file, &wanted) {
+            for (span, rule) in self.rules(file, &wanted, column) {
                 let span = overlap(&span, &wanted);
                 if !span.is_empty() {
                     choices[in_page(span.start)..in_page(span.end)].fill(rules.len() as u32);
@@ -59,30 +62,28 @@ impl Tables {
         rows
     }
 
-    fn rules(&self, file: &[u8], wanted: &Range<u64>) -> Vec<Span> {
+    fn rules(&self, file: &[u8], wanted: &Range<u64>, column: Option<Column>) -> Vec<Span> {
         let Some(arch) = self.binary.layout.arch else { return Vec::new() };
         // A function that starts where the page ends has a say in the byte before it.
         let reach = wanted.start..wanted.end.saturating_add(1);
-        let Findings { mut functions, mut rules } = self.look(file, &reach, Some(arch));
+        let Findings { mut functions, mut rules } = self.look(file, &reach, Some(Table { arch, column }));
         if let Some(table) = &self.binary.go {
             let go_rules = go::rules(table, file, wanted.clone());
             functions.extend(go_rules.iter().map(|(span, _)| span.clone()));
-            rules.extend(go_rules);
+            // Go's frames keep no register for their callers.
+            rules.extend(
+                go_rules.into_iter().map(|(span, rule)| (span, column.map_or(rule, |_| Rule::UNSUPPORTED))),
+            );
         }
         rules.extend(greenlet::rules(&self.binary, file));
         for (code, gap) in self.gaps(file, functions, wanted) {
-            let (is_padding, inferred) = match arch {
-                Arch::X86_64 => (x86_64::is_padding(&code, &gap), x86_64::infer::rules as Infer),
-                Arch::Arm64 => (arm64::is_padding(&code, &gap), arm64::infer::rules as Infer),
-            };
-            if is_padding {
-                rules.push((gap.clone(), Rule::PADDING));
-            }
-            rules.extend(inferred(&code, gap.clone(), overlap(&gap, wanted)));
+            rules.extend(inferred_rules(&code, gap, wanted, Table { arch, column }));
         }
         if arch == Arch::Arm64 {
             for code in self.code(file, wanted) {
-                arm64::mend_late_frames(&code, &mut rules);
+                if column.is_none() {
+                    arm64::mend_late_frames(&code, &mut rules);
+                }
                 arm64::mark_uncalled(&code, wanted, &mut rules);
             }
         }
@@ -119,14 +120,14 @@ impl Tables {
         })
     }
 
-    fn look(&self, file: &[u8], addresses: &Range<u64>, rules_for: Option<Arch>) -> Findings {
+    fn look(&self, file: &[u8], addresses: &Range<u64>, table: Option<Table>) -> Findings {
         let layout = &self.binary.layout;
         let sections = self.sections.get_or_init(|| {
             let finders = [FrameSection::debug_frame, FrameSection::eh_frame].into_iter();
             finders.filter(|_| layout.arch.is_some()).filter_map(|find| find(layout, file)).collect()
         });
         let mut findings = Findings::default();
-        sections.iter().for_each(|section| section.look(file, addresses, rules_for, &mut findings));
+        sections.iter().for_each(|section| section.look(file, addresses, table, &mut findings));
         findings
     }
 
@@ -162,4 +163,30 @@ impl Tables {
             .filter(|code| !overlap(&code.addresses(), wanted).is_empty())
             .take(MAX_STRETCHES)
     }
+}
+
+/// For a stretch of code that no function's record covers.
+fn inferred_rules(
+    code: &Code,
+    gap: Range<u64>,
+    wanted: &Range<u64>,
+    Table { arch, column }: Table,
+) -> Vec<Span> {
+    let (mut rules, wanted) = (Vec::new(), overlap(&gap, wanted));
+    let is_padding = match arch {
+        Arch::X86_64 => x86_64::is_padding(code, &gap),
+        Arch::Arm64 => arm64::is_padding(code, &gap),
+    };
+    if is_padding && column.is_none() {
+        rules.push((gap.clone(), Rule::PADDING));
+    }
+    match arch {
+        Arch::X86_64 => {
+            let inferred = x86_64::infer::rules(code, gap, wanted).into_iter();
+            rules.extend(inferred.map(|(span, rule)| (span, x86_64::columns::in_table(rule, column))));
+        }
+        Arch::Arm64 if column.is_none() => rules.extend(arm64::infer::rules(code, gap, wanted)),
+        Arch::Arm64 => {}
+    }
+    rules
 }

@@ -10,7 +10,9 @@ use profiler_code::runtimes::{CodeRecord, Runtime};
 use profiler_code::unwind::Tables;
 use profiler_common::address::FileOffset;
 use profiler_common::runtime::RuntimeBinary;
-use profiler_common::unwind::{BinaryId, PAGE_BYTES, PageSpan, Row, Rule, RuntimeId, Site, find_rule};
+use profiler_common::unwind::{
+    BinaryId, Column, PAGE_BYTES, PageSpan, Row, Rule, RuntimeId, Site, find_rule,
+};
 use profiler_support::cache::Cache;
 use profiler_support::clock::{self, SECOND_NS};
 
@@ -197,8 +199,24 @@ impl Binaries {
 
     /// `None` if the file can no longer be read.
     pub fn rule(&mut self, host: &mut dyn Host, site: Site) -> Option<Rule> {
+        self.rule_in(host, site, site.page())
+    }
+
+    /// Likewise in the table of one column. Few stacks need one, so its page goes to the kernel at once.
+    pub fn column(&mut self, host: &mut dyn Host, site: Site, column: Column) -> Option<Rule> {
+        let page = site.page_of_column(column);
+        let rule = self.rule_in(host, site, page)?;
+        if site.binary().is_some_and(|(id, _)| self.is_current(id))
+            && let Some(maps) = host.kernel_maps().filter(|maps| !maps.has_page(page))
+        {
+            maps.load_page(page, self.pages.peek(&page)?);
+        }
+        Some(rule)
+    }
+
+    fn rule_in(&mut self, host: &mut dyn Host, site: Site, page: Site) -> Option<Rule> {
         let Some((_, offset)) = site.binary() else { return Some(Rule::NONE) };
-        let rows = self.page(host.kernel_maps(), site.page())?;
+        let rows = self.page(host.kernel_maps(), page)?;
         find_rule(PageSpan { first: 0, rows: rows.len() as u32 }, offset.0, |index| {
             rows.get(index as usize).copied()
         })
@@ -208,8 +226,12 @@ impl Binaries {
         if self.pages.peek(&page).is_some() {
             return self.pages.get(&page);
         }
-        let (id, offset) = page.binary()?;
-        let rows = match self.open.get(&id)?.tables.as_ref().map(|tables| tables.page(offset)) {
+        let (id, offset) = page.page().binary()?;
+        let build = |tables: &Arc<Tables>| match page.column_of_page() {
+            Some(column) => tables.page_of_column(offset, column),
+            None => tables.page(offset),
+        };
+        let rows = match self.open.get(&id)?.tables.as_ref().map(build) {
             Some(Some(rows)) => rows,
             Some(None) if self.is_damaged(id) => {
                 // Another copy of it may still be running, and is opened at its next sample.

@@ -17,7 +17,7 @@ const MAX_WARNINGS: usize = 64;
 pub struct SampledProcess {
     pub view: ProcessView,
     pub time_ns: u64,
-    memory: ProcessMemory,
+    pub memory: ProcessMemory,
 }
 
 impl SampledProcess {

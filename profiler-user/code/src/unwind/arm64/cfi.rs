@@ -1,12 +1,14 @@
 //! Turning DWARF call frame information into rules.
 
-use gimli::{AArch64, CfaRule, RegisterRule, UnwindTableRow};
+use gimli::{AArch64, CfaRule, RegisterRule, UnwindSection};
 use profiler_common::unwind::Rule;
 use profiler_common::unwind::arm64::Frame;
 
-use crate::unwind::code::Fde;
+use crate::unwind::code::Reader;
+use crate::unwind::columns::CfiRow;
 
-pub fn rule(fde: &Fde, row: &UnwindTableRow<usize>) -> Rule {
+pub fn rule<'a>(cfi: &CfiRow<'_, 'a, impl UnwindSection<Reader<'a>>>) -> Rule {
+    let CfiRow { fde, row, .. } = cfi;
     let link = fde.cie().return_address_register();
     if row.register(link) == Some(RegisterRule::Undefined) {
         return Rule::ENTRY;
@@ -29,5 +31,7 @@ pub fn rule(fde: &Fde, row: &UnwindTableRow<usize>) -> Rule {
         Some(Frame { is_from_fp: base == AArch64::X29, size, fp, link })
     };
     // The one true signal frame is known by its code.
-    frame().filter(|_| !fde.is_signal_trampoline()).map_or(Rule::UNSUPPORTED, Frame::rule)
+    let is_plain = !fde.is_signal_trampoline() && cfi.is_unchanged(AArch64::SP);
+    let rule = frame().filter(|_| is_plain).map(Frame::rule);
+    rule.filter(|&rule| rule != Rule::UNSUPPORTED).unwrap_or_else(|| cfi.in_columns())
 }

@@ -1,6 +1,7 @@
 //! The sources of rules for x86-64.
 
 pub mod cfi;
+pub mod columns;
 pub mod go;
 pub mod infer;
 
@@ -14,6 +15,3 @@ pub fn is_padding(code: &Code, gap: &Range<u64>) -> bool {
     let bytes = code.part(gap);
     bytes.len() < 64 && bytes.iter().all(|byte| FILLER.contains(byte))
 }
-
-#[cfg(test)]
-mod tests;

@@ -9,8 +9,8 @@ use profiler_code::binary::{Binary, Stamp, VDSO_PATH};
 use profiler_code::unwind::{AddressSpace, StackCopy, UserStack};
 use profiler_common::address::{Address, FileOffset};
 use profiler_common::record::{BindingKey, Vma};
-use profiler_common::runtime::{RuntimeMapping, SampledThread, Unwound};
-use profiler_common::unwind::{BinaryId, Binding, Cursor, Rule, RuntimeId, Site, Stop};
+use profiler_common::runtime::{Memory, RuntimeMapping, SampledThread, Unwound};
+use profiler_common::unwind::{BinaryId, Binding, Column, Cursor, Rule, RuntimeId, Site, Stop};
 
 use super::binaries::Binaries;
 use super::runtimes::SampledProcess;
@@ -277,6 +277,26 @@ impl AddressSpace for Locator<'_> {
         self.binaries.rule(self.host, site).unwrap_or(Rule::UNSUPPORTED)
     }
 
+    fn column(&mut self, site: Site, column: Column) -> Rule {
+        self.binaries.column(self.host, site, column).unwrap_or(Rule::UNSUPPORTED)
+    }
+
+    fn read_code(&mut self, address: Address, into: &mut [u8]) -> Result<(), Stop> {
+        let is_read = match self.find_site(address)?.binary() {
+            Some((id, offset)) => {
+                self.binaries.binary(id).is_some_and(|binary| read_file(binary, offset, into))
+            }
+            None => self.host.is_live() && self.sampled.memory.read(address.0, into),
+        };
+        if is_read { Ok(()) } else { Err(Stop::NoFile) }
+    }
+
+    fn remember_guess(&mut self, key: u64, rule: Rule) {
+        if let Some(maps) = self.host.kernel_maps() {
+            maps.remember_guess(key, rule);
+        }
+    }
+
     fn unwind_in_runtime(
         &mut self,
         thread: &dyn SampledThread,
@@ -290,6 +310,17 @@ impl AddressSpace for Locator<'_> {
         let (runtime, instance) = self.binaries.runtimes.in_process(site.runtime(), self.sampled)?;
         runtime.unwind_frame(&instance?, thread, site, cursor)
     }
+}
+
+/// Beyond its end a file reads as zeros, as the rest of its last page does.
+fn read_file(binary: &Binary, offset: FileOffset, into: &mut [u8]) -> bool {
+    let copy = |file: &[u8]| {
+        let bytes = file.get(offset.0 as usize..).unwrap_or_default();
+        let length = bytes.len().min(into.len());
+        into[..length].copy_from_slice(&bytes[..length]);
+        into[length..].fill(0);
+    };
+    binary.file.read(copy).is_some()
 }
 
 fn holds_code(binary: &Binary, offset: FileOffset) -> bool {

@@ -1,6 +1,9 @@
-//! Reduces machine code to what it does to control flow, the stack pointer, `rbp` and `rbx`.
+//! Reduces machine code to what it does to control flow, the stack pointer and the registers that find a frame.
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
+use profiler_common::unwind;
+
+use super::spare::{Transfer, numbered};
 
 /// The callee-saved registers that a rule restores.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +60,7 @@ pub enum Mark {
     SpToArgument,
     SetAx(u8),
     Syscall,
+    Return,
     PushGlobal,
     /// Sets `r11` this far below the stack pointer, if a stack probe follows.
     ProbeLimit(i32),
@@ -79,9 +83,39 @@ pub struct Step {
     pub mark: Mark,
     /// It addresses memory through `rbp`.
     pub uses_fp: bool,
+    pub transfer: Transfer,
+    /// One bit for each general register that it may change, by DWARF number.
+    written: u16,
+    /// It is a call, and the next step is known to run after it.
+    pub surely_returns: bool,
 }
 
 impl Step {
+    /// An invalid instruction stops the flow.
+    fn new(instruction: &Instruction, [padding, start, end]: [u32; 3]) -> Self {
+        let flow = if instruction.is_invalid() { Flow::Stop } else { flow_of(instruction) };
+        let effect =
+            if matches!(flow, Flow::Next | Flow::Branch) { effect_of(instruction) } else { Effect::None };
+        let is_direct = instruction.op0_kind() == OpKind::NearBranch64;
+        Self {
+            padding,
+            start,
+            end,
+            target: is_direct.then(|| instruction.near_branch64() as i32),
+            effect,
+            flow,
+            mark: mark_of(instruction),
+            uses_fp: instruction.memory_base() == Register::RBP,
+            transfer: Transfer::of(instruction),
+            written: written_by(instruction),
+            surely_returns: false,
+        }
+    }
+
+    pub fn writes(&self, register: unwind::Register) -> bool {
+        self.written >> register.0 & 1 != 0
+    }
+
     pub fn is_padded(&self) -> bool {
         self.padding != self.start
     }
@@ -95,7 +129,7 @@ pub fn decode(window: &[u8]) -> Vec<Step> {
     while decoder.can_decode() {
         let start = decoder.position();
         decoder.decode_out(&mut instruction);
-        let (mut effect, mut flow, mut end) = (Effect::None, Flow::Stop, decoder.position());
+        let mut end = decoder.position();
         // Linkers fill with zeros, and an odd number of them would swallow the next instruction.
         let after_end = || steps.last().is_none_or(|last| !matches!(last.flow, Flow::Next | Flow::Branch));
         let zeros = window[start..].iter().take_while(|&&byte| byte == 0).count();
@@ -108,21 +142,19 @@ pub fn decode(window: &[u8]) -> Vec<Step> {
             }
         } else if instruction.mnemonic() == Mnemonic::Nop {
             continue;
-        } else {
-            flow = flow_of(&instruction);
-            if matches!(flow, Flow::Next | Flow::Branch) {
-                effect = effect_of(&instruction);
-            }
         }
-        let is_direct = instruction.op0_kind() == OpKind::NearBranch64;
-        let target = is_direct.then(|| instruction.near_branch64() as i32);
-        let mark = mark_of(&instruction);
-        let uses_fp = instruction.memory_base() == Register::RBP;
-        let (start, end) = (start as u32, end as u32);
-        steps.push(Step { padding, start, end, target, effect, flow, mark, uses_fp });
-        padding = end;
+        steps.push(Step::new(&instruction, [padding, start as u32, end as u32]));
+        padding = end as u32;
     }
     steps
+}
+
+/// The first instruction, whose offsets count from its own start.
+pub fn decode_one(bytes: &[u8]) -> Step {
+    // Zeros are filling, or memory that has no code yet.
+    let bytes = if bytes.starts_with(&[0, 0]) { &[] } else { bytes };
+    let instruction = Decoder::new(64, bytes, DecoderOptions::NONE).decode();
+    Step::new(&instruction, [0, 0, instruction.len() as u32])
 }
 
 fn flow_of(instruction: &Instruction) -> Flow {
@@ -174,10 +206,39 @@ fn effect_of(instruction: &Instruction) -> Effect {
     known.or_else(|| overwrite(first)).unwrap_or(Effect::None)
 }
 
+/// The decoder's own answer would make the whole analysis take twice as long.
+fn written_by(instruction: &Instruction) -> u16 {
+    use Register::{R11, RAX, RBP, RBX, RCX, RDI, RDX, RSI};
+    let (first, second) = (instruction.op0_register(), instruction.op1_register());
+    let registers: &[Register] = match instruction.mnemonic() {
+        Mnemonic::Cmp | Mnemonic::Test | Mnemonic::Bt | Mnemonic::Push | Mnemonic::Call | Mnemonic::Jmp => {
+            &[]
+        }
+        Mnemonic::Mul | Mnemonic::Div | Mnemonic::Idiv | Mnemonic::Imul if instruction.op_count() == 1 => {
+            &[RAX, RDX]
+        }
+        Mnemonic::Cbw | Mnemonic::Cwde | Mnemonic::Cdqe | Mnemonic::Lahf => &[RAX],
+        Mnemonic::Cwd | Mnemonic::Cdq | Mnemonic::Cqo => &[RDX],
+        Mnemonic::Cpuid | Mnemonic::Rdtsc | Mnemonic::Rdtscp | Mnemonic::Xgetbv => &[RAX, RBX, RCX, RDX],
+        Mnemonic::Loop | Mnemonic::Pcmpestri | Mnemonic::Pcmpistri => &[RCX],
+        Mnemonic::Syscall => &[RAX, RCX, R11],
+        Mnemonic::Leave | Mnemonic::Enter => &[RBP],
+        Mnemonic::Cmpxchg => &[first, RAX],
+        Mnemonic::Xchg | Mnemonic::Xadd | Mnemonic::Mulx => &[first, second],
+        _ if instruction.is_string_instruction() => &[RAX, RCX, RSI, RDI],
+        _ => &[first],
+    };
+    registers
+        .iter()
+        .filter_map(|&register| numbered(register))
+        .fold(0, |bits, register| bits | 1 << register.0)
+}
+
 fn mark_of(instruction: &Instruction) -> Mark {
     let second = instruction.op1_register();
     match (instruction.mnemonic(), instruction.op0_register()) {
         (Mnemonic::Syscall, _) => Some(Mark::Syscall),
+        (Mnemonic::Ret, _) => Some(Mark::Return),
         (Mnemonic::Xor, first @ (Register::EBP | Register::RBP)) if second == first => Some(Mark::ClearFp),
         (Mnemonic::Mov, Register::RDI) if second == Register::RSP => Some(Mark::SpToArgument),
         (Mnemonic::Mov, Register::RAX | Register::EAX | Register::AL) => {

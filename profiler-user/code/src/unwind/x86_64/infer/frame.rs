@@ -4,7 +4,8 @@
 
 use profiler_common::unwind::{Cfa, Register, Rule, Saved};
 
-use super::decode::{Effect, Kept, StackSlot};
+use super::decode::{Effect, Flow, Kept, StackSlot, Step};
+use super::spare::{Holder, Spare, Transfer};
 
 const RETURN_ADDRESS: i32 = 8;
 /// Where `push %rbp; mov %rsp,%rbp` leaves both registers.
@@ -21,9 +22,10 @@ enum Slot {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Frame {
-    /// The depths that `rsp` and `rbp` point at. At least one is known.
+    /// The depths that `rsp` and `rbp` point at. If neither is known, there is a spare.
     sp: Option<i32>,
     fp: Option<i32>,
+    spare: Option<Spare>,
     slots: [Slot; 2],
 }
 
@@ -32,7 +34,7 @@ impl Frame {
     pub const EMPTY: Self = Self::with_words(0);
 
     pub const fn with_words(words: i32) -> Self {
-        Self { sp: Some(RETURN_ADDRESS + 8 * words), fp: None, slots: [Slot::Register; 2] }
+        Self { sp: Some(RETURN_ADDRESS + 8 * words), fp: None, spare: None, slots: [Slot::Register; 2] }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -60,20 +62,25 @@ impl Frame {
             (Some(ours), Some(theirs)) => ours == theirs,
             (Some(_), None) => self.may_have_fp_of(other),
             (None, Some(_)) => other.may_have_fp_of(self),
-            (None, None) => self.fp == other.fp,
+            (None, None) => match (self.fp.zip(other.fp), self.spare.zip(other.spare)) {
+                (Some((ours, theirs)), _) => ours == theirs,
+                (_, Some((ours, theirs))) => ours.holder != theirs.holder || ours == theirs,
+                _ => true,
+            },
         }
     }
 
     fn may_have_fp_of(&self, other: &Self) -> bool {
         let saved = |frame: &Self| frame.slots[Kept::Fp as usize];
-        self.fp == other.fp || self.fp.is_none() && saved(self) == saved(other)
+        other.fp.is_none() || self.fp == other.fp || self.fp.is_none() && saved(self) == saved(other)
     }
 
     /// `sp` is the register that holds the stack pointer's value.
     pub fn rule(&self, sp: Register) -> Option<Rule> {
-        let cfa = match self.sp {
-            Some(depth) if !self.has_record() => Cfa::Offset(sp, depth.into()),
-            _ => Cfa::Offset(Register::FP, self.fp?.into()),
+        let cfa = match (self.sp, self.fp) {
+            (Some(depth), _) if !self.has_record() => Cfa::Offset(sp, depth.into()),
+            (_, Some(depth)) => Cfa::Offset(Register::FP, depth.into()),
+            _ => self.spare?.cfa(),
         };
         let [fp, bx] = self.slots.map(|slot| match slot {
             Slot::Register => Saved::Unchanged,
@@ -85,9 +92,31 @@ impl Frame {
 
     /// The frame after an instruction, given the one before it.
     #[inline]
-    pub fn after(mut self, effect: Effect) -> Option<Self> {
+    pub fn after(mut self, step: &Step) -> Option<Self> {
+        match (step.transfer, self.spare, self.sp) {
+            (Transfer::Restore(holder, offset), Some(spare), None) if holder == spare.holder => {
+                self.move_sp(spare.depth.checked_sub(offset));
+                return Self { spare: None, ..self }.checked();
+            }
+            (Transfer::Copy(register), _, Some(depth)) => {
+                self.spare = Some(Spare { holder: Holder::Register(register), depth });
+            }
+            (Transfer::Spill(register, offset), Some(spare), None)
+                if spare.holder == Holder::Register(register) =>
+            {
+                self.spare = Some(Spare { holder: Holder::Stack(offset), ..spare });
+            }
+            // It was an argument. One that the function needs outlasts its calls.
+            (_, _, Some(_)) if step.flow == Flow::Call => self.spare = None,
+            _ => self.carry_spare(step, 1),
+        }
+        self.apply(step.effect)
+    }
+
+    #[inline]
+    fn apply(mut self, effect: Effect) -> Option<Self> {
         match effect {
-            Effect::None => return Some(self),
+            Effect::None => {}
             Effect::Grow(bytes) => self.grow(bytes),
             Effect::Push(register) => {
                 self.grow(8);
@@ -110,17 +139,56 @@ impl Frame {
                 self.fp = self.depth_of(StackSlot::Sp(offset));
             }
             Effect::SpFromFp(offset) => self.move_sp(self.depth_of(StackSlot::Fp(offset))),
-            Effect::Leave => return self.after(Effect::SpFromFp(0))?.after(Effect::Pop(Kept::Fp)),
+            Effect::Leave => return self.apply(Effect::SpFromFp(0))?.apply(Effect::Pop(Kept::Fp)),
             Effect::OverwriteSp => self.sp = None,
         }
         self.checked()
     }
 
-    /// The frame before an instruction, given the one after it. Run backward, a restore is a save.
+    /// The frame before an instruction, given the one after it.
     #[inline]
-    pub fn before(mut self, effect: Effect) -> Option<Self> {
+    pub fn before(self, step: &Step) -> Option<Self> {
+        // Code that gives its caller another frame pointer follows conventions of its own.
+        self.undone(step).filter(|frame| frame.slots[Kept::Fp as usize] != Slot::Lost)
+    }
+
+    /// Like [`Self::before`], under any convention.
+    #[inline]
+    pub fn undone(mut self, step: &Step) -> Option<Self> {
+        match (step.transfer, self.spare) {
+            (Transfer::Restore(holder, offset), _) => {
+                self.spare = self.sp.and_then(|sp| Some(Spare { holder, depth: sp.checked_add(offset)? }));
+            }
+            (Transfer::Copy(register), Some(spare)) if spare.holder == Holder::Register(register) => {
+                self.move_sp(self.sp.or(Some(spare.depth)));
+                self.spare = None;
+            }
+            (Transfer::Spill(register, offset), Some(spare)) if spare.holder == Holder::Stack(offset) => {
+                self.spare = Some(Spare { holder: Holder::Register(register), ..spare });
+            }
+            _ => self.carry_spare(step, -1),
+        }
+        self.revert(step.effect)
+    }
+
+    /// Takes the spare over an instruction that does not transfer it, forward for 1 and backward for -1.
+    fn carry_spare(&mut self, step: &Step, direction: i32) {
+        let Some(spare) = self.spare else { return };
+        self.spare = match (spare.holder, step.effect) {
+            (Holder::Register(register), _) => Some(spare).filter(|_| !step.writes(register)),
+            (_, Effect::Grow(bytes)) => spare.shifted(bytes.saturating_mul(direction)),
+            (_, Effect::Push(_)) => spare.shifted(8 * direction),
+            (_, Effect::Pop(_)) => spare.shifted(-8 * direction),
+            (_, Effect::SpFromFp(_) | Effect::Leave | Effect::OverwriteSp) => None,
+            _ => Some(spare),
+        };
+    }
+
+    /// Run backward, a restore is a save.
+    #[inline]
+    fn revert(mut self, effect: Effect) -> Option<Self> {
         match effect {
-            Effect::None => return Some(self),
+            Effect::None => {}
             Effect::Grow(bytes) => self.grow(bytes.saturating_neg()),
             Effect::Push(register) => {
                 self.release(register, self.sp);
@@ -145,11 +213,10 @@ impl Frame {
                 self.fp = self.fp.or(self.depth_of(StackSlot::Sp(offset.saturating_neg())));
                 self.sp = None;
             }
-            Effect::Leave => return self.before(Effect::Pop(Kept::Fp))?.before(Effect::SpFromFp(0)),
+            Effect::Leave => return self.revert(Effect::Pop(Kept::Fp))?.revert(Effect::SpFromFp(0)),
             Effect::OverwriteSp => self.sp = None,
         }
-        // Code that gives its caller another frame pointer follows conventions of its own.
-        self.checked().filter(|frame| frame.slots[Kept::Fp as usize] != Slot::Lost)
+        self.checked()
     }
 
     /// Code that takes its return address off the stack is beyond what a frame describes.
@@ -157,7 +224,8 @@ impl Frame {
         let in_frame = |depth: &i32| (RETURN_ADDRESS..DEEPEST).contains(depth);
         self.sp = self.sp.filter(in_frame);
         self.fp = self.fp.filter(in_frame);
-        self.sp.or(self.fp).map(|_| self)
+        self.spare = self.spare.filter(|spare| in_frame(&spare.depth));
+        (self.sp.is_some() || self.fp.is_some() || self.spare.is_some()).then_some(self)
     }
 
     fn depth_of(&self, slot: StackSlot) -> Option<i32> {

@@ -49,9 +49,10 @@ impl Graph {
     /// A function that one call plainly does not return from returns to no call.
     fn link_returns(&mut self) {
         let may_return = |at: usize| {
-            matches!(self.steps[at - 1].flow, Flow::Call | Flow::Trap)
-                && !self.is_called(at)
-                && !(self.steps[at].is_padded() && self.is_head(at))
+            let is_in_doubt =
+                matches!(self.steps[at - 1].flow, Flow::Call | Flow::Trap) && !self.is_run_into(at);
+            let starts_function = self.is_called(at) || self.steps[at].is_padded() && self.is_head(at);
+            is_in_doubt && !starts_function
         };
         let returns: Vec<bool> = (0..self.steps.len()).map(|at| at > 0 && may_return(at)).collect();
         let callee = |at: usize| self.steps[at].target.filter(|_| self.steps[at].flow == Flow::Call);
@@ -92,7 +93,9 @@ impl Graph {
 
     /// Whether the step before this one certainly runs on into it.
     pub fn is_run_into(&self, at: usize) -> bool {
-        at > 0 && matches!(self.steps[at - 1].flow, Flow::Next | Flow::Branch)
+        at > 0
+            && (matches!(self.steps[at - 1].flow, Flow::Next | Flow::Branch)
+                || self.steps[at - 1].surely_returns)
     }
 
     /// Whether the step before this one runs on into it unless it never returns.

@@ -1,14 +1,16 @@
 //! Unwind rules for x86-64 code that has no call-frame information, read from its instructions.
 //!
-//! No rule is better than a wrong one: without a rule the walker tries the frame pointer and then
-//! reports the stack as truncated.
+//! No rule is better than a wrong one: without a rule the walker checks the frame pointer and the code ahead, and
+//! then reports the stack as truncated.
 
 mod decode;
 mod frame;
 mod graph;
 mod guess;
 mod idioms;
+mod path;
 mod solve;
+mod spare;
 
 use std::ops::Range;
 
@@ -17,6 +19,8 @@ use profiler_common::unwind::{PAGE_BYTES, Register, Rule};
 use self::decode::{Flow, Mark};
 use self::frame::Frame;
 use self::graph::Graph;
+use self::path::Callees;
+pub use self::path::{Lookahead, look_ahead};
 use self::solve::Solver;
 use crate::unwind::code::{Code, Span, Spans, overlap};
 
@@ -104,6 +108,11 @@ impl Window {
         }
         let entry = code.entry_point.checked_sub(address).and_then(|offset| offset.try_into().ok());
         let fixed = idioms::apply(&mut steps, entry);
+        let mut callees = Callees::new(code);
+        for step in steps.iter_mut().filter(|step| step.flow == Flow::Call) {
+            let callee = step.target.map(|target| address.wrapping_add_signed(target.into()));
+            step.surely_returns = callee.is_some_and(|callee| callees.surely_returns(callee));
+        }
         let graph = Graph::new(steps, address, is_cut);
         let mut solver = Solver::spread(&graph);
         solver.guess_heads();

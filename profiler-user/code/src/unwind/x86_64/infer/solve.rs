@@ -132,7 +132,7 @@ impl<'a> Solver<'a> {
         for source in graph.jumps_to(at).chain(graph.is_run_into(at).then(|| at - 1)) {
             if self.needed[source] == Knowledge::Open
                 && let Some(frame) =
-                    self.left[at].frame().and_then(|frame| frame.before(graph.steps[source].effect))
+                    self.left[at].frame().and_then(|frame| frame.before(&graph.steps[source]))
             {
                 self.backward(source, frame, Claim::Likely);
             }
@@ -173,7 +173,7 @@ impl<'a> Solver<'a> {
                 self.crossings.push(at);
             }
             for source in graph.jumps_to(at).chain(graph.is_run_into(at).then(|| at - 1)) {
-                if let Some(frame) = frame.before(graph.steps[source].effect) {
+                if let Some(frame) = frame.before(&graph.steps[source]) {
                     holds &= offer(&mut self.needed, &mut self.reached, source, frame);
                 }
             }
@@ -198,7 +198,7 @@ impl<'a> Solver<'a> {
             holds &= claim < Claim::Doubtful || !(step.uses_fp && frame.holds_callers_fp());
             is_founded |= step.flow == Flow::Call
                 || matches!(step.effect, Effect::Push(_) | Effect::Pop(_) | Effect::Grow(1..));
-            let Some(frame) = frame.after(step.effect) else {
+            let Some(frame) = frame.after(step) else {
                 holds &= claim == Claim::Certain || step.effect == Effect::OverwriteSp;
                 continue;
             };
