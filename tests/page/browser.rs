@@ -32,6 +32,11 @@ fn every_view_of_a_random_profile_agrees_with_go_tool_pprof() {
 }
 
 #[test]
+fn the_page_shows_a_functions_source() {
+    run(&Workspace::empty(), "source");
+}
+
+#[test]
 fn the_main_path_works_in_firefox() {
     run(&Workspace::empty(), "firefox");
 }

@@ -8,3 +8,4 @@ mod released;
 mod retention;
 mod server;
 mod service;
+mod source;

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use profiler_capture::process::procfs::host_name;
 use profiler_profiles::read_text;
+use profiler_service::source::{SourceAccess, SourceFiles};
 use profiler_service::web::{Access, Audience};
 
 use super::exit::WrongUsage;
@@ -29,6 +30,9 @@ pub struct ListenArguments {
     /// Without a token, also answer requests for this host name; repeatable
     #[arg(long, value_name = "NAME", help_heading = SERVER)]
     listen_host: Vec<String>,
+    /// Show source from below this folder on the page, to all who may read profiles; repeatable
+    #[arg(long, value_name = "DIR", help_heading = SERVER)]
+    source_dir: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -75,6 +79,7 @@ impl ListenArguments {
                  add --listen-token-file FILE or --listen-without-token, or give only a port"
             ))
         );
+        let sources = SourceFiles::new(&self.source_dir, SourceAccess::PublicInFolders)?;
         let listener = TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
         let hosts = [host_name(), wanted.host.clone()].into_iter().chain(self.listen_host.clone()).collect();
         let audience = match token {
@@ -82,7 +87,17 @@ impl ListenArguments {
             None if self.listen_without_token => Audience::Anybody,
             None => Audience::Users(trusted_users()),
         };
-        Ok((listener, Access { audience, hosts }))
+        Ok((listener, Access { audience, hosts, sources }))
+    }
+
+    /// For a server that holds no capabilities. If it answers only its own user and root, it has no rights to lend.
+    pub fn allow_own_files(&self, access: &mut Access) -> Result<()> {
+        let own = rustix::process::geteuid().as_raw();
+        let is_private = |users: &[u32]| own != 0 && users.iter().all(|user| [0, own].contains(user));
+        if matches!(&access.audience, Audience::Users(users) if is_private(users)) {
+            access.sources = SourceFiles::new(&self.source_dir, SourceAccess::AnyFile)?;
+        }
+        Ok(())
     }
 }
 

@@ -27,6 +27,7 @@ fn x86_64(code: &[u8], start: u64) -> impl Iterator<Item = Decoded> {
     let options = formatter.options_mut();
     options.set_first_operand_char_index(7);
     options.set_uppercase_hex(false);
+    options.set_rip_relative_addresses(true);
     options.set_branch_leading_zeros(false);
     iced_x86::Decoder::with_ip(64, code, start, DecoderOptions::NONE).into_iter().map(move |instruction| {
         let mut text = String::new();

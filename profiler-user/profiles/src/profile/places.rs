@@ -37,6 +37,13 @@ pub struct Places<'a, K> {
     starts: Vec<usize>,
 }
 
+impl Place<'_> {
+    /// 0 unless both its file and its line are known.
+    pub fn line_number(&self) -> usize {
+        if self.file.is_empty() { 0 } else { self.line.try_into().unwrap_or(0) }
+    }
+}
+
 impl SelfAndTotal {
     pub fn add(&mut self, other: Self) {
         self.own = self.own.saturating_add(other.own);

@@ -47,13 +47,6 @@ pub struct SourceLine {
     pub text: Option<String>,
 }
 
-impl SourceLine {
-    /// A line without a file is of no use.
-    pub fn number_of(place: &Place) -> usize {
-        if place.file.is_empty() { 0 } else { place.line.try_into().unwrap_or(0) }
-    }
-}
-
 impl FunctionLines {
     /// By index, for each frame that is `wanted` and has samples.
     pub fn of_frames(profile: &Profile, table: &FrameTable, wanted: &[bool]) -> BTreeMap<u32, Self> {
@@ -70,7 +63,7 @@ impl FunctionLines {
             if place.start_line > 0 && place.file == table.definition(frame).file {
                 start_lines.insert((frame, place.file), place.start_line as usize);
             }
-            Some((frame, place.file, SourceLine::number_of(&place)))
+            Some((frame, place.file, place.line_number()))
         });
         for ((frame, file, line), time) in lines.sums() {
             let lines = functions.entry(frame).or_default().files.entry(file.into()).or_default();
@@ -100,7 +93,7 @@ impl FunctionLines {
         self.binaries.len() + self.files.values().map(|file| file.lines.len()).sum::<usize>()
     }
 
-    /// The file with most time comes first. Only the files are not printable.
+    /// The file with most time comes first. All text is printable, except for [`Listing::file`].
     pub fn listings(&self, sources: &SourceFiles) -> Vec<Listing> {
         let mut files: Vec<_> = self.files.iter().collect();
         let size = |file: &FileLines| file.lines.values().map(|time| time.total.unsigned_abs()).max();

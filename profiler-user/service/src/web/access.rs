@@ -10,6 +10,7 @@ use hyper::http::uri::Authority;
 use subtle::ConstantTimeEq;
 
 use super::reply::Refusal;
+use crate::source::SourceFiles;
 
 const STRANGER: &str = "only root, the profiler's own user and the user who called sudo may read profiles here; \
     connect as one of them, directly or with `ssh -L`, or start the profiler with --listen-token-file FILE \
@@ -28,6 +29,8 @@ pub struct Access {
     pub audience: Audience,
     /// Names that the server goes by, besides `localhost` and its addresses.
     pub hosts: Vec<String>,
+    /// The source files that the audience may be shown.
+    pub sources: SourceFiles,
 }
 
 impl Access {

@@ -81,6 +81,7 @@ impl Api {
             "/api/search" => (Query::search, QUERY_TIME),
             "/api/neighbours" => (Query::neighbours, QUERY_TIME),
             "/api/labels" => (Query::labels, QUERY_TIME),
+            "/api/lines" => (Query::lines, DOWNLOAD_TIME),
             "/download" => (Query::download, DOWNLOAD_TIME),
             _ => return Err(Refusal::new(StatusCode::NOT_FOUND, "there is nothing at this path")),
         };
@@ -175,6 +176,11 @@ impl Query {
             .build()
             .map_err(|error| Refusal::bad_request(format!("cannot search for that: {error}")))?;
         self.json(&self.config.archive.matching_totals(&self.sides(), |name| pattern.is_match(name))?)
+    }
+
+    fn lines(&self) -> Result<Reply, Refusal> {
+        let ServerConfig { archive, access, .. } = &*self.config;
+        self.json(&super::lines::listings(archive, &self.selection, self.is_chosen()?, &access.sources)?)
     }
 
     fn labels(&self) -> Result<Reply, Refusal> {

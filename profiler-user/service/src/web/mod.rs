@@ -6,6 +6,7 @@ mod body;
 mod config;
 mod connections;
 mod download;
+mod lines;
 mod metrics;
 mod peer;
 mod reply;

@@ -74,7 +74,7 @@ impl Running {
 
     fn open_to(audience: Audience, archive: Archive, health: Result<(), String>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let access = Access { audience, hosts: vec!["web-1".into()] };
+        let access = Access { audience, hosts: vec!["web-1".into()], sources: Default::default() };
         let config = ServerConfig { access, archive, recorder: Some(Arc::new(Fake(health))), host: None };
         Self { address: listener.local_addr().unwrap(), _server: Server::start(listener, config).unwrap() }
     }

@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use profiler_profiles::{FrameTable, Place, Places, Profile, SelfAndTotal};
-use profiler_service::source::SourceLine;
 
 use super::table::{Cell, Column};
 
@@ -48,7 +47,7 @@ pub fn rows(profile: &Profile) -> Vec<(SelfAndTotal, [Cell; 5])> {
 }
 
 fn key(place: Place) -> Key {
-    match SourceLine::number_of(&place) {
+    match place.line_number() {
         0 => Key::Function(place.frame),
         line => Key::Line(place.file, line),
     }

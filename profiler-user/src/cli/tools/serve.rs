@@ -30,10 +30,11 @@ pub struct ServeArguments {
 pub fn run(arguments: &ServeArguments) -> Result<()> {
     let server = &arguments.server;
     let bind = |port| server.bind(&Address::loopback(port));
-    let (listener, access) = match &server.listen {
+    let (listener, mut access) = match &server.listen {
         Some(address) => server.bind(address)?,
         None => bind(USUAL_PORT).or_else(|_| bind(0))?,
     };
+    server.allow_own_files(&mut access)?;
     let inputs = Inputs::open(&arguments.paths, &arguments.reading)?;
     if !inputs.has_stores {
         // Files that cannot be summed are refused now, rather than on the page.

@@ -12,11 +12,12 @@ macro_rules! modules {
 
 /// They become one module, so each follows those that it imports, and no two may declare the same name.
 const MODULES: &[&str] = &modules!(
-    "dom" "units" "names" "colours" "state" "tree" "boxes" "pprof" "downloads" "served" "embedded" "tooltip"
-    "describe" "paint" "flame" "filters" "plot" "brush" "timeline" "functions" "details" "header" "change"
+    "dom" "units" "names" "colours" "state" "tree" "boxes" "pprof" "downloads" "served" "lines" "embedded" "tooltip"
+    "describe" "paint" "flame" "filters" "plot" "brush" "timeline" "functions" "source" "details" "header" "change"
     "comparison" "live" "save" "shortcuts" "answers" "exact" "loader" "main"
 );
-const STYLE: &str = concat!(include_str!("page/theme.css"), include_str!("page/layout.css"));
+const STYLE: &str =
+    concat!(include_str!("page/theme.css"), include_str!("page/layout.css"), include_str!("page/source.css"));
 const BODY: &str = include_str!("page/body.html");
 
 pub struct Document {

@@ -2,6 +2,7 @@
 
 mod columns;
 mod document;
+mod lines;
 #[cfg(test)]
 mod tests;
 mod zoom;
@@ -12,6 +13,7 @@ use std::io::{self, Write};
 pub use columns::Columns;
 use document::DataDocument;
 pub use document::Document;
+use lines::Lines;
 use serde::Serialize;
 use serde_json::{Value, json, to_string};
 pub use zoom::Zoom;
@@ -39,9 +41,11 @@ pub fn write_comparison(base: &Profile, new: &Profile, out: &mut impl Write) -> 
 fn write_sources(sources: &[(&str, &Profile)], out: &mut impl Write) -> io::Result<()> {
     let mut document = DataDocument::start(out)?;
     let (mut labels, mut separator) = (LabelTable::default(), "");
+    let mut lines = Vec::new();
     document.write_json(r#"{"parts":["#)?;
     for (index, &(name, profile)) in sources.iter().enumerate() {
         let sets = labels.add(profile, (sources.len() > 1).then_some(name));
+        lines.push(Lines::of(profile, &sets));
         let mut samples = &profile.samples[..];
         loop {
             let part = Part::take(index, profile, &sets, &mut samples);
@@ -55,7 +59,8 @@ fn write_sources(sources: &[(&str, &Profile)], out: &mut impl Write) -> io::Resu
     let profiles: Vec<_> = sources.iter().map(|(name, profile)| describe(name, &profile.metadata)).collect();
     let (pairs, sets): (Vec<_>, Vec<_>) = (labels.pairs.iter().collect(), labels.sets.iter().collect());
     let [profiles, pairs, sets] = [to_string(&profiles)?, to_string(&pairs)?, to_string(&sets)?];
-    document.write_json(&format!(r#"],"profiles":{profiles},"pairs":{pairs},"sets":{sets}}}"#))?;
+    document.write_json(&format!(r#"],"lines":{}"#, to_string(&lines)?))?;
+    document.write_json(&format!(r#","profiles":{profiles},"pairs":{pairs},"sets":{sets}}}"#))?;
     document.finish()
 }
 

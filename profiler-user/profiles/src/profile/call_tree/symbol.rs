@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use foldhash::quality::FixedState;
 
 use crate::profile::identity::suffixes;
-use crate::profile::{CodeKind, Glob, Origin, printable};
+use crate::profile::{CodeKind, FrameTable, Glob, Origin, printable};
 
 // The kinds of symbols. Indexes on disk hold these letters, and the page knows them.
 pub(super) const ROOT: &str = "r";
@@ -28,8 +28,8 @@ pub struct Symbol<'a> {
     /// With the suffix that a clash in its own profile gave it.
     pub name: &'a str,
     /// A key keeps these two, since a sum of profiles may have other clashes.
-    pub(super) plain_name: &'a str,
-    pub(super) origin: Origin<'a>,
+    plain_name: &'a str,
+    origin: Origin<'a>,
 }
 
 impl<'a> Symbol<'a> {
@@ -42,7 +42,7 @@ impl<'a> Symbol<'a> {
         Self { kind, binary, name, plain_name: plain_name.unwrap_or(name), origin }
     }
 
-    pub(super) fn key(self) -> String {
+    fn key(self) -> String {
         let mut key = format!("{}\t{}\t{}", self.kind, printable(self.binary), printable(self.name));
         let Origin { symbol, file, start_line, build } = self.origin;
         let suffix = printable(&self.name[self.plain_name.len()..]);
@@ -81,6 +81,16 @@ impl<'a> Symbol<'a> {
             "{:x}",
             FixedState::default().hash_one((self.binary, self.plain_name, symbol, file, start_line))
         )
+    }
+}
+
+impl FrameTable<'_> {
+    /// The key of a frame's [`Symbol`].
+    pub fn key(&self, index: u32) -> String {
+        let (frame, definition) = (&self.frames[index as usize], self.definition(index));
+        let (name, plain_name) = (&*frame.name, self.plain_name(index));
+        let kind = kind_of(plain_name, definition.file, frame.kind);
+        Symbol { kind, binary: frame.binary, name, plain_name, origin: definition.origin }.key()
     }
 }
 

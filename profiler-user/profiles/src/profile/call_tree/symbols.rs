@@ -3,7 +3,7 @@
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use super::symbol::{PROCESS, ROOT, Symbol, kind_of};
+use super::symbol::{PROCESS, ROOT};
 use super::tree::CallTree;
 use crate::profile::{FrameTable, Profile, Sample, printable};
 
@@ -38,12 +38,8 @@ impl SymbolTree {
         }) as u32
     }
 
-    fn function(&mut self, table: &FrameTable, index: u32) -> u32 {
-        let (frame, definition) = (&table.frames[index as usize], table.definition(index));
-        let (name, plain_name) = (&*frame.name, table.plain_name(index));
-        let kind = kind_of(plain_name, definition.file, frame.kind);
-        let symbol = Symbol { kind, binary: frame.binary, name, plain_name, origin: definition.origin };
-        self.symbol(&symbol.key(), &printable(definition.file))
+    fn function(&mut self, table: &FrameTable, frame: u32) -> u32 {
+        self.symbol(&table.key(frame), &printable(table.definition(frame).file))
     }
 
     pub fn text_bytes(&self) -> usize {

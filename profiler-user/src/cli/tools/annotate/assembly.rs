@@ -8,7 +8,6 @@ use profiler_code::binary::{DebugFinder, file_name};
 use profiler_code::disassembly::{Disassembler, Instruction};
 use profiler_code::symbols::SourceFrame;
 use profiler_profiles::{CodeKind, FrameTable, Function, Mapping, Places, Profile, SelfAndTotal};
-use profiler_service::source::SourceLine;
 
 pub struct Assembly<'a> {
     profile: &'a Profile,
@@ -52,7 +51,7 @@ impl<'a> Assembly<'a> {
     ) -> Self {
         let places = Places::new(profile, table, |place| {
             let mapping = place.location.mapping.filter(|_| wanted[place.frame as usize])?;
-            Some((place.frame, mapping, place.location.address, place.file, SourceLine::number_of(&place)))
+            Some((place.frame, mapping, place.location.address, place.file, place.line_number()))
         });
         let mut sampled = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
         for ((frame, mapping, address, file, line), time) in places.sums() {

@@ -3,6 +3,7 @@
 import { nameLines, origin, tinted, valueTable } from "./describe.js";
 import { button, byId, fill, make } from "./dom.js";
 import { nameButton, nameRoom } from "./functions.js";
+import { sourceButton } from "./source.js";
 import { shown, state, update } from "./state.js";
 import { neighbours, symbolOf } from "./tree.js";
 import { amount, percent, signed } from "./units.js";
@@ -74,5 +75,5 @@ export function renderDetails() {
     ["Total", details.total[0], details.total[1]],
     ["Self", details.own[0], details.own[1]],
   ]);
-  fill(panel, [...head, values, ...neighbourList(tree, details, "callers"), ...neighbourList(tree, details, "callees")]);
+  fill(panel, [...head, values, sourceButton(symbol), ...neighbourList(tree, details, "callers"), ...neighbourList(tree, details, "callees")]);
 }

@@ -2,6 +2,7 @@
 
 import { stepTo } from "./boxes.js";
 import { foldedFile, svgFile } from "./downloads.js";
+import { savedListings } from "./lines.js";
 import { pprofFile } from "./pprof.js";
 import { isOnSource } from "./state.js";
 import { buildTree, graft, symbolOf } from "./tree.js";
@@ -92,7 +93,7 @@ export function embeddedSource(file) {
     }
     const duration_ns = profiles.reduce((sum, it) => sum + it.duration_ns, 0);
     const [measure, lacking] = [sample_types[column] ?? { name: "", unit: "" }, inSource.length - profiles.length];
-    return { rows, profile, coverage: { measure, sample_types, windows: profiles.length, lacking, duration_ns } };
+    return { rows, profile, profiles, isTaken, column, coverage: { measure, sample_types, windows: profiles.length, lacking, duration_ns } };
   }
 
   /** @type {(query: Query, keys: string[]) => Series[]} By the first key that a sample has. */
@@ -126,6 +127,11 @@ export function embeddedSource(file) {
     graph: async ({ now, before }) => graph(now, before),
     history: async () => null,
     labels: async (query, key) => totals(query, [key]).map((it) => [it.value, it.total]),
+    async lines(query, key) {
+      const { profile, profiles, isTaken, column } = select(query);
+      const lines = profiles.map((it) => file.lines[data.profiles.indexOf(it)]);
+      return savedListings(lines, key, { isTaken, column, columns: profile.sample_types.length });
+    },
     async timeline(query, by) {
       const series = totals(query, by ? [by] : USUAL_KEYS);
       const total = series.splice(SHOWN_SERIES).reduce((sum, it) => sum + it.total, 0);

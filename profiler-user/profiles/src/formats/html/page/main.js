@@ -11,6 +11,7 @@ import { makeLoader } from "./loader.js";
 import { renderDownloads, setUpDownloads } from "./save.js";
 import { servedSource } from "./served.js";
 import { setUpShortcuts } from "./shortcuts.js";
+import { setUpSource } from "./source.js";
 import { followUrl, onUpdate, shown, state } from "./state.js";
 import { renderTimeline, setUpTimeline } from "./timeline.js";
 import { findMatches } from "./tree.js";
@@ -33,7 +34,7 @@ function start() {
   const data = json ? JSON.parse(json) : null;
   const source = data ? embeddedSource(data) : servedSource;
   [setUpHeader, setUpLive, setUpTimeline, setUpBrush, setUpFunctions, setUpFlame, setUpShortcuts].forEach((setUp) => setUp());
-  [setUpFilters, setUpComparison, setUpDownloads].forEach((setUp) => setUp(source));
+  [setUpFilters, setUpComparison, setUpDownloads, setUpSource].forEach((setUp) => setUp(source));
   const { load, poll } = makeLoader(source, renderPage);
   onUpdate(load);
   onUpdate(renderPage);

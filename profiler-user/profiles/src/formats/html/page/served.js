@@ -46,6 +46,7 @@ export const servedSource = {
   timeline: async (query, by, signal) => (await request("api/timeline", query, by ? { by } : {}, signal)).json(),
   graph: async (query, signal) => (await request("api/graph", query.now, graphParameters(query), signal)).json(),
   labels: async (query, key, signal) => (await request("api/labels", query, { key }, signal)).json(),
+  lines: async (query, key, signal) => (await request("api/lines", query, symbolParameters(key), signal)).json(),
   history: async (query, key, signal) => (await request("api/history", query, symbolParameters(key), signal)).json(),
   neighbours: async (query, key, signal) => (await request("api/neighbours", query.now, { ...graphParameters(query), ...symbolParameters(key) }, signal)).json(),
   search: async (query, pattern, signal) => (await request("api/search", query.now, { ...graphParameters(query), pattern }, signal)).json(),

@@ -7,6 +7,9 @@ type Trouble = { lost: number; late_ticks: number; stalled_ns: number; throttled
 type Columns = { symbols: string[][]; parent: number[]; symbol: number[]; line: number[] };
 type Series = { key: string; value: string; total: number; rates: number[] };
 type Mark = Trouble & { from_ms: number; to_ms: number; cgroup: string };
+/** Line 0 stands for the samples whose line is not known. */
+type SourceLine = { number: number; own: number; total: number; text: string | null };
+type Listing = { file: string; found: string | null; notes: string[]; lines: SourceLine[] };
 type Chart = { own: number; total: number; own_rates: number[]; total_rates: number[] };
 type Newest = { sample_type: string | null; sample_types: Measure[]; window_ms: number };
 /** Callers and callees are a symbol's key and a total. */
@@ -78,8 +81,9 @@ interface EmbeddedProfile {
 }
 
 type Embedded = { profiles: EmbeddedProfile[]; tree: Columns; pairs: [string, string][]; sets: number[][] };
+type EmbeddedLines = { files: string[]; functions: Record<string, number[]> };
 type EmbeddedPart = { profile: number; tree: Columns; rows: number[] };
-type EmbeddedFile = Pick<Embedded, "pairs" | "sets"> & { profiles: Omit<EmbeddedProfile, "rows">[]; parts: EmbeddedPart[] };
+type EmbeddedFile = Pick<Embedded, "pairs" | "sets"> & { profiles: Omit<EmbeddedProfile, "rows">[]; parts: EmbeddedPart[]; lines: EmbeddedLines[] };
 type Row = { node: number; set: number; count: number; value: number };
 /** What a file that the page writes is to hold. With rows from `before`, it is a difference. */
 type FileContent = { profile: EmbeddedProfile; measure: Measure; now: Row[]; before: Row[] | null };
@@ -94,6 +98,7 @@ interface Source {
   timeline(query: Query, by: string, signal: AbortSignal): Promise<Timeline>;
   graph(query: GraphQuery, signal: AbortSignal): Promise<Graph>;
   history(query: Query, key: string, signal: AbortSignal): Promise<Chart | null>;
+  lines(query: Query, key: string, signal: AbortSignal): Promise<Listing[]>;
   labels(query: Query, key: string, signal: AbortSignal): Promise<[string, number][]>;
   download(view: GraphView, format: FileFormat): Promise<Blob>;
   /** Only a source whose graphs can be thinned has these two. They answer for now and for before. */
