@@ -53,7 +53,7 @@ await test("hosts are summed, trouble is marked, and a link holds the whole view
   const view = (/** @type {Visit} */ it) => Promise.all(["#matched", "#details", "#history", "#filters"].map((id) => it.text(id)));
   assert.deepEqual((await view(visit)).slice(0, 3), [
     "88.9% · 48.0 s in 2 functions",
-    "serve × native · app · src/app.c Total 51.0 s 94.4% Self 0 0.0% CALLED BY main 51.0 s 100.0% CALLS compress 42.0 s 82.4% parse 6.00 s 11.8% read 3.00 s 5.9%",
+    "serve × native · app · src/app.c Total 51.0 s 94.4% Self 0 0.0% Source CALLED BY main 51.0 s 100.0% CALLS compress 42.0 s 82.4% parse 6.00 s 11.8% read 3.00 s 5.9%",
     "serve total 78.0 s self 0",
   ]);
   const linked = await Visit.open(browser, visit.page.url(), { colorScheme: "dark" });
