@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::event::{Account, Event};
+use crate::wait::WaitBudget;
 
 /// Only its own CPU writes it in the kernel, and it fills whole cache lines, so that neighbours share none.
 #[repr(C)]
@@ -15,10 +16,16 @@ pub struct CpuState {
     pub ended_wait_ns: u64,
     /// Indexed by [`Event`].
     pub accounts: [Account; Event::COUNT],
+    /// The task that is leaving this CPU, if its stack is wanted.
+    pub sampled_task: u64,
+    pub wait_budget: WaitBudget,
+    /// The waits whose end found no room in the ring.
+    pub lost_wait_ends: u64,
     _padding: [u8; USED_BYTES.next_multiple_of(128) - USED_BYTES],
 }
 
-const USED_BYTES: usize = size_of::<TickClock>() + 2 * 8 + Event::COUNT * size_of::<Account>();
+const USED_BYTES: usize =
+    size_of::<TickClock>() + size_of::<WaitBudget>() + 4 * 8 + Event::COUNT * size_of::<Account>();
 
 /// Works out how much time each tick of the CPU clock stands for.
 #[repr(C)]

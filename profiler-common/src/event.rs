@@ -8,11 +8,13 @@ use bytemuck::{Pod, Zeroable};
 pub enum Event {
     /// A tick of the CPU clock, which weighs the nanoseconds since the one before.
     CpuClock,
+    /// A thread leaves a CPU. Its sample is only a stack, and [`crate::wait`] says how it gets its weight.
+    OffCpu,
 }
 
 impl Event {
     /// In the order of their numbers.
-    pub const ALL: &[Self] = &[Self::CpuClock];
+    pub const ALL: &[Self] = &[Self::CpuClock, Self::OffCpu];
     pub const COUNT: usize = Self::ALL.len();
 }
 
@@ -25,5 +27,9 @@ pub struct Account {
     pub taken: u64,
     pub idle: u64,
     pub out_of_scope: u64,
+    /// Those that were in scope, but were not drawn for a sample.
+    pub skipped: u64,
     pub lost_ring_full: u64,
+    /// Those of threads for which the map of threads had no room.
+    pub lost_table_full: u64,
 }

@@ -17,3 +17,4 @@ pub mod runtime;
 pub mod scope;
 pub mod settings;
 pub mod unwind;
+pub mod wait;

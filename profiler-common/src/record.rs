@@ -14,6 +14,8 @@ pub mod kind {
     pub const SAMPLE: u32 = 0;
     pub const CGROUP: u32 = 1;
     pub const RUNTIME_CODE: u32 = 2;
+    pub const THREAD: u32 = 3;
+    pub const WAKER: u32 = 4;
 }
 
 /// The kernel's own default limit, `perf_event_max_stack`.
@@ -52,6 +54,13 @@ pub struct Count {
     pub samples: u64,
     /// In the unit of their event.
     pub weight: u64,
+}
+
+impl Count {
+    /// Time off the CPU has a weight, but no number of samples.
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 #[repr(C)]

@@ -15,6 +15,8 @@ pub struct Settings {
     /// The bits of a code address that are not its signature.
     pub address_mask: u64,
     pub page_bytes: u64,
+    /// About this many waits a second get a stack on each CPU. It is 0 if waits are not recorded.
+    pub wait_samples_a_second: u64,
     /// The inode number of the profiler's PID namespace.
     pub pid_namespace: u32,
     /// 1 if processes are chosen by marks, patterns and cgroups; 0 for all of the namespace.
@@ -44,6 +46,10 @@ pub const ROOT_PID_NAMESPACE: u32 = 0xefff_fffc;
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Offsets {
     pub task_flags: u32,
+    pub task_state: u32,
+    /// 0 in a kernel for one CPU.
+    pub task_on_cpu: u32,
+    pub task_stack: u32,
     pub task_mm: u32,
     pub task_pid: u32,
     pub task_leader: u32,
@@ -54,13 +60,14 @@ pub struct Offsets {
     pub task_thread_pointer: u32,
     /// 0 if the kernel does not measure run-queue wait.
     pub task_run_delay: u32,
-    /// 0, like the five after it, if the kernel has no cgroups.
+    /// 0, like the six after it, if the kernel has no cgroups.
     pub task_cgroups: u32,
     pub css_set_cgroup: u32,
     pub cgroup_level: u32,
     pub cgroup_ancestors: u32,
     pub cgroup_node: u32,
     pub node_name: u32,
+    pub node_id: u32,
     pub pid_level: u32,
     pub pid_numbers: u32,
     pub upid_size: u32,

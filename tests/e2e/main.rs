@@ -17,4 +17,5 @@ mod sandbox;
 mod scopes;
 mod unwinding;
 mod verifier;
+mod waits;
 mod windows;

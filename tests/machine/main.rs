@@ -45,6 +45,25 @@ fn the_whole_machine_with_the_default_files() {
 }
 
 #[test]
+fn an_idle_cpus_interrupts_are_recorded_and_agree_with_the_kernels_count() {
+    let workspace = in_guest(Workspace::built("$CC $SRC/packets.c -o app"));
+    // The second CPU then receives what the first sends, and has nothing else to do.
+    let _steering = Setting::change("/sys/class/net/lo/queues/rx-0/rps_cpus", "2");
+    let softirq_seconds = || {
+        let all_cpus = fs::read_to_string("/proc/stat").unwrap();
+        all_cpus.split_whitespace().nth(7).unwrap().parse::<f64>().unwrap() / 100.0
+    };
+    let profiler = workspace.start_profiler("exec taskset 1 $RECORD");
+    let before = softirq_seconds();
+    workspace.succeed("taskset 1 ./app 8");
+    let kernels = softirq_seconds() - before;
+    let outcome = profiler.interrupt(&workspace).expect_no_loss();
+    outcome.stacks.expect_some("[interrupts] .. net_rx_action_[k]");
+    let ours = outcome.stacks.count("*_softirq*_[k]") as f64 / f64::from(HERTZ);
+    assert!((ours / kernels - 1.0).abs() < 0.2, "{ours} s for the kernel's {kernels} s");
+}
+
+#[test]
 fn kernel_threads_and_a_module_loaded_meanwhile_have_names() {
     let workspace = in_guest(Workspace::empty());
     let profiler = workspace.start_profiler("exec $RECORD");

@@ -3,7 +3,8 @@
 use aya_ebpf::EbpfContext;
 use profiler_common::event::Event;
 use profiler_common::hash::mix;
-use profiler_common::record::{MAX_KERNEL_FRAMES, kind};
+use profiler_common::record::{Header, ImageKey, MAX_KERNEL_FRAMES, kind};
+use profiler_common::scope::Comm;
 
 use super::helpers::{cpu, current_task, kernel_stack, verified_once};
 use super::maps::{Scratch, setting};
@@ -18,27 +19,48 @@ pub fn begin_sample(scratch: &mut Scratch, event: Event, time_ns: u64, weight: u
     let task = Task(current_task());
     let leader = task.leader();
     let pid = leader.pid();
-    let is_in_scope = scope::contains(leader, pid, Caller::Sample);
+    let is_in_scope = scope::contains(task, leader, pid, Caller::Sample);
     if is_in_scope == Some(false) {
         return false;
     }
     let header = &mut scratch.record.header;
-    (header.kind, header.event, header.time_ns, header.weight) = (kind::SAMPLE, event as u8, time_ns, weight);
+    identify(header, task, leader, pid);
     header.awaits_verdict = is_in_scope.is_none().into();
-    header.bypasses_count_map = header.awaits_verdict | setting!(keeps_each_tick) as u8;
+    begin_record(header, event, time_ns, weight);
+    true
+}
+
+/// The same for a tick that has found an idle CPU serving an interrupt.
+#[inline(always)]
+pub fn begin_interrupt_sample(scratch: &mut Scratch, time_ns: u64, weight: u64) {
+    const NAME: Comm = *b"[interrupts]\0\0\0\0";
+    let header = &mut scratch.record.header;
+    (header.pid, header.tid, header.image, header.awaits_verdict) = (0, 0, ImageKey(0), 0);
+    (header.comm, header.thread, header.cgroup) = (NAME, NAME, cgroup::of(Task(current_task())));
+    begin_record(header, Event::CpuClock, time_ns, weight);
+}
+
+/// Says whose sample it is. `pid` is the leader's.
+#[inline(always)]
+pub fn identify(header: &mut Header, task: Task, leader: Task, pid: u32) {
     header.pid = pid;
     header.tid = if task == leader { pid } else { task.pid() };
     header.image = leader.image(pid);
     leader.read_comm(&mut header.comm);
     task.read_comm(&mut header.thread);
-    let names: [u64; 4] = bytemuck::must_cast([header.comm, header.thread]);
-    header.cgroup = cgroup::current();
+    header.cgroup = cgroup::of(task);
+}
+
+#[inline(always)]
+fn begin_record(header: &mut Header, event: Event, time_ns: u64, weight: u64) {
+    (header.kind, header.event, header.time_ns, header.weight) = (kind::SAMPLE, event as u8, time_ns, weight);
+    header.bypasses_count_map = header.awaits_verdict | setting!(keeps_each_tick) as u8;
     header.cpu = cpu();
+    let names: [u64; 4] = bytemuck::must_cast([header.comm, header.thread]);
     let tid = u64::from(header.tid * setting!(keeps_thread_ids));
     header.key.task = names.into_iter().fold(mix(mix(header.image.0, header.cgroup), tid), mix);
     header.key.frames = setting!(seed) ^ event as u64;
     (header.kernel_frames, header.user_frames, header.runtime_frames, header.cut_runtimes) = (0, 0, 0, 0);
-    true
 }
 
 /// Adds the stack to the sample that was begun, sends it, and counts its outcome. It may not return, since a runtime's

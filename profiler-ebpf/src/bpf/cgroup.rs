@@ -6,15 +6,25 @@ use profiler_common::record::{CgroupNotice, MAX_CGROUP_LEVELS, kind};
 
 use super::helpers::{current_task, member, read_kernel_text};
 use super::maps::{CGROUP_VERDICTS, ring, setting};
+use super::task::Task;
 
-/// The current task's, in the v2 hierarchy; 0 on a kernel without cgroups.
+/// The id of a task's cgroup in the v2 hierarchy; 0 on a kernel without cgroups.
 #[inline(always)]
-pub fn current() -> u64 {
+pub fn of(task: Task) -> u64 {
     if setting!(offsets.task_cgroups) == 0 {
-        return 0;
+        0
+    } else if task.0 == current_task() {
+        // SAFETY: takes no arguments.
+        unsafe { raw::bpf_get_current_cgroup_id() }
+    } else {
+        member(member(structure(task), setting!(offsets.cgroup_node)), setting!(offsets.node_id))
     }
-    // SAFETY: takes no arguments.
-    unsafe { raw::bpf_get_current_cgroup_id() }
+}
+
+/// The address of a task's `struct cgroup`.
+#[inline(always)]
+fn structure(task: Task) -> u64 {
+    member(member(task.0, setting!(offsets.task_cgroups)), setting!(offsets.css_set_cgroup))
 }
 
 /// Whether the cgroup is in scope. `None` if user space does not know it.
@@ -35,8 +45,7 @@ pub fn announce(id: u64, time_ns: u64) {
         raw::bpf_ringbuf_reserve(ring(), size_of::<CgroupNotice>() as u64, 0).cast::<CgroupNotice>().as_mut()
     };
     let Some(notice) = notice else { return };
-    let cgroups: u64 = member(current_task(), setting!(offsets.task_cgroups));
-    let cgroup: u64 = member(cgroups, setting!(offsets.css_set_cgroup));
+    let cgroup = structure(Task(current_task()));
     let levels: u32 = member(cgroup, setting!(offsets.cgroup_level));
     (notice.kind, notice.levels, notice.id, notice.time_ns) = (kind::CGROUP, levels, id, time_ns);
     for level in 0..MAX_CGROUP_LEVELS {

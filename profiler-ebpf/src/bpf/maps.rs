@@ -22,6 +22,7 @@ use profiler_common::unwind::guess::GUESS_SLOTS;
 use profiler_common::unwind::{
     BinaryId, Binding, CacheEntry, Cursor, MAX_USER_FRAMES, PageSpan, Row, RuntimeId, Site,
 };
+use profiler_common::wait::{SleeperRecord, ThreadWaits};
 
 use super::helpers::{Shared, cpu};
 
@@ -49,10 +50,10 @@ pub fn settings() -> *const Settings {
 #[btf_map]
 pub static CPUS: Array<CpuState, 1, MAPPED> = Array::new();
 
-/// Only for the programs that take samples, and those that they pass a sample to.
+/// Only for the programs that run with interrupts off.
 #[inline(always)]
 pub fn cpu_state() -> Option<&'static mut CpuState> {
-    // SAFETY: only this CPU's samples write the fields that they use, and they never nest.
+    // SAFETY: only this CPU's programs write the fields that they use, and they never nest.
     CPUS.get_ptr_mut(cpu()).map(|state| unsafe { &mut *state })
 }
 
@@ -129,6 +130,20 @@ pub fn announced(code: CodeId) -> Option<Shared> {
     // SAFETY: a map value.
     ANNOUNCED.get_ptr_mut(slot as u32).map(|word| unsafe { Shared::new(word) })
 }
+
+/// By the address of the `task_struct`.
+#[btf_map]
+pub static THREADS: HashMap<u64, ThreadWaits, 1> = HashMap::new();
+
+#[inline(always)]
+pub fn thread_waits(task: u64) -> Option<&'static mut ThreadWaits> {
+    // SAFETY: a map value. The scheduler's locks let one hook at a time change a task's entry.
+    THREADS.get_ptr_mut(task).map(|thread| unsafe { &mut *thread })
+}
+
+/// The task iterator's working memory.
+#[btf_map]
+pub static SLEEPER: Array<SleeperRecord, 1> = Array::new();
 
 type CountMap = HashMap<StackKey, Count, 1>;
 
@@ -247,4 +262,4 @@ pub struct CommSearch {
 
 /// One for each program, as a sample can interrupt the others.
 #[btf_map]
-pub static COMM_SEARCHES: PerCpuArray<CommSearch, 2> = PerCpuArray::new();
+pub static COMM_SEARCHES: PerCpuArray<CommSearch, 3> = PerCpuArray::new();

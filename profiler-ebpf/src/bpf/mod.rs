@@ -1,5 +1,5 @@
 //! The entry points. A module imports only those above it in the path of a sample:
-//! helpers, maps, arch, task, cgroup, scope, vma, rules, walk, send, runtime, runtimes, capture, tick.
+//! helpers, maps, arch, task, cgroup, scope, vma, rules, walk, send, runtime, runtimes, capture, tick, wait, sleepers.
 
 mod arch;
 mod capture;
@@ -11,9 +11,11 @@ mod runtime;
 mod runtimes;
 mod scope;
 mod send;
+mod sleepers;
 mod task;
 mod tick;
 mod vma;
+mod wait;
 mod walk;
 
 use aya_ebpf::macros::{perf_event, raw_tracepoint};
@@ -29,6 +31,41 @@ static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
 #[perf_event]
 pub fn on_tick(context: PerfEventContext) -> u32 {
     tick::take(&context);
+    0
+}
+
+#[raw_tracepoint(tracepoint = "sched_switch")]
+pub fn on_switch(context: RawTracePointContext) -> i32 {
+    let (is_preempted, state): (u64, u64) = (context.arg(0), context.arg(3));
+    wait::switch(is_preempted as u8 != 0, Task(context.arg(1)), Task(context.arg(2)), state as u32);
+    0
+}
+
+/// Perf's event for context switches comes right after `sched_switch`. Unlike that, it can pass a sample to the
+/// runtimes' programs.
+#[perf_event]
+pub fn on_leave(context: PerfEventContext) -> u32 {
+    wait::take_stack(&context);
+    0
+}
+
+#[raw_tracepoint(tracepoint = "sched_wakeup")]
+pub fn on_wakeup(context: RawTracePointContext) -> i32 {
+    wait::wake(Task(context.arg(0)));
+    0
+}
+
+#[raw_tracepoint(tracepoint = "sched_waking")]
+pub fn on_waking(context: RawTracePointContext) -> i32 {
+    wait::note_waker(&context, Task(context.arg(0)));
+    0
+}
+
+/// aya has no macro for iterators.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task")]
+pub extern "C" fn list_sleepers(iterator: &sleepers::TaskIterator) -> i32 {
+    sleepers::describe(iterator);
     0
 }
 
@@ -48,7 +85,7 @@ pub fn on_exit(context: RawTracePointContext) -> i32 {
 /// namespace is nested, or where its cgroup namespace starts.
 #[raw_tracepoint]
 pub fn find_self(_: RawTracePointContext) -> i32 {
-    cgroup::announce(cgroup::current(), 0);
+    cgroup::announce(cgroup::of(Task(helpers::current_task())), 0);
     maps::NAMESPACE_LEVEL.set(0, Task(helpers::current_task()).namespace_level(), 0).err().unwrap_or(0)
 }
 

@@ -14,18 +14,19 @@ use super::task::Task;
 pub enum Caller {
     Sample,
     Exit,
+    Iterator,
 }
 
-/// Of the current task; `pid` is its leader's. `None` if that depends on a cgroup without a verdict.
+/// `pid` is the leader's. `None` if that depends on a cgroup without a verdict.
 #[inline(always)]
-pub fn contains(leader: Task, pid: u32, caller: Caller) -> Option<bool> {
+pub fn contains(task: Task, leader: Task, pid: u32, caller: Caller) -> Option<bool> {
     if pid == 0 {
         Some(false)
     } else if setting!(scoped) == 0 || marks_of(pid) & marks::PROFILED != 0 || has_wanted_name(leader, caller)
     {
         Some(true)
     } else if setting!(chooses_cgroups) != 0 {
-        cgroup::verdict(cgroup::current())
+        cgroup::verdict(cgroup::of(task))
     } else {
         Some(false)
     }
@@ -51,7 +52,7 @@ pub fn inherit(context: &RawTracePointContext, parent: Task, child: Task) {
 #[inline(always)]
 pub fn keep_wait(task: Task) {
     let leader = task.leader();
-    if contains(leader, leader.pid(), Caller::Exit) == Some(true)
+    if contains(task, leader, leader.pid(), Caller::Exit) == Some(true)
         && let Some(state) = CPUS.get_ptr_mut(cpu())
     {
         // SAFETY: a field of a map value.

@@ -5,13 +5,14 @@ use core::mem::MaybeUninit;
 
 use aya_ebpf::bindings::{BPF_NOEXIST, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP, bpf_dynptr};
 use aya_ebpf::helpers::generated as raw;
+use bytemuck::Pod;
 use profiler_common::event::Event;
 use profiler_common::hash::mix;
 use profiler_common::record::{Count, MAX_STACK_PAGES, STACK_PAGE_BYTES, StackSpan, UnwindState};
 use profiler_common::unwind::Stop;
 
-use super::helpers::{Shared, bounded, member, read_user_into, verified_once};
-use super::maps::{COUNTS, Record, Scratch, cpu_state, ring, setting};
+use super::helpers::{Shared, bounded, current_task, member, read_user_into, verified_once};
+use super::maps::{COUNTS, Record, Scratch, cpu_state, ring, setting, thread_waits};
 use super::{cgroup, task, vma};
 
 const PAGE: u64 = STACK_PAGE_BYTES as u64;
@@ -27,7 +28,16 @@ verified_once! {
         let ending = u64::from(header.cut_runtimes) << 32 | u64::from(header.stop) << 16;
         header.key.frames = mix(header.key.frames, ending | u64::from(header.kernel_frames));
         let event = bounded(header.event.into(), Event::COUNT - 1);
-        let sent = if header.stop == Stop::NeedsCopy as u8 { unfinished(scratch) } else { finished(scratch) };
+        let is_wait = setting!(wait_samples_a_second) != 0 && event == Event::OffCpu as usize;
+        let needs_copy = header.stop == Stop::NeedsCopy as u8;
+        if is_wait && (needs_copy || header.bypasses_count_map != 0) {
+            // The stack is this wait's alone.
+            header.key.task = mix(header.key.task, header.time_ns);
+        }
+        let sent = if needs_copy { unfinished(scratch) } else { finished(scratch, is_wait) };
+        if is_wait && sent && let Some(thread) = thread_waits(current_task()) {
+            (thread.wait.key, thread.is_described) = (scratch.record.header.key, 1);
+        }
         if let Some(state) = cpu_state() {
             state.accounts[event].taken += u64::from(sent);
             state.accounts[event].lost_ring_full += u64::from(!sent);
@@ -39,7 +49,7 @@ verified_once! {
 /// Counts a finished stack. Its first sample since the last drain goes through the ring, so every count
 /// has its frames, and a full count map loses nothing. Returns false if the ring is full.
 #[inline(always)]
-fn finished(scratch: &mut Scratch) -> bool {
+fn finished(scratch: &mut Scratch, is_wait: bool) -> bool {
     let header = &scratch.record.header;
     let counts = COUNTS.get(0).filter(|_| header.bypasses_count_map == 0);
     // Linux 6.1 takes a key only from the stack or straight from a map.
@@ -48,7 +58,8 @@ fn finished(scratch: &mut Scratch) -> bool {
         // SAFETY: fields of a map value.
         let (samples, weight) =
             unsafe { (Shared::new(&raw mut (*count).samples), Shared::new(&raw mut (*count).weight)) };
-        samples.add(1);
+        // A wait is counted when it ends, and its entry says only that its frames have been sent.
+        samples.add(u64::from(!is_wait));
         weight.add(header.weight);
         return true;
     }
@@ -87,6 +98,18 @@ verified_once! {
         cgroup::announce(header.cgroup, header.time_ns);
         0
     }
+}
+
+/// Sends a record of a fixed size, which `fill` must write whole. Returns false if the ring is full.
+#[inline(always)]
+pub fn send_record<T: Pod>(wake: u64, fill: impl FnOnce(&mut T)) -> bool {
+    // SAFETY: the helper returns null or that many bytes, and any bytes are a valid `T`.
+    let record = unsafe { raw::bpf_ringbuf_reserve(ring(), size_of::<T>() as u64, 0).cast::<T>().as_mut() };
+    let Some(record) = record else { return false };
+    fill(record);
+    // SAFETY: releases the reservation.
+    unsafe { raw::bpf_ringbuf_submit(core::ptr::from_mut(record).cast(), wake) };
+    true
 }
 
 /// Wakes the reader only if the ring is filling up.

@@ -4,8 +4,9 @@ use profiler_common::hash::mix;
 use profiler_common::record::ImageKey;
 use profiler_common::scope::Comm;
 use profiler_common::settings::ROOT_PID_NAMESPACE;
+use profiler_common::unwind::{Registers, Stop};
 
-use super::helpers::{member, read_kernel_into, read_kernel_text};
+use super::helpers::{current_task, member, read_kernel_into, read_kernel_text};
 use super::maps::{NAMESPACE_LEVEL, setting};
 
 const PF_KTHREAD: u32 = 0x0020_0000;
@@ -27,6 +28,42 @@ impl Task {
     #[inline(always)]
     pub fn is_kernel_thread(self) -> bool {
         member::<u32>(self.0, setting!(offsets.task_flags)) & PF_KTHREAD != 0
+    }
+
+    /// The bits of [`profiler_common::wait::task_state`].
+    #[inline(always)]
+    pub fn state(self) -> u32 {
+        member(self.0, setting!(offsets.task_state))
+    }
+
+    #[inline(always)]
+    pub fn is_on_cpu(self) -> bool {
+        match setting!(offsets.task_on_cpu) {
+            0 => self.0 == current_task(),
+            offset => member::<u8>(self.0, offset) != 0,
+        }
+    }
+
+    /// The lowest address of its kernel stack.
+    #[inline(always)]
+    pub fn kernel_stack(self) -> u64 {
+        member(self.0, setting!(offsets.task_stack))
+    }
+
+    /// On `CLOCK_MONOTONIC`.
+    #[inline(always)]
+    pub fn created_ns(self) -> u64 {
+        member(self.0, setting!(offsets.task_start_time))
+    }
+
+    /// `None` if it has a user stack.
+    #[inline(always)]
+    pub fn why_no_user_stack(self, mm: u64, registers: &Registers) -> Option<Stop> {
+        // An io_uring or vhost worker shares a process's memory, but never runs its code.
+        if registers.ip == 0 && registers.sp == 0 || mm == 0 && self.is_kernel_thread() {
+            return Some(Stop::KernelThread);
+        }
+        (mm == 0).then_some(Stop::NoUserMemory)
     }
 
     /// Its number in the profiler's PID namespace; 0 if it is outside.
@@ -69,16 +106,16 @@ impl Task {
         read_kernel_into(into, self.0.wrapping_add(setting!(offsets.task_comm).into()));
     }
 
-    /// 0 once an exiting task has let go of its memory.
+    /// 0 for a kernel thread, even if it has borrowed one, and once an exiting task has let go of its memory.
     #[inline(always)]
     pub fn mm(self) -> u64 {
-        member(self.0, setting!(offsets.task_mm))
+        if self.is_kernel_thread() { 0 } else { member(self.0, setting!(offsets.task_mm)) }
     }
 
     /// The task must be a thread group leader.
     #[inline(always)]
     pub fn image(self, pid: u32) -> ImageKey {
-        let process = mix(mix(setting!(seed), pid.into()), member(self.0, setting!(offsets.task_start_time)));
+        let process = mix(mix(setting!(seed), pid.into()), self.created_ns());
         ImageKey(mix(process, member(self.0, setting!(offsets.task_exec_id))))
     }
 

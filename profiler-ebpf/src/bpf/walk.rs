@@ -13,8 +13,10 @@ use profiler_common::unwind::{
     evaluate, follow_columns, unwind_frame,
 };
 
-use super::arch::read_user_registers;
-use super::helpers::{Repeat, bounded, member, opaque, read_user, read_user_into, repeat, verified_once};
+use super::arch::read_registers_at;
+use super::helpers::{
+    Repeat, bounded, member, opaque, read_user, read_user_into, repeat, user_registers_address, verified_once,
+};
 use super::maps::{
     BINDINGS, BLOCK_WORDS, BoundVma, KNOWN_PROCESSES, KNOWN_VMAS, KnownVmas, Scratch, announced, cpu_state,
     setting,
@@ -89,20 +91,12 @@ pub fn push_runtime_frame(scratch: &mut Scratch, frame: RuntimeFrame) -> Option<
 
 #[inline(always)]
 fn why_no_user_stack(scratch: &mut Scratch, task: Task) -> Option<Stop> {
-    if task.is_kernel_thread() {
-        scratch.mm = 0;
-        return Some(Stop::KernelThread);
-    }
-    scratch.mm = task.mm();
     let registers = &mut scratch.unwind.registers;
-    read_user_registers(registers);
-    if registers.ip == 0 && registers.sp == 0 {
-        // An io_uring or vhost worker, which shares a process's memory but never runs its code.
-        return Some(Stop::KernelThread);
-    }
+    read_registers_at(registers, user_registers_address());
+    scratch.mm = task.mm();
     // Once `exec` has swapped the memory, the saved registers point at code that is gone.
-    let replaced = registers.is_in_exec() && read_user(registers.ip & !7).is_none();
-    (scratch.mm == 0 || replaced).then_some(Stop::NoUserMemory)
+    let is_replaced = || registers.is_in_exec() && read_user(registers.ip & !7).is_none();
+    task.why_no_user_stack(scratch.mm, registers).or_else(|| is_replaced().then_some(Stop::NoUserMemory))
 }
 
 #[inline(always)]

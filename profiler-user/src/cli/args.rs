@@ -26,11 +26,13 @@ pub struct Arguments {
     pub verbose: u8,
 }
 
+const EVENTS: &str = "What to record (by default, CPU time)";
 const SCOPE: &str = "Scope (these add up; by default, everything)";
 
 const EXAMPLES: &str = "Examples:
   sudo profiler --freq 99              the whole machine, until Ctrl-C
   sudo profiler -d 30s -p 1234         a server and its workers
+  sudo profiler --wall -p 1234         where it waits, as well as where it computes
   sudo profiler -o build.svg -- make   a command, from its first instruction";
 
 #[derive(Subcommand)]
@@ -48,6 +50,12 @@ pub struct RecordArguments {
     /// Stop after this long: 30, 30s, 500ms, 5m, 1h
     #[arg(short, long, value_name = "TIME", value_parser = values::duration, allow_hyphen_values = true)]
     pub duration: Option<Duration>,
+    /// Record time off the CPU too, so that each thread's stacks add up to the time on the clock
+    #[arg(long, help_heading = EVENTS)]
+    pub wall: bool,
+    /// With --wall, also record who ended each wait
+    #[arg(long, requires = "wall", help_heading = EVENTS)]
+    pub wakers: bool,
     /// Profile these processes and their descendants, present and future
     #[arg(short, long, value_name = "PID[,PID]", value_delimiter = ',', value_parser = values::pid)]
     #[arg(allow_negative_numbers = true, help_heading = SCOPE)]
@@ -83,6 +91,9 @@ pub struct RecordArguments {
     /// So does a prefix, such as firefox: or chrome: for a timeline, or llvm: for a compiler. `-` is stdout
     #[arg(short, long, value_name = "[FORMAT:]FILE", help_heading = "Output")]
     pub output: Vec<Target>,
+    /// Write only this sample type to the outputs, such as cpu or off_cpu with --wall
+    #[arg(long, value_name = "NAME", help_heading = "Output")]
+    pub sample_type: Option<String>,
     /// Set a label on every sample; repeatable
     #[arg(long, value_name = "KEY=VALUE", value_parser = values::label, help_heading = "Output")]
     pub label: Vec<(String, String)>,

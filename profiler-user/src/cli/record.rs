@@ -11,7 +11,7 @@ use profiler_capture::process::{CgroupChoice, Hierarchy};
 use profiler_capture::record::{Options, Recording, Scope, Slice, Stopped};
 use profiler_code::binary::DebugFinder;
 use profiler_profiles::timeline::{Events, Timeline};
-use profiler_profiles::{Blocklist, Profile};
+use profiler_profiles::{Blocklist, Metadata, Profile, ValueType};
 use profiler_service::windows::{Scheduler, WindowPlan};
 use profiler_support::worker;
 use rustix::process::{Pid, Signal, kill_process};
@@ -38,6 +38,7 @@ const GRACE: Duration = Duration::from_secs(5);
 
 pub async fn run(arguments: RecordArguments) -> Result<u8> {
     profiler_support::memory::disable_fast_bins();
+    check_sample_type(&arguments)?;
     let blocklist =
         privileges::as_user(|| values::blocklist(&arguments.blocklist, &arguments.blocklist_file))?;
     let debug_dirs = privileges::as_user(|| values::debug_dirs(&arguments.debug_dir))?;
@@ -61,6 +62,8 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
     let adds_thread_ids = !makes_windows && !processor.hides("pid") && !processor.hides("tid");
     let options = Options {
         frequency: arguments.kernel.freq,
+        records_waits: arguments.wall,
+        records_wakers: arguments.wakers,
         keeps_each_tick: outputs.needs_times(),
         keeps_thread_ids: outputs.style.fold.include_tid || adds_thread_ids,
         may_drop_thread_ids: !outputs.style.fold.include_tid,
@@ -119,8 +122,14 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
     let last = processor.process(last.profile, last.stats);
     let Processed { mut profile, stats, unmatched } = slices.finish(scheduler, last);
     profile.metadata.notes.remarks.extend(summary::why_quiet(&stats, scope));
-    let (profile, timeline) = split_times(Timeline { profile, events });
+    let (mut profile, mut timeline) = split_times(Timeline { profile, events });
     let report = summary::report(&profile, &stats, scope);
+    if let Some(name) = &arguments.sample_type {
+        for profile in [&mut profile].into_iter().chain(timeline.as_mut().map(|it| &mut it.profile)) {
+            profile.select_sample_type(name)?;
+            profile.weigh_by_time();
+        }
+    }
     let mut stats = stats.to_json();
     if let Some(exporter) = exporter {
         stats["collectors"] = serde_json::json!(exporter.counts());
@@ -143,6 +152,21 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
         "stopped, since samples were no longer being resolved, named or stored"
     );
     Ok(status)
+}
+
+/// Before sampling starts, so that no recording is made in vain.
+fn check_sample_type(arguments: &RecordArguments) -> Result<()> {
+    let Some(name) = &arguments.sample_type else { return Ok(()) };
+    let mut sample_types = vec![ValueType::samples(), ValueType::cpu()];
+    sample_types.extend([ValueType::off_cpu(), ValueType::wall()].into_iter().filter(|_| arguments.wall));
+    let recorded = Metadata { sample_types, ..Metadata::default() };
+    let hint = if arguments.wall { "" } else { "; --wall adds off_cpu and wall" };
+    ensure!(
+        recorded.column_named(name).is_some(),
+        "--sample-type: this recording will have no '{name}', only {}{hint}",
+        recorded.type_names()
+    );
+    Ok(())
 }
 
 /// By default the cgroup's limit, and at most half of the machine's memory.

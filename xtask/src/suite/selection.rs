@@ -8,7 +8,7 @@ use crate::guest::Series;
 const HOST_TARGETS: [&str; 7] = ["e2e", "abuse", "tools", "export", "toolbox", "timeline", "page"];
 
 /// The tests of `e2e` that depend on the kernel's version or settings. The host run proves the rest.
-const ON_EACH_KERNEL: [&str; 20] = [
+const ON_EACH_KERNEL: &[&str] = &[
     // The verifier, the helpers and the ring.
     "verifier::every_program_keeps_to_its_budget_of_steps",
     "accounting::what_is_lost_while_the_profiler_is_stopped_is_counted_and_explained",
@@ -29,6 +29,9 @@ const ON_EACH_KERNEL: [&str; 20] = [
     "containers::a_cgroup_and_a_unit_cover_children_later_processes_and_a_restart",
     "containers::containers_that_have_ended_keep_their_labels_and_their_own_names_for_one_path",
     "windows::sigterm_stores_the_last_part_with_its_throttling_and_writes_no_default_files",
+    // The scheduler's hooks and the task iterator.
+    "waits::each_thread_adds_up_to_the_clock_and_agrees_with_schedstat",
+    "waits::a_wait_has_its_stack_its_kind_and_its_waker",
     // Privileges, of which Debian's kernels ask more.
     "containers::from_a_container_with_the_hosts_pids_it_names_other_containers",
     "containers::from_a_container_with_its_own_pids_it_sees_that_container_alone",
@@ -36,7 +39,7 @@ const ON_EACH_KERNEL: [&str; 20] = [
 ];
 
 /// Native, kernel, Go and Python frames.
-const ON_ARM64: [&str; 4] = [
+const ON_ARM64: &[&str] = &[
     "verifier::every_program_keeps_to_its_budget_of_steps",
     "unwinding::with_signed_return_addresses",
     "unwinding::stripped_go_has_whole_stacks_with_inlining",
@@ -71,9 +74,9 @@ impl Selection {
     pub fn short_in_guest(series: Series) -> Self {
         match series {
             Series::Linux6_1 | Series::Linux6_12 => {
-                Self(vec![("e2e", Tests::Named(&ON_EACH_KERNEL)), ("machine", Tests::Matching(Vec::new()))])
+                Self(vec![("e2e", Tests::Named(ON_EACH_KERNEL)), ("machine", Tests::Matching(Vec::new()))])
             }
-            Series::Arm6_1 | Series::Arm6_12 => Self(vec![("e2e", Tests::Named(&ON_ARM64))]),
+            Series::Arm6_1 | Series::Arm6_12 => Self(vec![("e2e", Tests::Named(ON_ARM64))]),
             Series::Linux5_10 | Series::Debug => Self::in_guest(series, &[]),
         }
     }

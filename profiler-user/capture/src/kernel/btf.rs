@@ -39,6 +39,9 @@ impl KernelTypes {
         let dentry = file.target("f_path.dentry")?;
         let mut offsets = Offsets {
             task_flags: task.offset("flags")?,
+            task_state: task.offset("__state|state")?,
+            task_on_cpu: task.offset("on_cpu").unwrap_or(0),
+            task_stack: task.offset("stack")?,
             task_mm: task.offset("mm")?,
             task_pid: task.offset("pid")?,
             task_leader: task.offset("group_leader")?,
@@ -85,6 +88,7 @@ impl KernelTypes {
             offsets.cgroup_ancestors = cgroup.offset("ancestors")?;
             offsets.cgroup_node = cgroup.offset("kn")?;
             offsets.node_name = cgroup.target("kn")?.offset("name")?;
+            offsets.node_id = cgroup.target("kn")?.offset("id")?;
         }
         Ok(offsets)
     }

@@ -1,25 +1,27 @@
 //! Draining the counts without a gap: two maps take turns in one slot.
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use aya::maps::{ArrayOfMaps, HashMap, IterableMap, Map, MapData};
-use bytemuck::{Pod, Zeroable};
+use bytemuck::Zeroable;
 use profiler_common::record::{Count, StackKey};
 use profiler_support::sync::lock;
 
 use super::cpus::CpuStates;
 use super::pod::AyaPod;
-use super::sys::bpf;
-use crate::pipeline::{Counters, TickTotals};
+use super::sys;
+use super::waits::BpfWaits;
+use crate::pipeline::{Counters, ThreadList, TickTotals};
 
 type CountMap = HashMap<MapData, AyaPod<StackKey>, AyaPod<Count>>;
 
 pub struct BpfCounters {
     pub(super) cpus: Arc<CpuStates>,
     pub(super) counts: Mutex<Counts>,
+    pub(super) waits: Option<Arc<BpfWaits>>,
 }
 
 impl Counters for BpfCounters {
@@ -29,6 +31,10 @@ impl Counters for BpfCounters {
 
     fn drain(&self, is_sampling: bool) -> Result<Vec<(StackKey, Count)>> {
         lock(&self.counts).drain(is_sampling)
+    }
+
+    fn threads(&self) -> Option<Result<ThreadList>> {
+        self.waits.as_ref().map(|waits| waits.list())
     }
 }
 
@@ -67,31 +73,11 @@ impl Counts {
 
     /// In one call, since the kernel skips a tick that lands inside one.
     fn take_spare(&mut self) -> io::Result<usize> {
-        const LOOKUP_AND_DELETE_BATCH: u32 = 25;
-        #[repr(C)]
-        #[derive(Clone, Copy, Pod, Zeroable)]
-        struct Batch {
-            from: u64,
-            next: u64,
-            keys: u64,
-            values: u64,
-            count: u32,
-            map: i32,
-        }
-        let mut next = 0u64;
-        let mut batch = Batch {
-            from: 0,
-            next: (&raw mut next) as u64,
-            keys: self.keys.as_mut_ptr() as u64,
-            values: self.values.as_mut_ptr() as u64,
-            count: self.keys.len() as u32,
-            map: self.spare.map().fd().as_fd().as_raw_fd(),
+        let map = self.spare.map().fd().as_fd();
+        // SAFETY: these are the map's own types.
+        let batch = unsafe {
+            sys::read_batch(sys::LOOKUP_AND_DELETE_BATCH, map, None, &mut self.keys, &mut self.values)
         };
-        // SAFETY: both buffers have room for `count` entries of the map's own types.
-        match unsafe { bpf(LOOKUP_AND_DELETE_BATCH, &mut batch) } {
-            // This error marks the map's end.
-            Err(error) if error.raw_os_error() != Some(libc::ENOENT) => Err(error),
-            _ => Ok(batch.count as usize),
-        }
+        batch.map(|(count, _)| count)
     }
 }

@@ -7,7 +7,7 @@ use profiler_common::cpu::CpuState;
 use profiler_common::event::Event;
 
 use super::mapped::SharedWords;
-use crate::pipeline::TickTotals;
+use crate::pipeline::{TickTotals, WaitTotals};
 
 const WORDS: usize = size_of::<CpuState>() / 8;
 
@@ -56,10 +56,11 @@ impl CpuStates {
 
     pub fn totals(&self) -> TickTotals {
         let totals = self.cpus().iter().map(Self::read).map(|cpu| {
-            let account = cpu.accounts[Event::CpuClock as usize];
+            let (account, waits) =
+                (cpu.accounts[Event::CpuClock as usize], cpu.accounts[Event::OffCpu as usize]);
             TickTotals {
                 ticks: account.seen,
-                taken: cpu.accounts.iter().map(|account| account.taken).sum(),
+                taken: account.taken,
                 idle: account.idle,
                 out_of_scope: account.out_of_scope,
                 lost_ring_full: account.lost_ring_full,
@@ -67,6 +68,15 @@ impl CpuStates {
                 stalled_ns: cpu.clock.stalled_ns,
                 max_gap_ns: cpu.clock.max_gap_ns,
                 ended_wait_ns: cpu.ended_wait_ns,
+                waits: WaitTotals {
+                    seen: waits.seen,
+                    sampled: waits.taken,
+                    skipped: waits.skipped,
+                    out_of_scope: waits.out_of_scope,
+                    lost_ring_full: waits.lost_ring_full,
+                    lost_table_full: waits.lost_table_full,
+                    lost_ends: cpu.lost_wait_ends,
+                },
             }
         });
         totals.fold(TickTotals::default(), |sum, cpu| sum.plus(&cpu))

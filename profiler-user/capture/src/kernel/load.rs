@@ -32,7 +32,8 @@ use super::sampler::BpfSampler;
 use super::scope::PidFilter;
 use super::symbol::SymbolPrinter;
 use super::tables::{KernelTables, MAX_BINDINGS, MAX_PAGES, MAX_ROWS};
-use crate::pipeline::{Options, Record};
+use super::waits::{self, BpfWaits};
+use crate::pipeline::{Options, Record, Sleepers};
 
 static OBJECT: &[u8] = cfg_select! {
     target_arch = "aarch64" => aya::include_bytes_aligned!("../../bpf/profiler-aarch64.o"),
@@ -59,6 +60,7 @@ pub struct Loaded {
     /// `None` if the kernel refuses its program.
     pub symbol_printer: Option<SymbolPrinter>,
     pub marks: PidFilter,
+    pub sleepers: Option<Arc<dyn Sleepers>>,
     /// The whole path of our own cgroup.
     pub own_cgroup: String,
     /// What the maps take of the kernel's memory.
@@ -75,7 +77,8 @@ pub fn load(wanted: &LoadOptions) -> Result<Loaded> {
 
     let cpus =
         aya::util::nr_cpus().map_err(|(path, error)| anyhow::anyhow!("cannot read {path}: {error}"))?;
-    let ticks_a_second = online_cpu_count() * u64::from(wanted.options.frequency);
+    let ticks_a_second =
+        online_cpu_count() * (u64::from(wanted.options.frequency) + wait_samples_a_second(&wanted.options));
     // Room for a tenth of a second in which every tick carries 25 KiB of stack.
     let ring_bytes = (ticks_a_second * 2560).next_power_of_two().clamp(4 << 20, 64 << 20);
     let ring_bytes = wanted
@@ -96,6 +99,7 @@ pub fn load(wanted: &LoadOptions) -> Result<Loaded> {
         .map_max_entries("SCRATCH", cpus as u32)
         .map_max_entries("RUNTIME_SCRATCH", cpus as u32)
         .map_max_entries("RUNTIME_BINARIES", MAX_RUNTIME_BINARIES)
+        .map_max_entries("THREADS", if wanted.options.records_waits { waits::max_threads() } else { 1 })
         .map_max_entries("MARKS", mark_words)
         .map_max_entries("COMM_PATTERNS", settings.comm_patterns.max(1))
         .map_max_entries("CGROUP_VERDICTS", MAX_VERDICTS)
@@ -124,6 +128,7 @@ pub fn load(wanted: &LoadOptions) -> Result<Loaded> {
     let mut ring: RingBuf<_> = take(&mut ebpf, "RING")?.try_into()?;
     let logger = is_verbose.then(|| EbpfLogger::init(&mut ebpf)).transpose()?;
     let answer = share(&ebpf, "SYMBOL", SYMBOL_BYTES)?;
+    let threads = wanted.options.records_waits.then(|| take(&mut ebpf, "THREADS")).transpose()?;
     let maps = BpfMaps {
         tables,
         guesses: share(&ebpf, "GUESSES", GUESS_SLOTS * size_of::<CacheEntry>())?,
@@ -155,9 +160,27 @@ pub fn load(wanted: &LoadOptions) -> Result<Loaded> {
             None
         }
     };
-    let sampler = BpfSampler::new(programs.clone(), tick, ring, logger, states.clone(), settings.period_ns)?;
-    let counters = BpfCounters { cpus: states, counts: Mutex::new(counts) };
-    Ok(Loaded { sampler, counters, maps, symbol_printer, marks, own_cgroup, map_bytes, programs })
+    let waits = match threads {
+        Some(threads) => Some(Arc::new(BpfWaits::load(&mut lock(&programs), threads, &wanted.options)?)),
+        None => None,
+    };
+    let sampler = BpfSampler::new(
+        programs.clone(),
+        tick,
+        waits.clone(),
+        ring,
+        logger,
+        states.clone(),
+        settings.period_ns,
+    )?;
+    let sleepers = waits.clone().map(|waits| waits as _);
+    let counters = BpfCounters { cpus: states, counts: Mutex::new(counts), waits };
+    Ok(Loaded { sampler, counters, maps, symbol_printer, marks, sleepers, own_cgroup, map_bytes, programs })
+}
+
+/// On each CPU. A thread that waits less often than its share of these has every wait sampled.
+fn wait_samples_a_second(options: &Options) -> u64 {
+    if options.records_waits { (2 * u64::from(options.frequency)).clamp(400, 4000) } else { 0 }
 }
 
 fn online_cpu_count() -> u64 {
@@ -183,6 +206,7 @@ fn settings(wanted: &LoadOptions, ring_bytes: u64) -> Result<Settings> {
         address_mask: arch::address_mask(),
         page_bytes: rustix::param::page_size() as u64,
         wake_bytes: ring_bytes / 4,
+        wait_samples_a_second: wait_samples_a_second(&wanted.options),
         pid_namespace: std::fs::metadata("/proc/self/ns/pid").context("cannot read /proc/self/ns/pid")?.ino()
             as u32,
         scoped: (wanted.filters_pids || !wanted.comm_patterns.is_empty() || wanted.chooses_cgroups).into(),

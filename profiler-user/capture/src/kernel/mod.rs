@@ -19,6 +19,7 @@ mod sideband;
 mod symbol;
 mod sys;
 mod tables;
+mod waits;
 
 pub use generated::loaded_programs;
 pub use load::{LoadOptions, load};

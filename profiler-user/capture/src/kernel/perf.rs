@@ -1,4 +1,4 @@
-//! One CPU's clock event. It runs the tick program, and its buffer carries the side-band records.
+//! One CPU's perf events. The clock runs the tick program, and its buffer carries the side-band records.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -21,28 +21,33 @@ const TAIL_WORD: usize = offset_of!(perf_event_mmap_page, data_tail) / 8;
 pub struct CpuEvent {
     file: File,
     buffer: SharedWords,
+    /// The event for context switches, if waits are recorded.
+    switches: Option<File>,
 }
 
 impl CpuEvent {
-    /// The event begins disabled.
-    pub fn open(cpu: u32, period_ns: u64, program: BorrowedFd) -> io::Result<Self> {
-        let mut attributes = clock_attributes(period_ns);
-        let flags = bindings::PERF_FLAG_FD_CLOEXEC.into();
-        // SAFETY: `attributes` has the size that it states.
-        let descriptor = check(unsafe { perf_event_open(&mut attributes, -1, cpu as i32, -1, flags) })?;
-        // SAFETY: the descriptor is new, and nothing else owns it.
-        let file = unsafe { File::from_raw_fd(descriptor) };
+    /// The events begin disabled.
+    pub fn open(
+        cpu: u32,
+        period_ns: u64,
+        on_tick: BorrowedFd,
+        on_leave: Option<BorrowedFd>,
+    ) -> io::Result<Self> {
+        let file = open(clock_attributes(period_ns), cpu, on_tick)?;
         let buffer = SharedWords::map(&file, page_size() + BUFFER_BYTES)?;
-        // SAFETY: the request takes an integer, and touches none of our memory.
-        check(unsafe { ioctls::SET_BPF(descriptor, program.as_raw_fd() as u32) })?;
-        Ok(Self { file, buffer })
+        let switches = software_attributes(bindings::PERF_COUNT_SW_CONTEXT_SWITCHES, 1);
+        let switches = on_leave.map(|program| open(switches, cpu, program)).transpose()?;
+        Ok(Self { file, buffer, switches })
     }
 
-    /// Once the event is disabled, no tick of this CPU is under way.
+    /// Once the events are disabled, no sample of this CPU is under way.
     pub fn set_enabled(&self, enabled: bool) -> io::Result<()> {
         let request = if enabled { ioctls::ENABLE } else { ioctls::DISABLE };
-        // SAFETY: both requests take an integer, and touch none of our memory.
-        check(unsafe { request(self.file.as_raw_fd(), 0) }).map(drop)
+        for file in [&self.file].into_iter().chain(&self.switches) {
+            // SAFETY: both requests take an integer, and touch none of our memory.
+            check(unsafe { request(file.as_raw_fd(), 0) })?;
+        }
+        Ok(())
     }
 
     /// The running period begins again.
@@ -83,18 +88,34 @@ impl AsFd for CpuEvent {
     }
 }
 
-fn clock_attributes(period_ns: u64) -> perf_event_attr {
+fn open(mut attributes: perf_event_attr, cpu: u32, program: BorrowedFd) -> io::Result<File> {
+    let flags = bindings::PERF_FLAG_FD_CLOEXEC.into();
+    // SAFETY: `attributes` has the size that it states.
+    let descriptor = check(unsafe { perf_event_open(&mut attributes, -1, cpu as i32, -1, flags) })?;
+    // SAFETY: the descriptor is new, and nothing else owns it.
+    let file = unsafe { File::from_raw_fd(descriptor) };
+    // SAFETY: the request takes an integer, and touches none of our memory.
+    check(unsafe { ioctls::SET_BPF(descriptor, program.as_raw_fd() as u32) })?;
+    Ok(file)
+}
+
+fn software_attributes(event: u32, period: u64) -> perf_event_attr {
     let mut attributes = perf_event_attr {
         type_: bindings::PERF_TYPE_SOFTWARE,
         size: size_of::<perf_event_attr>() as u32,
-        config: bindings::PERF_COUNT_SW_CPU_CLOCK.into(),
-        sample_type: bindings::PERF_SAMPLE_TIME.into(),
-        read_format: bindings::PERF_FORMAT_TOTAL_TIME_ENABLED.into(),
-        clockid: libc::CLOCK_MONOTONIC,
+        config: event.into(),
         ..perf_event_attr::default()
     };
-    attributes.sample_period = period_ns;
+    attributes.sample_period = period;
     attributes.set_disabled(1);
+    attributes
+}
+
+fn clock_attributes(period_ns: u64) -> perf_event_attr {
+    let mut attributes = software_attributes(bindings::PERF_COUNT_SW_CPU_CLOCK, period_ns);
+    attributes.sample_type = bindings::PERF_SAMPLE_TIME.into();
+    attributes.read_format = bindings::PERF_FORMAT_TOTAL_TIME_ENABLED.into();
+    attributes.clockid = libc::CLOCK_MONOTONIC;
     attributes.wakeup_watermark = BUFFER_BYTES as u32 / 4;
     attributes.set_watermark(1);
     // These ask for the side-band records.

@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, bail};
-use aya::Ebpf;
 use aya::programs::{Program, ProgramFd, RawTracePoint, RawTracePointRunOptions, TestRun};
+use aya::{Btf, Ebpf};
 
 /// Kernel addresses still need names after the last sample, so this program stays loaded.
 pub const NAME_ADDRESS: &str = "name_address";
@@ -27,6 +27,8 @@ impl Programs {
         match program {
             Program::PerfEvent(program) => program.load(),
             Program::RawTracePoint(program) => program.load(),
+            // aya finds the iterator's number in all of the kernel's types, which take 20 MB for a moment.
+            Program::Iter(program) => program.load("task", &Btf::from_sys_fs()?),
             _ => bail!("the BPF program {name} is of an unknown type"),
         }
         .context("the kernel refused a BPF program")?;
@@ -57,17 +59,22 @@ impl Programs {
         Ok(())
     }
 
+    /// Detaches it too.
+    pub fn unload(&mut self, name: &str) {
+        // A program that was never loaded gives an error, which does not matter.
+        match self.ebpf.program_mut(name) {
+            Some(Program::PerfEvent(program)) => drop(program.unload()),
+            Some(Program::RawTracePoint(program)) => drop(program.unload()),
+            Some(Program::Iter(program)) => drop(program.unload()),
+            _ => {}
+        }
+    }
+
     /// Gives the kernel's memory back once sampling is over, since writing the profile may need it.
     pub fn close(&mut self) {
         self.is_closed = true;
-        for (name, program) in self.ebpf.programs_mut() {
-            // A program that was never loaded gives an error, which does not matter.
-            match program {
-                Program::PerfEvent(program) => drop(program.unload()),
-                Program::RawTracePoint(program) if name != NAME_ADDRESS => drop(program.unload()),
-                _ => {}
-            }
-        }
+        let programs: Vec<_> = self.ebpf.programs().map(|(name, _)| name.to_owned()).collect();
+        programs.iter().filter(|&name| name != NAME_ADDRESS).for_each(|name| self.unload(name));
         let maps: Vec<_> = self.ebpf.maps().map(|(name, _)| name.to_owned()).collect();
         for name in maps {
             self.ebpf.take_map(&name);

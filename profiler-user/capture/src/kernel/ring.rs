@@ -1,16 +1,19 @@
 //! The records in the BPF programs' ring buffer. [`profiler_common::record`] gives their layout.
 
 use std::borrow::Cow;
+use std::mem::offset_of;
 use std::sync::Arc;
 
 use bytemuck::{Pod, pod_read_unaligned, try_from_bytes};
 use profiler_code::runtimes::CodeRecord;
 use profiler_code::unwind::{StackCopy, UserStack};
+use profiler_common::event::Event;
 use profiler_common::record::{CgroupNotice, Header, UnwindState, kind};
 use profiler_common::unwind::Stop;
+use profiler_common::wait::{SleeperRecord, ThreadRecord, WakerRecord};
 use profiler_profiles::timeline::Tick;
 
-use crate::pipeline::{CallChainEntry, Record, Sample};
+use crate::pipeline::{CallChainEntry, Record, Sample, Sleeper, WaitSample, Wakeup};
 
 /// The record, after its time.
 pub fn parse(mut record: &[u8]) -> Option<(u64, Record)> {
@@ -26,8 +29,25 @@ pub fn parse(mut record: &[u8]) -> Option<(u64, Record)> {
         kind::RUNTIME_CODE => {
             Some((0, Record::RuntimeCode(CodeRecord { header: take(&mut record)?, body: record.into() })))
         }
+        kind::THREAD => {
+            take(&mut record).map(|record: ThreadRecord| (record.time_ns, Record::Thread(record.into())))
+        }
+        kind::WAKER => {
+            let WakerRecord { time_ns, task, began_ns, tid, thread, kernel_frames, .. } = take(&mut record)?;
+            let kernel_addresses = kernel_frames.into_iter().take_while(|&address| address != 0).collect();
+            let wakeup = Wakeup { task, began_ns, tid, thread: text(&thread).into(), kernel_addresses };
+            Some((time_ns, Record::Wakeup(wakeup.into())))
+        }
         _ => None,
     }
+}
+
+/// What the task iterator has said of a waiting thread.
+pub fn sleeper(record: &SleeperRecord) -> Option<Sample> {
+    let sample = sample(&bytemuck::bytes_of(record)[offset_of!(SleeperRecord, header)..])?;
+    let registers = sample.user.stop.truncates().then_some(record.registers);
+    let sleeper = Sleeper { task: record.task, entry: record.entry, thread: record.thread, registers };
+    Some(Sample { wait: Some(WaitSample::Sleeper(sleeper.into())), key: None, ..sample })
 }
 
 fn sample(mut record: &[u8]) -> Option<Sample> {
@@ -70,6 +90,7 @@ fn sample(mut record: &[u8]) -> Option<Sample> {
         // The kernel counts on only under the key of a stack that it has finished itself.
         key: (copy.is_none() && header.bypasses_count_map == 0).then_some(header.key),
         awaits_verdict: header.awaits_verdict != 0,
+        wait: (header.event == Event::OffCpu as u8).then_some(WaitSample::Leaving(header.key)),
         call_chain,
         user,
         copy,

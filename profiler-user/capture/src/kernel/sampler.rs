@@ -17,11 +17,14 @@ use super::cpus::CpuStates;
 use super::jitter::JitteredPeriod;
 use super::perf::CpuEvent;
 use super::programs::SharedPrograms;
+use super::waits::BpfWaits;
 use super::{ring, sideband};
-use crate::pipeline::{Batch, Record, Sampler};
+use crate::pipeline::{Batch, Record, Sample, Sampler};
 
 /// A CPU that has not ticked for this long, and for three periods, may have been offline.
 const SILENCE_NS: u64 = 50_000_000;
+/// While some waits go without a stack, the pipeline is woken this often to look for long ones.
+const WATCH_INTERVAL: Duration = Duration::from_millis(25);
 const MAX_BATCH_BYTES: usize = 16 << 20;
 
 pub struct BpfSampler {
@@ -29,6 +32,9 @@ pub struct BpfSampler {
     ring: RingBuf<MapData>,
     logger: Option<EbpfLogger<&'static dyn log::Log>>,
     program: ProgramFd,
+    waits: Option<Arc<BpfWaits>>,
+    /// Some thread is being watched until then.
+    watched_until_ns: u64,
     states: Arc<CpuStates>,
     period: JitteredPeriod,
     cpus_checked_ns: u64,
@@ -49,15 +55,22 @@ impl Sampler for BpfSampler {
             .values()
             .try_for_each(|cpu| cpu.event.set_enabled(true))
             .context("cannot start the clock events")?;
+        if let Some(waits) = &self.waits {
+            self.records.push((clock::monotonic_ns(), Record::WaitsBegin));
+            let sleepers = waits.start(&mut lock(&self.programs))?.into_iter();
+            self.records
+                .extend(sleepers.map(|sample| (sample.tick.time_ns, Record::Sample(Box::new(sample)))));
+        }
         Ok(self.cpus.len())
     }
 
     fn wait(&mut self, interrupt: BorrowedFd, timeout: Duration, can_read: bool) -> bool {
         self.follow_cpus();
         self.vary_period();
-        let has_copy =
-            |(_, record): &(u64, Record)| record.sample().is_some_and(|sample| sample.copy.is_some());
-        let is_urgent = can_read && self.records.iter().any(has_copy);
+        let needs_process = |(_, record): &(u64, Record)| record.sample().is_some_and(Sample::needs_process);
+        let is_urgent = can_read && self.records.iter().any(needs_process);
+        let is_watching = clock::monotonic_ns() < self.watched_until_ns;
+        let timeout = if is_watching { timeout.min(WATCH_INTERVAL) } else { timeout };
         let sources = [self.ring.as_fd()].into_iter().chain(self.cpus.values().map(|cpu| cpu.event.as_fd()));
         let mut sources: Vec<_> = ([interrupt].into_iter().chain(sources.filter(|_| can_read)))
             .map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN))
@@ -71,6 +84,9 @@ impl Sampler for BpfSampler {
     }
 
     fn stop(&mut self) {
+        if let Some(waits) = &self.waits {
+            waits.stop(&mut lock(&self.programs));
+        }
         for (number, cpu) in &self.cpus {
             if let Err(error) = cpu.event.set_enabled(false) {
                 log::warn!("cannot stop the clock event of CPU {number}: {error}");
@@ -89,6 +105,7 @@ impl BpfSampler {
     pub(super) fn new(
         programs: SharedPrograms,
         program: ProgramFd,
+        waits: Option<Arc<BpfWaits>>,
         ring: RingBuf<MapData>,
         logger: Option<EbpfLogger<&'static dyn log::Log>>,
         states: Arc<CpuStates>,
@@ -99,6 +116,8 @@ impl BpfSampler {
             ring,
             logger,
             program,
+            waits,
+            watched_until_ns: 0,
             states,
             period: JitteredPeriod::new(period_ns, fastrand::u64(..), clock::monotonic_ns()),
             cpus_checked_ns: 0,
@@ -116,7 +135,8 @@ impl BpfSampler {
     }
 
     fn open(&mut self, cpu: u32) -> std::io::Result<()> {
-        let event = CpuEvent::open(cpu, self.period.period_ns(), self.program.as_fd())?;
+        let on_leave = self.waits.as_ref().map(|waits| waits.on_leave.as_fd());
+        let event = CpuEvent::open(cpu, self.period.period_ns(), self.program.as_fd(), on_leave)?;
         self.states.restart(cpu);
         self.cpus.insert(
             cpu,
@@ -136,7 +156,10 @@ impl BpfSampler {
         while let Some(bytes_read) = self.ring.next() {
             bytes += bytes_read.len();
             let Some((time_ns, record)) = ring::parse(&bytes_read) else { continue };
-            let is_last = bytes >= max_bytes && record.sample().is_some();
+            if let Record::Thread(record) = &record {
+                self.watched_until_ns = self.watched_until_ns.max(record.thread.watched_until_ns);
+            }
+            let is_last = bytes >= max_bytes && matches!(record, Record::Sample(_) | Record::Thread(_));
             self.records.push((time_ns, record));
             if is_last {
                 until_ns = until_ns.min(time_ns);

@@ -30,6 +30,7 @@ pub fn convert(facts: &Facts, sample: &Sample, weight: u64, names: TaskNames) ->
         vma: None,
         key: None,
         awaits_verdict: false,
+        wait: None,
     }
 }
 

@@ -11,6 +11,10 @@ pub struct Options {
     pub frequency: u32,
     /// Keeps each tick's time and thread. Such a recording must not be cut.
     pub keeps_each_tick: bool,
+    /// Records time off the CPU too.
+    pub records_waits: bool,
+    /// Adds who ended each wait.
+    pub records_wakers: bool,
     /// Gives samples the label `tid`.
     pub keeps_thread_ids: bool,
     /// Nobody has asked for that label, so new stacks go without it once the profile is large.

@@ -8,6 +8,9 @@ use profiler_code::symbols::GeneratedCode;
 use profiler_code::unwind::{StackCopy, UserStack};
 use profiler_common::address::Address;
 use profiler_common::record::{ImageKey, StackKey, Vma};
+use profiler_common::runtime::Thread;
+use profiler_common::unwind::{Registers, Stop};
+use profiler_common::wait::{ThreadRecord, ThreadWaits};
 use profiler_profiles::timeline::Tick;
 
 use crate::process::Change;
@@ -40,6 +43,10 @@ pub enum Record {
         path: String,
     },
     RuntimeCode(CodeRecord),
+    /// Waits are timed from here on.
+    WaitsBegin,
+    Thread(Box<ThreadRecord>),
+    Wakeup(Box<Wakeup>),
     KernelCodeLoaded(GeneratedCode),
     KernelCodeUnloaded(Range<u64>),
     /// Records about processes may be missing from here on, or up to here. The count is 0 if it is unknown.
@@ -77,6 +84,59 @@ pub struct Sample {
     pub key: Option<StackKey>,
     /// Whether it is in scope only if its cgroup is.
     pub awaits_verdict: bool,
+    /// With this, it is only a stack, and other records say how long the thread waits in it.
+    pub wait: Option<WaitSample>,
+}
+
+impl Sample {
+    /// For one that is wanted only for what it says of its task.
+    pub fn without_frames(self) -> Self {
+        let user = UserStack::native(Vec::new(), Stop::Entry);
+        Self { call_chain: Vec::new(), user, copy: None, wait: None, ..self }
+    }
+
+    /// Whether its user stack has yet to be unwound, which should be done while its process is as it was.
+    pub fn needs_process(&self) -> bool {
+        self.copy.is_some() || matches!(self.wait, Some(WaitSample::Sleeper(_)))
+    }
+}
+
+#[derive(Clone)]
+pub enum WaitSample {
+    /// It was taken as the thread left the CPU. The records of its waits have this key.
+    Leaving(StackKey),
+    /// The user frames have yet to be read from the process.
+    Sleeper(Box<Sleeper>),
+}
+
+/// A thread in the middle of a wait.
+#[derive(Clone)]
+pub struct Sleeper {
+    /// The key of its entry in the kernel's map.
+    pub task: u64,
+    pub entry: ThreadWaits,
+    pub thread: Thread,
+    /// `None` if it has no user stack.
+    pub registers: Option<Registers>,
+}
+
+/// What was running when a thread was woken.
+pub struct Wakeup {
+    /// The woken thread's key in the kernel's map, and when its wait began.
+    pub task: u64,
+    pub began_ns: u64,
+    /// 0 for a thread outside our PID namespace.
+    pub tid: u32,
+    pub thread: Arc<str>,
+    pub kernel_addresses: Vec<u64>,
+}
+
+/// The kernel's entry for each thread in scope, read just after `time_ns`.
+pub struct ThreadList {
+    pub time_ns: u64,
+    pub threads: Vec<(u64, ThreadWaits)>,
+    /// No wait is timed after it.
+    pub is_last: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,8 +1,8 @@
 //! The one pipeline from samples to a profile. It needs neither a kernel nor privileges.
 //!
 //! ```text
-//! source ─► unwind ─► cgroups ─► generated code ─► aggregator ─► assemble ─► Profile
-//!             └──────► namer (a thread) ─► names ───────────────────┘
+//! source ─► unwind ─► waits ─► cgroups ─► generated code ─► aggregator ─► assemble ─► Profile
+//!             └──────► namer (a thread) ─► names ────────────────────────────┘
 //! ```
 
 mod budget;
@@ -10,12 +10,15 @@ mod config;
 mod input;
 mod source;
 mod stack;
+mod totals;
 
 mod aggregate;
 
 mod name;
 
 mod unwind;
+
+mod waits;
 
 mod stages;
 
@@ -27,8 +30,9 @@ mod tests;
 pub use aggregate::{AggregatedStack, Aggregator};
 pub use budget::Budget;
 pub use config::{Config, Limits, Options};
-pub use input::{Batch, CallChainEntry, Record, Sample};
+pub use input::{Batch, CallChainEntry, Record, Sample, Sleeper, ThreadList, WaitSample, Wakeup};
 pub use name::{Description, Names, assemble};
-pub use source::{Counters, Host, KernelMaps, MappedBinary, Sampler, TickTotals};
+pub use source::{Counters, Host, KernelMaps, MappedBinary, Sampler, Sleepers};
 pub use stack::Frame;
 pub use stages::{Cut, CutRequest, Message, Output, Pipeline};
+pub use totals::{TickTotals, WaitTotals};

@@ -12,9 +12,11 @@ use profiler_common::address::FileOffset;
 use profiler_common::record::{BindingKey, Count, ImageKey, StackKey};
 use profiler_common::runtime::{RuntimeBinary, RuntimeMapping, RuntimeProcess};
 use profiler_common::unwind::{BinaryId, Binding, Row, Rule, RuntimeId, Site};
+use profiler_common::wait::ThreadWaits;
 
-use super::input::Batch;
+use super::input::{Batch, Sample, ThreadList};
 use super::stack::Frame;
+use super::totals::TickTotals;
 use crate::process::{Listing, Mapping, ProcessView};
 
 /// The machine on which the samples were taken, as far as it can still be seen.
@@ -51,6 +53,11 @@ pub trait Host {
 
     /// Lets go of what no sample after this time can need.
     fn sweep(&mut self, _handled_to_ns: u64) {}
+
+    /// `None` unless waits are recorded.
+    fn sleepers(&self) -> Option<&dyn Sleepers> {
+        None
+    }
 
     /// `None` unless stacks are unwound in the kernel.
     fn kernel_maps(&mut self) -> Option<&mut dyn KernelMaps> {
@@ -124,44 +131,17 @@ pub trait Counters: Send + Sync {
     fn totals(&self) -> TickTotals;
     /// What was counted under each key since the last drain. It may sleep while samples still come.
     fn drain(&self, is_sampling: bool) -> Result<Vec<(StackKey, Count)>>;
+
+    /// `None` unless waits are recorded.
+    fn threads(&self) -> Option<Result<ThreadList>> {
+        None
+    }
 }
 
-/// What became of the ticks of all CPUs, before they reached the pipeline.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct TickTotals {
-    pub ticks: u64,
-    /// The samples that were passed on to the pipeline, of any event.
-    pub taken: u64,
-    pub idle: u64,
-    pub out_of_scope: u64,
-    pub lost_ring_full: u64,
-    pub late_ticks: u64,
-    pub stalled_ns: u64,
-    pub max_gap_ns: u64,
-    pub ended_wait_ns: u64,
-}
-
-impl TickTotals {
-    /// The longest gap is that of the whole recording so far.
-    pub fn since(&self, earlier: &Self) -> Self {
-        self.combined(earlier, u64::saturating_sub)
-    }
-
-    pub fn plus(&self, other: &Self) -> Self {
-        self.combined(other, u64::saturating_add)
-    }
-
-    fn combined(&self, other: &Self, combine: fn(u64, u64) -> u64) -> Self {
-        Self {
-            ticks: combine(self.ticks, other.ticks),
-            taken: combine(self.taken, other.taken),
-            idle: combine(self.idle, other.idle),
-            out_of_scope: combine(self.out_of_scope, other.out_of_scope),
-            lost_ring_full: combine(self.lost_ring_full, other.lost_ring_full),
-            late_ticks: combine(self.late_ticks, other.late_ticks),
-            stalled_ns: combine(self.stalled_ns, other.stalled_ns),
-            max_gap_ns: self.max_gap_ns.max(other.max_gap_ns),
-            ended_wait_ns: combine(self.ended_wait_ns, other.ended_wait_ns),
-        }
-    }
+/// A live source's view of the threads that wait.
+pub trait Sleepers: Send + Sync {
+    /// The kernel's entry for a thread, as it is now.
+    fn entry(&self, task: u64) -> Option<ThreadWaits>;
+    /// A sample without user frames, if the thread is waiting.
+    fn describe(&self, tid: u32) -> Option<Sample>;
 }

@@ -8,13 +8,16 @@ use profiler_code::symbols::KernelFrame;
 use profiler_common::address::Address;
 use profiler_common::record::StackKey;
 use profiler_common::unwind::{RuntimeId, Site, Stop};
+use profiler_common::wait::WaitKind;
 use profiler_profiles::CodeKind;
 use profiler_profiles::timeline::Tick;
 use profiler_support::prehashed::Prehashed;
+use profiler_support::sync::lock;
 
 use crate::process::{Identity, ProcessView};
 
 /// A sample that no longer depends on its process's mappings.
+#[derive(Clone)]
 pub struct UnwoundSample {
     pub stack: Stack,
     pub tick: Tick,
@@ -36,6 +39,15 @@ pub struct Stack {
 impl Stack {
     pub fn sites(&self) -> impl Iterator<Item = Site> {
         self.frames.iter().filter_map(Frame::site)
+    }
+
+    /// Whether it is truncated, or passes through a runtime without all of that runtime's names.
+    pub fn lacks_frames(&self) -> bool {
+        let is_in_runtime = self.sites().any(|site| site.runtime() != RuntimeId::NONE);
+        let has_runtime_frames = self.frames.iter().any(|frame| matches!(frame, Frame::Runtime { .. }));
+        self.stop.truncates()
+            || is_in_runtime && !has_runtime_frames
+            || self.frames.iter().any(Frame::is_unvouched)
     }
 
     /// About how much memory it takes.
@@ -90,6 +102,11 @@ impl Frame {
         matches!(self, Self::Runtime { function, .. } if function.name.is_empty())
     }
 
+    /// The name of a frame that has had one from the start.
+    pub fn name(&self) -> Option<&str> {
+        if let Self::Named(frame) = self { frame.name.as_deref() } else { None }
+    }
+
     pub fn is_in_kernel(&self) -> bool {
         matches!(self, Self::Named(frame) if frame.kind == Some(CodeKind::Kernel))
     }
@@ -118,6 +135,23 @@ pub struct Task {
     pub thread: Option<Arc<str>>,
     pub exe: Option<Arc<str>>,
     pub is_kernel_thread: bool,
+    /// How it was waiting, or `None` if it was running. This and the next become its last frames.
+    pub wait: Option<WaitKind>,
+    pub waker: Option<Waker>,
+}
+
+/// Who ended a wait.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Waker {
+    /// Its id is 0 unless threads are counted apart.
+    Thread {
+        name: Arc<str>,
+        tid: u32,
+    },
+    /// A thread outside our PID namespace.
+    Outsider,
+    Timer,
+    Interrupt,
 }
 
 #[derive(Debug)]
@@ -126,6 +160,14 @@ pub struct Cgroup {
     pub path: String,
     /// Samples that were counted before its names were found get them too.
     pub identity: Mutex<Identity>,
+    /// `None` while its name may yet put it in scope. The kernel then passes on each of its samples.
+    pub verdict: Mutex<Option<bool>>,
+}
+
+impl Cgroup {
+    pub fn is_chosen(&self) -> Option<bool> {
+        *lock(&self.verdict)
+    }
 }
 
 impl PartialEq for Cgroup {

@@ -96,6 +96,7 @@ pub fn sample(pid: u32, comm: &str, addresses: &[u64]) -> Sample {
         vma: None,
         key: None,
         awaits_verdict: false,
+        wait: None,
     }
 }
 

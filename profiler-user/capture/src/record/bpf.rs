@@ -48,6 +48,7 @@ impl Recording {
                 saved_mappings: saved_mappings.clone(),
                 command_user,
                 executed,
+                sleepers: loaded.sleepers,
             }),
             saved_mappings,
             run_queue_wait_ns: Box::new(move |totals| scope.wait_ns(totals)),

@@ -153,18 +153,30 @@ fn start_counting(
             Ok(drained) => queue.send(Message::Counts(drained)),
             Err(error) => log::warn!("{error:#}"),
         };
+        let list_threads = || match counters.threads() {
+            Some(Ok(list)) => queue.send(Message::Threads(list)),
+            Some(Err(error)) => log::warn!("{error:#}"),
+            None => {}
+        };
         loop {
             match commands.recv_timeout(COUNT_INTERVAL) {
-                Err(RecvTimeoutError::Timeout) if queue.has_room() => drain(true),
+                Err(RecvTimeoutError::Timeout) if queue.has_room() => {
+                    list_threads();
+                    drain(true);
+                }
                 Err(RecvTimeoutError::Timeout) => {}
                 Ok(Command::Cut { is_for_snapshot, reply }) => {
+                    list_threads();
                     let point = CutPoint::now(counters.totals());
                     drain(true);
                     let reply = Box::new(move |cut| drop(reply.send((point, cut))));
                     queue.send(Message::Cut(CutRequest { time_ns: point.time_ns, is_for_snapshot, reply }));
                     wakeup.signal();
                 }
-                Ok(Command::Stop) | Err(RecvTimeoutError::Disconnected) => return drain(false),
+                Ok(Command::Stop) | Err(RecvTimeoutError::Disconnected) => {
+                    list_threads();
+                    return drain(false);
+                }
             }
         }
     })?;

@@ -1,12 +1,14 @@
 //! This machine, while it is being sampled.
 
+use std::sync::Arc;
+
 use profiler_code::binary::{self, Binary, ExecutedFiles, ForeignFile};
 use profiler_code::symbols::{JitOwner, KernelSymbols};
 use profiler_common::address::FileOffset;
 use profiler_common::unwind::Site;
 
 use super::read_ahead::SavedMappings;
-use crate::pipeline::{Host, KernelMaps, MappedBinary};
+use crate::pipeline::{Host, KernelMaps, MappedBinary, Sleepers};
 use crate::process::{Listing, Mapping, Opened, ProcessView, jit_owner, procfs};
 
 #[derive(Default)]
@@ -16,6 +18,7 @@ pub struct LiveHost {
     pub saved_mappings: SavedMappings,
     pub command_user: Option<u32>,
     pub executed: Option<ExecutedFiles>,
+    pub sleepers: Option<Arc<dyn Sleepers>>,
 }
 
 impl Host for LiveHost {
@@ -58,6 +61,10 @@ impl Host for LiveHost {
 
     fn sweep(&mut self, handled_to_ns: u64) {
         self.executed.iter_mut().for_each(|executed| executed.sweep(handled_to_ns));
+    }
+
+    fn sleepers(&self) -> Option<&dyn Sleepers> {
+        self.sleepers.as_deref()
     }
 
     fn kernel_maps(&mut self) -> Option<&mut dyn KernelMaps> {

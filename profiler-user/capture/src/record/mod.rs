@@ -18,11 +18,13 @@ mod stats;
 #[cfg(test)]
 mod tests;
 mod threads;
+mod wait_stats;
 
 pub use recording::{Recording, Stopped};
 pub use scope::Scope;
 pub use slice::{Slice, Slicer};
 pub use stats::{Blame, Stats, reason, share};
 pub use threads::OWN_THREADS;
+pub use wait_stats::WaitStats;
 
 pub use crate::pipeline::Options;

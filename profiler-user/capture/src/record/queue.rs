@@ -36,6 +36,7 @@ impl Queue {
             + match &message {
                 Message::Batch(batch) => batch.bytes,
                 Message::Counts(counts) => size_of_val(&counts[..]),
+                Message::Threads(list) => size_of_val(&list.threads[..]),
                 Message::Cut(_) => 0,
             };
         self.bytes.fetch_add(bytes, Ordering::Relaxed);

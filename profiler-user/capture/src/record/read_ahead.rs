@@ -35,7 +35,7 @@ pub struct SavedMappings(Arc<Mutex<VecDeque<Saved>>>);
 impl SavedMappings {
     /// Returns at once.
     pub fn read_ahead(&self, batch: &Batch) {
-        for sample in batch.samples().filter(|sample| sample.copy.is_some()) {
+        for sample in batch.samples().filter(|sample| sample.needs_process()) {
             let mut all = lock(&self.0);
             // Each reading thread holds a reference.
             if Arc::strong_count(&self.0) > MAX_THREADS || all.iter().any(|saved| saved.image == sample.image)

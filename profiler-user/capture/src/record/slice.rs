@@ -110,7 +110,10 @@ impl Slicer {
     pub(super) fn stats_until(&self, end: CutPoint) -> Stats {
         let start = self.start();
         let duration = Duration::from_nanos(end.time_ns.saturating_sub(start.time_ns));
-        Stats::new(self.output.config.options.frequency, self.cpus, duration, end.totals.since(&start.totals))
+        let options = &self.output.config.options;
+        let mut stats = Stats::new(options.frequency, self.cpus, duration, end.totals.since(&start.totals));
+        stats.waits = options.records_waits.then(Default::default);
+        stats
     }
 
     pub(super) fn close(
@@ -140,7 +143,8 @@ impl Slicer {
         stats: &Stats,
         start: CutPoint,
     ) -> Timeline {
-        let events = Event::ALL.iter().copied().map(sample_type).collect();
+        let is_on = |&event: &Event| event != Event::OffCpu || stats.waits.is_some();
+        let events = Event::ALL.iter().copied().filter(is_on).map(sample_type).collect();
         let metadata = stats.metadata(start.unix_ns);
         let description = Description { events, metadata, names_services: true, empty_stack: TRUNCATED };
         assemble(stacks, names, &self.output.config, description)

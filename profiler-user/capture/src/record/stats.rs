@@ -10,6 +10,7 @@ use profiler_profiles::{Blocklist, Metadata, Profile, Rate, ValueType};
 use profiler_support::clock::SECOND_NS;
 use serde_json::{Value, json};
 
+use super::wait_stats::WaitStats;
 use crate::pipeline::{AggregatedStack, Aggregator, Frame, Names, TickTotals};
 use crate::process::procfs::host_name;
 
@@ -27,6 +28,8 @@ pub struct Stats {
     /// Taken by the kernel, but not in the profile when it had to be written.
     pub lost_unresolved: u64,
     pub cpu_ns: u64,
+    /// `None` unless waits are recorded.
+    pub waits: Option<WaitStats>,
     /// `None` when everything is profiled.
     pub run_queue_wait_ns: Option<u64>,
     /// Of the recorded ticks.
@@ -69,7 +72,14 @@ impl Stats {
                 blocklist.blocks_process(task.comm.as_deref().unwrap_or_default(), task.exe.as_deref())
             })
             .collect();
-        for (stack, count) in stacks.stacks.iter().filter(|(_, count)| count.samples > 0) {
+        for (stack, count) in stacks.stacks.iter().filter(|(_, count)| !count.is_empty()) {
+            if let (Some(waits), Some(kind)) = (&mut self.waits, stacks.tasks[stack.task as usize].wait) {
+                match is_blocked[stack.task as usize] {
+                    true => waits.blocked_ns += count.weight,
+                    false => waits.add_stack(stack, kind, count.weight),
+                }
+                continue;
+            }
             if is_blocked[stack.task as usize] {
                 self.blocked += count.samples;
                 continue;
@@ -95,6 +105,10 @@ impl Stats {
                 self.blamed(binary, build_id).truncated += count.samples;
             }
         }
+        if let Some(waits) = &mut self.waits {
+            waits.lost_ns += stacks.lost_wait_ns;
+            waits.read_while_waiting += stacks.sleepers;
+        }
         self.lost_unresolved += stacks.unresolved;
         self.kernel.out_of_scope += stacks.out_of_scope;
         self.copies += stacks.copies;
@@ -112,6 +126,9 @@ impl Stats {
         self.blocked += next.blocked;
         self.lost_unresolved += next.lost_unresolved;
         self.cpu_ns += next.cpu_ns;
+        if let Some(waits) = &next.waits {
+            self.waits.get_or_insert_default().add(waits);
+        }
         self.unnamed += next.unnamed;
         self.copies += next.copies;
         self.interpreted += next.interpreted;
@@ -226,7 +243,7 @@ impl Stats {
         let blame = self.most_blamed().into_iter().map(|blame| {
             json!({"binary": blame.binary, "build_id": blame.build_id, "unnamed": blame.unnamed, "truncated": blame.truncated})
         });
-        json!({
+        let mut json = json!({
             "ticks": self.kernel.ticks,
             "recorded": self.recorded,
             "idle": self.kernel.idle,
@@ -256,7 +273,11 @@ impl Stats {
             "stack_copies": self.copies,
             "lost_mapping_records": self.lost_mapping_records,
             "blame": blame.collect::<Value>(),
-        })
+        });
+        if let Some(waits) = self.waits {
+            json["waits"] = waits.to_json(&self.kernel.waits);
+        }
+        json
     }
 }
 
@@ -264,6 +285,7 @@ impl Stats {
 pub fn sample_type(event: Event) -> ValueType {
     match event {
         Event::CpuClock => ValueType::cpu(),
+        Event::OffCpu => ValueType::off_cpu(),
     }
 }
 

@@ -52,8 +52,7 @@ fn add_location(profile: &mut Profile, frame: &str) -> u32 {
     let (names, binary) = frame.split_once('@').unwrap_or((frame, "app"));
     let mapping = (!names.starts_with('[')).then(|| {
         let (path, kind) = match binary {
-            "[jit]" => (binary.into(), CodeKind::Jit),
-            _ if binary.starts_with('[') => (binary.into(), CodeKind::Kernel),
+            _ if binary.starts_with('[') => (binary.into(), CodeKind::of_path(binary)),
             _ => (format!("/opt/{binary}"), CodeKind::Native),
         };
         let build_id = "ab12".into();

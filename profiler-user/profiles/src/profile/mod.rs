@@ -29,6 +29,7 @@ pub mod timeline;
 pub mod twins;
 mod value_type;
 mod values;
+pub mod waits;
 
 pub use align::{align, comparable_name, matching_shares};
 pub use blocklist::Blocklist;

@@ -29,6 +29,10 @@ impl ValueType {
         Self::new("cpu", "nanoseconds")
     }
 
+    pub fn off_cpu() -> Self {
+        Self::new("off_cpu", "nanoseconds")
+    }
+
     pub fn wall() -> Self {
         Self::new("wall", "nanoseconds")
     }
@@ -64,7 +68,12 @@ impl ValueType {
 
     /// What a sentence calls it, as in "2 s of CPU time".
     pub fn title(&self) -> &str {
-        if self.is_cpu() { "CPU time" } else { &self.name }
+        match &*self.name {
+            "cpu" => "CPU time",
+            "off_cpu" => "time off the CPU",
+            "wall" => "threads' wall time",
+            name => name,
+        }
     }
 
     /// The length of its unit, if that is one of time.

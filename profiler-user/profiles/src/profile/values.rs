@@ -108,6 +108,9 @@ impl Profile {
     pub fn keep_column(&mut self, column: usize) {
         self.metadata.sample_types = vec![self.metadata.sample_types.swap_remove(column)];
         self.metadata.default_sample_type = None;
+        // A sample of another event has nothing in this column.
+        self.samples
+            .retain(|sample| sample.values[column] != 0 || sample.values.iter().all(|&value| value == 0));
         self.samples.iter_mut().for_each(|sample| sample.values = vec![sample.values[column]]);
     }
 

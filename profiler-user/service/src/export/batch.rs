@@ -8,7 +8,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use super::collector::Protocol;
-use super::split::Parts;
+use super::split::WindowParts;
 
 const MAX_REQUESTS: usize = 16;
 /// With one more part of `Push`, this is still below Pyroscope's burst. OTLP's parts are larger, so go alone.
@@ -32,7 +32,7 @@ pub struct Batch {
 }
 
 pub struct Batches {
-    pub parts: Parts,
+    pub parts: WindowParts,
     /// Tells this window from all others.
     seed: u64,
     /// What is left of the time for single requests.
@@ -40,7 +40,7 @@ pub struct Batches {
 }
 
 impl Batches {
-    pub fn new(parts: Parts, seed: u64, length: Duration) -> Self {
+    pub fn new(parts: WindowParts, seed: u64, length: Duration) -> Self {
         Self { parts, seed, sequential_time: (length / SLOW_SHARE).max(NEVER_SLOW) }
     }
 

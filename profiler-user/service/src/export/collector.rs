@@ -7,7 +7,8 @@ use profiler_profiles::Profile;
 
 use super::otlp::{self, OtlpOptions};
 use super::series;
-use super::split::{Limits, Part, Parts, Pieces};
+use super::split::{Limits, Part, Pieces, WindowParts};
+use super::views::{WaitForm, views};
 use super::wire::{Address, Call, Credentials, Framing, Transport};
 
 pub enum Protocol {
@@ -62,16 +63,20 @@ impl Protocol {
     }
 
     /// The parts of a window that follow its first `done` rows.
-    pub(super) fn split(&self, window: Profile, done: usize) -> Parts {
+    pub(super) fn split(&self, window: Profile, done: usize) -> WindowParts {
         match self {
-            Self::Otlp(options) => {
-                Parts::new(window, OTLP, done, |labels| otlp::relabel(labels, &options.resource))
-            }
+            Self::Otlp(options) => WindowParts::new(views(window, WaitForm::Otlp), OTLP, done, |labels| {
+                otlp::relabel(labels, &options.resource)
+            }),
             Self::Pyroscope { series_labels, .. } => {
-                Parts::new(window, PYROSCOPE, done, |labels| series::relabel(labels, series_labels))
+                WindowParts::new(views(window, WaitForm::Pyroscope), PYROSCOPE, done, |labels| {
+                    series::relabel(labels, series_labels)
+                })
             }
             Self::Parca { series_labels } => {
-                Parts::new(window, PARCA, done, |labels| series::relabel(labels, series_labels))
+                WindowParts::new(views(window, WaitForm::Parca), PARCA, done, |labels| {
+                    series::relabel(labels, series_labels)
+                })
             }
         }
     }

@@ -12,6 +12,7 @@ mod series;
 mod split;
 #[cfg(test)]
 mod tests;
+mod views;
 mod warnings;
 mod wire;
 

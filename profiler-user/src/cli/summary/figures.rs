@@ -19,3 +19,11 @@ pub fn seconds(time: Duration) -> String {
         long => format!("{long:.1} s"),
     }
 }
+
+pub fn shortened(name: &str, room: usize) -> String {
+    if name.chars().count() <= room {
+        name.into()
+    } else {
+        name.chars().take(room - 1).chain(['…']).collect()
+    }
+}

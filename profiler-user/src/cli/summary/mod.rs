@@ -2,12 +2,13 @@
 
 mod figures;
 mod quality;
+mod waits;
 
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use figures::percent;
 pub use figures::{count, seconds};
+use figures::{percent, shortened};
 use profiler_capture::record::{Recording, Scope, Stats};
 use profiler_profiles::formats::is_refusal;
 use profiler_profiles::{CodeKind, Profile};
@@ -36,35 +37,54 @@ pub fn report(profile: &Profile, stats: &Stats, scope: &Scope) -> Vec<String> {
     let mut lines = vec![String::new(), format!("{samples} samples in {wall} of wall time: {used}.")];
     lines.extend(why_quiet(stats, scope));
     lines.extend(most_throttled(profile));
-    if !profile.samples.is_empty() {
-        let of_total = |value: i64| percent(value as u64, stats.cpu_ns);
-        let busiest = [("programs", "comm", 1), ("containers", "container_name", 2)];
-        for (title, label, at_least) in busiest {
-            let totals = profile.totals_by_label(label);
-            if totals.len() >= at_least {
-                lines.extend([String::new(), format!("Busiest {title}")]);
-                let totals = totals.into_iter().take(PROGRAMS);
-                lines.extend(totals.map(|(name, value)| format!("  {:>6}  {name}", of_total(value))));
-            }
+    let width = terminal::columns(std::io::stderr()).unwrap_or(200);
+    if let Some(waits) = &stats.waits {
+        let mut shown = profile.clone();
+        let idle = shown.set_idle_threads_aside();
+        lines.extend(waits::overview(&shown, stats, waits, idle));
+        lines.extend(waits::longest(&shown, width));
+        if shown.select_sample_type("cpu").is_ok() {
+            lines.extend(busiest(&shown, stats, width));
         }
-        lines.extend([String::new(), "Hottest functions".into(), "    self   total".into()]);
-        let width = terminal::columns(std::io::stderr()).unwrap_or(200);
-        for function in profile.hottest_functions(FUNCTIONS).iter().filter(|it| it.self_value > 0) {
-            let is_offset = function.name.starts_with(&function.binary) && function.name.contains("+0x");
-            let is_kernel = function.kind == Some(CodeKind::Kernel);
-            let origin = match function.binary.as_str() {
-                binary if is_kernel && binary.starts_with("[kernel") => "  [kernel]".into(),
-                binary if is_offset || binary.is_empty() => String::new(),
-                binary if binary.starts_with('[') => format!("  {binary}"),
-                binary => format!("  ({binary})"),
-            };
-            let room = width.saturating_sub(19 + origin.chars().count()).max(30);
-            let (own, total) = (of_total(function.self_value), of_total(function.total_value));
-            lines.push(format!("  {own:>6}  {total:>6}  {}{origin}", shortened(&function.name, room)));
-        }
+    } else {
+        lines.extend(busiest(profile, stats, width));
     }
     lines.push(String::new());
     lines.extend(quality::report(stats));
+    lines.extend(stats.waits.iter().flat_map(|waits| waits::quality(stats, waits)));
+    lines
+}
+
+/// Where the CPU time went.
+fn busiest(profile: &Profile, stats: &Stats, width: usize) -> Vec<String> {
+    let mut lines = Vec::new();
+    if profile.samples.is_empty() {
+        return lines;
+    }
+    let of_total = |value: i64| percent(value as u64, stats.cpu_ns);
+    let busiest = [("programs", "comm", 1), ("containers", "container_name", 2)];
+    for (title, label, at_least) in busiest {
+        let totals = profile.totals_by_label(label);
+        if totals.len() >= at_least {
+            lines.extend([String::new(), format!("Busiest {title}")]);
+            let totals = totals.into_iter().take(PROGRAMS);
+            lines.extend(totals.map(|(name, value)| format!("  {:>6}  {name}", of_total(value))));
+        }
+    }
+    lines.extend([String::new(), "Hottest functions".into(), "    self   total".into()]);
+    for function in profile.hottest_functions(FUNCTIONS).iter().filter(|it| it.self_value > 0) {
+        let is_offset = function.name.starts_with(&function.binary) && function.name.contains("+0x");
+        let is_kernel = function.kind == Some(CodeKind::Kernel);
+        let origin = match function.binary.as_str() {
+            binary if is_kernel && binary.starts_with("[kernel") => "  [kernel]".into(),
+            binary if is_offset || binary.is_empty() => String::new(),
+            binary if binary.starts_with('[') => format!("  {binary}"),
+            binary => format!("  ({binary})"),
+        };
+        let room = width.saturating_sub(19 + origin.chars().count()).max(30);
+        let (own, total) = (of_total(function.self_value), of_total(function.total_value));
+        lines.push(format!("  {own:>6}  {total:>6}  {}{origin}", shortened(&function.name, room)));
+    }
     lines
 }
 
@@ -76,13 +96,19 @@ fn most_throttled(profile: &Profile) -> Option<String> {
 
 /// So that an empty graph is no riddle.
 pub fn why_quiet(stats: &Stats, scope: &Scope) -> Option<String> {
+    if stats.waits.is_some_and(|waits| waits.off_cpu_ns > 0) {
+        return None;
+    }
     let Some(wait_ns) = stats.run_queue_wait_ns else {
         let (idle, elsewhere) = (stats.kernel.idle, stats.kernel.out_of_scope);
         let share = percent(elsewhere, stats.kernel.ticks);
         return (stats.cores() < 0.1).then(|| match elsewhere > idle {
             true => format!("{share} of the ticks were in processes outside this PID namespace."),
             false if stats.blocked > idle => "The blocklist left out most of the samples.".into(),
-            false => "The CPUs were mostly idle: whatever is slow is waiting, not computing.".into(),
+            false => {
+                "The CPUs were mostly idle: whatever is slow is waiting, not computing. --wall shows where."
+                    .into()
+            }
         });
     };
     if stats.recorded == 0 && stats.blocked > 0 {
@@ -94,13 +120,13 @@ pub fn why_quiet(stats: &Stats, scope: &Scope) -> Option<String> {
     }
     let (running, waiting) = (Duration::from_nanos(stats.cpu_ns), Duration::from_nanos(wait_ns));
     let cause = if waiting > running && waiting > stats.duration / 4 {
-        "It needs more CPU than it gets: other work or a CPU limit is in its way."
+        "It needs more CPU than it gets: other work or a CPU limit is in its way. --wall shows where."
     } else if stats.cores() >= 0.5 {
         return None;
     } else if stats.recorded == 0 && !scope.comms.is_empty() {
         "Either no process had that name, or it slept."
     } else {
-        "For the rest it slept (on I/O, a lock or a timer), which a CPU profile does not show."
+        "For the rest it slept (on I/O, a lock or a timer), which a CPU profile does not show. --wall does."
     };
     let (running, waiting) = (seconds(running), seconds(waiting));
     Some(format!(
@@ -137,12 +163,4 @@ pub fn report_written(written: &[Written]) -> Result<()> {
     }
     ensure!(failures == 0, "{failures} of {} outputs could not be written as asked", written.len());
     Ok(())
-}
-
-fn shortened(name: &str, room: usize) -> String {
-    if name.chars().count() <= room {
-        name.into()
-    } else {
-        name.chars().take(room - 1).chain(['…']).collect()
-    }
 }

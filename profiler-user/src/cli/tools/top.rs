@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 use profiler_profiles::formats::quantity::grouped;
+use profiler_profiles::waits::IdleThreads;
 use profiler_profiles::{FrameTable, Glob, Profile, TreeView};
 
 use super::reading::{ReadArguments, Reader};
@@ -51,6 +52,9 @@ pub struct TopArguments {
     /// Rank by the time in a function itself, or with what it calls
     #[arg(long, value_enum, default_value_t)]
     sort: Order,
+    /// Also show the threads that did nothing but wait for work
+    #[arg(long)]
+    idle: bool,
     #[command(flatten)]
     table: TableArguments,
     #[command(flatten)]
@@ -68,14 +72,21 @@ enum Order {
 pub fn run(arguments: &TopArguments) -> Result<()> {
     let mut reader = Reader::new(&arguments.reading)?;
     reader.needs_processes |= arguments.by.as_deref() == Some("comm");
-    let profile = reader.sum(&reader.sources(&files_or_default(&arguments.files)?, &[])?)?;
+    let mut profile = reader.sum(&reader.sources(&files_or_default(&arguments.files)?, &[])?)?;
     reader.finish();
+    let shows_waits = profile.shows_waits();
+    let sets_idle_aside = shows_waits && !arguments.idle && !profile.is_difference();
+    let idle = if sets_idle_aside { profile.set_idle_threads_aside() } else { IdleThreads::default() };
     let value = if profile.is_difference() { profile.sides()[0].total() } else { profile.total() };
     let whole = Whole { kind: words::shown_type(&profile), value };
     let format = arguments.table.format;
     let view = (arguments.callers.as_ref().map(TreeView::Callers))
         .or(arguments.callees.as_ref().map(TreeView::Callees))
         .or((arguments.tree || arguments.depth.is_some()).then_some(TreeView::Whole));
+    let ranks_frames = view.is_none() && arguments.by.as_deref().is_none_or(|key| key == "binary");
+    if shows_waits && ranks_frames {
+        profile.cut_waits_at_application();
+    }
     let mut table = match (view, arguments.by.as_deref()) {
         (Some(view), _) => tree::table(&profile, view, &whole, arguments.limit, arguments.depth, format)?,
         (_, Some("binary")) => by_binary(&profile, &whole, arguments.sort),
@@ -96,6 +107,11 @@ pub fn run(arguments: &TopArguments) -> Result<()> {
     }
     table.above.splice(..0, heading(&profile, &whole, arguments.by.is_none()));
     table.facts = words::facts(&profile);
+    if shows_waits {
+        table.above.extend(about_waits(idle, &whole, ranks_frames));
+        table.facts.insert("idle_threads".into(), idle.threads.into());
+        table.facts.insert("idle".into(), idle.value.into());
+    }
     table.print(format)
 }
 
@@ -134,6 +150,20 @@ fn heading(profile: &Profile, whole: &Whole, shows_processes: bool) -> Vec<Strin
         lines.push(format!("{} more samples were lost; see profiler info.", grouped(lost as i64)));
     }
     lines.extend(metadata.notes.remarks.first().filter(|_| merged.is_empty()).cloned());
+    lines
+}
+
+fn about_waits(idle: IdleThreads, whole: &Whole, ranks_frames: bool) -> Vec<String> {
+    let mut lines = Vec::new();
+    if idle.threads > 0 {
+        let (time, threads) = (words::amount(idle.value, &whole.kind), idle.threads_in_words());
+        lines.push(format!("Set aside: {time} of {threads} that only waited for work. --idle shows it."));
+    }
+    if ranks_frames {
+        lines.push(
+            "A wait is the self time of the application's function that waited. --callees shows how.".into(),
+        );
+    }
     lines
 }
 

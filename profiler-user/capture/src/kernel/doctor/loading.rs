@@ -21,7 +21,8 @@ pub fn try_loading(facts: &Facts, frequency: u32) -> Finding {
 
 fn load_all(frequency: u32) -> Result<Finding> {
     // With every kind of scope, the verifier can skip no part of the programs.
-    let (options, comm_patterns) = (Options::at(frequency), vec![comm_pattern(&Glob::new("*")?)]);
+    let options = Options { records_waits: true, ..Options::at(frequency) };
+    let comm_patterns = vec![comm_pattern(&Glob::new("*")?)];
     let loaded = load(&LoadOptions { options, filters_pids: true, comm_patterns, chooses_cgroups: true })?;
     let mut programs = lock(&loaded.programs);
     for name in programs.not_loaded() {

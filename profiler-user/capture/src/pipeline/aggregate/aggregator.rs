@@ -51,6 +51,10 @@ pub struct Aggregator {
     /// The samples whose stack or cgroup never came.
     pub unresolved: u64,
     pub lost_process_records: u64,
+    /// The time off the CPU whose thread or cgroup never became known.
+    pub lost_wait_ns: u64,
+    /// The stacks that were read from the memory of a waiting thread.
+    pub sleepers: u64,
     /// It takes no new stack once its profile would be this large.
     pub max_profile_bytes: Option<u64>,
     pub may_drop_thread_ids: bool,
@@ -99,10 +103,10 @@ impl Aggregator {
             as u64
     }
 
-    /// Counts one sample, and returns its stack's index.
+    /// Counts one sample, or a wait's time alone, and returns its stack's index.
     pub fn add(&mut self, stack: &Stack, tick: Tick) -> usize {
         let index = self.index_of(stack);
-        self.count(index, Count { samples: 1, weight: tick.weight });
+        self.count(index, Count { samples: stack.task.wait.is_none().into(), weight: tick.weight });
         if let Some(ticks) = &mut self.ticks {
             ticks.push(Tick { stack: index as u32, ..tick });
         }
@@ -181,7 +185,8 @@ impl Aggregator {
             self.overflowed.insert(name.clone());
         }
         let (comm, exe) = if self.overflowed.contains(&name) { name } else { (Some("".into()), None) };
-        let task = self.tasks.insert_full(Task { comm, exe, ..Task::default() }).0 as u32;
+        let task =
+            self.tasks.insert_full(Task { comm, exe, wait: stack.task.wait, ..Task::default() }).0 as u32;
         self.insert(AggregatedStack { event: stack.event, task, stop: Stop::ProfileFull, frames: [].into() })
     }
 

@@ -20,8 +20,6 @@ const MAX_SEARCHES: usize = MAX_VERDICTS as usize / 2;
 
 pub struct KnownCgroup {
     pub cgroup: Arc<Cgroup>,
-    /// `None` while its name may yet put it in scope. The kernel then passes on each of its samples.
-    pub is_chosen: Option<bool>,
     announced_ns: u64,
 }
 
@@ -47,6 +45,15 @@ impl Cgroups {
         self.current.get(&id).or_else(|| self.previous.get(&id))
     }
 
+    /// For a thread that has had no sample in the kernel, which would have announced its cgroup.
+    pub fn look_up(&mut self, host: &mut dyn Host, id: u64, tid: u32, time_ns: u64) {
+        if self.get(id).is_none()
+            && let Some(path) = self.hierarchy.cgroup_of(tid)
+        {
+            self.announce(host, id, path, time_ns);
+        }
+    }
+
     pub fn announce(&mut self, host: &mut dyn Host, id: u64, path: String, time_ns: u64) {
         if self.current.contains_key(&id) {
             return;
@@ -59,15 +66,15 @@ impl Cgroups {
                 let identity = lock(&known.cgroup.identity);
                 identity.container_id.is_some() && identity.container_name.is_none()
             };
-            set_verdict(host, id, Some(known.is_chosen == Some(true)));
+            set_verdict(host, id, Some(known.cgroup.is_chosen() == Some(true)));
             self.current.insert(id, known);
             if lacks_name {
                 self.identify(host, id, u64::MAX);
             }
             return;
         }
-        let cgroup = Arc::new(Cgroup { id, path, identity: Mutex::default() });
-        self.current.insert(id, KnownCgroup { cgroup, is_chosen: None, announced_ns: time_ns });
+        let cgroup = Arc::new(Cgroup { id, path, identity: Mutex::default(), verdict: Mutex::default() });
+        self.current.insert(id, KnownCgroup { cgroup, announced_ns: time_ns });
         self.identify(host, id, time_ns);
     }
 
@@ -84,7 +91,7 @@ impl Cgroups {
         let is_chosen = self.choice.contains(&self.hierarchy, &known.cgroup.path, &identity);
         let looks_again = identity.container_name.is_none() && !is_last_look;
         let is_undecided = looks_again && !is_chosen && self.choice.may_choose_by_name(id, &identity);
-        known.is_chosen = (!is_undecided).then_some(is_chosen);
+        *lock(&known.cgroup.verdict) = (!is_undecided).then_some(is_chosen);
         if !is_undecided {
             set_verdict(host, id, Some(is_chosen));
         }
@@ -113,7 +120,7 @@ impl Cgroups {
         for (id, _) in due {
             // Where cgroups come and go, looking for those that are gone would take all of this thread's time.
             let is_over = |known: &KnownCgroup| {
-                known.is_chosen.is_some() && self.hierarchy.has_removed(&known.cgroup.path)
+                known.cgroup.is_chosen().is_some() && self.hierarchy.has_removed(&known.cgroup.path)
             };
             if !self.current.get(&id).is_some_and(is_over) {
                 self.identify(host, id, now_ns);

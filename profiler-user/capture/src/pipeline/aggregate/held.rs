@@ -11,8 +11,20 @@ const MAX_BYTES: usize = 32 << 20;
 #[derive(Default)]
 pub struct Held {
     pub samples: Vec<UnwoundSample>,
-    /// Those for which there was no room.
+    /// The ticks and the time off the CPU for which there was no room.
     pub dropped: u64,
+    pub dropped_wait_ns: u64,
+}
+
+impl Held {
+    pub fn drop_samples(&mut self) {
+        for sample in std::mem::take(&mut self.samples) {
+            match sample.stack.task.wait {
+                Some(_) => self.dropped_wait_ns += sample.tick.weight,
+                None => self.dropped += 1,
+            }
+        }
+    }
 }
 
 pub struct HeldSamples {
@@ -34,9 +46,8 @@ impl HeldSamples {
         if self.bytes > self.max_bytes
             && let Some(largest) = self.by_cgroup.values_mut().max_by_key(|held| held.samples.len())
         {
-            let samples = std::mem::take(&mut largest.samples);
-            largest.dropped += samples.len() as u64;
-            self.bytes -= samples.iter().map(bytes).sum::<usize>();
+            self.bytes -= largest.samples.iter().map(bytes).sum::<usize>();
+            largest.drop_samples();
         }
     }
 

@@ -1,13 +1,16 @@
 //! From an aggregator's sums to a profile.
 
+use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use profiler_code::binary::file_name;
 use profiler_code::symbols::{Naming, placeholder};
 use profiler_common::unwind::{Site, Stop};
+use profiler_common::wait::WaitKind;
 use profiler_profiles::timeline::{Events, Timeline};
 use profiler_profiles::{
     CodeKind, Function, Label, Line, Location, Mapping, Metadata, Profile, Sample, TRUNCATED, ValueType,
+    waits,
 };
 use profiler_support::sync::lock;
 
@@ -15,7 +18,7 @@ use super::dispatch;
 use super::names::Names;
 use crate::pipeline::aggregate::Aggregator;
 use crate::pipeline::config::Config;
-use crate::pipeline::stack::{Frame, Task};
+use crate::pipeline::stack::{Frame, Task, Waker};
 
 const PAGE_BYTES: u64 = 4096;
 
@@ -48,6 +51,17 @@ pub fn assemble(sums: Aggregator, names: &Names, config: &Config, description: D
         locations.len() as u32 - 1
     });
 
+    let mut markers = HashMap::default();
+    let mut marker = |name: String| {
+        *markers.entry(name).or_insert_with_key(|name| {
+            locations.push(tables.named(None, 0, Function::named(name), 0));
+            locations.len() as u32 - 1
+        })
+    };
+    let wait_frames: Vec<Vec<_>> =
+        sums.tasks.iter().map(|task| wait_markers(task).map(&mut marker).collect()).collect();
+    let no_stack = marker(waits::NO_STACK.into());
+
     // An event whose weights are numbers of samples shares the first column.
     metadata.sample_types = [&[ValueType::samples()], &events[..]].concat();
     metadata.sample_types.dedup();
@@ -56,14 +70,16 @@ pub fn assemble(sums: Aggregator, names: &Names, config: &Config, description: D
 
     let host = metadata.notes.hosts.first().map(String::as_str);
     let mut label_sets: Vec<_> = sums.tasks.iter().map(|task| labels(task, host, names_services)).collect();
-    let counted = sums.stacks.into_iter().zip(0..).filter(|((_, count), _)| count.samples > 0);
+    let counted = sums.stacks.into_iter().zip(0..).filter(|((_, count), _)| !count.is_empty());
     let samples = counted.map(|((stack, count), number)| {
         let mut frames = stack.frames.into_vec();
+        let wait_frames = &wait_frames[stack.task as usize];
         if frames.is_empty() {
-            frames.push(empty);
+            frames.push(if wait_frames.is_empty() || stack.stop.truncates() { empty } else { no_stack });
         } else if stack.stop.truncates() {
             frames.push(truncated);
         }
+        frames.splice(..0, wait_frames.iter().copied());
         let mut label_set = stack.task;
         if sums.ticks.is_some() {
             label_sets.push([&[Timeline::link(number)], &label_sets[label_set as usize][..]].concat());
@@ -83,6 +99,9 @@ pub fn assemble(sums: Aggregator, names: &Names, config: &Config, description: D
     let (mappings, functions) =
         (tables.mappings.into_iter().collect(), tables.functions.into_iter().collect());
     let mut profile = Profile { metadata, mappings, functions, samples, locations, label_sets };
+    if config.options.records_waits {
+        profile.add_wall_time();
+    }
     if !config.options.keeps_dispatch {
         dispatch::hide(&mut profile, config, |index| sums.frames.get_index(index as usize));
     }
@@ -90,9 +109,29 @@ pub fn assemble(sums: Aggregator, names: &Names, config: &Config, description: D
     Timeline { profile, events: sums.ticks.map_or(Events::Untimed, |log| Events::Ticks(log.finish())) }
 }
 
+/// The frames that say how a task was waiting and who woke it, leaf first.
+fn wait_markers(task: &Task) -> impl Iterator<Item = String> {
+    let kind = task.wait.map(|kind| match kind {
+        WaitKind::Sleeping => waits::SLEEPING,
+        WaitKind::Uninterruptible => waits::UNINTERRUPTIBLE,
+        WaitKind::Runnable => waits::RUNNABLE,
+    });
+    let waker = task.waker.as_ref().map(|waker| match waker {
+        Waker::Thread { name, .. } => &**name,
+        Waker::Outsider => waits::OUTSIDER,
+        Waker::Timer => waits::TIMER,
+        Waker::Interrupt => waits::INTERRUPT,
+    });
+    kind.map(String::from).into_iter().chain(waker.map(waits::woken_by))
+}
+
 fn labels(task: &Task, host: Option<&str>, names_services: bool) -> Vec<Label> {
     // perf writes -1 for a task that is gone.
     let [pid, tid] = [task.pid, task.tid].map(|id| (id as i32 > 0).then(|| id.to_string()));
+    let waker_tid = match task.waker {
+        Some(Waker::Thread { tid: tid @ 1.., .. }) => Some(tid.to_string()),
+        _ => None,
+    };
     let identity = task.cgroup.as_ref().map(|cgroup| lock(&cgroup.identity).clone()).unwrap_or_default();
     let program =
         task.exe.as_deref().or(if task.is_kernel_thread { Some("kernel") } else { task.comm.as_deref() });
@@ -105,6 +144,7 @@ fn labels(task: &Task, host: Option<&str>, names_services: bool) -> Vec<Label> {
         ("service_name", identity.service_name().or(program).filter(|_| names_services)),
         ("thread", task.thread.as_deref()),
         ("tid", tid.as_deref()),
+        ("waker_tid", waker_tid.as_deref()),
     ];
     let labels = own.into_iter().chain(identity.labels());
     let mut labels: Vec<_> = labels.filter_map(|(key, value)| Some(Label::text(key, value?))).collect();

@@ -9,14 +9,14 @@ use profiler_code::binary::{Binary, Identity, copies, hex};
 use profiler_code::runtimes::{CodeRecord, Runtime};
 use profiler_code::unwind::Tables;
 use profiler_common::address::FileOffset;
-use profiler_common::runtime::RuntimeBinary;
+use profiler_common::runtime::{RuntimeBinary, RuntimeFrame, Thread};
 use profiler_common::unwind::{
     BinaryId, Column, PAGE_BYTES, PageSpan, Row, Rule, RuntimeId, Site, find_rule,
 };
 use profiler_support::cache::Cache;
 use profiler_support::clock::{self, SECOND_NS};
 
-use super::runtimes::Runtimes;
+use super::runtimes::{Runtimes, SampledProcess};
 use crate::pipeline::config::Config;
 use crate::pipeline::name::{BinaryInfo, Namer};
 use crate::pipeline::source::{Host, KernelMaps};
@@ -162,6 +162,23 @@ impl Binaries {
         let runtime = self.runtimes.get(id.runtime())?;
         let entry = self.open.get(&id)?;
         Some((runtime, &entry.tables.as_ref()?.binary, entry.runtime.as_ref()?))
+    }
+
+    /// Appends a waiting thread's frames in the interpreter that this binary holds. Returns false if it has more.
+    pub fn list_frames(
+        &mut self,
+        id: BinaryId,
+        process: &SampledProcess,
+        thread: &Thread,
+        frames: &mut Vec<RuntimeFrame>,
+    ) -> bool {
+        let tables = self.open.get(&id).and_then(|entry| entry.tables.as_ref());
+        match (tables, self.runtimes.in_process(id.runtime(), process)) {
+            (Some(tables), Some((runtime, Some(instance)))) => {
+                runtime.list_frames(&instance, &tables.binary, thread, frames)
+            }
+            _ => true,
+        }
     }
 
     pub fn is_evaluator(&mut self, site: Site) -> bool {

@@ -16,7 +16,7 @@ use self::binaries::Binaries;
 use self::locate::{CachedCode, Locator};
 use self::runtimes::SampledProcess;
 use super::config::Config;
-use super::input::{CallChainEntry, Sample};
+use super::input::{CallChainEntry, Sample, WaitSample};
 use super::name::Namer;
 use super::source::Host;
 use super::stack::{Cgroup, Frame, Stack, Task, UnwoundSample};
@@ -44,10 +44,24 @@ impl Unwinder {
         cgroup: Option<Arc<Cgroup>>,
     ) -> UnwoundSample {
         let Sample {
-            event, tick, image, comm, thread, exe, call_chain, mut user, mut copy, vma, key, ..
+            event,
+            tick,
+            image,
+            comm,
+            thread,
+            exe,
+            call_chain,
+            mut user,
+            mut copy,
+            vma,
+            key,
+            wait,
+            ..
         } = sample;
-        // Unwinding and naming our own work would make more of it.
-        if thread.as_deref().is_some_and(|name| self.config.skipped_threads.contains(&name)) {
+        // Unwinding and naming our own work would make more of it. Its waits must be unwound, or the kernel would wake
+        // us with a copy each time that we sleep.
+        if wait.is_none() && thread.as_deref().is_some_and(|name| self.config.skipped_threads.contains(&name))
+        {
             (user, copy) = (UserStack::native(Vec::new(), Stop::Entry), None);
         }
         let process = self.processes.get(tick.pid);
@@ -69,6 +83,10 @@ impl Unwinder {
             user = UserStack::native(Vec::new(), stop);
         } else if let Some(copy) = &copy {
             locator.unwind(copy, vma, &mut user);
+        } else if let Some(WaitSample::Sleeper(sleeper)) = &wait
+            && let Some(registers) = sleeper.registers
+        {
+            user = locator.unwind_sleeper(registers, &sleeper.thread);
         }
         if user.stop == Stop::NoRule && user.sites.last().is_some_and(|&site| self.binaries.is_missing(site))
         {
@@ -92,7 +110,8 @@ impl Unwinder {
         });
         let tid = if self.config.options.keeps_thread_ids { tick.tid } else { 0 };
         let (exe, is_kernel_thread) = (process.exe.clone(), stop == Stop::KernelThread);
-        let task = Task { pid: tick.pid, tid, cgroup, comm, thread, exe, is_kernel_thread };
+        let task =
+            Task { pid: tick.pid, tid, cgroup, comm, thread, exe, is_kernel_thread, wait: None, waker: None };
         let stack = Stack { event, task, stop, frames };
         let used_ns = if host.is_live() { tick.time_ns } else { clock::monotonic_ns() };
         self.binaries.note_use(stack.sites(), tick.pid, used_ns);

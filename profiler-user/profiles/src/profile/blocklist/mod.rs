@@ -84,6 +84,7 @@ impl Blocklist {
         let programs: HashSet<_> =
             profile.label_sets.iter_mut().filter_map(|labels| self.hide_in_labels(labels)).collect();
         profile.hide_mappings(&programs);
+        profile.rename_wakers(|name| self.blocks_process(name, None).then_some(BLOCKED));
         profile.compact();
         profile.drop_unused_cgroup_notes();
         let notes = &mut profile.metadata.notes;

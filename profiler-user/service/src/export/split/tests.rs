@@ -2,9 +2,12 @@ use std::collections::BTreeMap;
 
 use profiler_profiles::examples::{any_profile, counts, recording};
 use profiler_profiles::formats::Format;
+use profiler_profiles::{Label, Profile};
+use profiler_support::clock::MILLISECOND_NS;
 use profiler_testing::seeded;
 use proptest::prelude::*;
 
+use super::parts::Parts;
 use super::*;
 use crate::export::otlp;
 

@@ -168,7 +168,8 @@ impl Reader {
         self.filter(profile);
         // Other types are chosen early, so that profiles which share only that one can be summed.
         let name = self.arguments.sample_type.as_deref().and_then(|name| name.split('/').next());
-        if name.is_some_and(|name| !["samples", "cpu"].contains(&name)) {
+        let has_other_times = profile.metadata.column_named("wall").is_some();
+        if name.is_some_and(|name| !["samples", "cpu"].contains(&name) || name == "cpu" && has_other_times) {
             self.select(profile).with_context(|| format!("cannot use {}", source.name()))?;
         }
         let mut seen = lock(&self.seen);

@@ -2,6 +2,7 @@
 //! passed on to the kernel, so that it can unwind the next such stack alone.
 
 mod owners;
+mod sleeper;
 
 use std::cell::Cell;
 
@@ -41,8 +42,8 @@ pub struct Locator<'a> {
     vma_binding: Option<Binding>,
     /// All of the process's mappings, asked of the host at most once.
     listing: Option<Listing>,
-    /// The set of the runtimes whose mappings the kernel has been told of.
-    reported_runtimes: u16,
+    /// For each runtime whose binary the stack has passed through, an address in that binary and its site.
+    runtime_places: Vec<(Address, Site)>,
     /// The set of those that have had their try at attaching for this sample.
     tried_runtimes: u16,
     is_looking_for_runtimes: bool,
@@ -55,7 +56,7 @@ impl<'a> Locator<'a> {
         process: &'a mut Process<CachedCode>,
         sampled: &'a SampledProcess,
     ) -> Self {
-        let (vma, vma_binding, listing, reported_runtimes, tried_runtimes, is_looking_for_runtimes) =
+        let (vma, vma_binding, listing, runtime_places, tried_runtimes, is_looking_for_runtimes) =
             Default::default();
         Self {
             host,
@@ -67,7 +68,7 @@ impl<'a> Locator<'a> {
             vma,
             vma_binding,
             listing,
-            reported_runtimes,
+            runtime_places,
             tried_runtimes,
             is_looking_for_runtimes,
         }
@@ -259,10 +260,10 @@ impl AddressSpace for Locator<'_> {
         let site = self.find_site(address)?;
         if site.runtime() != RuntimeId::NONE
             && site.binary().is_some()
-            && self.reported_runtimes & site.runtime().bit() == 0
+            && !self.runtime_places.iter().any(|(_, seen)| seen.runtime() == site.runtime())
             && let Some(maps) = self.host.kernel_maps()
         {
-            self.reported_runtimes |= site.runtime().bit();
+            self.runtime_places.push((address, site));
             let image = self.view.image;
             maps.set_runtime_mapping(image, RuntimeMapping::new(image, Binding::new(address.0, site), site));
         }

@@ -1,5 +1,8 @@
 //! Passing each record through the stages, in the order of time.
 
+mod waits;
+
+use std::collections::VecDeque;
 use std::io;
 use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex};
@@ -10,20 +13,23 @@ use profiler_profiles::timeline::Tick;
 use profiler_support::clock::SECOND_NS;
 use profiler_support::sync::lock;
 
-use super::aggregate::{Aggregator, Cgroups, HeldSamples, JitProcesses, KernelCounts, Throttling};
-use super::budget::{Budget, Degradation};
-use super::config::Config;
-use super::input::{Batch, Record, Sample};
-use super::name::{Namer, Names};
-use super::source::Host;
-use super::stack::{Frame, Stack, UnwoundSample};
-use super::unwind::Unwinder;
+use crate::pipeline::aggregate::{Aggregator, Cgroups, HeldSamples, JitProcesses, KernelCounts, Throttling};
+use crate::pipeline::budget::{Budget, Degradation};
+use crate::pipeline::config::Config;
+use crate::pipeline::input::{Batch, Record, Sample, ThreadList};
+use crate::pipeline::name::{Namer, Names};
+use crate::pipeline::source::Host;
+use crate::pipeline::stack::{Frame, Stack, UnwoundSample};
+use crate::pipeline::unwind::Unwinder;
+use crate::pipeline::waits::Waits;
 use crate::process::Change;
 
 pub enum Message {
     Batch(Batch),
     /// What the kernel has summed by itself since the last such message.
     Counts(Vec<(StackKey, Count)>),
+    /// It comes with each of those, and is taken once the batches have reached its time.
+    Threads(ThreadList),
     /// It follows the counts up to its time, and is answered once the batches have reached that time too.
     Cut(CutRequest),
 }
@@ -77,13 +83,15 @@ impl Output {
 
 pub struct Pipeline {
     unwinder: Unwinder,
+    waits: Waits,
     cgroups: Cgroups,
     held: HeldSamples,
     throttling: Throttling,
     jit: JitProcesses,
     counts: KernelCounts,
     output: Output,
-    /// It waits for the samples from before it.
+    /// These wait for the records from before them.
+    thread_lists: VecDeque<ThreadList>,
     cut: Option<CutRequest>,
     swept_ns: u64,
 }
@@ -98,6 +106,8 @@ impl Pipeline {
             throttling: Throttling::new(config.hierarchy.clone()),
             jit: JitProcesses::new(budget),
             counts: KernelCounts::default(),
+            waits: Waits::default(),
+            thread_lists: VecDeque::new(),
             cut: None,
             swept_ns: 0,
             output,
@@ -116,6 +126,7 @@ impl Pipeline {
                 self.end_batch(host, batch.until_ns);
             }
             Message::Counts(counts) => self.counts.add_drain(counts, &mut lock(&self.output.stacks)),
+            Message::Threads(list) => self.thread_lists.push_back(list),
             Message::Cut(request) => self.cut = Some(request),
         }
     }
@@ -124,7 +135,10 @@ impl Pipeline {
         match record {
             Record::Sample(sample) => {
                 self.cut_before(host, time_ns);
-                self.take_sample(host, *sample);
+                match sample.wait.clone() {
+                    Some(wait) => self.take_wait_stack(host, *sample, wait),
+                    None => self.take_sample(host, *sample),
+                }
                 // A file has no batches, and its times say nothing about when a binary may be closed.
                 if !host.is_live() && self.unwinder.binaries.has_surplus() {
                     self.request_names(host);
@@ -139,6 +153,13 @@ impl Pipeline {
             }
             Record::Cgroup { id, path } => self.cgroups.announce(host, id, path, time_ns),
             Record::RuntimeCode(record) => self.unwinder.binaries.learn(&record),
+            Record::WaitsBegin => self.waits.start_ns = time_ns,
+            Record::Thread(record) => {
+                self.cut_before(host, time_ns);
+                self.waits.add_record(&record);
+                self.count_waits(host);
+            }
+            Record::Wakeup(wakeup) => self.take_wakeup(host, &wakeup),
             Record::KernelCodeLoaded(code) => host.kernel_symbols().add(code),
             Record::KernelCodeUnloaded(addresses) => host.kernel_symbols().remove(&addresses),
             Record::Lost { records } => {
@@ -158,6 +179,7 @@ impl Pipeline {
     /// Counts all that still waits. The results are in the [`Output`].
     pub fn finish(mut self, host: &mut dyn Host) {
         self.counts.add_drain(Vec::new(), &mut lock(&self.output.stacks));
+        self.take_thread_lists(host, u64::MAX);
         self.cgroups.decide_all(host);
         self.release_held(host);
         self.flush(host);
@@ -167,7 +189,7 @@ impl Pipeline {
         let known = self.cgroups.get(sample.cgroup);
         let is_in_scope = match known {
             _ if !sample.awaits_verdict => Some(true),
-            Some(known) => known.is_chosen,
+            Some(known) => known.cgroup.is_chosen(),
             None => {
                 // Its cgroup's record is missing only if the ring was full.
                 lock(&self.output.stacks).unresolved += 1;
@@ -218,18 +240,21 @@ impl Pipeline {
     }
 
     fn release_held(&mut self, host: &mut dyn Host) {
-        let verdict = |id| self.cgroups.get(id).map_or(Some(false), |known| known.is_chosen);
-        for (is_chosen, held) in self.held.release(verdict) {
+        let verdict = |id| self.cgroups.get(id).map_or(Some(false), |known| known.cgroup.is_chosen());
+        for (is_chosen, mut held) in self.held.release(verdict) {
             if is_chosen {
                 lock(&self.output.stacks).unresolved += held.dropped;
+                lock(&self.output.stacks).lost_wait_ns += held.dropped_wait_ns;
                 held.samples.into_iter().for_each(|sample| self.count(host, sample));
             } else {
-                lock(&self.output.stacks).out_of_scope += held.dropped + held.samples.len() as u64;
+                held.drop_samples();
+                lock(&self.output.stacks).out_of_scope += held.dropped;
             }
         }
     }
 
     fn end_batch(&mut self, host: &mut dyn Host, until_ns: u64) {
+        self.read_long_waits(host, until_ns);
         self.cgroups.follow(host, until_ns);
         self.release_held(host);
         self.request_names(host);
@@ -281,6 +306,7 @@ impl Pipeline {
 
     /// Answers a cut that waits from before `time_ns`.
     fn cut_before(&mut self, host: &mut dyn Host, time_ns: u64) {
+        self.take_thread_lists(host, time_ns);
         let Some(request) = self.cut.take_if(|request| request.time_ns < time_ns) else { return };
         self.counts.settle(&mut lock(&self.output.stacks));
         let cut =

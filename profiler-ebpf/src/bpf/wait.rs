@@ -1,0 +1,181 @@
+//! The scheduler as a source: timing every wait of the threads in scope, and choosing those that get a stack.
+//!
+//! All of this runs with interrupts off, so no tick can come between.
+
+use aya_ebpf::bindings::{BPF_NOEXIST, BPF_RB_FORCE_WAKEUP};
+use aya_ebpf::programs::{PerfEventContext, RawTracePointContext};
+use profiler_common::cpu::CpuState;
+use profiler_common::event::Event;
+use profiler_common::record::kind;
+use profiler_common::wait::{ThreadRecord, ThreadWaits, Wait, WakerRecord, reason, task_state};
+
+use super::helpers::{current_task, kernel_stack, now_ns, verified_once};
+use super::maps::{Scratch, THREADS, cpu_state, scratch, setting, thread_waits};
+use super::scope::{self, Caller};
+use super::task::Task;
+use super::{capture, send};
+
+/// One record makes user space watch a thread for this long.
+const WATCH_NS: u64 = 1_000_000_000;
+
+#[inline(always)]
+pub fn switch(is_preempted: bool, previous: Task, next: Task, previous_state: u32) {
+    let Some(state) = cpu_state() else { return };
+    let now_ns = now_ns();
+    state.sampled_task = 0;
+    // A task can be preempted after it has set the state in which it means to sleep.
+    leave(state, previous, if is_preempted { task_state::RUNNING } else { previous_state }, now_ns);
+    arrive(state, next, now_ns);
+}
+
+#[inline(always)]
+fn leave(state: &mut CpuState, task: Task, task_state: u32, now_ns: u64) {
+    if task_state & task_state::DEAD != 0 {
+        return forget(task, now_ns);
+    }
+    let Some(thread) = thread_waits(task.0).or_else(|| track_if_in_scope(state, task, now_ns)) else {
+        return;
+    };
+    let account = &mut state.accounts[Event::OffCpu as usize];
+    account.seen += 1;
+    thread.ran_ns += now_ns.saturating_sub(thread.running_since_ns);
+    thread.wait = Wait::new(now_ns, task_state);
+    let interval_ns = state.wait_budget.interval_ns(now_ns, setting!(wait_samples_a_second));
+    if thread.draw(now_ns, interval_ns, setting!(seed)) {
+        state.wait_budget.note_sample();
+        state.sampled_task = task.0;
+        return;
+    }
+    account.skipped += 1;
+    thread.interval_ns = interval_ns;
+    if thread.watched_until_ns < now_ns + WATCH_NS / 4 {
+        let wake =
+            if thread.watched_until_ns < now_ns { BPF_RB_FORCE_WAKEUP.into() } else { send::wake_flag() };
+        thread.watched_until_ns = now_ns + WATCH_NS;
+        report(task, thread, reason::NEEDS_WATCHING, now_ns, wake);
+    }
+}
+
+#[inline(always)]
+fn arrive(state: &mut CpuState, task: Task, now_ns: u64) {
+    let Some(thread) = thread_waits(task.0).filter(|thread| thread.wait.began_ns != 0) else { return };
+    // It needed no wake-up, as when a signal was already pending.
+    if thread.wait.woken_ns == 0 {
+        thread.wait.woken_ns = thread.wait.began_ns;
+    }
+    if !thread.wait.is_reported(now_ns) {
+        thread.add_unreported(now_ns);
+    } else if !report(task, thread, reason::WAIT_ENDED, now_ns, send::wake_flag()) {
+        state.lost_wait_ends += 1;
+    }
+    (thread.wait.began_ns, thread.running_since_ns) = (0, now_ns);
+}
+
+#[inline(always)]
+fn track_if_in_scope(state: &mut CpuState, task: Task, now_ns: u64) -> Option<&'static mut ThreadWaits> {
+    if task.is_idle() || is_in_scope(state, task.0) == 0 {
+        return None;
+    }
+    let thread = track(task, now_ns);
+    if thread.is_none() {
+        let account = &mut state.accounts[Event::OffCpu as usize];
+        account.seen += 1;
+        account.lost_table_full += 1;
+    }
+    thread
+}
+
+verified_once! {
+    /// 1 unless the current task is known to be out of scope.
+    fn is_in_scope(_state: &mut CpuState, task: u64) -> u32 {
+        let leader = Task(task).leader();
+        (scope::contains(Task(task), leader, leader.pid(), Caller::Sample) != Some(false)).into()
+    }
+}
+
+/// Gives a thread its entry. `None` if the map is full, or if it has one already.
+#[inline(always)]
+pub fn track(task: Task, now_ns: u64) -> Option<&'static mut ThreadWaits> {
+    // It is too large for the BPF stack.
+    static EMPTY: ThreadWaits = bytemuck::zeroed();
+    THREADS.insert(task.0, &EMPTY, BPF_NOEXIST.into()).ok()?;
+    let thread = thread_waits(task.0)?;
+    (thread.tracked_since_ns, thread.left_ns, thread.mean_gap_ns) =
+        (now_ns, now_ns, ThreadWaits::FIRST_GAP_NS);
+    (thread.tid, thread.created_ns) = (task.pid(), task.created_ns());
+    (thread.earlier_delay_ns, thread.running_since_ns) = (task.run_queue_wait_ns(), now_ns);
+    Some(thread)
+}
+
+#[inline(always)]
+fn forget(task: Task, now_ns: u64) {
+    if let Some(thread) = thread_waits(task.0) {
+        report(task, thread, reason::GONE, now_ns, send::wake_flag());
+        THREADS.remove(task.0).ok();
+    }
+}
+
+/// Returns false if the ring is full.
+#[inline(always)]
+fn report(task: Task, thread: &ThreadWaits, reason: u32, time_ns: u64, wake: u64) -> bool {
+    send::send_record(wake, |record: &mut ThreadRecord| {
+        (record.kind, record.reason, record.time_ns, record.task) = (kind::THREAD, reason, time_ns, task.0);
+        record.thread = *thread;
+    })
+}
+
+/// Takes the stack of the task that is leaving, if [`switch`] has just chosen its wait.
+#[inline(always)]
+pub fn take_stack(context: &PerfEventContext) {
+    if cpu_state().is_some_and(|state| state.sampled_task != 0)
+        && let Some(scratch) = scratch()
+        && begin_wait(scratch) != 0
+    {
+        capture::take_stack(context, scratch, true);
+    }
+}
+
+verified_once! {
+    /// Returns 0 if there is no stack to take.
+    fn begin_wait(scratch: &mut Scratch) -> u32 {
+        let (Some(state), task) = (cpu_state(), Task(current_task())) else { return 0 };
+        let is_chosen = core::mem::take(&mut state.sampled_task) == task.0;
+        let Some(thread) = thread_waits(task.0).filter(|_| is_chosen) else { return 0 };
+        if capture::begin_sample(scratch, Event::OffCpu, thread.wait.began_ns, 0) {
+            // A thread that calls `exec` takes over its leader's number.
+            thread.tid = scratch.record.header.tid;
+            return 1;
+        }
+        state.accounts[Event::OffCpu as usize].out_of_scope += 1;
+        forget(task, thread.wait.began_ns);
+        0
+    }
+}
+
+/// The task is on a run queue again.
+#[inline(always)]
+pub fn wake(task: Task) {
+    if let Some(thread) = thread_waits(task.0)
+        && thread.wait.began_ns != 0
+        && thread.wait.woken_ns == 0
+    {
+        thread.wait.woken_ns = now_ns();
+    }
+}
+
+/// Runs in whoever wakes the task. [`wake`] may not.
+#[inline(always)]
+pub fn note_waker(context: &RawTracePointContext, task: Task) {
+    let Some(thread) = thread_waits(task.0) else { return };
+    let (wait, time_ns) = (&thread.wait, now_ns());
+    if wait.began_ns == 0 || wait.woken_ns != 0 || !wait.is_reported(time_ns) {
+        return;
+    }
+    send::send_record(send::wake_flag(), |record: &mut WakerRecord| {
+        let waker = Task(current_task());
+        (record.kind, record.tid, record.time_ns) = (kind::WAKER, waker.pid(), time_ns);
+        (record.task, record.began_ns) = (task.0, wait.began_ns);
+        waker.read_comm(&mut record.thread);
+        kernel_stack(context, &mut record.kernel_frames);
+    });
+}

@@ -1,0 +1,150 @@
+//! The scheduler's hooks, the map of threads that they keep, and the iterator that describes waiting threads.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use anyhow::{Context, Result};
+use aya::maps::{HashMap, IterableMap, Map, MapData};
+use aya::programs::ProgramFd;
+use bytemuck::{Pod, Zeroable};
+use profiler_common::wait::{SleeperRecord, ThreadWaits};
+use profiler_support::clock;
+
+use super::pod::AyaPod;
+use super::programs::Programs;
+use super::ring;
+use super::sys::{self, bpf};
+use crate::pipeline::{Options, Sample, Sleepers, ThreadList};
+
+pub const LIST_SLEEPERS: &str = "list_sleepers";
+
+/// Each program with its tracepoint. A wait is timed only once its wake-up would be seen too.
+const HOOKS: [(&str, &str); 2] = [("on_wakeup", "sched_wakeup"), ("on_switch", "sched_switch")];
+const WAKER_HOOK: (&str, &str) = ("on_waking", "sched_waking");
+
+/// The kernel skips the samples that land inside a batched lookup, so each is kept short.
+const ENTRIES_AT_ONCE: usize = 512;
+
+/// Room for twice the threads that the machine has now, and for at least 32,768.
+pub fn max_threads() -> u32 {
+    (2 * u32::from(rustix::system::sysinfo().procs)).max(1 << 15)
+}
+
+pub struct BpfWaits {
+    threads: HashMap<MapData, u64, AyaPod<ThreadWaits>>,
+    hooks: Vec<(&'static str, &'static str)>,
+    /// For perf's context switch events.
+    pub on_leave: ProgramFd,
+    iterator: ProgramFd,
+    /// 0 while the hooks are attached.
+    stopped_ns: AtomicU64,
+}
+
+impl BpfWaits {
+    pub fn load(programs: &mut Programs, threads: Map, options: &Options) -> Result<Self> {
+        let hooks: Vec<_> = options.records_wakers.then_some(WAKER_HOOK).into_iter().chain(HOOKS).collect();
+        for (name, _) in &hooks {
+            programs.load(name)?;
+        }
+        let (on_leave, iterator) = (programs.load("on_leave")?, programs.load(LIST_SLEEPERS)?);
+        Ok(Self { threads: threads.try_into()?, hooks, on_leave, iterator, stopped_ns: 0.into() })
+    }
+
+    /// Returns the threads that are waiting already.
+    pub fn start(&self, programs: &mut Programs) -> Result<Vec<Sample>> {
+        for (name, tracepoint) in &self.hooks {
+            programs.attach(name, tracepoint)?;
+        }
+        self.iterate(None).context("cannot list the waiting threads")
+    }
+
+    pub fn stop(&self, programs: &mut Programs) {
+        self.stopped_ns.store(clock::monotonic_ns(), Ordering::SeqCst);
+        self.hooks.iter().rev().for_each(|(name, _)| programs.unload(name));
+    }
+
+    pub fn list(&self) -> Result<ThreadList> {
+        let stopped_ns = self.stopped_ns.load(Ordering::SeqCst);
+        let time_ns = if stopped_ns == 0 { clock::monotonic_ns() } else { stopped_ns };
+        let (mut tasks, mut entries) =
+            (vec![0u64; ENTRIES_AT_ONCE], vec![ThreadWaits::zeroed(); ENTRIES_AT_ONCE]);
+        let (mut threads, mut position) = (Vec::new(), None);
+        loop {
+            // SAFETY: these are the map's own types.
+            let batch = unsafe {
+                sys::read_batch(
+                    sys::LOOKUP_BATCH,
+                    self.threads.map().fd().as_fd(),
+                    position,
+                    &mut tasks,
+                    &mut entries,
+                )
+            };
+            let (count, next) = batch.context("cannot read the map of threads")?;
+            threads.extend(tasks.iter().copied().zip(entries.iter().copied()).take(count));
+            position = next;
+            if position.is_none() {
+                return Ok(ThreadList { time_ns, threads, is_last: stopped_ns != 0 });
+            }
+        }
+    }
+
+    /// The threads in scope that are waiting, or only one of them.
+    fn iterate(&self, tid: Option<u32>) -> io::Result<Vec<Sample>> {
+        let mut file = BufReader::new(File::from(open_iterator(&self.iterator, tid)?));
+        let (mut record, mut sleepers) = (SleeperRecord::zeroed(), Vec::new());
+        loop {
+            match file.read_exact(bytemuck::bytes_of_mut(&mut record)) {
+                Ok(()) => sleepers.extend(ring::sleeper(&record)),
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(sleepers),
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}
+
+impl Sleepers for BpfWaits {
+    fn entry(&self, task: u64) -> Option<ThreadWaits> {
+        self.threads.get(&task, 0).ok().map(|entry| entry.0)
+    }
+
+    fn describe(&self, tid: u32) -> Option<Sample> {
+        // Once the hooks are gone, nothing says whether the thread has moved on. The id 0 would mean every thread.
+        if tid == 0 || self.stopped_ns.load(Ordering::SeqCst) != 0 {
+            return None;
+        }
+        self.iterate(Some(tid)).inspect_err(|error| log::debug!("thread {tid}: {error}")).ok()?.pop()
+    }
+}
+
+/// aya cannot limit an iterator to one thread.
+fn open_iterator(program: &ProgramFd, tid: Option<u32>) -> io::Result<OwnedFd> {
+    const LINK_CREATE: u32 = 28;
+    const ITER_CREATE: u32 = 33;
+    const TRACE_ITER: u32 = 28;
+    #[repr(C)]
+    #[derive(Clone, Copy, Pod, Zeroable)]
+    struct Link {
+        program: i32,
+        target: u32,
+        attach_type: u32,
+        flags: u32,
+        filter: u64,
+        filter_bytes: u64,
+    }
+    // The kernel's `bpf_iter_link_info`: a thread's id, a process's id, and a pidfd.
+    let filter = [tid.unwrap_or(0), 0, 0];
+    let mut link = Link {
+        program: program.as_fd().as_raw_fd(),
+        attach_type: TRACE_ITER,
+        filter: (&raw const filter) as u64,
+        filter_bytes: size_of_val(&filter) as u64,
+        ..Link::zeroed()
+    };
+    // SAFETY: the filter outlives the call, which returns a new descriptor.
+    let link = unsafe { OwnedFd::from_raw_fd(bpf(LINK_CREATE, &mut link)?) };
+    // SAFETY: these attributes hold no address, and the call returns a new descriptor.
+    Ok(unsafe { OwnedFd::from_raw_fd(bpf(ITER_CREATE, &mut [link.as_raw_fd(), 0])?) })
+}

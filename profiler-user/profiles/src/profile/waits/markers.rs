@@ -1,0 +1,72 @@
+//! The frames that end a wait's stack, and the column that adds waits to CPU time.
+
+use crate::profile::{Profile, Rounding, Sample, ValueType};
+
+/// A wait's last frame is one of these three.
+pub const SLEEPING: &str = "[sleeping]";
+pub const UNINTERRUPTIBLE: &str = "[uninterruptible]";
+pub const RUNNABLE: &str = "[runnable]";
+/// It stands for the stack of waits of which none was sampled.
+pub const NO_STACK: &str = "[no stack]";
+
+/// The wakers that are not called after a thread.
+pub const WAKERS_WITHOUT_NAME: [&str; 3] = [TIMER, INTERRUPT, OUTSIDER];
+pub const TIMER: &str = "a timer";
+pub const INTERRUPT: &str = "an interrupt";
+pub const OUTSIDER: &str = "another namespace";
+
+const WOKEN_BY: &str = "[woken by ";
+
+/// The frame before the last, if it is known who ended the wait.
+pub fn woken_by(waker: &str) -> String {
+    format!("{WOKEN_BY}{waker}]")
+}
+
+/// What was given to [`woken_by`].
+pub fn waker_in(frame: &str) -> Option<&str> {
+    frame.strip_prefix(WOKEN_BY)?.strip_suffix(']')
+}
+
+impl Profile {
+    /// The last frame of a wait, or `None` for time on the CPU.
+    pub fn wait_kind(&self, sample: &Sample) -> Option<&'static str> {
+        let leaf = self.locations[*sample.stack.first()? as usize].lines.first()?;
+        let name = &self.functions[leaf.function as usize].name;
+        [SLEEPING, UNINTERRUPTIBLE, RUNNABLE].into_iter().find(|kind| kind == name)
+    }
+
+    /// Whether any of the time that it shows is off the CPU.
+    pub fn shows_waits(&self) -> bool {
+        let column = self.metadata.default_column();
+        self.samples.iter().any(|sample| sample.value(column) != 0 && self.wait_kind(sample).is_some())
+    }
+
+    /// For a recording with the columns `cpu` and `off_cpu`. Their sum becomes the default, and the count of
+    /// samples becomes the number of periods in it.
+    pub fn add_wall_time(&mut self) {
+        let metadata = &mut self.metadata;
+        let [cpu, off_cpu] =
+            [ValueType::cpu(), ValueType::off_cpu()].map(|kind| metadata.column_named(&kind.name));
+        let (counts, period_ns) = (metadata.count_column(), metadata.period.max(1) as f64);
+        metadata.sample_types.push(ValueType::wall());
+        (metadata.period_type, metadata.default_sample_type) =
+            (Some(ValueType::wall()), Some(ValueType::wall().name));
+        let mut rounding = Rounding::default();
+        for sample in &mut self.samples {
+            let wall_ns = sample.value(cpu).saturating_add(sample.value(off_cpu));
+            if let Some(counts) = counts {
+                sample.values[counts] = rounding.next(wall_ns as f64 / period_ns).unwrap_or(0);
+            }
+            sample.values.push(wall_ns);
+        }
+    }
+
+    /// Gives each waker the name that `rename` returns for it, if any.
+    pub(in crate::profile) fn rename_wakers(&mut self, rename: impl Fn(&str) -> Option<&'static str>) {
+        for function in &mut self.functions {
+            if let Some(name) = waker_in(&function.name).and_then(&rename) {
+                function.name = woken_by(name);
+            }
+        }
+    }
+}

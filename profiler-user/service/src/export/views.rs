@@ -1,0 +1,81 @@
+//! A window with waits, as the profiles that each server knows.
+//!
+//! Its CPU time goes exactly as it would without them, so turning `--wall` on changes no existing series.
+
+use profiler_profiles::{Profile, ValueType};
+
+/// The form in which a server takes time off the CPU.
+#[derive(Clone, Copy)]
+pub enum WaitForm {
+    /// `off_cpu`, without a period. Pyroscope takes it from OTLP only in that form.
+    Otlp,
+    /// `wall`, which includes CPU time.
+    Pyroscope,
+    /// `wallclock`, which is time off the CPU alone. Parca's page has a preset for it.
+    Parca,
+}
+
+pub fn views(window: Profile, form: WaitForm) -> Vec<Profile> {
+    let columns = [ValueType::cpu(), ValueType::off_cpu(), ValueType::wall()];
+    let [Some(cpu), Some(off_cpu), Some(wall)] = columns.map(|kind| window.metadata.column_named(&kind.name))
+    else {
+        return vec![window];
+    };
+    let (mut running, mut waiting) = (window.clone(), window);
+    running.keep_column(cpu);
+    running.weigh_by_time();
+    waiting.relabel(&[], &["waker_tid".into()]);
+    waiting.keep_column(if matches!(form, WaitForm::Pyroscope) { wall } else { off_cpu });
+    let metadata = &mut waiting.metadata;
+    match form {
+        WaitForm::Otlp => (metadata.period_type, metadata.period) = (None, 0),
+        WaitForm::Pyroscope => {}
+        WaitForm::Parca => {
+            metadata.sample_types = vec![ValueType::new("wallclock", "nanoseconds")];
+            (metadata.period_type, metadata.period) = (Some(ValueType::samples()), 1);
+        }
+    }
+    vec![running, waiting]
+}
+
+#[cfg(test)]
+mod tests {
+    use profiler_profiles::examples::{PERIOD, recording};
+
+    use super::*;
+    use crate::export::Protocol;
+    use crate::export::otlp::OtlpOptions;
+
+    fn window() -> Profile {
+        let mut window = recording(&[("app", "main;work", 3), ("app", "main;[sleeping]", 0)]);
+        window.metadata.sample_types.push(ValueType::off_cpu());
+        window.samples.iter_mut().zip([0, 5 * PERIOD]).for_each(|(sample, time)| sample.values.push(time));
+        window.add_wall_time();
+        window
+    }
+
+    #[test]
+    fn cpu_time_goes_as_ever_and_waits_under_each_servers_name() {
+        let forms = [
+            (WaitForm::Otlp, "off_cpu/nanoseconds", None, 5),
+            (WaitForm::Pyroscope, "wall/nanoseconds", Some(ValueType::wall()), 8),
+            (WaitForm::Parca, "wallclock/nanoseconds", Some(ValueType::samples()), 5),
+        ];
+        for (form, name, period_type, periods) in forms {
+            let [running, waiting] = views(window(), form).try_into().unwrap();
+            assert_eq!(
+                (&running.metadata, running.totals()),
+                (&recording(&[]).metadata, vec![3, 3 * PERIOD])
+            );
+            assert_eq!((&*waiting.metadata.type_names(), waiting.total()), (name, periods * PERIOD));
+            assert_eq!(waiting.metadata.period_type, period_type);
+        }
+    }
+
+    #[test]
+    fn a_later_run_goes_on_after_the_rows_of_either_profile() {
+        let protocol = Protocol::Otlp(OtlpOptions::default());
+        let rows = |done| protocol.split(window(), done).flat_map(|part| part.rows).collect::<Vec<_>>();
+        assert_eq!([rows(0), rows(1), rows(2)], [vec![0, 1], vec![1], vec![]]);
+    }
+}
