@@ -6,6 +6,7 @@ mod assembly;
 mod command;
 mod containers;
 mod generated;
+mod go;
 #[cfg(target_arch = "x86_64")]
 mod guesses;
 mod lifetimes;

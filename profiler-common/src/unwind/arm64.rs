@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::rule::{ARM64_FRAME, KIND_MASK};
-use super::step::{AFTER_CALL, AFTER_RECORD, CLONE_ARGUMENTS_REACH, GUESSED, SAMPLED, follow_frame_record};
+use super::step::{AFTER_CALL, AFTER_RECORD, CLONE_ARGUMENTS_REACH, GUESSED, SAMPLED};
 use super::{Column, Cursor, Machine, Rule, Stop, Walker};
 
 pub const FP: usize = 29;
@@ -168,9 +168,6 @@ impl Machine for Registers {
         cursor: &mut Cursor,
         rule: Rule,
     ) -> Result<(), Stop> {
-        if rule == Rule::FRAME_RECORD {
-            return follow_frame_record(walker, cursor);
-        }
         let frame = Frame::of(rule).ok_or(Stop::UnsupportedRule)?;
         let base = frame.base(cursor).ok_or(Stop::NoRule)?;
         let link = match frame.link {

@@ -3,6 +3,7 @@
 pub mod arm64;
 mod columns;
 mod expression;
+pub mod go;
 pub mod guess;
 mod rule;
 mod site;

@@ -52,6 +52,8 @@ pub struct Rule(pub(super) u64);
 // Kind 0 is a rule without parts, and has a number in the register's place.
 pub(super) const KIND_MASK: u64 = 7;
 pub(super) const ARM64_FRAME: u64 = 1;
+/// The low byte of a [`super::go::Switch`], which is of kind 0 but has more in its other bits.
+pub(super) const GO_SWITCH: u64 = 5 << REGISTER_SHIFT;
 const OFFSET: u64 = 4;
 const STORED: u64 = 5;
 const STORED_PLUS: u64 = 6;
@@ -81,8 +83,6 @@ impl Rule {
     pub const UNSUPPORTED: Self = Self(3 << REGISTER_SHIFT);
     /// The signal return trampoline: the stack pointer is at the kernel's signal frame.
     pub const SIGNAL: Self = Self(4 << REGISTER_SHIFT);
-    /// On arm64: the frame pointer is at a frame record, on whichever stack.
-    pub const FRAME_RECORD: Self = Self(5 << REGISTER_SHIFT);
     /// One rule cannot describe this frame, but the tables of its [columns](super::follow_columns) can.
     pub const IN_COLUMNS: Self = Self(7 << REGISTER_SHIFT);
     /// No table covers this code, but its frame pointer was found to be its own.

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Column, Rule, RuntimeId, Site, columns, guess};
+use super::{Column, Rule, RuntimeId, Site, columns, go, guess};
 
 /// Why a user stack ends where it does.
 #[repr(u8)]
@@ -207,7 +207,7 @@ pub trait Walker: Sized {
         Ok(if guess::owns_frame_record(self, cursor) { Rule::OWN_RECORD } else { Rule::NONE })
     }
 
-    // The kernel's walker calls each of the next three in a function of its own, which the verifier checks only once.
+    // The kernel's walker calls each of the next four in a function of its own, which the verifier checks only once.
 
     fn follow_columns(&mut self, site: Site, cursor: &mut Cursor) -> Result<(), Stop> {
         columns::follow_columns(self, site, cursor)
@@ -215,6 +215,10 @@ pub trait Walker: Sized {
 
     fn evaluate(&mut self, site: Site, column: Column, cursor: &Cursor, cfa: u64) -> Result<u64, Stop> {
         columns::evaluate(self, site, column, cursor, cfa)
+    }
+
+    fn follow_go_switch(&mut self, rule: Rule, cursor: &mut Cursor) -> Result<(), Stop> {
+        go::follow_switch(self, rule, cursor)
     }
 
     fn holds_return_address(&mut self, at: u64) -> bool {
@@ -260,6 +264,10 @@ pub fn unwind_frame<W: Walker>(walker: &mut W, cursor: &mut Cursor) -> Result<()
             }
             return result;
         }
+        if go::is_switch(rule) {
+            walker.push(site)?;
+            return walker.follow_go_switch(rule, cursor);
+        }
         if rule == Rule::NONE || rule == Rule::PADDING {
             rule = walker.guess_rule(site, cursor)?;
             cursor.state |= GUESSED;
@@ -288,7 +296,7 @@ fn follow_frame_pointer(walker: &mut impl Walker, cursor: &mut Cursor) -> Result
 
 /// The frame pointer is at its caller's value, with the return address above it.
 #[inline(always)]
-pub(super) fn follow_frame_record(walker: &mut impl Walker, cursor: &mut Cursor) -> Result<(), Stop> {
+fn follow_frame_record(walker: &mut impl Walker, cursor: &mut Cursor) -> Result<(), Stop> {
     let fp = walker.word(cursor.fp)?;
     let return_address = walker.word(cursor.fp.wrapping_add(8))?;
     let ip = walker.registers().plain_address(return_address);

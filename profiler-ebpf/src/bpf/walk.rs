@@ -9,8 +9,8 @@ use profiler_common::record::BindingKey;
 use profiler_common::runtime::{CodeId, MAX_RUNTIME_FRAMES, RuntimeFrame, RuntimeMapping, Unwound};
 use profiler_common::unwind::guess::{self, CodeBlock};
 use profiler_common::unwind::{
-    Binding, Column, Cursor, MAX_USER_FRAMES, Machine, Registers, Rule, RuntimeId, Site, Stop, Walker,
-    evaluate, follow_columns, unwind_frame,
+    Binding, Column, Cursor, MAX_USER_FRAMES, Machine, Registers, Row, Rule, RuntimeId, Site, Stop, Walker,
+    evaluate, follow_columns, go, unwind_frame,
 };
 
 use super::arch::read_registers_at;
@@ -249,6 +249,14 @@ impl<U: Unwinder> Walker for Walk<U> {
     }
 
     #[inline(always)]
+    fn follow_go_switch(&mut self, rule: Rule, cursor: &mut Cursor) -> Result<(), Stop> {
+        let result =
+            unpack_stop(find_caller_of_go_switch(&mut self.0, bytemuck::must_cast(Row::new(0, rule))));
+        *cursor = self.0.caller;
+        result
+    }
+
+    #[inline(always)]
     fn holds_return_address(&mut self, at: u64) -> bool {
         holds_return_address(&mut self.0, at) != 0
     }
@@ -376,6 +384,16 @@ verified_once! {
     fn find_caller_in_columns(scratch: &mut Scratch, site: u64) -> u32 {
         let mut cursor = scratch.unwind.cursor;
         let result = follow_columns(Walk::<NativeOnly>::of(scratch), Site(site), &mut cursor);
+        scratch.caller = cursor;
+        pack_stop(result)
+    }
+}
+
+verified_once! {
+    /// The same, by the rule in a row.
+    fn find_caller_of_go_switch(scratch: &mut Scratch, row: u64) -> u32 {
+        let (rule, mut cursor) = (bytemuck::must_cast::<_, Row>(row).rule(), scratch.unwind.cursor);
+        let result = go::follow_switch(Walk::<NativeOnly>::of(scratch), rule, &mut cursor);
         scratch.caller = cursor;
         pack_stop(result)
     }

@@ -41,11 +41,14 @@ impl Build {
         let mut command;
         if self.arch == Arch::Arm64 {
             // The guest has no Go, which would take a minute there.
-            let mut go = at_root("go");
-            go.env("GOARCH", "arm64")
-                .args(["build", "-ldflags=-s -w", "-o"])
-                .arg(workloads().join("go-arm64"));
-            go.arg("tests/workloads/chain.go").run()?;
+            for (source, output, uses_c) in
+                [("chain", "go-arm64", "0"), ("switches", "go-switches-arm64", "1")]
+            {
+                let mut go = at_root("go");
+                go.envs([("GOARCH", "arm64"), ("CGO_ENABLED", uses_c), ("CC", "aarch64-linux-gnu-gcc")]);
+                go.args(["build", "-ldflags=-s -w", "-o"]).arg(workloads().join(output));
+                go.arg(format!("tests/workloads/{source}.go")).run()?;
+            }
             command = self.arch.cargo("test");
             command.arg("--package=profiler-tests");
         } else {

@@ -43,6 +43,7 @@ const ON_ARM64: &[&str] = &[
     "verifier::every_program_keeps_to_its_budget_of_steps",
     "unwinding::with_signed_return_addresses",
     "unwinding::stripped_go_has_whole_stacks_with_inlining",
+    "go::stacks_lead_back_through_growth_c_and_faults",
     "python::debians_stripped_python_has_its_frames_among_native_and_kernel_ones",
 ];
 

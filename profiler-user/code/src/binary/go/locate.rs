@@ -22,7 +22,7 @@ const FUNCTIONS: usize = 13;
 const INDEX: usize = 16;
 const FIRST_ENTRY: usize = 20;
 const TEXT: usize = 22;
-const MODULE_WORDS: usize = 45;
+const MODULE_WORDS: usize = 56;
 
 /// Each may cost a pass over the relocations.
 const MAX_CANDIDATES: usize = 8;
@@ -34,18 +34,15 @@ impl GoTable {
     pub fn find(layout: &Layout, elf: &[u8]) -> Option<Self> {
         if !layout.has_section_headers {
             let mut data = layout.segments.iter().rev().filter(|segment| !segment.executable);
-            return data.find_map(|&home| {
-                [true, false].into_iter().find_map(|it| Self::find_in(layout, elf, home, it))
-            });
+            return data.find_map(|&home| Self::find_in(layout, elf, home));
         }
         // Before Go 1.26 the module has no section of its own. The linker sorts data by size, so the
         // search ends before it reaches large arrays.
-        let own_section = layout.section(".go.module");
-        let home = own_section.or_else(|| layout.section(".noptrdata"))?.extent;
-        Self::find_in(layout, elf, home, own_section.is_some())
+        let home = layout.section(".go.module").or_else(|| layout.section(".noptrdata"))?.extent;
+        Self::find_in(layout, elf, home)
     }
 
-    fn find_in(layout: &Layout, elf: &[u8], home: Segment, has_table_end: bool) -> Option<Self> {
+    fn find_in(layout: &Layout, elf: &[u8], home: Segment) -> Option<Self> {
         let arch = layout.arch?;
         let modules =
             home.bytes(elf).as_chunks().0.windows(MODULE_WORDS).enumerate().map(|(index, words)| Module {
@@ -54,7 +51,6 @@ impl GoTable {
                 elf,
                 address: home.address.0 + 8 * index as u64,
                 words,
-                has_table_end,
             });
         modules.filter(Module::has_table_slices).take(MAX_CANDIDATES).find_map(|module| module.table())
     }
@@ -67,8 +63,6 @@ struct Module<'a> {
     elf: &'a [u8],
     address: u64,
     words: &'a [Word],
-    /// Go 1.26 adds `epclntab` after `gofunc`.
-    has_table_end: bool,
 }
 
 impl Module<'_> {
@@ -86,7 +80,10 @@ impl Module<'_> {
         let consistent = u32_at(self.elf, header.start + 8)? as usize == function_count
             && function_count < functions.len() / INDEX_ENTRY_SIZE
             && self.pointer(FIRST_ENTRY)? == first_entry;
-        consistent.then_some(GoTable {
+        if !consistent {
+            return None;
+        }
+        Some(GoTable {
             format,
             arch: self.arch,
             text_address,
@@ -95,22 +92,27 @@ impl Module<'_> {
             units: self.slice(UNITS, 4)?,
             files: self.slice(FILES, 1)?,
             runs: self.slice(RUNS, 1)?,
-            function_data: self.function_data(format.function_data_word, functions.end)?,
+            function_data: self
+                .data_at(format.function_data_word)
+                .or_else(|| self.data_after(functions.end))?,
             functions,
             function_count,
         })
     }
 
-    /// The module changes without the table's version changing, so the fields around `word` must
-    /// confirm the layout: the next slice lists exactly one text section.
-    fn function_data(&self, word: usize, functions_end: usize) -> Option<Range<usize>> {
-        let data = self.file_range(word)?;
-        if !self.has_table_end {
-            return (self.length(word + 1)? == 1).then_some(data);
-        }
-        let size = self.pointer(word + 1)?.checked_sub(self.pointer(word)?)?;
-        (self.length(word + 2)? == 1 && data.start >= functions_end && size <= data.len() as u64)
-            .then(|| data.start..data.start + size as usize)
+    /// `gofunc` up to Go 1.25. The next slice confirms the place, since it lists exactly one text section.
+    fn data_at(&self, word: usize) -> Option<Range<usize>> {
+        self.file_range(word).filter(|_| self.length(word + 1) == Some(1))
+    }
+
+    /// `gofunc` from Go 1.26 on. Its place in the module changes without the table's version changing, but it points
+    /// just past the functions' records. The same slice as before follows, if not at once.
+    fn data_after(&self, functions_end: usize) -> Option<Range<usize>> {
+        const MAX_PADDING: usize = 64;
+        let follows = |data: &Range<usize>| data.start.wrapping_sub(functions_end) < MAX_PADDING;
+        let mut words = TEXT..MODULE_WORDS - 2;
+        let data = words.find_map(|word| self.file_range(word).filter(follows))?;
+        (words.find_map(|word| self.length(word))? == 1).then_some(data)
     }
 
     fn number(&self, word: usize) -> u64 {

@@ -1,5 +1,5 @@
 //! The function table that the Go runtime keeps for its own tracebacks, and that stripping leaves in
-//! place. Go 1.18 to 1.26 are read.
+//! place. It is read from Go 1.18 on, for as long as its format stays that of Go 1.20.
 
 mod function;
 mod locate;

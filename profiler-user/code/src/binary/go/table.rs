@@ -33,7 +33,7 @@ pub(super) struct Format {
     pub(super) call_name_at: usize,
     /// Whether functions and inlined calls say on which line their function starts.
     pub(super) has_start_lines: bool,
-    /// Which word of `runtime.moduledata` is `gofunc`.
+    /// Which word of `runtime.moduledata` is `gofunc`, up to Go 1.25.
     pub(super) function_data_word: usize,
 }
 

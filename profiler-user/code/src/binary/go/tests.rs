@@ -15,6 +15,8 @@ pub(crate) struct Program {
 }
 
 pub(crate) static PROGRAM: LazyLock<Program> = LazyLock::new(|| Program::build("exe", "internal"));
+/// It is not run, so it has no report.
+pub(crate) static ARM64: LazyLock<Program> = LazyLock::new(Program::build_for_arm64);
 static EXTERNAL_PIE: LazyLock<Program> = LazyLock::new(|| Program::build("pie", "external"));
 
 fn find(elf: &[u8]) -> Option<GoTable> {
@@ -38,14 +40,32 @@ impl Program {
         Self { table: find(&elf).unwrap(), elf, report }
     }
 
+    fn build_for_arm64() -> Self {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let built = Command::new("go")
+            .envs([("GOARCH", "arm64"), ("CGO_ENABLED", "1"), ("CC", "aarch64-linux-gnu-gcc")])
+            .args(["build", "-ldflags=-s -w", "-o"])
+            .args([
+                file.path(),
+                concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/workloads/switches.go").as_ref(),
+            ])
+            .output()
+            .expect("these tests need go on PATH");
+        assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
+        let elf = std::fs::read(file.path()).unwrap();
+        Self { table: find(&elf).unwrap(), elf, report: String::new() }
+    }
+
     pub fn functions(&self) -> impl Iterator<Item = Function<'_>> {
         self.table.functions(&self.elf, 0..u64::MAX).filter(Function::is_go)
     }
 
     pub fn function(&self, name: &str) -> Function<'_> {
         let named = self.functions().filter(|function| function.name() == Some(name.as_bytes()));
-        // Assembly shares its name with the wrapper that adapts its calling convention.
-        named.max_by_key(Function::is_assembly).unwrap_or_else(|| panic!("no {name}"))
+        // A function shares its name with the wrapper that adapts its calling convention.
+        named
+            .max_by_key(|function| (function.is_assembly(), function.end - function.entry))
+            .unwrap_or_else(|| panic!("no {name}"))
     }
 
     fn section(&self, name: &str) -> Option<(u64, Range<usize>)> {

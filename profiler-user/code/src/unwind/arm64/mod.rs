@@ -1,7 +1,7 @@
 //! The sources of rules for arm64.
 
 pub(super) mod cfi;
-mod decode;
+pub(super) mod decode;
 pub(super) mod go;
 pub(super) mod infer;
 

@@ -8,7 +8,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::binary::go::tests::{PROGRAM, damage, damages};
-use crate::unwind::go::rules;
+use crate::unwind::go::rules_by_depth as rules;
 
 fn rule_at(address: u64) -> Option<Rule> {
     rules(&PROGRAM.table, &PROGRAM.elf, address..address + 1).pop().map(|(_, rule)| rule)

@@ -1,15 +1,15 @@
-//! Unwind rules for Go code, from the stack depths in its function table.
+//! The rules that follow from the stack depths in the function table.
 
 use std::ops::Range;
 
 use profiler_support::arch::Arch;
 
-use super::code::{Span, Spans};
-use super::{arm64, x86_64};
 use crate::binary::go::GoTable;
+use crate::unwind::code::{Span, Spans};
+use crate::unwind::{arm64, x86_64};
 
 /// Sorted, disjoint spans within `range`, for Go code only.
-pub fn rules(table: &GoTable, elf: &[u8], range: Range<u64>) -> Vec<Span> {
+pub fn rules_by_depth(table: &GoTable, elf: &[u8], range: Range<u64>) -> Vec<Span> {
     let mut spans = Spans::within(range.clone());
     let mut follows_go = false;
     // A function that starts where the range ends has a say in the byte before it.
