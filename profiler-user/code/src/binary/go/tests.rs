@@ -218,12 +218,17 @@ fn unknown_versions_are_refused() {
     let mut elf = PROGRAM.elf.clone();
     elf[PROGRAM.section(".gopclntab").unwrap().1.start] = 0xf2;
     assert!(find(&elf).is_none());
+}
 
+#[test]
+fn fields_that_are_added_to_the_module_give_the_same_table_or_none() {
+    let word = PROGRAM.table.format.function_data_word;
+    // Up to Go 1.25, only its place says which field is `gofunc`.
+    let expected = PROGRAM.section(".go.module").map(|_| PROGRAM.table.function_data.clone());
     for added_words in 1..4 {
         let mut elf = PROGRAM.elf.clone();
-        let before_function_data = module_offset() + 8 * (PROGRAM.table.format.function_data_word - 1);
-        elf[before_function_data..].copy_within(..128, 8 * added_words);
-        assert!(find(&elf).is_none(), "{added_words}");
+        elf[module_offset() + 8 * (word - 1)..].copy_within(..128, 8 * added_words);
+        assert_eq!(find(&elf).map(|table| table.function_data), expected, "{added_words}");
     }
 }
 

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 use profiler_common::address::{ElfAddress, FileOffset};
+use profiler_common::unwind::go::Switch;
 use profiler_common::unwind::{PAGE_BYTES, PageSpan, Row, find_rule};
 use profiler_testing::{expect_calm, seeded};
 use proptest::prelude::*;
@@ -182,8 +183,11 @@ fn go_frames_agree_with_their_code() {
     }
     assert!(calls > 5000, "{calls}");
     assert_eq!(last_indirect[&b"runtime.mcall"[..]], Rule::ENTRY);
-    assert_eq!(last_indirect[&b"runtime.systemstack"[..]], Rule::FRAME_RECORD);
-    assert_eq!(last_indirect[&b"runtime.asmcgocall"[..]], Rule::UNSUPPORTED);
+    // Before Go 1.25 it overwrites the frame pointer.
+    let by_fp = Frame { is_from_fp: true, size: 24, fp: Some(0), link: Some(8) }.rule();
+    let by_goroutine = Switch::SystemStack { curg: 192, depth: 16 }.rule();
+    assert!([by_fp, by_goroutine].contains(&last_indirect[&b"runtime.systemstack"[..]]));
+    assert_eq!(last_indirect[&b"runtime.asmcgocall"[..]], Switch::CallOfC { slot: 0, depth: 16 }.rule());
 }
 
 #[test]
