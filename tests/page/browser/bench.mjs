@@ -14,9 +14,6 @@ const [ALL_STACKS, FUNCTIONS, PROCESSES] = [200_000, 20_000, 40];
 const DIFFERENT_WINDOWS = 720;
 const RUNS = 5;
 
-// Each server adds one.
-process.setMaxListeners(0);
-
 const random = seeded(1);
 /** Low numbers come up far more often than high ones. */
 const skewed = (/** @type {number} */ limit) => Math.floor(limit ** random()) - 1;

@@ -16,6 +16,7 @@ const NAMES = {
   "example.com/shop/cart.(*List[go.shape.*example.com/shop.Item]).Push": "Push",
   "com.example.shop.web.controllers.internal.OrderController.<init>": "<init>",
   "shop::detail::helper (src/b.cpp)": "helper",
+  "Router.dispatch.<locals>.<lambda>": "dispatch.<locals>.<lambda>",
   "tcp::send(int) [clone .cold]": "send",
 };
 

@@ -14,6 +14,9 @@ const ROW_HEIGHT = 20;
 const QUIET = ["--disable-gpu", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"];
 const QUIET_FIREFOX = { "network.dns.disabled": true, "network.proxy.type": 0 };
 
+// Each server adds one.
+process.setMaxListeners(0);
+
 /** @type {(name: string, body: () => Promise<void>) => Promise<void>} The first failure ends the run. */
 export const test = (name, body) => (console.log(name), body());
 

@@ -178,6 +178,8 @@ await test("the switch chooses a sample type, also where only some windows have 
     await visit.choose("#type", "cpu");
     assert.match(await visit.text("#summary"), /^4\.00 s of CPU 0\.10 cores 400 samples/);
     assert.equal(await downloaded(visit, "folded"), "api;main;serve;parse 400\n");
+    await visit.choose("#type", "samples");
+    assert.match(profiler("top", await visit.download("pprof")), /^3,100 samples/);
     await visit.drag(0, 0.25);
     await visit.choose("#type", "off_cpu");
     assert.match(await visit.text("#empty"), /^Nothing here has the sample type off_cpu/);
@@ -195,6 +197,32 @@ await test("the switch chooses a sample type, also where only some windows have 
   assert.match(await visit.text("#summary"), /^9\.00 s off_cpu/);
   assert.equal(await downloaded(visit, "folded"), "api;main;serve;fetch;[sleeping] 900\n");
   await visit.close();
+});
+
+await test("a wait counts for the function that waited, and idle threads are set aside until they are asked for", async () => {
+  const sleep = "schedule@[kernel.kallsyms];[sleeping]@";
+  const waiting = [
+    sample("web", "api", "main;parse", 100),
+    sample("web", "api", `main;fetch;recv@libc.so.6;${sleep}`, 900),
+    sample("web", "pool", `main;next_job;epoll_wait@libc.so.6;${sleep}`, 1000),
+  ];
+  const window = addWindow("idling", NOON, pprof(waiting));
+  profiler("convert", window, "-o", "idling.html");
+  const server = await startServer("serve", "idling", "--listen", "0");
+  for (const url of [server.url, fileUrl("idling.html")]) {
+    const visit = await Visit.open(browser, url);
+    assert.equal(await visit.text("#idle"), "Set aside: 10.0 s of idle threads · Show");
+    assert.deepEqual((await visit.functions()).slice(0, 2), ["fetch 9.00 s90.0% 9.00 s90.0%", "parse 1.00 s10.0% 1.00 s10.0%"]);
+    assert.match(await visit.point("#flame-rows", 0.1, 6), /^\[sleeping\] .* Total 9\.00 s/);
+    assert.equal(await downloaded(visit, "folded"), "api;main;fetch;recv;schedule_[k];[sleeping] 900\napi;main;parse 100\n");
+    await visit.click("#idle");
+    assert.match((await visit.functions())[0], /^next_job 10\.0 s50\.0% /);
+    await visit.click("#bottom-up");
+    await visit.clickBox(0.7, 1);
+    assert.equal(await downloaded(visit, "folded"), "api;main;fetch 900\n");
+    await visit.close();
+  }
+  await server.stop();
 });
 
 await browser.close();

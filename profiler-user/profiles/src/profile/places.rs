@@ -6,7 +6,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use serde::Serialize;
 
-use super::{FrameTable, Location, Profile, Sample};
+use super::{FrameTable, Location, Profile};
 
 /// One function of a location, inlined or not. What is not known is empty or 0.
 #[derive(Clone, Copy)]
@@ -78,8 +78,8 @@ impl<'a, K: Hash + Eq> Places<'a, K> {
         Self { profile, keys, indices, starts }
     }
 
-    /// Visits each key of each sample once, with its index and whether the sample ends in it.
-    pub fn each(&self, mut visit: impl FnMut(&Sample, usize, bool)) {
+    /// Visits each key of each sample once, with the sample's index, the key's, and whether the sample ends in it.
+    pub fn each(&self, mut visit: impl FnMut(usize, usize, bool)) {
         let mut latest_samples = vec![usize::MAX; self.keys.len()];
         for (number, sample) in self.profile.samples.iter().enumerate() {
             let mut is_innermost = true;
@@ -88,7 +88,7 @@ impl<'a, K: Hash + Eq> Places<'a, K> {
                     if let Some(key) = key.map(|key| key as usize)
                         && std::mem::replace(&mut latest_samples[key], number) != number
                     {
-                        visit(sample, key, is_innermost);
+                        visit(number, key, is_innermost);
                     }
                     is_innermost = false;
                 }
@@ -103,7 +103,7 @@ impl<'a, K: Hash + Eq> Places<'a, K> {
         self.each(|sample, key, is_innermost| {
             sums[key]
                 .get_or_insert_default()
-                .add(SelfAndTotal::of_sample(sample.value(column), is_innermost));
+                .add(SelfAndTotal::of_sample(self.profile.samples[sample].value(column), is_innermost));
         });
         self.keys.into_iter().zip(sums).filter_map(|(key, sum)| Some((key, sum?)))
     }

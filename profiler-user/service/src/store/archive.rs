@@ -167,7 +167,7 @@ impl Archive {
         selection.allows(&labels) && self.rule.as_ref().is_none_or(|rule| rule(&labels))
     }
 
-    pub fn sample_type_of<'a>(&'a self, selection: &'a Selection) -> Option<&'a str> {
+    pub(super) fn sample_type_of<'a>(&'a self, selection: &'a Selection) -> Option<&'a str> {
         selection.sample_type.as_deref().or(self.sample_type.as_deref())
     }
 

@@ -53,13 +53,6 @@ impl Download {
         if profile.samples.is_empty() {
             return Err(Refusal::new(StatusCode::NOT_FOUND, "the selection has no samples"));
         }
-        // Summing gives counts of samples their time, which would then be shown in their place.
-        if let Some(column) =
-            archive.sample_type_of(selection).and_then(|it| profile.metadata.column_named(it))
-            && Some(column) != profile.metadata.default_column()
-        {
-            profile.keep_column(column);
-        }
         let (mut style, mut body) = (Style::default(), Body::within(&archive.budget));
         style.flame_graph.reversed = self.direction == Direction::BottomUp;
         self.format.write_styled(&profile, &style, &mut body).context("cannot write the download")?;
@@ -68,7 +61,10 @@ impl Download {
 
     fn sum(&self, archive: &Archive, selection: &Selection) -> Result<(Profile, Reservation), Refusal> {
         let mut sum = ProfileSum::new(archive.is_filtered(selection), &archive.budget);
-        let outcome = archive.each_window(selection, |window| {
+        let outcome = archive.each_window(selection, |mut window| {
+            if self.direction == Direction::BottomUp && window.shows_waits() {
+                window.cut_waits_at_application();
+            }
             sum.add(window)?;
             ensure!(
                 sum.stacks() <= MAX_DOWNLOAD_STACKS,

@@ -6,11 +6,13 @@ use crate::profile::{Symbol, SymbolTree};
 
 #[derive(Default, Serialize)]
 pub struct Columns {
-    /// Kind, binary, name, file and [`Symbol::identity`].
-    pub symbols: Vec<[String; 5]>,
+    /// Kind, binary, name and file.
+    pub symbols: Vec<[String; 4]>,
     pub parent: Vec<u32>,
     pub symbol: Vec<u32>,
     pub line: Vec<u32>,
+    /// The pairs of [`SymbolTree::blamed`].
+    pub blamed: Vec<(u32, u32)>,
 }
 
 impl Columns {
@@ -20,16 +22,17 @@ impl Columns {
         tree.calls.nodes.iter().for_each(|node| is_used[node.symbol as usize] = true);
         let (mut columns, mut kept, mut moves) = (Self::default(), Vec::new(), vec![0; is_used.len()]);
         for (index, (key, file)) in tree.symbols.iter().enumerate().filter(|&(index, _)| is_used[index]) {
-            let symbol @ Symbol { kind, binary, name, .. } = Symbol::of_key(key);
+            let Symbol { kind, binary, name, .. } = Symbol::of_key(key);
             moves[index] = kept.len() as u32;
             kept.push(index);
-            columns.symbols.push([kind, binary, name, file, &symbol.identity()].map(String::from));
+            columns.symbols.push([kind, binary, name, file].map(String::from));
         }
         for node in &tree.calls.nodes {
             columns.parent.push(node.parent);
             columns.symbol.push(moves[node.symbol as usize]);
             columns.line.push(node.data.line);
         }
+        columns.blamed.extend(tree.blamed.iter().map(|(&wait, &node)| (wait, node)));
         (columns, kept)
     }
 }

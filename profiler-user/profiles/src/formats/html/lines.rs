@@ -24,7 +24,7 @@ pub(super) struct Lines<'a> {
 }
 
 impl<'a> Lines<'a> {
-    /// `sets` gives the page's number for each label set.
+    /// `sets` gives the page's number for each sample's label set.
     pub fn of(profile: &'a Profile, sets: &[u32]) -> Self {
         if profile.functions.iter().all(|function| function.file.is_empty()) {
             return Self::default();
@@ -54,9 +54,9 @@ impl<'a> Lines<'a> {
             wanted.contains(&place.frame).then(|| (place.frame, place.file, place.line_number()))
         });
         let mut sums = HashMap::<_, Vec<SelfAndTotal>>::default();
-        places.each(|sample, key, is_innermost| {
+        places.each(|index, key, is_innermost| {
             if sums.len() <= MAX_ROWS {
-                let row = sums.entry((key, sets[sample.label_set as usize])).or_default();
+                let (sample, row) = (&profile.samples[index], sums.entry((key, sets[index])).or_default());
                 row.resize(sample.values.len(), SelfAndTotal::default());
                 for (sum, &value) in row.iter_mut().zip(&sample.values) {
                     sum.add(SelfAndTotal::of_sample(value, is_innermost));

@@ -74,19 +74,17 @@ struct Part {
 }
 
 impl Part {
-    /// Takes as many of the first `samples` as one part holds.
+    /// Takes as many of the first `samples` as one part holds. `sets` has the label set of each of the profile's.
     fn take(index: usize, profile: &Profile, sets: &[u32], samples: &mut &[Sample]) -> Self {
         let mut tree = SymbolTree::default();
         let nodes = tree.add_up_to(PART_NODES, profile, samples);
         let (taken, rest) = samples.split_at(nodes.len());
+        let sets = &sets[sets.len() - samples.len()..];
         *samples = rest;
         let mut sums = BTreeMap::new();
-        for (sample, node) in taken.iter().zip(nodes) {
+        for ((sample, node), &set) in taken.iter().zip(nodes).zip(sets) {
             let nothing = || vec![0; profile.metadata.sample_types.len()];
-            add_values(
-                sums.entry((node, sets[sample.label_set as usize])).or_insert_with(nothing),
-                &sample.values,
-            );
+            add_values(sums.entry((node, set)).or_insert_with(nothing), &sample.values);
         }
         let rows =
             sums.into_iter().flat_map(|((node, set), sum)| [node.into(), set.into()].into_iter().chain(sum));

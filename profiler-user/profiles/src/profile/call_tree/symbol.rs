@@ -1,10 +1,8 @@
 //! A function or a process as one line of text, the key under which trees and indexes hold it.
 
 use std::fmt::Write;
-use std::hash::BuildHasher;
 
 use foldhash::HashMap;
-use foldhash::quality::FixedState;
 
 use crate::profile::identity::suffixes;
 use crate::profile::{CodeKind, FrameTable, Glob, Origin, printable};
@@ -68,19 +66,6 @@ impl<'a> Symbol<'a> {
 
     pub fn is_named_by(self, glob: &Glob) -> bool {
         glob.names(self.name) || glob.names_with_suffix(self.plain_name, self.origin)
-    }
-
-    /// The same for a function in two sums, even if only one of them gives it a suffix. Empty if its name is all
-    /// that is known.
-    pub fn identity(self) -> String {
-        let Origin { symbol, file, start_line, .. } = self.origin;
-        if symbol.is_empty() && file.is_empty() {
-            return String::new();
-        }
-        format!(
-            "{:x}",
-            FixedState::default().hash_one((self.binary, self.plain_name, symbol, file, start_line))
-        )
     }
 }
 

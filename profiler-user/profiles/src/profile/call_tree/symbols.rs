@@ -1,10 +1,13 @@
 //! A call tree of functions under their processes, to which any number of profiles can be added.
 
+use std::collections::BTreeMap;
+
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 use super::symbol::{PROCESS, ROOT};
 use super::tree::CallTree;
+use crate::profile::waits::Blame;
 use crate::profile::{FrameTable, Profile, Sample, printable};
 
 /// Finds the source line that most of a node's time is on, by the Boyer-Moore majority vote.
@@ -20,13 +23,15 @@ pub struct SymbolTree {
     /// Each symbol's key and source file. Symbol 0 is the root.
     pub symbols: IndexMap<Box<str>, Box<str>, RandomState>,
     pub calls: CallTree<HotLine>,
+    /// For each node in which a wait ends, that of the application's function that waited. The wait is its self time.
+    pub blamed: BTreeMap<u32, u32>,
     text_bytes: usize,
 }
 
 impl Default for SymbolTree {
     fn default() -> Self {
         let symbols = [(format!("{ROOT}\t\tall").into(), "".into())].into_iter().collect();
-        Self { symbols, calls: CallTree::default(), text_bytes: 0 }
+        Self { symbols, calls: CallTree::default(), blamed: BTreeMap::new(), text_bytes: 0 }
     }
 }
 
@@ -68,6 +73,7 @@ impl SymbolTree {
     pub fn add_up_to(&mut self, max_nodes: usize, profile: &Profile, samples: &[Sample]) -> Vec<u32> {
         let (table, column) = (FrameTable::new(profile), profile.metadata.default_column());
         let mut symbols = vec![None; table.frames.len()];
+        let blame = profile.shows_waits().then(|| Blame::new(profile));
         let mut processes = vec![None; profile.label_sets.len()];
         let leaves = samples.iter().map_while(|sample| {
             if self.calls.nodes.len() > max_nodes {
@@ -91,6 +97,14 @@ impl SymbolTree {
                 let line = line.try_into().unwrap_or(0);
                 node = self.child(node, symbol, line);
                 self.vote(node, line, weight);
+            }
+            if let Some(blame) = &blame
+                && profile.wait_kind(sample).is_some()
+                && !self.blamed.contains_key(&node)
+            {
+                let stack: Vec<_> = blame.table.stack(sample).collect();
+                let below = blame.index_in(&stack) + 1..stack.len();
+                self.blamed.insert(node, below.fold(node, |node, _| self.calls.nodes[node as usize].parent));
             }
             Some(node)
         });

@@ -124,7 +124,7 @@ pub struct WaitTime {
     pub value: i64,
 }
 
-pub(super) struct Blame<'a> {
+pub(in crate::profile) struct Blame<'a> {
     pub table: FrameTable<'a>,
     owners: Vec<Owner>,
     /// For each frame: whether it is called after a wait, and waits for several callers.

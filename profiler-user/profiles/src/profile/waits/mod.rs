@@ -8,6 +8,7 @@ mod words;
 #[cfg(test)]
 mod tests;
 
+pub(super) use blame::Blame;
 pub use blame::WaitTime;
 pub use idle::IdleThreads;
 pub use markers::{

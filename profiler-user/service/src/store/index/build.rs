@@ -152,9 +152,9 @@ impl Open {
         let (metadata, sets) = (&window.metadata, self.labels.add(window, None));
         let (counts, weights) = (metadata.count_column(), metadata.default_column());
         let leaves = self.tree.add_up_to(max_nodes, window, samples);
+        let sets = &sets[sets.len() - samples.len()..];
         let (samples, rest) = samples.split_at(leaves.len());
-        let samples =
-            samples.iter().zip(leaves).map(|(sample, node)| (sets[sample.label_set as usize], node, sample));
+        let samples = samples.iter().zip(leaves).zip(sets).map(|((sample, node), &set)| (set, node, sample));
         let mut samples: Vec<_> = samples.collect();
         samples.sort_unstable_by_key(|&(set, node, _)| (set, node));
         let total =
@@ -198,6 +198,7 @@ impl Open {
             positions[node] = self.tree.child(positions[stacks.parent[node] as usize], symbol, line);
             self.tree.vote(positions[node], line, totals[node].saturating_abs());
         }
+        self.tree.blamed.extend(stacks.waits().map(|wait| (positions[wait], positions[stacks.blamed(wait)])));
         self.summed.resize(self.tree.calls.nodes.len(), 0);
         for (position, own) in positions.into_iter().zip(own) {
             self.summed[position as usize] = self.summed[position as usize].wrapping_add(own);
@@ -231,13 +232,26 @@ impl Open {
         }
         let mut sums = Vec::new();
         own.into_iter().for_each(|value| put_varint(&mut sums, value));
+        let mut blamed = Vec::new();
+        for (&wait, &node) in &self.tree.blamed {
+            put_varint(&mut blamed, positions[wait as usize].into());
+            put_varint(&mut blamed, positions[node as usize].into());
+        }
         let symbols: String =
             self.tree.symbols.iter().flat_map(|(key, file)| [key, "\t", file, "\n"]).collect();
         self.head.pairs = self.labels.pairs.into_iter().collect();
         self.head.sets = self.labels.sets.into_iter().collect();
 
-        let sections: [_; SECTIONS] =
-            [serde_json::to_vec(&self.head)?, self.groups, symbols.into(), nodes, rows, sums, other_values];
+        let sections: [_; SECTIONS] = [
+            serde_json::to_vec(&self.head)?,
+            self.groups,
+            symbols.into(),
+            nodes,
+            rows,
+            sums,
+            other_values,
+            blamed,
+        ];
         let mut out = MAGIC.to_vec();
         out.resize(PREFIX_BYTES, 0);
         for (section, offset) in sections.iter().zip((MAGIC.len() + 4..).step_by(4)) {

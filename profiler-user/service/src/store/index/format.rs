@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 
 /// Changes with the format. An index that starts otherwise is built again.
 pub const MAGIC: &[u8; 8] = b"PROFIDX4";
-/// Each with its number of sections. Version 3 lacks [`Section::OtherValues`], and a symbol's key ends with its name.
+/// Each with its number of sections. Version 3 lacks the last two, and a symbol's key ends with its name.
 /// In version 2 also, no window goes on in the next segment.
 pub const READABLE_MAGICS: [(&[u8; 8], usize); 3] = [(MAGIC, SECTIONS), (b"PROFIDX3", 6), (b"PROFIDX2", 6)];
 /// The magic, a CRC-32 of the rest of the segment, and the length of each section.
 pub const PREFIX_BYTES: usize = MAGIC.len() + 4 + 4 * SECTIONS;
-pub const SECTIONS: usize = 7;
+pub const SECTIONS: usize = 8;
 pub const MAX_SECTION_BYTES: usize = 256 << 20;
 
 /// Each is compressed with zstd. All but the head and the symbols are varints.
@@ -31,6 +31,8 @@ pub enum Section {
     Sums,
     /// For each row, its value in each of [`Head::other_types`].
     OtherValues,
+    /// For each node in which a wait ends: the node, and that of the application's function that waited.
+    Blamed,
 }
 
 /// Tells a window from every other of its source.

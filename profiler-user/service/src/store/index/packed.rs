@@ -95,7 +95,7 @@ impl Packed {
 
     /// An upper bound on the memory that a query needs for it.
     pub fn working_bytes(&self) -> usize {
-        let [head, groups, symbols, nodes, rows, sums, _] = self.unpacked_bytes;
+        let [head, groups, symbols, nodes, rows, sums, ..] = self.unpacked_bytes;
         // A node takes at least three bytes in its own section and one among the sums, or more if it has a value.
         // A query keeps eight columns for every node, and a sum for each that has a value.
         let node_count = sums.min(nodes / 3);
@@ -107,6 +107,9 @@ impl Packed {
     }
 
     pub(super) fn unpack(&self, section: Section) -> Result<Vec<u8>> {
+        if self.unpacked_bytes(section) == 0 {
+            return Ok(Vec::new());
+        }
         let packed = self.blob.read(self.sections[section as usize].clone())?;
         or_damaged(zstd::bulk::decompress(&packed, self.unpacked_bytes[section as usize]).ok())
     }

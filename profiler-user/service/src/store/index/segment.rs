@@ -40,9 +40,21 @@ pub struct Nodes {
     pub parent: Vec<u32>,
     pub symbol: Vec<u32>,
     pub line: Vec<u32>,
+    /// Empty if there are no waits.
+    blamed: Vec<u32>,
 }
 
 impl Nodes {
+    /// The node that gets a node's own value as its self time. For a wait, that is the function that waited.
+    pub fn blamed(&self, node: usize) -> usize {
+        self.blamed.get(node).map_or(node, |&blamed| blamed as usize)
+    }
+
+    /// The nodes in which a wait ends.
+    pub fn waits(&self) -> impl Iterator<Item = usize> {
+        (0..self.blamed.len()).filter(|&node| self.blamed(node) != node)
+    }
+
     /// Each node's own value together with those of its descendants.
     pub fn totals(&self, own: &[i64]) -> Vec<i64> {
         let mut totals = own.to_vec();
@@ -161,7 +173,7 @@ impl Segment {
             column.push(0);
             column
         });
-        let mut stacks = Nodes { parent, symbol, line };
+        let mut stacks = Nodes { parent, symbol, line, blamed: Vec::new() };
         let mut read = || {
             while numbers.0.len() > 0 {
                 path.truncate(numbers.below(path.len() + 1)?);
@@ -172,7 +184,17 @@ impl Segment {
             }
             Some(())
         };
-        or_damaged(read()).map(|()| stacks)
+        or_damaged(read())?;
+        let section = self.packed.unpack(Section::Blamed)?;
+        let mut numbers = Varints(section.iter());
+        if !section.is_empty() {
+            stacks.blamed.extend(0..stacks.parent.len() as u32);
+        }
+        while numbers.0.len() > 0 {
+            let wait = or_damaged(numbers.below(stacks.blamed.len()))?;
+            stacks.blamed[wait] = or_damaged(numbers.below(wait + 1))? as u32;
+        }
+        Ok(stacks)
     }
 
     /// For each node, the sum of its rows in the groups that are `wanted`.

@@ -8,7 +8,7 @@ use profiler_profiles::{Symbol, distinct_keys};
 use serde::Serialize;
 
 use super::labels::Totals;
-use super::segment_sums::add;
+use super::segment_sums::{Direction, add};
 use crate::store::archive::{Archive, Selection};
 use crate::store::budget::Reservation;
 
@@ -46,7 +46,7 @@ impl Archive {
             shown.by_key.iter().map(|(key, shown)| (key.as_str(), test(shown))).collect();
         let total_of = |side: &&Selection| {
             let mut total = 0;
-            self.each_sum(side, &RandomState::default(), |segment| {
+            self.each_sum(side, Direction::TopDown, &RandomState::default(), |segment| {
                 let symbols = segment.symbols().zip(&segment.functions);
                 let is_match = symbols.map(|((key, _), sums)| {
                     sums.is_some() && tested.get(key).copied().unwrap_or_else(|| test(key))
@@ -79,7 +79,7 @@ impl Archive {
     ) -> Result<Neighbours> {
         let ([mut callers, mut callees], [mut own, mut total]) =
             ([(); 2].map(|()| Totals::within(&self.budget)), [0; 2]);
-        self.each_sum(side, &RandomState::default(), |segment| {
+        self.each_sum(side, Direction::TopDown, &RandomState::default(), |segment| {
             let keys: Vec<_> = segment.symbols().map(|(key, _)| shown.of(key)).collect();
             let is_chosen: Vec<_> = keys.iter().map(|key| is_it(Symbol::of_key(key))).collect();
             // No stack has a function under two keys, so the figures of its keys add up.
@@ -107,7 +107,7 @@ impl Archive {
     fn shown_keys(&self, sides: &[&Selection]) -> Result<ShownKeys> {
         let mut used = Totals::within(&self.budget);
         for side in sides {
-            self.each_sum(side, &RandomState::default(), |segment| {
+            self.each_sum(side, Direction::TopDown, &RandomState::default(), |segment| {
                 let totals =
                     segment.functions.iter().map(|sums| sums.map_or(0, |[_, total]| total.saturating_abs()));
                 used.add(segment.symbols().map(|(key, _)| key).zip(totals))

@@ -4,7 +4,8 @@ use anyhow::Result;
 use profiler_profiles::formats::html::Columns;
 use serde::Serialize;
 
-use super::merged_tree::{Direction, MergedTree, SYMBOL_BYTES, Side, threshold};
+use super::merged_tree::{MergedTree, SYMBOL_BYTES, Side, threshold};
+use super::segment_sums::Direction;
 use super::summing::Facts;
 use super::trouble::Trouble;
 use crate::store::archive::{Archive, Selection};
@@ -31,6 +32,8 @@ pub struct Graph {
     pub tree: Columns,
     /// Whether nodes were left out. What is computed from the others then falls short.
     pub is_thinned: bool,
+    /// Whether there are waits, which are the self time of other functions than the last in their stacks.
+    pub has_waits: bool,
     /// The functions that are too small to be among the tree's symbols.
     pub unlisted: usize,
     /// For each node: its self value, and that of the children that were left out.
@@ -75,14 +78,14 @@ impl Archive {
         let mut sums = MergedTree::new(selections.len(), max_nodes * SLACK, &self.budget);
         let (hasher, mut facts) = (sums.hasher.clone(), Vec::new());
         for (side, selection) in selections.iter().enumerate() {
-            facts.push(self.each_sum(selection, &hasher, |segment| sums.add(side, segment))?);
+            facts.push(self.each_sum(selection, direction, &hasher, |segment| sums.add(side, segment))?);
         }
         sums.name_functions();
         // A node that was left out and came back lacks its earlier values, so such a tree only says what to count.
         if sums.is_thinned || direction == Direction::BottomUp {
             sums.prepare_recount(direction, max_nodes)?;
             for (side, selection) in selections.iter().enumerate() {
-                self.each_sum(selection, &hasher, |segment| {
+                self.each_sum(selection, direction, &hasher, |segment| {
                     sums.recount(side, &segment, direction);
                     Ok(())
                 })?;
@@ -105,7 +108,15 @@ impl Archive {
             facts.into_iter().zip(&sums.sides).map(|(facts, side)| Graph::new(facts, side, &symbols));
         let mut graphs: Vec<_> = graphs.collect();
         let (graph, base) = (graphs.remove(0), graphs.pop().map(Box::new));
-        Ok(Graph { tree, is_thinned: sums.is_thinned, unlisted, base, _memory, ..graph })
+        Ok(Graph {
+            tree,
+            is_thinned: sums.is_thinned,
+            has_waits: sums.has_waits,
+            unlisted,
+            base,
+            _memory,
+            ..graph
+        })
     }
 }
 
@@ -115,7 +126,7 @@ impl Graph {
         let [own, hidden] = [0, 1].map(|at| side.nodes.iter().map(|node| node[at]).collect());
         let [function_own, function_total] =
             [0, 1].map(|at| symbols.iter().map(|&symbol| side.functions[symbol][at]).collect());
-        let (tree, is_thinned, unlisted, base, _memory) = Default::default();
+        let (tree, is_thinned, has_waits, unlisted, base, _memory) = Default::default();
         Self {
             coverage,
             samples,
@@ -123,6 +134,7 @@ impl Graph {
             trouble,
             tree,
             is_thinned,
+            has_waits,
             unlisted,
             own,
             hidden,

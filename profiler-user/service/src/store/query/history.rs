@@ -86,6 +86,7 @@ fn values(
         let stacks = segment.stacks(is_match.len())?;
         // Whether each node is a match, and whether it is in one.
         let mut nodes: Vec<_> = stacks.symbol.iter().map(|&symbol| [is_match[symbol as usize]; 2]).collect();
+        stacks.waits().for_each(|wait| nodes[wait][0] = nodes[stacks.blamed(wait)][0]);
         (1..nodes.len()).for_each(|node| nodes[node][1] |= nodes[stacks.parent[node] as usize][1]);
         let add_row = |window: usize, node: usize, value: i64| {
             for (sum, counts) in sums[window].iter_mut().zip(nodes[node]) {

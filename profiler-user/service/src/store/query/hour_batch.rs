@@ -4,7 +4,7 @@
 use anyhow::Result;
 use foldhash::quality::RandomState;
 
-use super::segment_sums::SegmentSums;
+use super::segment_sums::{Direction, SegmentSums};
 use crate::store::archive::{Archive, Part};
 use crate::store::index::{Group, Packed, Segment};
 use crate::store::layout::{HOUR_NS, floor};
@@ -13,6 +13,7 @@ const MAX_HELD: usize = 24;
 
 pub(super) struct HourBatch<'a> {
     pub archive: &'a Archive,
+    pub direction: Direction,
     pub hasher: RandomState,
     pub add: &'a mut dyn FnMut(SegmentSums) -> Result<()>,
     /// The source and the hour of the segments that are held, all of whose samples are wanted.
@@ -47,6 +48,6 @@ impl HourBatch<'_> {
     }
 
     fn send(&mut self, segment: &Segment, wanted: impl Fn(&Group) -> bool) -> Result<()> {
-        (self.add)(SegmentSums::new(segment, wanted, &self.hasher)?)
+        (self.add)(SegmentSums::new(segment, wanted, self.direction, &self.hasher)?)
     }
 }

@@ -60,9 +60,10 @@ impl Archive {
     }
 }
 
-/// Calls `leaf` with the window, symbol and value of each row that the part takes.
+/// Calls `leaf` with the window, symbol and value of each row that the part takes. For a wait, the symbol is
+/// that of the function that waited.
 fn leaves(part: &Part, symbols: usize, mut leaf: impl FnMut(usize, usize, i64)) -> Result<()> {
     let stacks = part.segment.stacks(symbols)?;
-    let row = |window, node: usize, value| leaf(window, stacks.symbol[node] as usize, value);
+    let row = |window, node: usize, value| leaf(window, stacks.symbol[stacks.blamed(node)] as usize, value);
     part.segment.rows(&stacks, |group| part.takes(group), row)
 }

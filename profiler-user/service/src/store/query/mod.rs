@@ -21,7 +21,9 @@ mod summing;
 mod tests;
 mod timeline;
 mod trouble;
+#[cfg(test)]
+mod wait_tests;
 mod windows;
 
 pub use history::Point;
-pub use merged_tree::Direction;
+pub use segment_sums::Direction;

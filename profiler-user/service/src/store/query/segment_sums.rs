@@ -10,7 +10,16 @@ use crate::store::index::{Group, Nodes, Segment};
 /// A node with one part in this many of its segment is heavy.
 const HEAVY_PARTS: i64 = 2000;
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Direction {
+    TopDown,
+    /// From the functions that spend the time to their callers. A wait starts at the function that waited.
+    BottomUp,
+}
+
 pub(super) struct SegmentSums {
+    /// Whether any of its values is time off the CPU.
+    pub has_waits: bool,
     pub stacks: Nodes,
     /// Self and total for each symbol, unless it is not used.
     pub functions: Vec<Option<[i64; 2]>>,
@@ -37,10 +46,22 @@ pub(super) fn add(sum: &mut i64, value: i64) {
 }
 
 impl SegmentSums {
-    pub fn new(segment: &Segment, wanted: impl Fn(&Group) -> bool, hasher: &RandomState) -> Result<Self> {
+    pub fn new(
+        segment: &Segment,
+        wanted: impl Fn(&Group) -> bool,
+        direction: Direction,
+        hasher: &RandomState,
+    ) -> Result<Self> {
         segment.with_symbols(|symbols| {
             let stacks = segment.stacks(symbols.len())?;
-            Ok(Self::of_sums(&segment.sums(&stacks, wanted)?, stacks, symbols, hasher))
+            let mut own = segment.sums(&stacks, wanted)?;
+            if direction == Direction::BottomUp {
+                for wait in stacks.waits() {
+                    let value = std::mem::take(&mut own[wait]);
+                    add(&mut own[stacks.blamed(wait)], value);
+                }
+            }
+            Ok(Self::of_sums(&own, stacks, symbols, hasher))
         })
     }
 
@@ -60,7 +81,7 @@ impl SegmentSums {
         let (mut paths, mut wanted, mut count) = (vec![0; own.len()], vec![0; own.len() + 1], 1);
         for node in (1..own.len()).filter(|&node| last_used[node] > 0) {
             let symbol = stacks.symbol[node] as usize;
-            add(&mut functions[symbol][0], own[node]);
+            add(&mut functions[stacks.symbol[stacks.blamed(node)] as usize][0], own[node]);
             // Under recursion, only the outermost call adds to a function's total.
             if node as u32 > counted_to[symbol] {
                 add(&mut functions[symbol][1], total[node]);
@@ -82,7 +103,8 @@ impl SegmentSums {
             text.len()
         };
         let ends = symbols.iter().map(|&(key, file)| [append(key), append(file)]).collect();
-        Self { stacks, functions: functions.collect(), node_sums: node_sums.collect(), text, ends }
+        let has_waits = stacks.waits().any(|wait| own[wait] != 0);
+        Self { has_waits, stacks, functions: functions.collect(), node_sums: node_sums.collect(), text, ends }
     }
 
     /// For each symbol, the totals of the nodes that `symbol_of` gives it. A node below another that gives the same

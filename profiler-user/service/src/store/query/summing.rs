@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use foldhash::quality::RandomState;
 
 use super::hour_batch::HourBatch;
-use super::segment_sums::{SegmentSums, add};
+use super::segment_sums::{Direction, SegmentSums, add};
 use super::trouble::Trouble;
 use crate::store::archive::{Archive, Selection};
 use crate::store::coverage::Coverage;
@@ -29,13 +29,15 @@ impl Archive {
     pub(super) fn each_sum(
         &self,
         selection: &Selection,
+        direction: Direction,
         hasher: &RandomState,
         mut take: impl FnMut(SegmentSums) -> Result<()> + Send,
     ) -> Result<Facts> {
         let (mut samples, mut notes, mut trouble) = (0, Vec::new(), Trouble::default());
         let mut read = |add_segment: &mut dyn FnMut(SegmentSums) -> Result<()>| {
             let (hasher, held) = (hasher.clone(), Vec::new());
-            let mut batch = HourBatch { archive: self, hasher, add: add_segment, hour: (0, 0), held };
+            let mut batch =
+                HourBatch { archive: self, direction, hasher, add: add_segment, hour: (0, 0), held };
             let coverage = self.walk(selection, |part| {
                 let groups = part.segment.groups()?;
                 for group in groups.iter().filter(|group| part.takes(group)) {

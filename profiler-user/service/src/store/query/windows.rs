@@ -32,20 +32,18 @@ impl Archive {
                         continue;
                     }
                 };
-                if let Some(name) = self.sample_type_of(selection) {
-                    let Some(column) = window.metadata.column_named(name) else { continue };
-                    if Some(column) != window.metadata.default_column() {
-                        window.keep_column(column);
-                        window.samples.retain(|sample| sample.values[0] != 0);
-                    }
-                }
                 let mut labels = LabelTable::default();
-                let is_taken = labels.add(&window, None).into_iter().map(|set| {
-                    let pairs = labels.sets[set as usize].iter().map(|&pair| &labels.pairs[pair as usize]);
+                let mut sets = labels.add(&window, None).into_iter();
+                let is_taken = labels.sets.iter().map(|set| {
+                    let pairs = set.iter().map(|&pair| &labels.pairs[pair as usize]);
                     self.allows(selection, source, pairs.map(|(key, value)| (&**key, &**value)))
                 });
                 let is_taken: Vec<_> = is_taken.collect();
-                window.samples.retain(|sample| is_taken[sample.label_set as usize]);
+                window.samples.retain(|_| sets.next().is_some_and(|set| is_taken[set as usize]));
+                if let Some(name) = self.sample_type_of(selection) {
+                    let Some(column) = window.metadata.column_named(name) else { continue };
+                    show_column(&mut window, column);
+                }
                 if let Some(name) = self.source_label(source) {
                     for set in &mut window.label_sets {
                         set.retain(|label| label.key != SOURCE_LABEL);
@@ -63,4 +61,15 @@ impl Archive {
             Ok(())
         })
     }
+}
+
+fn show_column(window: &mut Profile, column: usize) {
+    if Some(column) == window.metadata.default_column() {
+        return;
+    }
+    if Some(column) == window.metadata.count_column() {
+        // With a period, a sum would give the counts their time again, and show that in their place.
+        (window.metadata.period_type, window.metadata.period) = (None, 0);
+    }
+    window.keep_column(column);
 }

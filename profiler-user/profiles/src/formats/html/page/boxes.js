@@ -30,8 +30,16 @@ export function topDown(tree, node = 0, parent = null) {
 }
 
 /**
+ * Whether its bottom-up view can be made here. A server's graph may be thinned, and does not say who waited.
+ * @param {Graph} graph
+ */
+export function canTurn({ is_thinned, has_waits, tree }) {
+  return !is_thinned && (!has_waits || tree.blamed.length > 0);
+}
+
+/**
  * Its first row has the functions in which time is spent, and each further row their callers.
- * The tree must not be thinned.
+ * The graph must be one that `canTurn`.
  * @param {Tree} tree
  * @returns {Box}
  */
@@ -49,9 +57,9 @@ export function bottomUp(tree) {
       if (child.line !== tree.line[node]) child.line = 0;
       child.leaves.push(leaf);
       child.callers.push(tree.parent[node]);
-      child.total += now.own[leaf];
-      child.totalBefore += before.own[leaf];
-      child.width += Math.abs(now.own[leaf]) + Math.abs(before.own[leaf]);
+      child.total += now.blamed[leaf];
+      child.totalBefore += before.blamed[leaf];
+      child.width += Math.abs(now.blamed[leaf]) + Math.abs(before.blamed[leaf]);
     });
     return boxes;
   };
@@ -66,7 +74,7 @@ export function bottomUp(tree) {
   return {
     ...topDown(tree),
     expand() {
-      const leaves = [...now.own.keys()].filter((node) => now.own[node] || before.own[node]);
+      const leaves = [...now.blamed.keys()].filter((node) => now.blamed[node] || before.blamed[node]);
       return [...group(this, leaves, leaves).values()];
     },
   };

@@ -6,7 +6,7 @@ import { tinted } from "./describe.js";
 import { byId, field, fill, make, setOptions, setPressed } from "./dom.js";
 import { nameButton, nameRoom } from "./functions.js";
 import { renderMessages } from "./header.js";
-import { BY_FUNCTION, hasTimeline, isComparing, sampleType, scaling, shown, state, update } from "./state.js";
+import { BY_FUNCTION, hasTimeline, isComparing, scaling, shown, state, timelineQuery, update } from "./state.js";
 import { amount, growth, rate, scaledBy, signed, spanText } from "./units.js";
 
 /** The widest that the button of the function that stands out gets, by layout.css. */
@@ -27,8 +27,7 @@ async function clearestStep(source) {
   const { range, timeline } = shown;
   const step = timeline && changePoint(timeline);
   if (step !== null || state.by === BY_FUNCTION) return step;
-  const whole = { range, where: state.where, sampleType: sampleType() };
-  return changePoint(await source.timeline(whole, BY_FUNCTION, AbortSignal.timeout(120_000)));
+  return changePoint(await source.timeline(timelineQuery(range), BY_FUNCTION, AbortSignal.timeout(120_000)));
 }
 
 /**

@@ -10,7 +10,7 @@ import { amount, percent, signed } from "./units.js";
 
 const SHOWN_NEIGHBOURS = 50;
 /** What a neighbour's figures and the panel's padding take, by layout.css. */
-const NEIGHBOUR_FIGURES_WIDTH = 160;
+const NEIGHBOUR_FIGURES_WIDTH = 166;
 
 /** @typedef {{own: number[], total: number[], callers: Neighbour[], callees: Neighbour[]}} Details Pairs are now and before. */
 

@@ -37,7 +37,10 @@ function rowLength(profile) {
  */
 function zoomedRows(tree, rows, { zoom, isBottomUp }) {
   const steps = tree.symbols.map((symbol) => stepTo(symbolOf(symbol)));
-  return rows.filter(({ node }) => {
+  // The bottom-up view shows a wait without the frames below the function that waited.
+  const blamed = new Map(isBottomUp ? tree.blamed : []);
+  const shown = rows.map((row) => ({ ...row, node: blamed.get(row.node) ?? row.node }));
+  return shown.filter(({ node }) => {
     const path = [];
     for (let at = node; at && zoom; at = tree.parent[at]) path.push(steps[tree.symbol[at]]);
     return (isBottomUp ? path : path.reverse()).join("").startsWith(zoom);
@@ -52,14 +55,16 @@ function zoomedRows(tree, rows, { zoom, isBottomUp }) {
 function joinParts({ parts, profiles, pairs, sets }) {
   const [first, ...others] = parts;
   const tree = { ...first.tree, symbols: first.tree.symbols.map(symbolOf) };
+  const blamed = new Map(tree.blamed);
   graft(tree, others.map((part) => part.tree)).forEach(({ nodes }, index) => {
     const { rows, profile } = others[index];
+    others[index].tree.blamed.forEach(([wait, node]) => blamed.set(nodes[wait], nodes[node]));
     for (let at = 0; at < rows.length; at += rowLength(profiles[profile])) rows[at] = nodes[rows[at]];
   });
   const rowsOf = (/** @type {number} */ profile) => parts.flatMap((part) => (part.profile === profile ? part.rows : []));
   return {
     profiles: profiles.map((profile, index) => ({ ...profile, rows: rowsOf(index) })),
-    tree: { ...tree, symbols: tree.symbols.map(({ kind, binary, name, file }) => [kind, binary, name, file]) },
+    tree: { ...tree, blamed: [...blamed], symbols: tree.symbols.map(({ kind, binary, name, file }) => [kind, binary, name, file]) },
     pairs,
     sets,
   };
@@ -72,15 +77,16 @@ function joinParts({ parts, profiles, pairs, sets }) {
 export function embeddedSource(file) {
   const data = joinParts(file);
   const labelSets = data.sets.map((set) => set.map((pair) => data.pairs[pair]));
+  // The profiles of one file have the same sample types.
+  const { sample_types } = data.profiles[0];
 
   /** @param {Query} query */
   function select({ where, sampleType }) {
     const isTaken = labelSets.map((labels) => allows(where, labels));
     const onSource = data.profiles.length > 1 ? where.filter(isOnSource) : [];
     const inSource = data.profiles.filter((profile) => allows(onSource, [["source", profile.name]]));
-    // The profiles of one file have the same sample types.
     const profile = inSource.at(-1) ?? data.profiles[0];
-    const { sample_types, count_column } = profile;
+    const { count_column } = profile;
     const column = sampleType ? sample_types.findIndex((it) => it.name === sampleType) : sample_types.length - 1;
     const profiles = column < 0 ? [] : inSource;
     /** @type {Row[]} */
@@ -118,10 +124,12 @@ export function embeddedSource(file) {
     const samples = rows.reduce((sum, row) => sum + row.count, 0);
     const time = { from_ms: profile.start_ms, to_ms: profile.start_ms + profile.duration_ns / 1e6 };
     const facts = { damaged: 0, warnings: [], samples, notes: profile.notes, trouble: profile.trouble };
-    return { ...coverage, ...time, ...facts, tree: data.tree, is_thinned: false, unlisted: 0, own, base: before && graph(before, null) };
+    const base = before && graph(before, null);
+    const has_waits = Boolean(base?.has_waits) || data.tree.blamed.some(([wait]) => own[wait]);
+    return { ...coverage, ...time, ...facts, tree: data.tree, is_thinned: false, has_waits, unlisted: 0, own, base };
   }
 
-  const newest = { sample_type: null, sample_types: data.profiles[0].sample_types, window_ms: 0 };
+  const newest = { sample_type: null, sample_types, window_ms: 0 };
   return {
     overview: async () => ({ sources: data.profiles.map((it) => it.name), host: null, can_grow: false, extent: null, newest, flags: [] }),
     graph: async ({ now, before }) => graph(now, before),

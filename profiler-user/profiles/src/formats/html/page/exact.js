@@ -1,6 +1,7 @@
-// Asks for the figures that would come out too low if they were computed from a thinned tree.
+// Asks for the figures that would come out wrong if they were computed from the tree, as when that is thinned.
 
 import { lastAnswer } from "./answers.js";
+import { canTurn } from "./boxes.js";
 import { state } from "./state.js";
 import { buildTree, searchPattern } from "./tree.js";
 
@@ -13,7 +14,7 @@ export function makeExactLoader(source) {
   const [bottomUpOf, totalsOf, neighboursOf] = [lastAnswer(), lastAnswer(), lastAnswer()];
   return async (tree, asked, scale) => {
     const [{ search, neighbours }, { search: text, chosen: key }] = [source, state];
-    if (!tree.graph.is_thinned || !search || !neighbours) return null;
+    if (canTurn(tree.graph) || !search || !neighbours) return null;
     const loadBottomUp = () => bottomUpOf([asked, scale], async (signal) => buildTree(await source.graph({ ...asked, isBottomUp: true }, signal), scale));
     const loadSearch = async () => {
       const pattern = searchPattern(tree, text).source;
@@ -25,7 +26,12 @@ export function makeExactLoader(source) {
       }
     };
     const loadChosen = async () => ({ key, sides: await neighboursOf([asked, key], (signal) => neighbours(asked, key, signal)) });
-    const [bottomUp, found, chosen] = await Promise.all([state.bottomUp ? loadBottomUp() : null, text ? loadSearch() : null, key ? loadChosen() : null]);
+    const { is_thinned } = tree.graph;
+    const [bottomUp, found, chosen] = await Promise.all([
+      state.bottomUp ? loadBottomUp() : null,
+      is_thinned && text ? loadSearch() : null,
+      is_thinned && key ? loadChosen() : null,
+    ]);
     return { bottomUp, search: found, chosen };
   };
 }

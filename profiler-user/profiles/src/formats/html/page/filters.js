@@ -1,7 +1,7 @@
 // A chip for everything that leaves samples out, and the list from which a filter is added.
 
 import { button, byId, field, fill, make, setOptions } from "./dom.js";
-import { isOnSource, queryFor, shown, state, update } from "./state.js";
+import { filtersInForce, queryFor, shown, state, update } from "./state.js";
 import { amount, spanText } from "./units.js";
 
 const picker = { values: /** @type {[string, number][] | null} */ (null), error: "", asking: new AbortController() };
@@ -28,9 +28,7 @@ function chip(title, change, label, value) {
 
 export function renderFilters() {
   const flags = (shown.overview?.flags ?? []).map((flag) => Object.assign(make("span.chip.fixed", flag), { title: "The server was started with this" }));
-  // A comparison of two sources chooses them itself.
-  const inForce = state.where.filter((filter) => !(state.before && state.after && isOnSource(filter)));
-  const chips = inForce.map((filter) => {
+  const chips = filtersInForce().map((filter) => {
     const [, key, not, value] = /^(.*?)(!?)=(.*)$/s.exec(filter) ?? [];
     return chip(filter, { where: state.where.filter((it) => it !== filter) }, `${key} ${not ? "≠" : "="}`, value || "none");
   });
@@ -38,6 +36,9 @@ export function renderFilters() {
   const { selection } = state;
   const range = selection && shown.range && !state.base && chip("the range", { selection: null }, "time", spanText(selection, shown.range));
   fill(byId("filters"), [...flags, ...chips, range]);
+  const idleTime = amount(shown.idle, shown.tree?.graph.measure.unit ?? "");
+  byId("idle").hidden = !shown.idle;
+  byId("idle").textContent = state.showsIdle ? `With ${idleTime} of idle threads · Set aside` : `Set aside: ${idleTime} of idle threads · Show`;
   field("add-filter").disabled = !shown.timeline?.keys.length;
 }
 
@@ -69,6 +70,7 @@ async function loadValues(source) {
 
 /** @param {Source} source */
 export function setUpFilters(source) {
+  byId("idle").addEventListener("click", () => update({ showsIdle: !state.showsIdle }));
   byId("picker").addEventListener("beforetoggle", (event) => {
     if (event.newState !== "open") return;
     const keys = shown.timeline?.keys ?? [];

@@ -1,6 +1,6 @@
 // The flame graph: its canvas, its toolbar, and what the mouse and the keys do to it.
 
-import { bottomUp, boxAt, layOut, pathTo, topDown } from "./boxes.js";
+import { bottomUp, boxAt, canTurn, layOut, pathTo, topDown } from "./boxes.js";
 import { KINDS, changeColour, kindColour } from "./colours.js";
 import { boxTip } from "./describe.js";
 import { byId, field, fill, freshPen, make, setPressed, swatch } from "./dom.js";
@@ -20,8 +20,7 @@ const flame = {
 
 export function renderFlame() {
   const scroller = byId("flame");
-  // A thinned tree cannot be turned over, so the server does that.
-  const isTurned = state.bottomUp && Boolean(shown.tree?.graph.is_thinned);
+  const isTurned = state.bottomUp && shown.tree && !canTurn(shown.tree.graph);
   const tree = isTurned ? (shown.exact?.bottomUp ?? null) : shown.tree;
   if (tree !== flame.tree || state.bottomUp !== flame.isBottomUp) {
     const root = tree && (state.bottomUp && !isTurned ? bottomUp : topDown)(tree);

@@ -9,6 +9,7 @@ import { isFunction } from "./tree.js";
 import { amount, counted, percent, scaledBy, signed } from "./units.js";
 
 const PAGE_ROWS = 100;
+const WAITS_NOTE = "A wait is the self time of the application's function that waited.";
 /** What a name's button takes beside its text, by theme.css. */
 const NAME_PADDING = 30;
 
@@ -109,7 +110,8 @@ function renderRows() {
     return element;
   });
   fill(byId("function-rows"), rows);
-  byId("table-note").textContent = tree.factor === 1 ? "" : `Changes are from Before ${scaledBy(tree.factor)}`;
+  const notes = [tree.factor !== 1 && `Changes are from Before ${scaledBy(tree.factor)}.`, tree.graph.has_waits && WAITS_NOTE];
+  byId("table-note").textContent = notes.filter(Boolean).join(" ");
   byId("more").hidden = indices.length <= listed.rows;
   byId("more").textContent = `Show more of ${counted(indices.length, "function")}`;
   byId("unlisted").textContent = tree.graph.unlisted ? `Too small to list: ${counted(tree.graph.unlisted, "function")}` : "";

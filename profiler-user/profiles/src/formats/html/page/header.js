@@ -2,7 +2,7 @@
 
 import { theme } from "./colours.js";
 import { button, byId, field, fill, make, setOptions } from "./dom.js";
-import { REACHES, hasTimeline, isComparing, reach, sampleType, shown, state, update } from "./state.js";
+import { REACHES, hasTimeline, isComparing, reach, sampleTypeName, shown, state, update } from "./state.js";
 import { figures } from "./tooltip.js";
 import { amount, counted, rate, spanText, troubleTexts } from "./units.js";
 
@@ -27,13 +27,6 @@ export function renderHeader() {
   renderMessages();
 }
 
-/** The name of the sample type that is asked for, which no window need have. */
-function sampleTypeName() {
-  const [wanted, types] = [sampleType(), shown.overview?.newest.sample_types ?? []];
-  const known = types.find(({ name, unit }) => wanted === `${name}/${unit}`);
-  return known?.name ?? (wanted || (shown.tree?.graph.measure.name ?? ""));
-}
-
 function renderSampleTypes() {
   const types = [shown.overview?.newest, shown.timeline].flatMap((it) => it?.sample_types ?? []);
   const names = [...new Set([...types.map((it) => it.name), sampleTypeName()])].filter(Boolean);
@@ -45,10 +38,12 @@ function renderSampleTypes() {
 function renderSummary({ graph, baseGraph, now }) {
   const [{ name, unit }, total] = [graph.measure, now.total[0]];
   const figure = (/** @type {string} */ text, label = "") => make("span", make("b", text.replace(/ (cores|threads|samples?)$/, "")), ` ${label || text.split(" ")[1] || ""}`);
+  // With waits, the count is of periods of wall time, and not of samples that were taken.
+  const countsPeriods = graph.sample_types.some((it) => it.name === "off_cpu");
   const sums = [
     figure(amount(total, unit), name === "cpu" ? "of CPU" : ["count", "bytes", "nanoseconds"].includes(unit) ? name : `${unit} of ${name}`),
     graph.duration_ns > 0 && unit === "nanoseconds" && figure(rate((total * 1e9) / graph.duration_ns, graph.measure)),
-    graph.samples > 0 && name !== "samples" && figure(counted(graph.samples, "sample")),
+    graph.samples > 0 && name !== "samples" && !countsPeriods && figure(counted(graph.samples, "sample")),
     graph.from_ms > 0 && make("span", spanText([graph.from_ms, graph.to_ms])),
   ];
   const troubles = Object.entries(troubleTexts(graph.trouble)).map(([kind, text]) => text && make(`span.badge.${kind}`, text));

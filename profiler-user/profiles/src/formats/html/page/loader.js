@@ -3,7 +3,7 @@
 import { lastAnswer } from "./answers.js";
 import { makeExactLoader } from "./exact.js";
 import { noteOverview } from "./live.js";
-import { REACHES, isComparing, isLive, queryFor, reach, sampleType, scaling, shown, state, update } from "./state.js";
+import { IDLE_LABEL, REACHES, canSetIdleAside, isComparing, isLive, queryFor, reach, scaling, shown, state, timelineQuery, update } from "./state.js";
 import { buildTree } from "./tree.js";
 
 const POLL_MS = 1000;
@@ -21,12 +21,15 @@ function timelineRange() {
 /**
  * @param {Source} source
  * @param {() => void} render
+ * @param {() => void} renderOverview For when the graph is as it was, as after a zoom that only loads a history.
  */
-export function makeLoader(source, render) {
+export function makeLoader(source, render, renderOverview) {
   /** @type {[ReturnType<typeof lastAnswer<Timeline>>, ReturnType<typeof lastAnswer<Chart | null>>]} */
   const [timelineOf, chartOf] = [lastAnswer(), lastAnswer()];
   /** @type {ReturnType<typeof lastAnswer<Graph>>} */
   const graphOf = lastAnswer();
+  /** @type {ReturnType<typeof lastAnswer<[string, number][]>>} */
+  const idleOf = lastAnswer();
   const exactOf = makeExactLoader(source);
   const status = { question: "", round: 0, isLoading: false, restsUntil: 0, chosen: "", scale: "" };
 
@@ -39,7 +42,7 @@ export function makeLoader(source, render) {
   /** Until it is done, what was loaded before stays in view. */
   async function load() {
     const range = timelineRange();
-    const whole = { range, where: state.where, sampleType: sampleType() };
+    const whole = timelineQuery(range);
     const asked = { now: queryFor("now", range), before: isComparing() ? queryFor("before", range) : null, isBottomUp: false };
     const question = JSON.stringify([whole, asked, state.by, state.chosen, scaling(), state.search, state.bottomUp]);
     if (!shown.overview || question === status.question) return;
@@ -47,15 +50,19 @@ export function makeLoader(source, render) {
     Object.assign(status, { question, isLoading: true });
     if (status.chosen !== state.chosen) [shown.chart, status.chosen] = [null, state.chosen];
     document.body.setAttribute("aria-busy", "true");
+    const earlierTree = shown.tree;
     try {
-      const [graph, timeline, chart] = await Promise.all([
+      const withIdle = { ...asked.now, where: state.where };
+      const [graph, timeline, chart, idleValues] = await Promise.all([
         graphOf([asked], (signal) => source.graph(asked, signal)),
         timelineOf([whole, state.by], (signal) => source.timeline(whole, state.by, signal)),
         state.chosen && range ? chartOf([whole, state.chosen], (signal) => source.history(whole, state.chosen, signal)) : null,
+        canSetIdleAside() ? idleOf([withIdle], (signal) => source.labels(withIdle, IDLE_LABEL, signal)) : [],
       ]);
       if (round !== status.round) return;
       const tree = shown.tree?.graph === graph && status.scale === scale ? shown.tree : buildTree(graph, scale);
-      const loaded = { range, timeline, chart, tree, asked, error: "", isOutdated: false };
+      const idle = idleValues.find(([value]) => value === "true")?.[1] ?? 0;
+      const loaded = { range, timeline, chart, idle, tree, asked, error: "", isOutdated: false };
       if (!shown.tree) {
         // The first graph does not wait for the rest.
         Object.assign(shown, loaded);
@@ -73,7 +80,8 @@ export function makeLoader(source, render) {
       fail(error);
     }
     Object.assign(status, { isLoading: false, restsUntil: started + REST_FACTOR * (performance.now() - started) });
-    render();
+    if (shown.tree === earlierTree && !shown.exact) renderOverview();
+    else render();
     document.body.setAttribute("aria-busy", "false");
   }
 

@@ -18,13 +18,17 @@ import { findMatches } from "./tree.js";
 
 const searched = { tree: /** @type {Tree | null} */ (null), text: "" };
 
+/** These decide the height of the flame graph, so they come before it. */
+function renderOverview() {
+  [renderHeader, renderLive, renderFilters, renderComparison, renderTimeline].forEach((render) => render());
+}
+
 function renderPage() {
   if (searched.tree !== shown.tree || searched.text !== state.search) {
     Object.assign(searched, { tree: shown.tree, text: state.search });
     shown.matches = shown.tree && state.search ? findMatches(shown.tree, state.search) : null;
   }
-  // Those above the flame graph come first, since they decide its height.
-  [renderHeader, renderLive, renderFilters, renderComparison, renderTimeline].forEach((render) => render());
+  renderOverview();
   [renderFunctions, renderDetails, renderFlame, renderDownloads].forEach((render) => render());
 }
 
@@ -35,7 +39,7 @@ function start() {
   const source = data ? embeddedSource(data) : servedSource;
   [setUpHeader, setUpLive, setUpTimeline, setUpBrush, setUpFunctions, setUpFlame, setUpShortcuts].forEach((setUp) => setUp());
   [setUpFilters, setUpComparison, setUpDownloads, setUpSource].forEach((setUp) => setUp(source));
-  const { load, poll } = makeLoader(source, renderPage);
+  const { load, poll } = makeLoader(source, renderPage, renderOverview);
   onUpdate(load);
   onUpdate(renderPage);
   // How much of a name is shown depends on the width.

@@ -3,7 +3,7 @@
 /** A bracket, a word, or an operator whose name would pass for brackets. */
 const NAME_TOKEN = /\boperator ?(?:\(\)|\[\]|<=>|<<=?|>>=?|[<>]=?|->\*?)|->|\w+|./gs;
 /** What follows one of these says too little alone: a closure, a compiler's suffix, a file's ending. */
-const SEPARATOR = /(?:::|\/|\.)(?![{\d=]|(?:func\d+|constprop|isra|part|cold|llvm|lto_priv|so|py)\b)(.+)/s;
+const SEPARATOR = /(?:::|\/|\.)(?![{\d=]|<(?:locals|lambda|genexpr|\w+comp)>|(?:func\d+|constprop|isra|part|cold|llvm|lto_priv|so|py)\b)(.+)/s;
 /** A file, or a note in brackets, after the function. */
 const NAME_ENDING = /(?: \([^()]*\)| \[[^[\]]*\])+$|[ :](?:file:\/\/|node:|\/)\S*$/;
 /** How deeply the brackets that a search passes over may nest, and how long its text may be for that. */

@@ -13,9 +13,9 @@ function hashOf(text) {
  * @param {string[]} row
  * @returns {Sym}
  */
-export function symbolOf([kind, binary, name, file = "", identity = ""]) {
+export function symbolOf([kind, binary, name, file = ""]) {
   const key = `${kind}\t${binary}\t${name}`;
-  return { kind, binary, name, file, identity, key, hash: hashOf(key) };
+  return { kind, binary, name, file, key, hash: hashOf(key) };
 }
 
 /** @param {Sym} symbol */
@@ -31,12 +31,8 @@ export function isFunction(symbol) {
 export function graft(tree, others) {
   if (!others.length) return [];
   const known = new Map(tree.symbols.map((symbol, index) => [symbol.key, index]));
-  // A function has a suffix only in a tree that has another of its name.
-  const byIdentity = new Map(tree.symbols.map((symbol, index) => [symbol.identity, index]));
-  byIdentity.delete("");
   const placeOf = (/** @type {Sym} */ it) => {
-    const place = known.get(it.key) ?? byIdentity.get(it.identity) ?? tree.symbols.push(it) - 1;
-    if (it.name.length > tree.symbols[place].name.length) tree.symbols[place] = it;
+    const place = known.get(it.key) ?? tree.symbols.push(it) - 1;
     known.set(it.key, place);
     return place;
   };
@@ -83,11 +79,16 @@ function sideOf(shape, graph, factor) {
   const [own, hidden] = [graph?.own, graph?.hidden].map((it) => scaled(it, shape.parent.length));
   const total = sumUpwards(shape, own.map((value, node) => value + hidden[node]));
   const [functionOwn, functionTotal] = [graph?.function_own, graph?.function_total].map((it) => scaled(it, shape.symbols.length));
+  const blamed = graph?.has_waits ? own.slice() : own;
+  for (const [wait, node] of graph?.has_waits ? graph.tree.blamed : []) {
+    blamed[wait] -= own[wait];
+    blamed[node] += own[wait];
+  }
   if (graph && !graph.function_own) {
-    own.forEach((value, node) => (functionOwn[shape.symbol[node]] += value));
+    blamed.forEach((value, node) => (functionOwn[shape.symbol[node]] += value));
     outermost(shape, (node) => shape.symbol[node], (node, symbol) => (functionTotal[symbol] += total[node]));
   }
-  return { own, hidden, total, functionOwn, functionTotal };
+  return { own, blamed, hidden, total, functionOwn, functionTotal };
 }
 
 /**

@@ -4,7 +4,8 @@
 type Span = [number, number];
 type Measure = { name: string; unit: string };
 type Trouble = { lost: number; late_ticks: number; stalled_ns: number; throttled_ns: number };
-type Columns = { symbols: string[][]; parent: number[]; symbol: number[]; line: number[] };
+/** Only a file has `blamed`: the node in which a wait ends, and that of the function that waited. */
+type Columns = { symbols: string[][]; parent: number[]; symbol: number[]; line: number[]; blamed: [number, number][] };
 type Series = { key: string; value: string; total: number; rates: number[] };
 type Mark = Trouble & { from_ms: number; to_ms: number; cgroup: string };
 /** Line 0 stands for the samples whose line is not known. */
@@ -46,6 +47,7 @@ interface Graph extends Coverage {
   tree: Columns;
   /** Whether light nodes were left out. */
   is_thinned: boolean;
+  has_waits: boolean;
   unlisted: number;
   /** What it is compared with, over the same tree. */
   base: Graph | null;
@@ -123,17 +125,20 @@ interface State {
   by: string;
   search: string;
   bottomUp: boolean;
+  showsIdle: boolean;
   zoom: string;
   /** A symbol's key. */
   chosen: string;
   sort: string;
 }
 
-type Sym = { kind: string; binary: string; name: string; file: string; identity: string; key: string; hash: number };
+type Sym = { kind: string; binary: string; name: string; file: string; key: string; hash: number };
 
 /** One graph's values, by node and by symbol. */
 interface Side {
   own: Float64Array;
+  /** The same, but with each wait at the function that waited. */
+  blamed: Float64Array;
   hidden: Float64Array;
   total: Float64Array;
   functionOwn: Float64Array;
