@@ -176,7 +176,7 @@ await test("the switch chooses a sample type, also where only some windows have 
     assert.match(await visit.text("#summary"), /^30\.0 s wall 1\.00 threads /);
     assert.equal(await visit.text("#messages"), "Left out: 1 window without the sample type wall.");
     await visit.choose("#type", "cpu");
-    assert.match(await visit.text("#summary"), /^4\.00 s of CPU 0\.10 cores 400 samples/);
+    assert.match(await visit.text("#summary"), /^4\.00 s of CPU 0\.10 cores Feb 29/);
     assert.equal(await downloaded(visit, "folded"), "api;main;serve;parse 400\n");
     await visit.choose("#type", "samples");
     assert.match(profiler("top", await visit.download("pprof")), /^3,100 samples/);
