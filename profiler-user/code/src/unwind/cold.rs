@@ -31,3 +31,31 @@ pub fn cold_part(layout: &Layout, file: &[u8], function: &Range<u64>) -> Option<
     );
     findings.functions.into_iter().find(|part| part.contains(&target))
 }
+
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests {
+    use std::process::Command;
+
+    use object::{Object, ObjectSymbol};
+
+    use super::*;
+
+    const SOURCE: &str = "__attribute__((cold)) void complain(int); void work(void);
+        int split(int n) { if (n < 0) { complain(n); complain(-n); } work(); return n; }
+        int whole(int n) { if (n < 0) work(); return n; }";
+
+    #[test]
+    fn a_cold_part_is_where_its_symbol_says() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("parts.c"), SOURCE).unwrap();
+        let mut gcc = Command::new("gcc");
+        gcc.args(["-O2", "-shared", "-fPIC", "parts.c", "-o", "parts.so"]).current_dir(&folder);
+        assert!(gcc.status().unwrap().success());
+        let file = std::fs::read(folder.path().join("parts.so")).unwrap();
+        let (layout, elf) = (Layout::parse(&file).unwrap(), object::File::parse(&*file).unwrap());
+        let addresses =
+            |name| elf.symbol_by_name(name).map(|it| it.address()..it.address() + it.size()).unwrap();
+        assert_eq!(cold_part(&layout, &file, &addresses("split")), Some(addresses("split.cold")));
+        assert_eq!(cold_part(&layout, &file, &addresses("whole")), None);
+    }
+}
