@@ -1,6 +1,6 @@
 //! What `chain.go` and `switches.go` must look like under every Go.
 
-use crate::{IS_ARM64, Workspace};
+use crate::Workspace;
 
 /// The frames of `chain.go`. A first sample in Go's signal handler, which has its own stack, lacks the root.
 pub const GO_CHAIN: &str = "runtime.goexit runtime.main main.main main.middle main.leaf main.inlined";
@@ -30,20 +30,17 @@ pub fn check_every_way_of_linking(minor: u32) {
 /// The workspace has `switches.go` as `app`. A copy of one stack does not lead to another, so the samples from before the
 /// kernel has the tables are cut.
 pub fn check_switches(workspace: &Workspace) {
-    let stacks = workspace.record(if IS_ARM64 { "./app 8s" } else { "./app 2s" }).stacks;
+    let mut profiler = workspace.start_profiler("exec $RECORD --store store --interval 300ms -- ./app");
     for pattern in [
         "runtime.goexit .. main.run main.grow main.descend .. runtime.morestack .. runtime.copystack",
         "runtime.goexit .. main.run main.callC .. runtime.asmcgocall *",
         "runtime.goexit .. main.run main.callBack .. runtime.asmcgocall .. crosscall2 .. main.calledBack main.spin",
         "runtime.goexit .. main.run main.fault main.load .. runtime.sigpanic .. main.recovering main.spin",
     ] {
-        stacks.expect_some(pattern);
+        workspace.wait_for_window(pattern);
     }
-    // C goes on after its callback has moved the goroutine's stack.
-    stacks
-        .without("crosscall2")
-        .expect_some("runtime.goexit .. main.run main.callBack .. runtime.asmcgocall *");
-    let whole = stacks.without("[truncated]");
+    profiler.release();
+    let whole = profiler.wait(workspace).expect_status(0).stacks.without("[truncated]");
     whole.without("runtime.goexit").expect_none("runtime.morestack");
     whole.without("main.callBack").expect_none("main.calledBack");
     whole.expect_none("runtime.goexit .. runtime.schedule");

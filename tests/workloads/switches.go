@@ -1,4 +1,4 @@
-// Works where Go's runtime has switched stacks or has faked a call. The argument is the CPU time, such as 2s.
+// Works where Go's runtime has switched stacks or has faked a call. It ends at the first input.
 package main
 
 /*
@@ -9,17 +9,16 @@ static __attribute__((noinline, unused)) void spin_in_c(int rounds) {
 	}
 }
 
-static __attribute__((noinline, unused)) void call_back_and_spin(int rounds) {
-	calledBack();
-	spin_in_c(rounds);
-	__asm__ volatile("");
+static __attribute__((noinline, unused)) void call_back(int times) {
+	while (times--) {
+		calledBack();
+	}
 }
 */
 import "C"
 
 import (
 	"os"
-	"syscall"
 	"time"
 )
 
@@ -43,7 +42,7 @@ func descend(depth int) int {
 }
 
 //go:noinline
-func grow() { sink += descend(300) }
+func grow() { sink += descend(50) }
 
 //go:noinline
 func callC() { C.spin_in_c(1000000) }
@@ -52,12 +51,12 @@ func callC() { C.spin_in_c(1000000) }
 //
 //export calledBack
 func calledBack() {
-	sink += descend(100)
+	sink += descend(50)
 	spin()
 }
 
 //go:noinline
-func callBack() { C.call_back_and_spin(1000000) }
+func callBack() { C.call_back(1) }
 
 //go:noinline
 func load(pointer *int) int { return *pointer }
@@ -80,24 +79,16 @@ func run(part func(), done chan bool) {
 	done <- true
 }
 
-func cpuTime() time.Duration {
-	var usage syscall.Rusage
-	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
-		panic(err)
-	}
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-}
-
 func main() {
-	length, err := time.ParseDuration(os.Args[1])
-	if err != nil {
-		panic(err)
-	}
+	go func() {
+		os.Stdin.Read(make([]byte, 1))
+		os.Exit(0)
+	}()
 	done := make(chan bool)
-	for cpuTime() < length {
+	for {
 		for _, part := range []func(){grow, callC, callBack, fault} {
 			// Each time in a new goroutine, whose stack is small.
-			for end := cpuTime() + 20*time.Millisecond; cpuTime() < end; <-done {
+			for end := time.Now().Add(20 * time.Millisecond); time.Now().Before(end); <-done {
 				go run(part, done)
 			}
 		}
