@@ -6,7 +6,7 @@ use profiler_common::runtime::{MAX_RUNTIME_FRAMES, Memory, RuntimeFrame, Sampled
 use profiler_common::unwind::guess::{CodeBlock, guess_key, owns_frame_record};
 use profiler_common::unwind::{
     Cfa, Column, Cursor, MAX_USER_FRAMES, Machine, Register, Rule, Saved, Site, Stop, Walker, arm64,
-    unwind_frame, x86_64,
+    follow_columns, unwind_frame, x86_64,
 };
 
 use super::code::CodeReader;
@@ -221,6 +221,14 @@ impl<M: Machine> Walker for CopyWalker<'_, M> {
         Ok(u64::from_le_bytes(code))
     }
 
+    fn follow_columns(&mut self, site: Site, cursor: &mut Cursor) -> Result<(), Stop> {
+        // Asking gives the kernel each table. It needs them all, also where this copy ends at the first.
+        for column in [Column::CFA, Column::RETURN_ADDRESS, M::SP, M::FP, M::EXTRA] {
+            self.space.column(site, column);
+        }
+        follow_columns(self, site, cursor)
+    }
+
     fn guess_rule(&mut self, site: Site, cursor: &Cursor) -> Result<Rule, Stop> {
         let mut read_code = |address, into: &mut [u8]| self.space.read_code(Address(address), into).is_ok();
         let key = guess_key(site, |address| {
@@ -232,6 +240,7 @@ impl<M: Machine> Walker for CopyWalker<'_, M> {
         } else {
             self.rule_from_code(cursor)
         };
+        // A short copy says nothing about the code, so the kernel is not told.
         let Some(rule) = rule else { return self.push(site).and(Err(Stop::CopyEnded)) };
         self.rule = rule;
         self.space.remember_guess(key, self.rule);

@@ -1,5 +1,6 @@
 //! The rule of a frame that no table covers and whose frame pointer is in doubt, read from its code at the sample.
 
+use profiler_common::record::STACK_PAGE_BYTES;
 use profiler_common::unwind::guess::follows_call;
 use profiler_common::unwind::{Cursor, Machine, Rule, Stop, Walker};
 
@@ -35,6 +36,10 @@ pub fn checked<W: Walker>(walker: &mut W, cursor: &Cursor, read: &Lookahead) -> 
             return read.rule;
         }
         _ => {}
+    }
+    let is_just_beyond = cursor.fp.wrapping_sub(cursor.sp) < STACK_PAGE_BYTES as u64;
+    if is_just_beyond && walker.word(cursor.fp.wrapping_add(8)) == Err(Stop::CopyEnded) {
+        return None;
     }
     Some(if read.uses_fp && has_record(walker, cursor, None) { Rule::OWN_RECORD } else { Rule::NONE })
 }

@@ -79,11 +79,13 @@ impl Tables {
         for (code, gap) in self.gaps(file, functions, wanted) {
             rules.extend(inferred_rules(&code, gap, wanted, Table { arch, column }));
         }
-        if arch == Arch::Arm64 {
-            for code in self.code(file, wanted) {
-                if column.is_none() {
-                    arm64::mend_late_frames(&code, &mut rules);
-                }
+        for code in self.code(file, wanted) {
+            match (arch, column) {
+                (Arch::X86_64, None) => x86_64::mend_late_pops(&code, &mut rules),
+                (Arch::Arm64, None) => arm64::mend_late_frames(&code, &mut rules),
+                (_, Some(_)) => {}
+            }
+            if arch == Arch::Arm64 {
                 arm64::mark_uncalled(&code, wanted, &mut rules);
             }
         }

@@ -16,6 +16,7 @@ use profiler_support::arch::Arch;
 use self::oracle::{Oracle, Row, form};
 use self::thread::{MadeUp, Thread};
 use super::Tables;
+use super::x86_64::POP_AND_RETURN;
 
 /// How a row fared, from the best to the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -104,7 +105,11 @@ fn judge<M: MadeUp>(thread: &mut Thread<M>, row: &Row, ip: u64) -> (Verdict, Reg
     }
     let sp = if row.is_unchanged(dwarf(M::SP)) { oracle.cfa() } else { oracle.restored(dwarf(M::SP)) };
     if (Some(caller.ip), Some(caller.sp)) != (oracle.restored(link), sp) {
-        let is_known = M::HAS_LINK_REGISTER && is_false_on_arm64(thread, row, &sampled);
+        let is_known = if M::HAS_LINK_REGISTER {
+            is_false_on_arm64(thread, row, &sampled)
+        } else {
+            thread.code(row.row.start_address()..ip + 1) == POP_AND_RETURN
+        };
         return (if is_known { Verdict::Corrected } else { Verdict::Wrong }, link);
     }
     let of_register = |(column, ours, before): (Column, u64, u64)| {

@@ -1,5 +1,7 @@
 //! A made-up thread that is stopped at an address of one binary.
 
+use std::ops::Range;
+
 use foldhash::HashMap;
 use profiler_common::address::{ElfAddress, FileOffset};
 use profiler_common::hash::mix;
@@ -63,6 +65,16 @@ pub struct Thread<'a, M> {
 impl<'a, M: MadeUp> Thread<'a, M> {
     pub fn new(tables: &'a Tables) -> Self {
         Self { registers: M::stopped_at(0), tables, pages: HashMap::default() }
+    }
+
+    /// Empty if it cannot be read.
+    pub fn code(&self, addresses: Range<u64>) -> Vec<u8> {
+        let binary = &self.tables.binary;
+        let length = (addresses.end - addresses.start) as usize;
+        let read = |file: &[u8]| {
+            Some(binary.layout.starting_at(ElfAddress(addresses.start))?.bytes(file).get(..length)?.into())
+        };
+        binary.file.read(read).flatten().unwrap_or_default()
     }
 
     fn rule_in(&mut self, site: Site, page: Site) -> Result<Rule, Stop> {

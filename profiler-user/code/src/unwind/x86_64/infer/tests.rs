@@ -7,6 +7,7 @@ use proptest::sample::select;
 
 use self::oracle::{Binary, rule_at};
 use super::*;
+use crate::unwind::code::CodeReader;
 
 const BASE: u64 = 0x1000;
 const FAR_CALL: &str = "e8 00 00 10 00";
@@ -78,6 +79,64 @@ fn a_realigned_frame_is_found_through_its_frame_pointer() {
         ("c3", EMPTY),                                    // ret
     ];
     check(0, &program);
+}
+
+#[test]
+fn a_realigned_frame_is_found_through_a_copy_of_the_stack_pointer() {
+    let in_rax = frame(Register(0), 8, 0, 0);
+    let on_stack = |offset| {
+        Some(Rule::frame(Cfa::StoredPlus(Register::SP, offset, 8), Saved::Unchanged, Saved::Unchanged))
+    };
+    let program = [
+        ("48 89 e0", EMPTY),              // mov %rsp,%rax
+        ("48 83 e4 e0", EMPTY),           // and $-32,%rsp
+        ("48 83 ec 20", in_rax),          // sub $32,%rsp
+        ("48 89 44 24 18", in_rax),       // mov %rax,24(%rsp)
+        ("31 c0", on_stack(24)),          // xor %eax,%eax
+        ("50", on_stack(24)),             // push %rax
+        ("48 8b 64 24 20", on_stack(32)), // mov 32(%rsp),%rsp
+        ("c3", EMPTY),                    // ret
+    ];
+    check(0, &program);
+}
+
+#[test]
+fn a_copy_of_the_stack_pointer_that_is_overwritten_finds_no_frame() {
+    // 1: mov %rsp,%rcx; and $-32,%rsp; rep stosb; jmp far; call 1b
+    let bytes = assemble("48 89 e1 48 83 e4 e0 f3 aa e9 00 00 10 00 e8 ed ff ff ff");
+    let code = Code { bytes: &bytes, address: BASE, entry_point: 0 };
+    let spans = rules(&code, whole(&code), whole(&code));
+    assert_eq!([7, 9].map(|offset| rule_at(&spans, BASE + offset)), [frame(Register(2), 8, 0, 0), None]);
+}
+
+#[test]
+fn a_call_that_surely_returns_needs_no_frame() {
+    // 1: ret; call 1b; inc %eax; ret
+    check(0, &[("c3", EMPTY), ("e8 fa ff ff ff", EMPTY), ("ff c0", EMPTY), ("c3", EMPTY)]);
+}
+
+fn ahead(bytes: &[u8]) -> Lookahead {
+    let mut read = |address: u64, into: &mut [u8]| {
+        into.iter_mut().zip(bytes).for_each(|(into, byte)| *into = *byte);
+        address == BASE
+    };
+    look_ahead(&mut CodeReader::new(&mut read), BASE)
+}
+
+#[test]
+fn the_code_ahead_is_read_along_the_path_with_the_fewest_calls() {
+    // je 1f; call abort; pop %rax; ret; 1: add $16,%rsp; pop %rbp; ret
+    assert_eq!(ahead(&assemble("74 07 e8 00 00 10 00 58 c3 48 83 c4 10 5d c3")).rule, sp(32, 16, 0));
+    // call abort; push %rbx; pop %rbx; ret
+    assert_eq!(ahead(&assemble("e8 00 00 10 00 53 5b c3")).rule, None);
+}
+
+#[test]
+fn code_that_never_returns_may_still_show_that_rbp_is_its_own() {
+    // mov -8(%rbp),%rax; jmp *%rax
+    assert_eq!(ahead(&assemble("48 8b 45 f8 ff e0")), Lookahead { rule: None, uses_fp: true });
+    // The same after `mov %rdi,%rbp`.
+    assert_eq!(ahead(&assemble("48 89 fd 48 8b 45 f8 ff e0")), Lookahead::default());
 }
 
 #[test]
@@ -221,6 +280,11 @@ fn hostile_code() -> impl Strategy<Value = Vec<u8>> {
         "31 ed",
         "ff e0",
         "48 89 e5",
+        "48 89 e1",
+        "48 89 cc",
+        "48 83 e4",
+        "48 89 8c 24",
+        "48 8b a4 24",
         "48 81 ec",
         "48 81 c4",
         "48 8d a5",
@@ -255,6 +319,7 @@ proptest! {
             prop_assert!(rule != Rule::NONE && rule != Rule::UNSUPPORTED);
             reached = span.end;
         }
+        prop_assert!(ahead(&bytes).rule.is_none_or(|rule| rule.cfa().is_some()));
         let found = function_start(&code, gap.clone(), wanted.start);
         prop_assert!(found.is_none_or(|start| (gap.start..=wanted.start).contains(&start)));
     }
