@@ -67,3 +67,20 @@ need_rust() {
     fi
     rust_is_new_enough || fail "cannot get Rust $rust_version or newer; see https://rustup.rs"
 }
+
+# Debian has no conda client, but the conda project has one on PyPI, which can fetch it.
+need_micromamba() {
+    local root=${XDG_CACHE_HOME:-$HOME/.cache}/profiler-dev/conda
+    PATH=$PATH:$root/micromamba/bin
+    have micromamba && return
+    need_packages python3-venv
+    /usr/bin/python3 -m venv "$root/rattler"
+    "$root/rattler/bin/pip" install --quiet 'py-rattler==0.30.*'
+    "$root/rattler/bin/python" - "$root/micromamba" <<'END'
+import asyncio, rattler, sys
+async def fetch():
+    found = await rattler.solve(["conda-forge"], ["micromamba"], virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(found, sys.argv[1], show_progress=False)
+asyncio.run(fetch())
+END
+}

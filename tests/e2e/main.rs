@@ -11,6 +11,7 @@ mod go;
 mod guesses;
 mod lifetimes;
 mod names;
+mod node;
 mod output;
 mod python;
 mod refusals;

@@ -4,6 +4,7 @@ mod background;
 mod container;
 pub mod go;
 mod memory;
+pub mod node;
 mod outcome;
 pub mod python;
 mod wait;

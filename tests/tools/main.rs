@@ -2,6 +2,7 @@
 
 mod debuginfod;
 mod guided;
+mod node;
 mod pprof;
 mod python;
 mod runtimes;

@@ -1,5 +1,7 @@
 //! The versions of each runtime between the oldest and the newest, which `tools` checks.
 
+mod node;
+
 use profiler_tests::{go, python};
 
 #[test]

@@ -9,6 +9,7 @@
 
 pub mod python;
 mod thread;
+pub mod v8;
 
 use bytemuck::{Pod, Zeroable};
 pub use thread::Thread;

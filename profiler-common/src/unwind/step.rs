@@ -131,6 +131,13 @@ impl Cursor {
         Self::caller(ip, sp, 0)
     }
 
+    /// The caller, from what the frame record at the frame pointer holds.
+    #[inline(always)]
+    pub fn above_record(&self, ip: u64, fp: u64) -> Self {
+        let state = AFTER_CALL | AFTER_RECORD | self.state & GUESSED;
+        Self { ip, sp: self.fp.wrapping_add(16), fp, extra: 0, state }
+    }
+
     #[inline(always)]
     pub(super) fn sampled_state(is_after_call: bool, is_32_bit: bool, is_newborn: bool) -> u64 {
         SAMPLED
@@ -300,7 +307,6 @@ fn follow_frame_record(walker: &mut impl Walker, cursor: &mut Cursor) -> Result<
     let fp = walker.word(cursor.fp)?;
     let return_address = walker.word(cursor.fp.wrapping_add(8))?;
     let ip = walker.registers().plain_address(return_address);
-    let state = AFTER_CALL | AFTER_RECORD | cursor.state & GUESSED;
-    *cursor = Cursor { ip, sp: cursor.fp.wrapping_add(16), fp, extra: 0, state };
+    *cursor = cursor.above_record(ip, fp);
     Ok(())
 }

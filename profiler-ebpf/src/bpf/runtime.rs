@@ -112,7 +112,6 @@ verified_once! {
 }
 
 /// What the runtime's `attach` returned for the sampled process. It is for [`Unwinder::unwind_frame`].
-#[allow(dead_code, reason = "no runtime unwinds yet")]
 #[inline(always)]
 pub fn process_settings<S: Pod>(scratch: &Scratch) -> &S {
     const { assert!(size_of::<S>() <= size_of::<ProcessSettings>() && align_of::<S>() <= 8) };
@@ -121,7 +120,6 @@ pub fn process_settings<S: Pod>(scratch: &Scratch) -> &S {
 }
 
 /// The sampled thread, from the registers in the scratch memory.
-#[allow(dead_code, reason = "no runtime unwinds yet")]
 pub struct CurrentThread<'a>(pub &'a Registers);
 
 impl Memory for CurrentThread<'_> {

@@ -1,3 +1,4 @@
 //! One BPF program for each language runtime. None is attached: the program that takes a sample passes it on.
 
 mod python;
+mod v8;

@@ -2,9 +2,12 @@
 
 mod announced;
 mod counted;
+mod file_memory;
 mod process_memory;
 mod python;
 mod runtime;
+mod source_file;
+mod v8;
 mod weave;
 
 pub use counted::count_out_anchors;
@@ -15,4 +18,4 @@ pub use runtime::{
 };
 pub use weave::{Woven, weave};
 
-pub const RUNTIMES: &[RuntimeKind] = &[python::PYTHON];
+pub const RUNTIMES: &[RuntimeKind] = &[python::PYTHON, v8::V8];

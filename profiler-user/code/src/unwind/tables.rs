@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use profiler_common::address::{ElfAddress, FileOffset};
-use profiler_common::unwind::{Column, PAGE_BYTES, Row, Rule};
+use profiler_common::unwind::arm64::Frame;
+use profiler_common::unwind::{Cfa, Column, PAGE_BYTES, Register, Row, Rule, Saved};
 use profiler_support::arch::Arch;
 
 use super::code::{Code, Span, overlap};
@@ -12,16 +13,26 @@ use super::fde::{Findings, FrameSection, Table};
 use super::{arm64, go, greenlet, x86_64};
 use crate::binary::{Binary, Segment};
 
+/// This much code without any FDE in a runtime's binary is its own compiler's output, as V8's builtins are.
+const EMBEDDED_CODE_BYTES: u64 = 1 << 20;
+
 pub struct Tables {
     pub binary: Binary,
     instructions: Vec<Segment>,
     /// From the least trusted to the most.
     sections: OnceLock<Vec<FrameSection>>,
+    /// Whether it holds a runtime that unwinds the frames of its own code.
+    pub has_unwinder: bool,
 }
 
 impl Tables {
     pub fn new(binary: Binary) -> Self {
-        Self { instructions: binary.layout.instructions(), binary, sections: OnceLock::new() }
+        Self {
+            instructions: binary.layout.instructions(),
+            binary,
+            sections: OnceLock::new(),
+            has_unwinder: false,
+        }
     }
 
     /// The rows of the page that starts at a file offset. `None` if the file can no longer be read.
@@ -77,7 +88,10 @@ impl Tables {
         }
         rules.extend(greenlet::rules(&self.binary, file));
         for (code, gap) in self.gaps(file, functions, wanted) {
-            rules.extend(inferred_rules(&code, gap, wanted, Table { arch, column }));
+            // A runtime is asked only where there is no rule, and needs to see each frame that its code builds.
+            let is_embedded = self.has_unwinder && gap.end - gap.start >= EMBEDDED_CODE_BYTES;
+            let inferred = inferred_rules(&code, gap, wanted, Table { arch, column }).into_iter();
+            rules.extend(inferred.filter(|&(_, rule)| !is_embedded || is_without_frame_record(rule)));
         }
         for code in self.code(file, wanted) {
             match (arch, column) {
@@ -191,4 +205,12 @@ fn inferred_rules(
         Arch::Arm64 => {}
     }
     rules
+}
+
+/// Whether a rule is for code that leaves its caller's frame pointer alone.
+fn is_without_frame_record(rule: Rule) -> bool {
+    match Frame::of(rule) {
+        Some(frame) => !frame.is_from_fp && frame.fp.is_none(),
+        None => matches!(rule.cfa(), Some(Cfa::Offset(Register::SP, _))) && rule.fp() == Saved::Unchanged,
+    }
 }

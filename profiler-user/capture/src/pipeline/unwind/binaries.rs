@@ -99,10 +99,11 @@ impl Binaries {
         let code = binary.layout.code().copied().collect();
         let info = BinaryInfo { path, build_id, code, offsets: FileOffset(0)..Site::MAX_OFFSET };
         let runtime = runtime.map(|(_, settings)| settings);
-        self.enter(id, info, || Entry {
-            tables: Some(Arc::new(Tables::new(binary))),
-            runtime,
-            ..Entry::default()
+        let has_unwinder = self.runtimes.unwinding() & runtime_id.bit() != 0;
+        self.enter(id, info, || {
+            let mut tables = Tables::new(binary);
+            tables.has_unwinder = has_unwinder;
+            Entry { tables: Some(Arc::new(tables)), runtime, ..Entry::default() }
         });
         Some(id)
     }

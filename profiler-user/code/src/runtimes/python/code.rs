@@ -6,8 +6,8 @@ use profiler_common::runtime::python::{CodeObject, Layout, PARTS, Part, Reader};
 use profiler_profiles::Function;
 
 use super::lines::Lines;
-use super::recognize::FileMemory;
 use crate::binary::Binary;
+use crate::runtimes::file_memory::FileMemory;
 use crate::runtimes::runtime::SharedFunction;
 
 #[derive(Debug, PartialEq, Eq, Hash)]

@@ -1,13 +1,12 @@
 //! Qualified names for Python 3.10 and older, whose code objects have only the last part. They come from the source.
 
 use std::io::Read;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 
 use foldhash::HashMap;
 use profiler_support::cache::Cache;
 
-use crate::binary::{ForeignFile, Handle, Stamp};
+use crate::binary::Stamp;
+use crate::runtimes::source_file;
 
 const MAX_SOURCE_BYTES: u64 = 4 << 20;
 const MAX_KEPT_NAMES: usize = 1 << 15;
@@ -30,7 +29,7 @@ impl Outlines {
         if !path.ends_with(".py") || name.starts_with('<') {
             return None;
         }
-        let file = open(pid, path.as_ref())?;
+        let file = source_file::open(pid, path.as_ref())?;
         let stamp = file.facts.stamp;
         if self.0.peek(&stamp).is_none() {
             let mut source = Vec::new();
@@ -39,14 +38,6 @@ impl Outlines {
         }
         self.0.get(&stamp)?.get(&line).map(String::as_str).filter(|it| it.rsplit('.').next() == Some(name))
     }
-}
-
-/// The path is the process's to choose, so the file must be its owner's or everyone's to read.
-fn open(pid: u32, path: &Path) -> Option<ForeignFile> {
-    let base = Handle::in_proc(pid, pid, if path.is_absolute() { "root" } else { "cwd" }).ok()?;
-    let file = base.below_for(pid, path).and_then(ForeignFile::open).ok()?;
-    let is_owner = || std::fs::metadata(format!("/proc/{pid}")).is_ok_and(|it| it.uid() == file.facts.owner);
-    (file.facts.mode & 0o004 != 0 || is_owner()).then_some(file)
 }
 
 fn outline(source: &[u8]) -> Outline {

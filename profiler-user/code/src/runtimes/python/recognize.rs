@@ -10,24 +10,13 @@ use profiler_common::runtime::{Memory, RuntimeBinary};
 
 use super::layouts::LAYOUTS;
 use crate::binary::{self, Binary};
+use crate::runtimes::file_memory::FileMemory;
 use crate::runtimes::runtime::runtime_binary;
 use crate::unwind::cold_part;
 
 /// From this version on, `_PyRuntime` begins with `_Py_DebugOffsets`.
 const FIRST_SELF_DESCRIBING: u32 = 13;
 const COOKIE: u64 = u64::from_le_bytes(*b"xdebugpy");
-
-/// A binary's data, by its own addresses and before relocation.
-pub struct FileMemory<'a>(pub &'a binary::Layout, pub &'a [u8]);
-
-impl Memory for FileMemory<'_> {
-    fn read(&self, at: u64, into: &mut [u8]) -> bool {
-        let rest = self.0.starting_at(ElfAddress(at));
-        rest.and_then(|rest| rest.bytes(self.1).get(..into.len()))
-            .map(|it| into.copy_from_slice(it))
-            .is_some()
-    }
-}
 
 #[derive(Default)]
 struct Symbols {

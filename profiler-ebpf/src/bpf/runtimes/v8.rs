@@ -1,0 +1,126 @@
+//! V8's frames.
+
+use aya_ebpf::btf_maps::Array;
+use aya_ebpf::macros::{btf_map, perf_event};
+use aya_ebpf::programs::PerfEventContext;
+use profiler_common::runtime::Unwound;
+use profiler_common::runtime::v8::{
+    CODE_SLOTS, Code, CodeCache, CodeSearch, Frame, Heap, ID, Layout, Step, Stepper,
+};
+use profiler_common::unwind::{Cursor, RuntimeId, Site};
+
+use crate::bpf::helpers::{Repeat, UserMemory, repeat, verified_once};
+use crate::bpf::maps::Scratch;
+use crate::bpf::runtime::{self, CurrentThread, Runtime};
+use crate::bpf::walk::Unwinder;
+
+#[perf_event]
+pub fn on_v8(context: PerfEventContext) -> u32 {
+    runtime::run::<V8>(&context);
+    0
+}
+
+#[btf_map]
+static V8_CODE_STARTS: Array<u64, CODE_SLOTS> = Array::new();
+
+struct CodeStarts;
+
+impl CodeCache for CodeStarts {
+    #[inline(always)]
+    fn get(&self, slot: u32) -> u64 {
+        V8_CODE_STARTS.get(slot).copied().unwrap_or(0)
+    }
+
+    #[inline(always)]
+    fn set(&mut self, slot: u32, value: u64) {
+        if let Some(word) = V8_CODE_STARTS.get_ptr_mut(slot) {
+            // SAFETY: a word in a map value.
+            unsafe { word.write_volatile(value) };
+        }
+    }
+}
+
+#[repr(C)]
+struct V8 {
+    search: CodeSearch,
+    frame: Frame,
+    step: Step,
+}
+
+impl V8 {
+    #[inline(always)]
+    fn get() -> Option<&'static mut Self> {
+        // SAFETY: its flag is written before it is read, the rest are integers, and no caller uses it across a call that takes it again.
+        unsafe { runtime::working_memory() }
+    }
+}
+
+impl Runtime for V8 {}
+
+impl Unwinder for V8 {
+    const ID: RuntimeId = ID;
+    const UNWINDS: bool = true;
+
+    /// The scratch memory has the same cursor.
+    #[inline(always)]
+    fn unwind_frame(scratch: &mut Scratch, site: Site, _: &Cursor) -> Option<Unwound> {
+        let is_generated = site.binary().is_none().into();
+        find_v8_code(scratch, is_generated);
+        if step_v8_frame(scratch, is_generated) == 0 {
+            return None;
+        }
+        Some(Self::get()?.step.unwound())
+    }
+}
+
+#[inline(always)]
+fn heap(scratch: &Scratch) -> Heap<'_, UserMemory> {
+    Heap { memory: &UserMemory, layout: runtime::process_settings::<Layout>(scratch) }
+}
+
+verified_once! {
+    fn find_v8_code(scratch: &mut Scratch, is_generated: u32) -> u32 {
+        let (Some(V8 { search, .. }), header) = (V8::get(), &scratch.record.header) else { return 0 };
+        search.found = Code::default();
+        let wanted = [header.image.0, header.time_ns, scratch.unwind.cursor.address()];
+        if is_generated != 0 && search.begin(&heap(scratch), &CodeStarts, wanted) {
+            repeat(CodeSearch::MAX_STEPS, &mut Searching { search, scratch });
+            search.finish(&mut CodeStarts);
+        }
+        0
+    }
+}
+
+struct Searching<'a> {
+    search: &'a mut CodeSearch,
+    scratch: &'a Scratch,
+}
+
+impl Repeat for Searching<'_> {
+    #[inline(always)]
+    fn once(&mut self, _: u32) -> bool {
+        self.search.advance(&heap(self.scratch))
+    }
+}
+
+verified_once! {
+    /// Returns 0 if the frame pointer leads nowhere.
+    fn step_v8_frame(scratch: &mut Scratch, is_generated: u32) -> u32 {
+        let Some(v8) = V8::get() else { return 0 };
+        let (thread, cursor) = (&CurrentThread(&scratch.unwind.registers), &scratch.unwind.cursor);
+        if !v8.frame.read(thread, cursor) {
+            return 0;
+        }
+        let stepper = Stepper {
+            heap: heap(scratch),
+            thread,
+            cursor,
+            code: &v8.search.found,
+            is_generated: is_generated != 0,
+            is_heap_as_sampled: true,
+            frame: &v8.frame,
+        };
+        v8.step = stepper.step();
+        1
+    }
+}
