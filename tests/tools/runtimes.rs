@@ -12,16 +12,19 @@ fn the_oldest_and_the_newest_go_in_every_way_of_linking() {
     go::check_every_way_of_linking(newest);
 }
 
+/// Only WebAssembly needs them.
 #[test]
 fn node_with_a_perf_map_or_a_jitdump() {
-    let workspace = Workspace::built("cp $SRC/chain.js .");
+    let workspace = Workspace::built("cp $SRC/engine.js .");
     for flag in ["--perf-basic-prof", "--perf-prof"] {
-        let command =
-            format!("exec node {flag} --interpreted-frames-native-stack --no-turbo-inlining chain.js");
+        let command = format!("exec node {flag} --interpreted-frames-native-stack engine.js 0.8 assembly");
         let stacks = record_isolated(&workspace, &command).stacks;
-        stacks.expect_share("node _start .. *outer·* .. *leaf·*", 0.6);
+        stacks.expect_share("node _start .. *assembly* .. JS:*-1-* .. *calledBack* *burn*", 0.6);
+        for twice in ["*assembly* .. *assembly*", "*calledBack* .. *calledBack*", "*burn* .. *burn*"] {
+            stacks.expect_none(twice);
+        }
     }
-    record_isolated(&workspace, "exec node chain.js").expect_said("--perf-basic-prof");
+    record_isolated(&workspace, "exec node engine.js 0.2 assembly").expect_said("--perf-basic-prof");
 }
 
 #[test]
