@@ -48,12 +48,14 @@ fn node_26() {
 
 #[test]
 fn maglev_alone() {
+    let workspace = Workspace::empty();
     let record = |major| {
-        node::record(&Workspace::empty(), &format!("{}/bin/node --no-turbofan", fetch(major)), "methods")
+        workspace.succeed("rm -rf store");
+        node::record(&workspace, &format!("{}/bin/node --no-turbofan", fetch(major)), "methods")
     };
     node::expect_methods(&record(26));
-    // This version keeps no positions, so what was inlined is missing.
-    record(24).stacks.expect_some("_start .. methods .. total burn");
+    node::expect_methods(&record(24));
+    node::expect_lines(&workspace);
 }
 
 /// V8 maps its builtins again beside its compiled code. It copies them there if it cannot open its own file.

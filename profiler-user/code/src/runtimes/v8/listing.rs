@@ -1,11 +1,13 @@
 //! The functions and lines that the offsets in one piece of code stand for.
 
+use foldhash::HashMap;
 use profiler_common::hash::mix;
 use profiler_common::runtime::v8::{Code, Subject, SubjectKind, Tier, smi};
 use profiler_support::clock;
 
 use super::Heap;
 use super::function::ScriptFunction;
+use super::maglev::{self, SAFEPOINT_HEADER_BYTES, SafepointTable};
 use super::positions::{self, Position};
 use super::script::Scripts;
 use crate::runtimes::runtime::{Instance, SharedFunction, unknown_function};
@@ -19,6 +21,13 @@ const CALL_BYTES: usize = 16;
 /// In words after the id in the deoptimisation data.
 const DEOPT_CALLS: u32 = 2;
 const DEOPT_EXITS: u32 = 3;
+/// Each has a bytecode offset, that of its translation, and that of its exit.
+const DEOPT_ENTRIES: u32 = 6;
+
+/// Each position holds from its offset on.
+type Rows = Vec<(u32, Position)>;
+/// Each inlined call's function, if that can be read, and its position.
+type Calls = Vec<(Option<ScriptFunction>, Position)>;
 
 pub struct Listing {
     content: Content,
@@ -47,8 +56,7 @@ struct Line {
 impl Listing {
     pub fn describe(&self, offset: Option<u32>, add: &mut dyn FnMut(SharedFunction, u32)) {
         let Content { function, rows, calls } = &self.content;
-        let reached = rows.partition_point(|&(start, _)| Some(start) <= offset);
-        let mut line = rows[..reached].last().map_or(Line::default(), |&(_, line)| line);
+        let mut line = at_offset(rows, offset);
         while let Some((inlined, caller)) = line.call.and_then(|call| calls.get(usize::from(call))) {
             add(inlined.clone(), line.number);
             line = *caller;
@@ -118,7 +126,12 @@ impl Reader<'_> {
             SubjectKind::Optimized => {
                 let code = self.optimized_code(subject)?;
                 let shared = code.shared(self.heap);
-                (self.function(shared)?, self.optimized_positions(&code)?, self.inlined_calls(&code, shared)?)
+                let (positions, calls) = if self.heap.layout.major == 13 && self.has_no_positions(&code) {
+                    self.at_safepoints(&code, shared).unwrap_or_default()
+                } else {
+                    (self.optimized_positions(&code)?, self.inlined_calls(&code, shared)?)
+                };
+                (self.function(shared)?, positions, calls)
             }
         };
         let line = |position: Position| {
@@ -148,20 +161,24 @@ impl Reader<'_> {
     }
 
     /// There are none unless the embedder has asked for them, as Node does.
-    fn bytecode_positions(&self, shared: u64) -> Vec<(u32, Position)> {
+    fn bytecode_positions(&self, shared: u64) -> Rows {
         let (heap, bytecode) = (self.heap, self.heap.bytecode_of(shared));
         let table = self.bytes(heap.field(bytecode, heap.layout.offsets.bytecode_positions), ARRAY_ITEMS);
         positions::parse(&table.unwrap_or_default(), heap.layout.major)
     }
 
-    fn baseline_positions(&self, shared: u64) -> Option<Vec<(u32, Position)>> {
+    fn baseline_positions(&self, shared: u64) -> Option<Rows> {
         let (heap, offsets) = (self.heap, &self.heap.layout.offsets);
         let bytecode = self.bytes(heap.bytecode_of(shared), offsets.bytecode_start)?;
         let lengths = self.bytes(heap.field(heap.data_of(shared), offsets.code_positions), ARRAY_ITEMS)?;
         positions::in_baseline(&self.bytecode_positions(shared), &bytecode, &lengths, self.sizes)
     }
 
-    fn optimized_positions(&self, code: &Code) -> Option<Vec<(u32, Position)>> {
+    fn has_no_positions(&self, code: &Code) -> bool {
+        self.heap.length(self.heap.field(code.object, self.heap.layout.offsets.code_positions)) == 0
+    }
+
+    fn optimized_positions(&self, code: &Code) -> Option<Rows> {
         let heap = self.heap;
         let table = self.bytes(heap.field(code.object, heap.layout.offsets.code_positions), ARRAY_ITEMS)?;
         let mut rows = positions::parse(&table, heap.layout.major);
@@ -173,11 +190,8 @@ impl Reader<'_> {
         Some(rows)
     }
 
-    /// Each call's function, if that can be read, and its position.
-    fn inlined_calls(&mut self, code: &Code, own: u64) -> Option<Vec<(Option<ScriptFunction>, Position)>> {
-        const WEAK_BIT: u64 = 2;
-        let (heap, offsets) = (self.heap, &self.heap.layout.offsets);
-        let literals = heap.field(heap.field(code.object, offsets.code_data), offsets.deopt_literals);
+    fn inlined_calls(&mut self, code: &Code, own: u64) -> Option<Calls> {
+        let heap = self.heap;
         let table = self.bytes(code.deopt_field(heap, DEOPT_CALLS), ARRAY_ITEMS)?;
         let mut calls = Vec::new();
         for call in table.as_chunks::<CALL_BYTES>().0 {
@@ -190,13 +204,51 @@ impl Reader<'_> {
             }
             let callee = match literal as i32 {
                 -1 => own,
-                index => {
-                    heap.field(literals, ARRAY_ITEMS + 8 * u32::from(u16::try_from(index).ok()?)) & !WEAK_BIT
-                }
+                index => self.literal(code, index as u32),
             };
             calls.push((self.function(callee), position));
         }
         Some(calls)
+    }
+
+    /// Only calls get a position. `None` unless the tables agree with one another.
+    fn at_safepoints(&mut self, code: &Code, own: u64) -> Option<(Rows, Calls)> {
+        let (heap, end) = (self.heap, code.start + u64::from(code.size));
+        let mut header = [0; SAFEPOINT_HEADER_BYTES];
+        let table = heap.memory.read(end, &mut header).then(|| SafepointTable::new(header))??;
+        let mut entries = vec![0; table.bytes()];
+        heap.memory.read(end + SAFEPOINT_HEADER_BYTES as u64, &mut entries).then_some(())?;
+        let data = heap.field(code.object, heap.layout.offsets.code_data);
+        let translations = self.bytes(heap.field(data, ARRAY_ITEMS), ARRAY_ITEMS)?;
+
+        let (mut rows, mut calls) = (Rows::new(), Vec::new());
+        let mut functions = HashMap::default();
+        for safepoint in table.parse(&entries).filter(|it| it.index <= u16::MAX.into()) {
+            let entry = |word| smi(code.deopt_field(heap, DEOPT_ENTRIES + 3 * safepoint.index + word)) as u32;
+            let mut position = None;
+            for frame in maglev::frames(&translations, entry(1) as usize)? {
+                let (shared, positions) = &*functions.entry(frame.literal).or_insert_with(|| {
+                    let shared = self.literal(code, frame.literal);
+                    (shared, self.bytecode_positions(shared))
+                });
+                let call = match position {
+                    None if *shared == own && entry(2) == safepoint.exit => None,
+                    Some(outer) if calls.len() < MAX_CALLS => Some(index_in(&mut calls, (*shared, outer))),
+                    _ => return None,
+                };
+                position = Some(at_offset(positions, frame.offset).within(call));
+            }
+            let call_offset = safepoint.return_offset.checked_sub(1)?;
+            rows.extend([(call_offset, position?), (safepoint.return_offset, Position::default())]);
+        }
+        Some((rows, calls.into_iter().map(|(shared, position)| (self.function(shared), position)).collect()))
+    }
+
+    fn literal(&self, code: &Code, index: u32) -> u64 {
+        const WEAK_BIT: u64 = 2;
+        let (heap, offsets) = (self.heap, &self.heap.layout.offsets);
+        let literals = heap.field(heap.field(code.object, offsets.code_data), offsets.deopt_literals);
+        heap.field(literals, ARRAY_ITEMS.wrapping_add(index.wrapping_mul(8))) & !WEAK_BIT
     }
 
     /// The content of a byte array, which starts at this offset.
@@ -209,4 +261,19 @@ impl Reader<'_> {
         let at = array.wrapping_sub(1).wrapping_add(start.into());
         (length == 0 || self.heap.memory.read(at, &mut bytes)).then_some(bytes)
     }
+}
+
+/// What the last row that starts no later than the offset has.
+fn at_offset<T: Copy + Default>(rows: &[(u32, T)], offset: Option<u32>) -> T {
+    let reached = rows.partition_point(|&(start, _)| Some(start) <= offset);
+    rows[..reached].last().map(|&(_, value)| value).unwrap_or_default()
+}
+
+/// Adds the call if it is new.
+fn index_in(calls: &mut Vec<(u64, Position)>, call: (u64, Position)) -> u16 {
+    let index = calls.iter().position(|known| *known == call).unwrap_or(calls.len());
+    if index == calls.len() {
+        calls.push(call);
+    }
+    index as u16
 }

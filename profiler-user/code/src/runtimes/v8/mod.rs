@@ -5,6 +5,7 @@ mod dispatch;
 mod function;
 mod layouts;
 mod listing;
+mod maglev;
 mod positions;
 mod recognize;
 mod script;

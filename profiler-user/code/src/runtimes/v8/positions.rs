@@ -7,6 +7,11 @@ use super::bytecode_sizes::size_of_first;
 pub struct Position(pub u64);
 
 impl Position {
+    /// The same place in the function of an inlined call, or in the outermost one.
+    pub fn within(self, call: Option<u16>) -> Self {
+        Self((self.0 % (1 << 31)) | call.map_or(0, |call| u64::from(call) + 1) << 31)
+    }
+
     /// In UTF-16 units from the script's start.
     pub fn in_script(self) -> Option<u32> {
         let is_in_builtin = self.0 & 1 != 0;
@@ -54,7 +59,7 @@ pub fn in_baseline(
     (at == bytecode.len() && lengths.is_empty()).then_some(moved)
 }
 
-fn take_number(bytes: &mut &[u8]) -> Option<u64> {
+pub fn take_number(bytes: &mut &[u8]) -> Option<u64> {
     let mut reader = gimli::EndianSlice::new(bytes, gimli::LittleEndian);
     let number = gimli::leb128::read::unsigned(&mut reader).ok()?;
     *bytes = reader.slice();
