@@ -103,7 +103,7 @@ fn a_wait_has_its_stack_its_kind_and_its_waker() {
         ["contender", "spawner", "leaf"].iter().all(|name| functions[..4].iter().any(|it| it == name)),
         "{shown}"
     );
-    assert!(!functions.iter().any(|it| *it == "idler" || *it == "schedule"), "{shown}");
+    assert!(!functions.iter().any(|it| *it == "idler" || *it == "[sleeping]"), "{shown}");
     assert!(workspace.succeed("$PROFILER top --idle out.pb.gz").stdout.contains("idler"));
 }
 
@@ -171,5 +171,5 @@ fn another_sample_type_can_be_chosen_and_a_missing_one_is_refused_at_once() {
     let outcome = record(&workspace, &workload, "-d 1 --sample-type cpu");
     outcome.stacks.expect_some("hog leaf");
     outcome.stacks.expect_none("[sleeping]");
-    workspace.run("$PROFILER --sample-type wall -- true").expect_status(1).expect_said("--wall adds");
+    workspace.run("$PROFILER --sample-type wall -- true").expect_status(125).expect_said("--wall adds");
 }
