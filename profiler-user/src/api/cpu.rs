@@ -24,6 +24,7 @@ use super::sampling::Sampling;
 pub struct Cpu {
     frequency: u32,
     blocklist: Vec<String>,
+    records_waits: bool,
 }
 
 impl Cpu {
@@ -33,7 +34,14 @@ impl Cpu {
     ///
     /// An empty list needs a type, as in `Cpu::new::<&str>(99, &[])`.
     pub fn new<S: AsRef<str>>(frequency: u32, blocklist: &[S]) -> Self {
-        Self { frequency, blocklist: blocklist.iter().map(|pattern| pattern.as_ref().into()).collect() }
+        let blocklist = blocklist.iter().map(|pattern| pattern.as_ref().into()).collect();
+        Self { frequency, blocklist, records_waits: false }
+    }
+
+    /// Records time off the CPU too, as `--wall` does, so that each thread's stacks add up to the time on the clock.
+    #[must_use]
+    pub fn with_wall_time(self) -> Self {
+        Self { records_waits: true, ..self }
     }
 
     /// Blocks for `duration`, and returns a gzipped pprof profile of all threads but the profiler's own. In
@@ -47,8 +55,8 @@ impl Cpu {
         let mut blocklist = Blocklist::default();
         self.blocklist.iter().try_for_each(|pattern| blocklist.add(pattern)).map_err(Error::invalid)?;
         let scope = Scope { pids: vec![std::process::id()], without_children: true, ..Scope::default() };
-        let sampling =
-            Sampling::start(Options { is_of_own_process: true, ..Options::at(self.frequency) }, &scope)?;
+        let options = Options { is_of_own_process: true, records_waits: self.records_waits, ..Options::at(self.frequency) };
+        let sampling = Sampling::start(options, &scope)?;
         std::thread::sleep(duration);
         let mut profile = sampling.finish(&blocklist).profile;
 
@@ -71,6 +79,6 @@ const _: () = {
 impl Default for Cpu {
     /// 99 Hz, with nothing blocked.
     fn default() -> Self {
-        Self { frequency: 99, blocklist: Vec::new() }
+        Self { frequency: 99, blocklist: Vec::new(), records_waits: false }
     }
 }

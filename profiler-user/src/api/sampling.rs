@@ -40,6 +40,10 @@ impl Sampling {
         if slice.stats.lost() > 0 {
             log::warn!("{} samples were lost, and {} recorded", slice.stats.lost(), slice.stats.recorded);
         }
+        let waits = &slice.stats.kernel.waits;
+        if waits.lost_table_full + waits.lost_ends > 0 {
+            log::warn!("the time of {} waits was lost", waits.lost_table_full + waits.lost_ends);
+        }
         if let Events::Ticks(ticks) = &slice.events {
             ticks.loss().into_iter().for_each(|loss| log::warn!("{loss}"));
         }

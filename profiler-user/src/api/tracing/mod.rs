@@ -74,6 +74,7 @@ impl TracingOptions {
 
     fn start(&self, pid: u32) -> Result<Sampling, Error> {
         let options = Options {
+            records_waits: self.wall,
             keeps_each_tick: self.perf_raw_outfile.is_some(),
             keeps_thread_ids: self.fold().include_tid,
             ..Options::at(self.frequency)

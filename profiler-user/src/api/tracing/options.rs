@@ -20,6 +20,8 @@ use profiler_profiles::formats::{FlameGraphOptions, FoldOptions};
 pub struct TracingOptions {
     /// Samples a second on each CPU; 99 by default.
     pub frequency: u32,
+    /// Records time off the CPU too, as `--wall` does.
+    pub wall: bool,
     /// Gets the stacks as DTrace's aggregation text.
     pub dtrace_outfile: Option<PathBuf>,
     /// Gets every sample, with its time and thread, as `perf.data`. Only its owner may read it.
@@ -41,6 +43,7 @@ impl Default for TracingOptions {
     fn default() -> Self {
         Self {
             frequency: 99,
+            wall: false,
             dtrace_outfile: None,
             perf_raw_outfile: None,
             fold_outfile: None,
@@ -68,6 +71,11 @@ impl TracingOptionsBuilder {
     /// Sets [`TracingOptions::frequency`].
     pub fn frequency(self, hertz: u32) -> Self {
         Self(TracingOptions { frequency: hertz, ..self.0 })
+    }
+
+    /// Sets [`TracingOptions::wall`].
+    pub fn wall(self, wall: bool) -> Self {
+        Self(TracingOptions { wall, ..self.0 })
     }
 
     /// Sets [`TracingOptions::dtrace_outfile`].
