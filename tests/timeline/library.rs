@@ -22,6 +22,15 @@ fn a_process_profiles_itself_without_the_profilers_threads() {
 }
 
 #[test]
+fn a_process_profiles_its_own_waits() {
+    let workspace = Workspace::empty();
+    workspace.succeed(&example("waits"));
+    let stacks = converted(&workspace, "waits.pb.gz");
+    stacks.expect_some("waits::poll_for_news .. [sleeping]");
+    stacks.expect_none("profiler_capture::record::drain*");
+}
+
+#[test]
 fn captures_overlap_inside_a_runtime() {
     let printed = Workspace::empty().succeed(&example("cpu_async")).stdout;
     let numbers: Vec<u64> = printed.split_whitespace().filter_map(|word| word.parse().ok()).collect();

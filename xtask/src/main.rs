@@ -73,6 +73,8 @@ enum Task {
     Bench(bench::CostArgs),
     /// Check that one core keeps up with the ticks of a large machine.
     Feed(bench::FeedArgs),
+    /// Measure what --wall costs. It needs PostgreSQL.
+    BenchWall(bench::WaitsArgs),
     /// Check that memory and descriptors stay flat under churn.
     Soak(bench::SoakArgs),
     /// Build a static binary and a .deb, in target/package.
@@ -118,6 +120,7 @@ fn run(task: Task) -> Result<ExitCode> {
         Task::Lint => lint::all()?,
         Task::Bench(args) => bench::in_namespace(|| bench::compare(&args))?,
         Task::Feed(args) => bench::in_namespace(|| bench::feed(&args))?,
+        Task::BenchWall(args) => bench::in_namespace(|| bench::waits(&args))?,
         Task::Soak(args) => bench::in_namespace(|| bench::soak(&args))?,
         Task::Package { kinds } => package::build(&kinds)?,
     }

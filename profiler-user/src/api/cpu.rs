@@ -55,7 +55,11 @@ impl Cpu {
         let mut blocklist = Blocklist::default();
         self.blocklist.iter().try_for_each(|pattern| blocklist.add(pattern)).map_err(Error::invalid)?;
         let scope = Scope { pids: vec![std::process::id()], without_children: true, ..Scope::default() };
-        let options = Options { is_of_own_process: true, records_waits: self.records_waits, ..Options::at(self.frequency) };
+        let options = Options {
+            is_of_own_process: true,
+            records_waits: self.records_waits,
+            ..Options::at(self.frequency)
+        };
         let sampling = Sampling::start(options, &scope)?;
         std::thread::sleep(duration);
         let mut profile = sampling.finish(&blocklist).profile;

@@ -62,14 +62,11 @@ while True: ast.unparse(ast.parse(source)); print()'"
 
     /// It waits for [`Running::release`].
     pub fn start(self, folder: &Path) -> Result<Running> {
-        let done = folder.join("done");
-        fs::write(&done, "")?;
-        let mut command = shell(folder, &format!("read -r; {}", self.script()));
-        Ok(Running { child: command.process_group(0).stdin(Stdio::piped()).start()?, done })
+        Running::start(folder, &self.script())
     }
 }
 
-fn shell(folder: &Path, script: &str) -> Command {
+pub fn shell(folder: &Path, script: &str) -> Command {
     let mut command = Command::new("bash");
     command.args(["-ec", script]).current_dir(folder).env("SRC", folders::root().join("tests/workloads"));
     command
@@ -81,6 +78,14 @@ pub struct Running {
 }
 
 impl Running {
+    /// The script waits for [`Self::release`].
+    pub fn start(folder: &Path, script: &str) -> Result<Self> {
+        let done = folder.join("done");
+        fs::write(&done, "")?;
+        let mut command = shell(folder, &format!("read -r; {script}"));
+        Ok(Self { child: command.process_group(0).stdin(Stdio::piped()).start()?, done })
+    }
+
     pub fn pid(&self) -> u32 {
         self.child.id()
     }

@@ -6,6 +6,7 @@ mod loads;
 mod sink;
 mod soak;
 mod usage;
+mod waits;
 
 use std::env;
 use std::path::PathBuf;
@@ -14,6 +15,7 @@ use anyhow::Result;
 pub use cost::{CostArgs, compare};
 pub use feed::{FeedArgs, feed};
 pub use soak::{SoakArgs, soak};
+pub use waits::{WaitsArgs, waits};
 
 use crate::command::{Run, as_root, path_with_sbin};
 use crate::suite::Build;
