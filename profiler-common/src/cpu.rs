@@ -19,13 +19,14 @@ pub struct CpuState {
     /// The task that is leaving this CPU, if its stack is wanted.
     pub sampled_task: u64,
     pub wait_budget: WaitBudget,
-    /// The waits whose end found no room in the ring.
+    /// The ends of long waits and of threads that found no room in the ring, and the length of those waits.
     pub lost_wait_ends: u64,
+    pub lost_wait_ns: u64,
     _padding: [u8; USED_BYTES.next_multiple_of(128) - USED_BYTES],
 }
 
 const USED_BYTES: usize =
-    size_of::<TickClock>() + size_of::<WaitBudget>() + 4 * 8 + Event::COUNT * size_of::<Account>();
+    size_of::<TickClock>() + size_of::<WaitBudget>() + 5 * 8 + Event::COUNT * size_of::<Account>();
 
 /// Works out how much time each tick of the CPU clock stands for.
 #[repr(C)]

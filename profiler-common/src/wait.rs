@@ -109,6 +109,7 @@ pub struct ThreadWaits {
     pub ran_ns: u64,
     /// By how much its ticks' weights had fallen short of its time on a CPU, as of the last tick.
     pub unweighed_ns: i64,
+    pub ticks: u64,
     /// User space has been told to look for long waits without a stack until then.
     pub watched_until_ns: u64,
     /// The time that was wanted between its samples, when one of its waits last went without.
@@ -148,7 +149,11 @@ impl ThreadWaits {
     pub fn weigh_tick(&mut self, now_ns: u64, weight_ns: u64) -> u64 {
         let corrected_ns = (weight_ns as i64).wrapping_add(self.unweighed_ns >> 3).max(weight_ns as i64 >> 2);
         let ran_ns = self.ran_ns.wrapping_add(now_ns.saturating_sub(self.running_since_ns));
-        self.unweighed_ns = self.unweighed_ns.wrapping_add(ran_ns as i64).wrapping_sub(corrected_ns);
+        // The first tick stands for the time after the last one too, so it keeps its weight.
+        if self.ticks != 0 {
+            self.unweighed_ns = self.unweighed_ns.wrapping_add(ran_ns as i64).wrapping_sub(corrected_ns);
+        }
+        self.ticks = self.ticks.wrapping_add(1);
         (self.running_since_ns, self.ran_ns) = (now_ns, 0);
         corrected_ns as u64
     }
@@ -232,6 +237,7 @@ pub struct WakerRecord {
     pub kind: u32,
     /// The current task's, or 0 if it is outside the profiler's PID namespace. In an interrupt it is a bystander.
     pub tid: u32,
+    pub comm: Comm,
     pub thread: Comm,
     pub time_ns: u64,
     /// The task that is woken, and when its wait began.

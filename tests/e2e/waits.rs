@@ -90,11 +90,11 @@ fn a_wait_has_its_stack_its_kind_and_its_waker() {
     let stacks = &outcome.stacks;
     // This thread fell asleep before the recording, and never wakes.
     stacks.expect_some("start_thread idler *pthread_cond_wait* .. *futex*_[k] .. [sleeping]");
-    stacks.expect_some("start_thread contender *pthread_mutex_lock .. [woken·by·holder] [sleeping]");
+    stacks.expect_some("start_thread contender *pthread_mutex_lock .. [woken·by·app/holder] [sleeping]");
     stacks.expect_some("start_thread holder nap .. [woken·by·a·timer] [sleeping]");
     stacks.expect_some("start_thread spawner .. [uninterruptible]");
     // The timer's interrupt mostly lands on the holder, which is the one that runs.
-    stacks.expect_none("nap .. [woken·by·holder]");
+    stacks.expect_none("nap .. [woken·by·*holder]");
 
     outcome.expect_said("only waited for work");
     let shown = top(&workspace, "out.pb.gz");
@@ -162,6 +162,16 @@ fn a_cgroups_sleepers_are_in_scope_with_its_labels_and_others_are_not() {
             .iter()
             .all(|row| !row["value"].is_null())
     );
+}
+
+#[test]
+fn a_command_has_none_of_our_frames_and_its_briefest_children_have_their_waits() {
+    let workspace = Workspace::empty();
+    let script = "import os\nfor _ in range(60): os.fork() or os._exit(0)\nfor _ in range(60): os.wait()";
+    fs::write(workspace.path("app.py"), script).unwrap();
+    let script = "$RECORD --wall -o out.pb.gz -- taskset 1 /usr/bin/python3 app.py";
+    expect_no_lost_waits(workspace.succeed(script)).stacks.expect_none("profiler::*");
+    assert_eq!(top(&workspace, "out.pb.gz --idle --by pid")["rows"].as_array().unwrap().len(), 61);
 }
 
 #[test]

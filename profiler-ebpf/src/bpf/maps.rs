@@ -262,4 +262,4 @@ pub struct CommSearch {
 
 /// One for each program, as a sample can interrupt the others.
 #[btf_map]
-pub static COMM_SEARCHES: PerCpuArray<CommSearch, 3> = PerCpuArray::new();
+pub static COMM_SEARCHES: PerCpuArray<CommSearch, 4> = PerCpuArray::new();

@@ -61,6 +61,12 @@ pub fn on_waking(context: RawTracePointContext) -> i32 {
     0
 }
 
+#[raw_tracepoint(tracepoint = "sched_process_exit")]
+pub fn on_thread_end(context: RawTracePointContext) -> i32 {
+    wait::note_exit(Task(context.arg(0)));
+    0
+}
+
 /// aya has no macro for iterators.
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "iter/task")]

@@ -14,6 +14,7 @@ use super::task::Task;
 pub enum Caller {
     Sample,
     Exit,
+    ThreadEnd,
     Iterator,
 }
 

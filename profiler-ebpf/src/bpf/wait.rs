@@ -1,19 +1,20 @@
 //! The scheduler as a source: timing every wait of the threads in scope, and choosing those that get a stack.
 //!
-//! All of this runs with interrupts off, so no tick can come between.
+//! All of this but [`note_exit`] runs with interrupts off, so no tick can come between.
 
 use aya_ebpf::bindings::{BPF_NOEXIST, BPF_RB_FORCE_WAKEUP};
 use aya_ebpf::programs::{PerfEventContext, RawTracePointContext};
 use profiler_common::cpu::CpuState;
 use profiler_common::event::Event;
-use profiler_common::record::kind;
-use profiler_common::wait::{ThreadRecord, ThreadWaits, Wait, WakerRecord, reason, task_state};
+use profiler_common::hash::mix;
+use profiler_common::record::{Header, StackKey, kind};
+use profiler_common::wait::{LONG_WAIT_NS, ThreadRecord, ThreadWaits, Wait, WakerRecord, reason, task_state};
 
 use super::helpers::{current_task, kernel_stack, now_ns, verified_once};
 use super::maps::{Scratch, THREADS, cpu_state, scratch, setting, thread_waits};
 use super::scope::{self, Caller};
 use super::task::Task;
-use super::{capture, send};
+use super::{capture, cgroup, send};
 
 /// One record makes user space watch a thread for this long.
 const WATCH_NS: u64 = 1_000_000_000;
@@ -31,7 +32,7 @@ pub fn switch(is_preempted: bool, previous: Task, next: Task, previous_state: u3
 #[inline(always)]
 fn leave(state: &mut CpuState, task: Task, task_state: u32, now_ns: u64) {
     if task_state & task_state::DEAD != 0 {
-        return forget(task, now_ns);
+        return forget(state, task, now_ns);
     }
     let Some(thread) = thread_waits(task.0).or_else(|| track_if_in_scope(state, task, now_ns)) else {
         return;
@@ -63,10 +64,16 @@ fn arrive(state: &mut CpuState, task: Task, now_ns: u64) {
     if thread.wait.woken_ns == 0 {
         thread.wait.woken_ns = thread.wait.began_ns;
     }
-    if !thread.wait.is_reported(now_ns) {
-        thread.add_unreported(now_ns);
-    } else if !report(task, thread, reason::WAIT_ENDED, now_ns, send::wake_flag()) {
-        state.lost_wait_ends += 1;
+    let Wait { began_ns, .. } = thread.wait;
+    if !thread.wait.is_reported(now_ns)
+        || !report(task, thread, reason::WAIT_ENDED, now_ns, send::wake_flag())
+    {
+        if now_ns.saturating_sub(began_ns) < LONG_WAIT_NS {
+            thread.add_unreported(now_ns);
+        } else {
+            state.lost_wait_ends += 1;
+            state.lost_wait_ns += now_ns.saturating_sub(began_ns.max(thread.tracked_since_ns));
+        }
     }
     (thread.wait.began_ns, thread.running_since_ns) = (0, now_ns);
 }
@@ -108,9 +115,9 @@ pub fn track(task: Task, now_ns: u64) -> Option<&'static mut ThreadWaits> {
 }
 
 #[inline(always)]
-fn forget(task: Task, now_ns: u64) {
+fn forget(state: &mut CpuState, task: Task, now_ns: u64) {
     if let Some(thread) = thread_waits(task.0) {
-        report(task, thread, reason::GONE, now_ns, send::wake_flag());
+        state.lost_wait_ends += u64::from(!report(task, thread, reason::GONE, now_ns, send::wake_flag()));
         THREADS.remove(task.0).ok();
     }
 }
@@ -147,9 +154,33 @@ verified_once! {
             return 1;
         }
         state.accounts[Event::OffCpu as usize].out_of_scope += 1;
-        forget(task, thread.wait.began_ns);
+        forget(state, task, thread.wait.began_ns);
         0
     }
+}
+
+/// A thread that ends in its first turn has waited for that turn, and user space has had no stack with its names.
+#[inline(always)]
+pub fn note_exit(task: Task) {
+    if thread_waits(task.0).is_some() {
+        return;
+    }
+    let (leader, now_ns) = (task.leader(), now_ns());
+    let pid = leader.pid();
+    let is_in_scope = scope::contains(task, leader, pid, Caller::ThreadEnd);
+    if is_in_scope == Some(false) {
+        return;
+    }
+    let Some(thread) = track(task, now_ns) else { return };
+    cgroup::announce(cgroup::of(task), now_ns);
+    send::send_record(send::wake_flag(), |header: &mut Header| {
+        *header = bytemuck::zeroed();
+        (header.kind, header.event, header.time_ns) = (kind::SAMPLE, Event::OffCpu as u8, now_ns);
+        (header.awaits_verdict, header.bypasses_count_map) = (is_in_scope.is_none().into(), 1);
+        header.key = StackKey { task: mix(setting!(seed), task.0), frames: now_ns };
+        capture::identify(header, task, leader, pid);
+        thread.wait.key = header.key;
+    });
 }
 
 /// The task is on a run queue again.
@@ -175,6 +206,7 @@ pub fn note_waker(context: &RawTracePointContext, task: Task) {
         let waker = Task(current_task());
         (record.kind, record.tid, record.time_ns) = (kind::WAKER, waker.pid(), time_ns);
         (record.task, record.began_ns) = (task.0, wait.began_ns);
+        waker.leader().read_comm(&mut record.comm);
         waker.read_comm(&mut record.thread);
         kernel_stack(context, &mut record.kernel_frames);
     });

@@ -76,6 +76,7 @@ impl CpuStates {
                     lost_ring_full: waits.lost_ring_full,
                     lost_table_full: waits.lost_table_full,
                     lost_ends: cpu.lost_wait_ends,
+                    lost_ns: cpu.lost_wait_ns,
                 },
             }
         });

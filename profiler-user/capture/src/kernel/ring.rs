@@ -12,6 +12,7 @@ use profiler_common::record::{CgroupNotice, Header, UnwindState, kind};
 use profiler_common::unwind::Stop;
 use profiler_common::wait::{SleeperRecord, ThreadRecord, WakerRecord};
 use profiler_profiles::timeline::Tick;
+use profiler_profiles::waits;
 
 use crate::pipeline::{CallChainEntry, Record, Sample, Sleeper, WaitSample, Wakeup};
 
@@ -33,9 +34,11 @@ pub fn parse(mut record: &[u8]) -> Option<(u64, Record)> {
             take(&mut record).map(|record: ThreadRecord| (record.time_ns, Record::Thread(record.into())))
         }
         kind::WAKER => {
-            let WakerRecord { time_ns, task, began_ns, tid, thread, kernel_frames, .. } = take(&mut record)?;
+            let WakerRecord { time_ns, task, began_ns, tid, comm, thread, kernel_frames, .. } =
+                take(&mut record)?;
             let kernel_addresses = kernel_frames.into_iter().take_while(|&address| address != 0).collect();
-            let wakeup = Wakeup { task, began_ns, tid, thread: text(&thread).into(), kernel_addresses };
+            let name = waits::thread_name(&text(&comm), &text(&thread)).into();
+            let wakeup = Wakeup { task, began_ns, tid, name, kernel_addresses };
             Some((time_ns, Record::Wakeup(wakeup.into())))
         }
         _ => None,

@@ -21,7 +21,8 @@ use crate::pipeline::{Options, Sample, Sleepers, ThreadList};
 pub const LIST_SLEEPERS: &str = "list_sleepers";
 
 /// Each program with its tracepoint. A wait is timed only once its wake-up would be seen too.
-const HOOKS: [(&str, &str); 2] = [("on_wakeup", "sched_wakeup"), ("on_switch", "sched_switch")];
+const HOOKS: [(&str, &str); 3] =
+    [("on_wakeup", "sched_wakeup"), ("on_switch", "sched_switch"), ("on_thread_end", "sched_process_exit")];
 const WAKER_HOOK: (&str, &str) = ("on_waking", "sched_waking");
 
 /// The kernel skips the samples that land inside a batched lookup, so each is kept short.

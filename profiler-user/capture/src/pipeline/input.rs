@@ -127,7 +127,7 @@ pub struct Wakeup {
     pub began_ns: u64,
     /// 0 for a thread outside our PID namespace.
     pub tid: u32,
-    pub thread: Arc<str>,
+    pub name: Arc<str>,
     pub kernel_addresses: Vec<u64>,
 }
 

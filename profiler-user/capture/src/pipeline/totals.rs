@@ -29,8 +29,9 @@ pub struct WaitTotals {
     pub lost_ring_full: u64,
     /// There was no room for the thread, so the wait was not even timed.
     pub lost_table_full: u64,
-    /// The waits whose length found no room in the ring.
+    /// The ends of long waits and of threads that found no room in the ring, and the length of those waits.
     pub lost_ends: u64,
+    pub lost_ns: u64,
 }
 
 type Combine = fn(u64, u64) -> u64;
@@ -81,6 +82,7 @@ impl WaitTotals {
             lost_ring_full: combine(self.lost_ring_full, other.lost_ring_full),
             lost_table_full: combine(self.lost_table_full, other.lost_table_full),
             lost_ends: combine(self.lost_ends, other.lost_ends),
+            lost_ns: combine(self.lost_ns, other.lost_ns),
         }
     }
 }

@@ -14,6 +14,7 @@ use profiler_support::sync::lock;
 use super::drain::{Command, CutPoint};
 use super::stats::{Stats, sample_type};
 use super::threads::stall_limit;
+use super::wait_stats::WaitStats;
 use crate::pipeline::{Aggregator, Cut, Description, Names, Output, assemble};
 
 /// A slice waits this long for its last names, and then goes without them.
@@ -112,7 +113,8 @@ impl Slicer {
         let duration = Duration::from_nanos(end.time_ns.saturating_sub(start.time_ns));
         let options = &self.output.config.options;
         let mut stats = Stats::new(options.frequency, self.cpus, duration, end.totals.since(&start.totals));
-        stats.waits = options.records_waits.then(Default::default);
+        let lost_ns = stats.kernel.waits.lost_ns;
+        stats.waits = options.records_waits.then(|| WaitStats { lost_ns, ..WaitStats::default() });
         stats
     }
 

@@ -167,7 +167,9 @@ impl Stats {
         notes.rates = vec![Rate::from_hertz(self.frequency.into())];
         notes.cpus = vec![self.cpus as u64];
         notes.ticks = Some(self.settled_ticks());
-        notes.lost = Some(self.lost());
+        // In a profile with waits, a sample is a period of wall time. A wait that was not even timed counts as one.
+        let lost_periods = self.waits.map_or(0, |waits| waits.lost_ns / metadata.period as u64);
+        notes.lost = Some(self.lost() + lost_periods + self.kernel.waits.lost_table_full);
         notes.truncated = Some(self.truncated());
         notes.late_ticks = Some(self.kernel.late_ticks);
         notes.stalled_ns = Some(self.kernel.stalled_ns);

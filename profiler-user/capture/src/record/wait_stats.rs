@@ -16,7 +16,7 @@ pub struct WaitStats {
     pub without_stack_ns: u64,
     /// Left out by the blocklist.
     pub blocked_ns: u64,
-    /// Timed by the kernel, but not in the profile, since nothing was known of its thread or its cgroup.
+    /// Timed by the kernel, but not in the profile, since the ring was full or its thread never became known.
     pub lost_ns: u64,
     /// The stacks that were read from the memory of a waiting thread.
     pub read_while_waiting: u64,

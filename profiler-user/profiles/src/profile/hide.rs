@@ -6,7 +6,7 @@ use foldhash::HashSet;
 
 use super::glob::COMM_BYTES;
 use super::model::text_of;
-use super::waits::WAKERS_WITHOUT_NAME;
+use super::waits::WAKER_LABEL;
 use super::{Label, LabelValue, Profile};
 
 /// Stands where a hidden name was.
@@ -33,9 +33,9 @@ impl Profile {
         }
         self.hide_mappings(&programs);
         if ["comm", "exe", "thread"].into_iter().any(is_hidden) {
-            self.rename_wakers(|name| (!WAKERS_WITHOUT_NAME.contains(&name)).then_some(BLOCKED));
+            self.hide_wakers(|_| true);
         }
-        let of_wakers = (is_hidden("pid") || is_hidden("tid")).then(|| "waker_tid".to_owned());
+        let of_wakers = (is_hidden("pid") || is_hidden("tid")).then(|| WAKER_LABEL.to_owned());
         self.relabel(set, &[drop, of_wakers.as_slice()].concat());
         if is_hidden("host") {
             self.metadata.notes.hosts = set_to("host").into_iter().cloned().collect();

@@ -71,7 +71,7 @@ impl ValueType {
         match &*self.name {
             "cpu" => "CPU time",
             "off_cpu" => "time off the CPU",
-            "wall" => "threads' wall time",
+            "wall" => "threads' time",
             name => name,
         }
     }

@@ -2,6 +2,7 @@
 //!
 //! Its CPU time goes exactly as it would without them, so turning `--wall` on changes no existing series.
 
+use profiler_profiles::waits::WAKER_LABEL;
 use profiler_profiles::{Profile, ValueType};
 
 /// The form in which a server takes time off the CPU.
@@ -24,7 +25,7 @@ pub fn views(window: Profile, form: WaitForm) -> Vec<Profile> {
     let (mut running, mut waiting) = (window.clone(), window);
     running.keep_column(cpu);
     running.weigh_by_time();
-    waiting.relabel(&[], &["waker_tid".into()]);
+    waiting.relabel(&[], &[WAKER_LABEL.into()]);
     waiting.keep_column(if matches!(form, WaitForm::Pyroscope) { wall } else { off_cpu });
     let metadata = &mut waiting.metadata;
     match form {

@@ -1,6 +1,6 @@
 //! The account of a recording's ticks, as Prometheus metrics.
 
-use profiler_capture::record::{Stats, reason};
+use profiler_capture::record::{Stats, WaitStats, reason};
 use profiler_service::web::Metrics;
 use profiler_support::clock::SECOND_NS;
 
@@ -34,4 +34,29 @@ pub fn write(stats: &Stats, out: &mut Metrics) {
         [stats.kernel.stalled_ns, stats.kernel.max_gap_ns].map(|ns| ns as f64 / SECOND_NS as f64);
     out.counter("profiler_stalled_seconds_total", "Time that no tick stands for.", &[], stalled);
     out.gauge("profiler_max_tick_gap_seconds", "The longest gap between two ticks so far.", &[], gap);
+    if let Some(waits) = &stats.waits {
+        write_waits(stats, waits, out);
+    }
+}
+
+fn write_waits(stats: &Stats, waits: &WaitStats, out: &mut Metrics) {
+    let kernel = &stats.kernel.waits;
+    for (outcome, count) in [
+        ("sampled", kernel.sampled),
+        ("not_sampled", kernel.skipped),
+        ("out_of_scope", kernel.out_of_scope),
+        ("lost", kernel.lost()),
+    ] {
+        out.counter("profiler_waits_total", "Waits, by what became of them.", &[("outcome", outcome)], count);
+    }
+    for (outcome, time_ns) in [
+        ("whole", waits.whole_ns()),
+        ("truncated", waits.truncated_ns),
+        ("without_stack", waits.without_stack_ns),
+        ("blocked", waits.blocked_ns),
+        ("lost", waits.lost_ns),
+    ] {
+        let (help, seconds) = ("Time off the CPU, by what became of it.", time_ns as f64 / SECOND_NS as f64);
+        out.counter("profiler_off_cpu_seconds_total", help, &[("outcome", outcome)], seconds);
+    }
 }

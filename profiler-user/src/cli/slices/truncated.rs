@@ -9,6 +9,13 @@ use profiler_profiles::{CodeKind, Profile, Sample, TRUNCATED};
 pub fn count_as_truncated(profile: &Profile, stats: &mut Stats) -> u64 {
     let mut moved = 0;
     for sample in &profile.samples {
+        if profile.wait_kind(sample).is_some() {
+            if let Some(waits) = stats.waits.as_mut().filter(|_| !is_truncated(profile, sample)) {
+                waits.truncated_ns +=
+                    (sample.value(profile.metadata.default_column()) as u64).min(waits.whole_ns());
+            }
+            continue;
+        }
         let ticks = sample.value(profile.metadata.count_column()) as u64;
         let mut locations = sample.stack.iter().map(|&index| &profile.locations[index as usize]);
         let kind = |location| profile.mapping_of(location).map(|mapping| mapping.kind);

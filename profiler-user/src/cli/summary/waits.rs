@@ -29,7 +29,7 @@ pub fn overview(profile: &Profile, stats: &Stats, waits: &WaitStats, idle: IdleT
     if idle.threads > 0 {
         let threads = idle.threads_in_words();
         lines.push(format!(
-            "Set aside: {} of {threads} that only waited for work. The files have it, and `profiler top --idle` shows it.",
+            "Set aside: {} in which {threads} only waited for work. The files have it, and `profiler top --idle` shows it.",
             time(idle.value as u64)
         ));
     }
@@ -61,7 +61,10 @@ pub fn quality(stats: &Stats, waits: &WaitStats) -> Vec<String> {
     )];
     for (lost, cause) in [
         (kernel.lost_table_full, "waits were not timed: the machine had too many threads in scope"),
-        (kernel.lost_ends, "waits' lengths were lost: the profiler fell behind and its buffer was full"),
+        (
+            kernel.lost_ends,
+            "ends of waits and threads were lost: the profiler fell behind and its buffer was full",
+        ),
         (
             kernel.lost() - kernel.lost_table_full.min(kernel.lost()),
             "waits' stacks were lost, but their time is counted",
@@ -70,10 +73,7 @@ pub fn quality(stats: &Stats, waits: &WaitStats) -> Vec<String> {
         lines.extend((lost > 0).then(|| format!("  {} {cause}.", count(lost))));
     }
     if waits.lost_ns > 0 {
-        lines.push(format!(
-            "  Lost {} of waits whose thread or cgroup never became known.",
-            time(waits.lost_ns)
-        ));
+        lines.push(format!("  {} of time off the CPU is not in the profile.", time(waits.lost_ns)));
     }
     lines
 }

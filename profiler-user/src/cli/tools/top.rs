@@ -52,7 +52,7 @@ pub struct TopArguments {
     /// Rank by the time in a function itself, or with what it calls
     #[arg(long, value_enum, default_value_t)]
     sort: Order,
-    /// Also show the threads that did nothing but wait for work
+    /// Also show the time in which threads only waited for work
     #[arg(long)]
     idle: bool,
     #[command(flatten)]
@@ -157,7 +157,7 @@ fn about_waits(idle: IdleThreads, whole: &Whole, ranks_frames: bool) -> Vec<Stri
     let mut lines = Vec::new();
     if idle.threads > 0 {
         let (time, threads) = (words::amount(idle.value, &whole.kind), idle.threads_in_words());
-        lines.push(format!("Set aside: {time} of {threads} that only waited for work. --idle shows it."));
+        lines.push(format!("Set aside: {time} in which {threads} only waited for work. --idle shows it."));
     }
     if ranks_frames {
         lines.push(

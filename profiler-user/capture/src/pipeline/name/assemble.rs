@@ -144,7 +144,7 @@ fn labels(task: &Task, host: Option<&str>, names_services: bool) -> Vec<Label> {
         ("service_name", identity.service_name().or(program).filter(|_| names_services)),
         ("thread", task.thread.as_deref()),
         ("tid", tid.as_deref()),
-        ("waker_tid", waker_tid.as_deref()),
+        (waits::WAKER_LABEL, waker_tid.as_deref()),
     ];
     let labels = own.into_iter().chain(identity.labels());
     let mut labels: Vec<_> = labels.filter_map(|(key, value)| Some(Label::text(key, value?))).collect();

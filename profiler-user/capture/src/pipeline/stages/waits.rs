@@ -18,7 +18,10 @@ impl Pipeline {
         let is_out_of_scope =
             awaits_verdict && known.is_some_and(|known| known.cgroup.is_chosen() == Some(false));
         let sample = if is_out_of_scope { sample.without_frames() } else { sample };
-        let stack = WaitStack { sample: self.unwinder.unwind(host, sample, cgroup), awaits_verdict };
+        let is_skipped = |name| self.output.config.skipped_threads.contains(&name);
+        let is_ours =
+            sample.thread.as_deref().is_some_and(is_skipped) || self.is_before_command(sample.tick.pid);
+        let stack = WaitStack { sample: self.unwinder.unwind(host, sample, cgroup), awaits_verdict, is_ours };
         lock(&self.output.stacks).copies += u64::from(stack.sample.was_copied);
         match wait {
             WaitSample::Leaving(key) => self.waits.add_stack(key, stack),
@@ -82,10 +85,8 @@ impl Pipeline {
     fn as_sample(&self, time: &WaitedTime) -> Option<(UnwoundSample, Option<bool>)> {
         let stack = time.stack.as_ref()?;
         let task = &stack.sample.stack.task;
-        let is_own =
-            task.thread.as_deref().is_some_and(|name| self.output.config.skipped_threads.contains(&name));
         let is_in_scope = match stack.awaits_verdict {
-            _ if is_own => Some(false),
+            _ if stack.is_ours => Some(false),
             true => task.cgroup.as_ref()?.is_chosen(),
             false => Some(true),
         };

@@ -28,7 +28,7 @@ fn stack(number: u64) -> WaitStack {
     let (task, tick, view) = Default::default();
     let stack = Stack { event: 1, task, stop: Stop::Entry, frames: vec![Frame::Native(Site(number))] };
     let sample = UnwoundSample { stack, tick, view, key: Some(key(number)), was_copied: false };
-    WaitStack { sample, awaits_verdict: false }
+    WaitStack { sample, awaits_verdict: false, is_ours: false }
 }
 
 fn key(number: u64) -> StackKey {
@@ -192,7 +192,7 @@ fn a_watched_thread_is_read_once_its_wait_is_long_and_forgotten_once_it_is_calm(
 #[test]
 fn an_interrupt_is_never_blamed_on_the_task_that_it_hit() {
     let wakeup =
-        Wakeup { task: TASK, began_ns: 1, tid: 9, thread: "busy".into(), kernel_addresses: Vec::new() };
+        Wakeup { task: TASK, began_ns: 1, tid: 9, name: "busy".into(), kernel_addresses: Vec::new() };
     let woken_by = |names: &[&str]| {
         let frames: Vec<_> =
             names.iter().map(|&name| Frame::named(Some(name.into()), "".into(), None, 0)).collect();

@@ -14,6 +14,8 @@ pub struct WaitStack {
     pub sample: UnwoundSample,
     /// Whether it is in scope only if its cgroup is.
     pub awaits_verdict: bool,
+    /// Whether the thread runs our own code where that is not wanted, so that its waits are left out.
+    pub is_ours: bool,
 }
 
 /// Some time off the CPU, ready to be counted.

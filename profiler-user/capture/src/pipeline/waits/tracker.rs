@@ -74,20 +74,21 @@ impl Waits {
         thread.update(entry);
         match record.reason {
             reason::WAIT_ENDED => {
-                let stack = thread.stack_of(&entry.wait).or(keyed.clone());
+                let stack = better(thread.stack_of(&entry.wait), keyed.clone());
                 thread.count_wait(&entry.wait, stack, waker, *time_ns, &mut times);
                 thread.end_wait(&entry.wait);
                 self.wakers.remove(task);
-                // The kernel does not use this key again.
-                if keyed.is_some_and(|stack| stack.sample.key.is_none()) {
-                    self.stacks.remove(&entry.wait.key);
-                }
             }
             reason::NEEDS_WATCHING => _ = self.watched.entry(*task).or_default(),
             _ => {
+                thread.described_by = thread.described_by.take().or(keyed.clone());
                 thread.settle(*time_ns, &mut times);
                 self.threads.remove(task);
             }
+        }
+        // The kernel does not use this key again.
+        if keyed.is_some_and(|stack| stack.sample.key.is_none()) {
+            self.stacks.remove(&entry.wait.key);
         }
         self.times = times;
     }
@@ -108,7 +109,7 @@ impl Waits {
                 && wait.began_ns <= time_ns
                 && (wait.is_reported(time_ns) || list.is_last)
             {
-                let stack = thread.stack_of(wait).or(keyed);
+                let stack = better(thread.stack_of(wait), keyed);
                 lacks_stack = stack.is_none();
                 // It may outlast its key.
                 thread.open = stack.clone().map(|stack| (wait.began_ns, stack));
@@ -177,4 +178,10 @@ impl Waits {
         thread.was_missing = false;
         thread
     }
+}
+
+/// Of a stack that was read from the process and the one that the kernel took, the first unless it is the poorer.
+fn better(read: Option<Rc<WaitStack>>, taken: Option<Rc<WaitStack>>) -> Option<Rc<WaitStack>> {
+    let worth = |stack: &Rc<WaitStack>| (!stack.sample.stack.lacks_frames(), stack.sample.stack.frames.len());
+    taken.into_iter().chain(read).max_by_key(worth)
 }

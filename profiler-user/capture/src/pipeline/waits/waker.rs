@@ -32,6 +32,6 @@ pub fn waker(wakeup: &Wakeup, frames: &[Frame]) -> Option<Waker> {
     } else if wakeup.tid == 0 {
         Some(Waker::Outsider)
     } else {
-        Some(Waker::Thread { name: wakeup.thread.clone(), tid: wakeup.tid })
+        Some(Waker::Thread { name: wakeup.name.clone(), tid: wakeup.tid })
     }
 }

@@ -8,10 +8,11 @@ use anyhow::{Result, anyhow};
 use foldhash::HashSet;
 
 use self::rule::{Rule, Subject, pattern_on};
+use super::glob::COMM_BYTES;
 use super::hide::{BLOCKED, as_comm, hide_name, is_cut_from};
 use super::model::text_of;
 use super::text::read_text;
-use super::{Glob, Label, Origin, Profile, comparable_name, plain_name, printable, twins};
+use super::{Glob, Label, Origin, Profile, comparable_name, plain_name, printable, twins, waits};
 
 const MAX_FILE_MIB: u64 = 1;
 
@@ -67,6 +68,14 @@ impl Blocklist {
         rules.flat_map(|rule| &rule.globs).any(|glob| glob.occurs_in(text))
     }
 
+    /// For a process of which only the name is known. Linux may have cut that.
+    fn may_block(&self, comm: &str) -> bool {
+        let is_cut_pattern = |rule: &Rule| rule.subject != Subject::Function && rule.pattern.contains(comm);
+        self.matches(Subject::Process, comm)
+            || self.matches(Subject::Binary, comm)
+            || comm.len() == COMM_BYTES && self.rules.iter().any(is_cut_pattern)
+    }
+
     fn matches(&self, subject: Subject, name: &str) -> bool {
         self.rules.iter().any(|rule| rule.matches(subject, name))
     }
@@ -84,7 +93,7 @@ impl Blocklist {
         let programs: HashSet<_> =
             profile.label_sets.iter_mut().filter_map(|labels| self.hide_in_labels(labels)).collect();
         profile.hide_mappings(&programs);
-        profile.rename_wakers(|name| self.blocks_process(name, None).then_some(BLOCKED));
+        profile.hide_wakers(|process| self.may_block(process));
         profile.compact();
         profile.drop_unused_cgroup_notes();
         let notes = &mut profile.metadata.notes;
@@ -135,6 +144,10 @@ impl Matcher<'_> {
 
     /// A function's stub, and the parts and copies that a compiler makes of it, go with it.
     fn blocks_function(&mut self, name: &str, symbol: &str, origin: Origin) -> bool {
+        // Without its last frame, a wait would pass for CPU time.
+        if waits::is_kind(name) {
+            return false;
+        }
         let plain = plain_name(name);
         let comparable = comparable_name(plain.strip_suffix("@plt").unwrap_or(plain));
         let mut blocked = self.blocks(Subject::Function, name);

@@ -98,6 +98,22 @@ const PACKAGE_FOLDERS: [&str; 7] = [
 const SYSTEM_FOLDERS: [&str; 6] =
     ["/lib/python", "/lib64/python", "<frozen ", "node:", "/lib/ruby/", "/include/c++/"];
 
+/// How the names in widely used frameworks begin, for the languages whose source files have no such paths.
+const PACKAGE_FUNCTIONS: [&str; 12] = [
+    "tokio::",
+    "<tokio::",
+    "mio::",
+    "<mio::",
+    "rayon_core::",
+    "parking_lot",
+    "org.apache.",
+    "org.eclipse.",
+    "org.springframework.",
+    "io.netty.",
+    "kotlinx.",
+    "scala.",
+];
+
 /// The words in the name of a function that waits on its callers' behalf.
 const WRAPPER_WORDS: [&str; 5] = ["wait", "sleep", "poll", "park", "futex"];
 
@@ -148,16 +164,30 @@ impl<'a> Blame<'a> {
         Self { table, owners, is_wrapper }
     }
 
+    /// Whether any of a stack's frames is the application's own.
+    pub fn has_application(&self, stack: &[u32]) -> bool {
+        self.owners_in(stack).contains(&Owner::Application)
+    }
+
+    fn owners_in(&self, stack: &[u32]) -> Vec<Owner> {
+        let kind = |frame: u32| self.table.frames[frame as usize].kind;
+        // The native frames between a script's are its runtime's.
+        let has_script = stack.iter().any(|&frame| kind(frame) == Some(CodeKind::Runtime));
+        let owner = |&frame: &u32| match kind(frame) {
+            Some(CodeKind::Native) if has_script => Owner::Kernel,
+            _ => self.owners[frame as usize],
+        };
+        stack.iter().map(owner).collect()
+    }
+
     /// The index of the frame that waited, in a stack that is given root first and is not empty.
     pub fn index_in(&self, stack: &[u32]) -> usize {
         let frame = |index: usize| &self.table.frames[stack[index] as usize];
-        // The native frames between a script's are its runtime's.
-        let has_script = (0..stack.len()).any(|index| frame(index).kind == Some(CodeKind::Runtime));
-        let owner = |index: usize| match frame(index).kind {
-            Some(CodeKind::Native) if has_script => Owner::Kernel,
-            _ => self.owners[stack[index] as usize],
-        };
-        let innermost = (0..stack.len()).max_by_key(|&index| owner(index)).unwrap_or(0);
+        let owners = self.owners_in(stack);
+        let owner = |index: usize| owners[index];
+        let innermost =
+            (0..stack.len()).filter(|&index| owner(index) != Owner::Nobody).max_by_key(|&index| owner(index));
+        let innermost = innermost.unwrap_or(0);
         let is_like_wrapper = |&index: &usize| {
             owner(index - 1) == owner(innermost) && words::has_any(&frame(index).name, &WRAPPER_WORDS)
         };
@@ -179,7 +209,10 @@ fn owner(table: &FrameTable, index: u32) -> Owner {
     } else if frame.kind == Some(CodeKind::Kernel) {
         let is_scheduler = frame.name.contains("sched") || frame.name.starts_with("__switch_to");
         if is_scheduler { Owner::Scheduler } else { Owner::Kernel }
-    } else if is_in(&PACKAGE_FOLDERS) || frame.name.starts_with("<module>") {
+    } else if is_in(&PACKAGE_FOLDERS)
+        || begins(&frame.name, &PACKAGE_FUNCTIONS)
+        || frame.name.starts_with("<module>")
+    {
         Owner::Package
     } else if is_in(&SYSTEM_FOLDERS)
         || begins(frame.binary, &SYSTEM_BINARIES)

@@ -1,10 +1,10 @@
-//! Threads that did nothing but wait for work. A server has many, and their time would hide the waits that matter.
+//! The time in which threads only waited for work. A server has much of it, and it would hide the waits that matter.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::blame::Blame;
 use super::{SLEEPING, words};
-use crate::profile::{CodeKind, Profile, Sample};
+use crate::profile::{CodeKind, Frame, Profile, Sample};
 
 /// A thread is idle if it waited for work during this share of its time.
 const IDLE_SHARE: f64 = 0.99;
@@ -64,45 +64,66 @@ struct ThreadTime {
     waiting_for_work: i64,
 }
 
+impl ThreadTime {
+    fn is_idle(&self) -> bool {
+        self.waiting_for_work as f64 >= IDLE_SHARE * self.total as f64
+    }
+}
+
+#[derive(Default)]
+struct ProcessTime {
+    longest_thread: i64,
+    /// Whether any of its frames could be told from a library's.
+    has_application: bool,
+}
+
 impl Profile {
-    /// Which samples are the waits of idle threads, and what they add up to. If every thread is idle, there is nothing
-    /// to see behind them, and none counts as such.
+    /// Which samples are waits for work, and what they add up to. If that is all, there is nothing to see behind them,
+    /// and none counts as such.
     pub fn idle_samples(&self) -> (Vec<bool>, IdleThreads) {
         let (blame, column) = (Blame::new(self), self.metadata.default_column());
-        let thread_of = |sample| {
-            let label = |key| self.text_label(sample, key);
-            (["host", "pid", "comm"].map(label), label("tid").or(label("thread")))
-        };
-        let mut is_idle: Vec<_> =
-            self.samples.iter().map(|sample| self.waits_for_work(&blame, sample)).collect();
         let mut threads = HashMap::<_, ThreadTime>::default();
-        for (sample, &is_idle) in self.samples.iter().zip(&is_idle) {
-            let (time, value) = (threads.entry(thread_of(sample)).or_default(), sample.value(column));
+        let mut processes = HashMap::<_, ProcessTime>::default();
+        let mut waits = Vec::with_capacity(self.samples.len());
+        for sample in &self.samples {
+            let (stack, thread): (Vec<_>, _) = (blame.table.stack(sample).collect(), self.thread_of(sample));
+            let is_in_application = blame.has_application(&stack);
+            let waits_for_work =
+                self.wait_kind(sample) == Some(SLEEPING) && waits_for_work(&blame, &stack, is_in_application);
+            let (time, value) = (threads.entry(thread).or_default(), sample.value(column));
             time.total = time.total.saturating_add(value);
-            time.waiting_for_work = time.waiting_for_work.saturating_add(if is_idle { value } else { 0 });
+            time.waiting_for_work =
+                time.waiting_for_work.saturating_add(if waits_for_work { value } else { 0 });
+            let process = processes.entry(thread.0).or_default();
+            process.longest_thread = process.longest_thread.max(time.total);
+            process.has_application |= is_in_application;
+            waits.push(waits_for_work.then_some(is_in_application));
         }
 
-        // A thread that came and went was started for a task, however much of it is waiting.
-        let mut longest = HashMap::<_, i64>::default();
-        for ((process, _), time) in &threads {
-            longest
-                .entry(*process)
-                .and_modify(|longest| *longest = time.total.max(*longest))
-                .or_insert(time.total);
+        let duration_ns = Some(self.metadata.duration_ns).filter(|&time| time > 0).unwrap_or(i64::MAX);
+        let is_idle = |(sample, wait): (&Sample, Option<bool>)| {
+            let (Some(is_in_application), thread) = (wait, self.thread_of(sample)) else { return false };
+            let (time, process) = (&threads[&thread], &processes[&thread.0]);
+            // A thread that came and went was started for a task, however much of it is waiting.
+            let has_stayed = time.total >= process.longest_thread.min(duration_ns) / 2;
+            let is_between_tasks = !is_in_application && process.has_application;
+            is_between_tasks || has_stayed && time.is_idle()
+        };
+        let is_idle: Vec<_> = self.samples.iter().zip(waits).map(is_idle).collect();
+        let idle =
+            || self.samples.iter().zip(&is_idle).filter(|(_, is_idle)| **is_idle).map(|(sample, _)| sample);
+        let value = idle().map(|sample| sample.value(column)).fold(0, i64::saturating_add);
+        if threads.values().all(ThreadTime::is_idle) {
+            return (vec![false; self.samples.len()], IdleThreads::default());
         }
-        let (all, duration_ns) = (threads.len(), Some(self.metadata.duration_ns).filter(|&time| time > 0));
-        threads.retain(|(process, _), time| {
-            let has_stayed = time.total >= longest[process].min(duration_ns.unwrap_or(i64::MAX)) / 2;
-            has_stayed && time.total > 0 && time.waiting_for_work as f64 >= IDLE_SHARE * time.total as f64
-        });
-        if threads.len() == all {
-            threads.clear();
-        }
-        for (sample, is_idle) in self.samples.iter().zip(&mut is_idle) {
-            *is_idle &= threads.contains_key(&thread_of(sample));
-        }
-        let value = threads.values().map(|time| time.waiting_for_work).fold(0, i64::saturating_add);
-        (is_idle, IdleThreads { threads: threads.len(), value })
+        let threads = idle().map(|sample| self.thread_of(sample)).collect::<HashSet<_>>().len();
+        (is_idle, IdleThreads { threads, value })
+    }
+
+    /// The labels of its process, and the one of its thread.
+    fn thread_of(&self, sample: &Sample) -> ([Option<&str>; 3], Option<&str>) {
+        let label = |key| self.text_label(sample, key);
+        (["host", "pid", "comm"].map(label), label("tid").or(label("thread")))
     }
 
     /// Removes those samples.
@@ -112,27 +133,29 @@ impl Profile {
         self.samples.retain(|_| is_idle.next() == Some(false));
         idle
     }
+}
 
-    fn waits_for_work(&self, blame: &Blame, sample: &Sample) -> bool {
-        if self.wait_kind(sample) != Some(SLEEPING) {
+/// For the stack of a sleep, root first.
+fn waits_for_work(blame: &Blame, stack: &[u32], is_in_application: bool) -> bool {
+    let frame = |&frame: &u32| &blame.table.frames[frame as usize];
+    let frames = || stack[blame.index_in(stack)..].iter().map(frame).filter(|frame| frame.kind.is_some());
+    let is_kernel_thread = frame(&stack[0]).kind == Some(CodeKind::Kernel);
+    if is_kernel_thread || frames().any(|frame| IDLE_IN_KERNEL.contains(&&*frame.name)) {
+        return true;
+    }
+    // A futex is how pools park their threads. Python's queues do so by taking a lock, which its native frames show.
+    let is_on_futex = frames().any(|frame| words::has_any(&frame.name, &["futex"]));
+    let has_script = frames().any(|frame| frame.kind == Some(CodeKind::Runtime));
+    let tells = |frame: &&Frame| {
+        !is_on_futex || is_in_application || !has_script || frame.kind == Some(CodeKind::Runtime)
+    };
+    for frame in frames().filter(tells) {
+        if words::has_any(&frame.name, &BUSY_WORDS) {
             return false;
         }
-        let stack: Vec<_> = blame.table.stack(sample).collect();
-        let frames =
-            || stack[blame.index_in(&stack)..].iter().map(|&frame| &blame.table.frames[frame as usize]);
-        let is_kernel_thread = blame.table.frames[stack[0] as usize].kind == Some(CodeKind::Kernel);
-        if is_kernel_thread || frames().any(|frame| IDLE_IN_KERNEL.contains(&&*frame.name)) {
+        if words::has_any(&frame.name, &IDLE_WORDS) {
             return true;
         }
-        let tells = |name: &str| match (words::has_any(name, &BUSY_WORDS), words::has_any(name, &IDLE_WORDS))
-        {
-            (false, false) => None,
-            (is_busy, _) => Some(!is_busy),
-        };
-        // A bare futex is how the pools of many languages park their threads.
-        let mut named = frames().filter(|frame| frame.kind.is_some());
-        named
-            .find_map(|frame| tells(&frame.name))
-            .unwrap_or_else(|| frames().any(|it| words::has_any(&it.name, &["futex"])))
     }
+    is_on_futex
 }

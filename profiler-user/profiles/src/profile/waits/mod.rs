@@ -12,6 +12,6 @@ pub(super) use blame::Blame;
 pub use blame::WaitTime;
 pub use idle::IdleThreads;
 pub use markers::{
-    INTERRUPT, NO_STACK, OUTSIDER, RUNNABLE, SLEEPING, TIMER, UNINTERRUPTIBLE, WAKERS_WITHOUT_NAME, waker_in,
-    woken_by,
+    INTERRUPT, NO_STACK, OUTSIDER, RUNNABLE, SLEEPING, TIMER, UNINTERRUPTIBLE, WAKER_LABEL, is_kind,
+    thread_name, waker_in, woken_by,
 };

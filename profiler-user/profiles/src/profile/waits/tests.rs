@@ -46,9 +46,11 @@ fn a_wait_is_blamed_on_the_innermost_function_of_the_application() {
         ("a", "main;save>std::sync::Mutex::lock;syscall;K;[woken by b];[sleeping]", 8),
         ("a", "main;run;handle@[python];run;wait_for_it@libx.so;K;[uninterruptible]", 7),
         ("a", "main;work", 6),
+        ("a", "[no stack];[runnable]", 4),
         ("a", "kthread@[kernel.kallsyms];K;[runnable]", 5),
     ]);
-    let expected = [("fetch", 9), ("save", 8), ("handle", 7), ("work", 6), ("futex_wait", 5)];
+    let expected =
+        [("fetch", 9), ("save", 8), ("handle", 7), ("work", 6), ("futex_wait", 5), ("[no stack]", 4)];
     assert_eq!(self_times(profile.clone()), expected.map(|(name, periods)| (name.to_owned(), periods)));
     let longest = profile.longest_waits(2, 2);
     assert_eq!(longest[0].functions, ["fetch", "main"]);
@@ -88,12 +90,27 @@ fn only_threads_that_wait_for_work_all_along_are_set_aside() {
 }
 
 #[test]
+fn a_pools_wait_between_two_requests_is_set_aside_although_its_threads_work() {
+    let (pool, lock) = ("java.util.Pool.run@[jvm]", "PyThread_acquire_lock");
+    let [between, request] = ["", "handle@[jvm];"].map(|own| format!("main;{pool};{own}{lock};K;[sleeping]"));
+    let mut profile = wall_profile(&[("a", &between, 60), ("a", &request, 40)]);
+    assert_eq!(profile.set_idle_threads_aside(), IdleThreads { threads: 1, value: 60 * PERIOD });
+    // Without any code of the application's own, nothing tells the two apart.
+    let mut profile = wall_profile(&[("a", &between, 60), ("a", &format!("main;{pool}"), 40)]);
+    assert_eq!(profile.set_idle_threads_aside(), IdleThreads::default());
+}
+
+#[test]
 fn a_blocked_process_is_not_named_as_a_waker() {
-    let mut profile =
-        wall_profile(&[("a", "main;[woken by secret];[sleeping]", 2), ("a", "f;[woken by b];[sleeping]", 1)]);
+    let mut profile = wall_profile(&[
+        ("a", "main;[woken by secret/io];[sleeping]", 2),
+        ("a", "f;[woken by b];[sleeping]", 1),
+    ]);
     let mut blocklist = Blocklist::default();
-    blocklist.add("comm:secret").unwrap();
+    ["comm:secret", "*sleep*"].into_iter().for_each(|pattern| blocklist.add(pattern).unwrap());
+    profile.label_sets.iter_mut().for_each(|labels| labels.push(Label::text("waker_tid", "7")));
     blocklist.apply(&mut profile);
+    assert_eq!(profile.totals_by_label("waker_tid"), [("7".into(), PERIOD)]);
     let wakers = |profile: &Profile| {
         profile.longest_waits(1, 9).into_iter().filter_map(|it| it.waker).collect::<Vec<_>>()
     };

@@ -47,8 +47,11 @@ pub struct AnnotateArguments {
 
 pub fn run(arguments: &AnnotateArguments) -> Result<()> {
     let reader = Reader::new(&arguments.reading)?;
-    let profile = reader.sum(&reader.sources(&top::files_or_default(&arguments.files)?, &[])?)?;
+    let mut profile = reader.sum(&reader.sources(&top::files_or_default(&arguments.files)?, &[])?)?;
     reader.finish();
+    if profile.shows_waits() {
+        profile.cut_waits_at_application();
+    }
     ensure!(
         !profile.is_difference(),
         "the two sides of a difference have different lines; annotate one side"

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use gate::{Finding, Gate, Unsure};
 use profiler_profiles::formats::Format;
-use profiler_profiles::{Glob, Profile, align, matching_shares, printable};
+use profiler_profiles::{Glob, Profile, ValueType, align, matching_shares, printable};
 use side::Side;
 
 use super::reading::{ReadArguments, Reader};
@@ -74,6 +74,16 @@ pub fn run(arguments: &DiffArguments) -> Result<u8> {
         let has_samples = side.totals.iter().any(|run| run.value != 0.0);
         ensure!(has_samples || arguments.fail_above.is_none(), "cannot judge: {} has no samples", side.name);
     }
+    let counted = [&base, &new].map(|side| {
+        side.mean.metadata.period_type.as_ref().filter(|_| words::shown_type(&side.mean).is_samples())
+    });
+    if let [Some(base), Some(new)] = counted {
+        let [of_base, of_new] = [base, new].map(|kind| kind.title());
+        ensure!(
+            base.name == new.name || ![base, new].contains(&&ValueType::wall()),
+            "the base's samples are of {of_base}, and the new side's of {of_new}"
+        );
+    }
     let renamed = align(&mut base.mean, &mut new.mean);
     for (index, glob) in arguments.function.iter().enumerate() {
         let is_matched = base.has_matched(index) || new.has_matched(index);
@@ -102,7 +112,7 @@ pub fn run(arguments: &DiffArguments) -> Result<u8> {
     });
     table.facts.insert("gates".into(), findings.iter().map(|finding| finding.facts.clone()).collect());
     let limit = words::row_limit(arguments.limit, arguments.table.format, ROWS);
-    report::add_rows(&mut table, [&base, &new], limit);
+    report::add_rows(&mut table, [&base.with_waits_cut(), &new.with_waits_cut()], limit);
     let prints_table = !arguments.output.iter().any(Target::is_stdout);
     if prints_table {
         table.print(arguments.table.format)?;

@@ -1,5 +1,6 @@
 //! One side of a comparison: its runs, and their mean.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
@@ -11,6 +12,7 @@ use crate::cli::output::Target;
 use crate::cli::tools::reading::{Loaded, Reader};
 use crate::cli::tools::words;
 
+#[derive(Clone)]
 pub struct Side {
     pub name: String,
     pub mean: Profile,
@@ -67,6 +69,15 @@ impl Side {
     pub fn lost_share(&self) -> f64 {
         let lost = self.mean.metadata.notes.lost.unwrap_or(0) as f64;
         if self.samples > 0.0 { lost / (lost + self.samples) } else { 0.0 }
+    }
+
+    /// For a table, in which a wait is the self time of the application's function that waited.
+    pub fn with_waits_cut(&self) -> Cow<'_, Self> {
+        let mut side = Cow::Borrowed(self);
+        if self.mean.shows_waits() {
+            side.to_mut().mean.cut_waits_at_application();
+        }
+        side
     }
 
     pub fn runs(&self) -> usize {

@@ -153,7 +153,12 @@ impl Reader {
 
     fn shape(&self, source: &Source, mut loaded: Loaded) -> Result<Option<Loaded>> {
         let profile = &mut loaded.profile;
-        loaded.samples = profile.sample_count().unwrap_or(0) as f64 / self.format.options.scale;
+        // Periods of wall time would make a loss of ticks look small.
+        let cpu = profile.metadata.column_named("cpu").filter(|_| profile.shows_waits());
+        let ticks = cpu.and_then(|_| profile.total_of(cpu).checked_div(profile.metadata.period_ns()?));
+        let is_of_cpu = self.arguments.sample_type.as_deref().is_some_and(|name| name.starts_with("cpu"));
+        let samples = ticks.filter(|_| is_of_cpu).or(profile.sample_count());
+        loaded.samples = samples.unwrap_or(0) as f64 / self.format.options.scale;
         let (start, length) = (profile.metadata.start_ns, profile.metadata.duration_ns.max(1));
         let is_outside = start >= self.range.end || start.saturating_add(length) <= self.range.start;
         if self.range != ALL_TIME && start == 0 {
