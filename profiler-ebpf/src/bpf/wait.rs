@@ -103,8 +103,8 @@ verified_once! {
 /// Gives a thread its entry. `None` if the map is full, or if it has one already.
 #[inline(always)]
 pub fn track(task: Task, now_ns: u64) -> Option<&'static mut ThreadWaits> {
-    // It is too large for the BPF stack.
     static EMPTY: ThreadWaits = bytemuck::zeroed();
+    #[allow(clippy::needless_borrows_for_generic_args, reason = "a copy is too large for the BPF stack")]
     THREADS.insert(task.0, &EMPTY, BPF_NOEXIST.into()).ok()?;
     let thread = thread_waits(task.0)?;
     (thread.tracked_since_ns, thread.left_ns, thread.mean_gap_ns) =
