@@ -49,8 +49,7 @@ fn a_wait_is_blamed_on_the_innermost_function_of_the_application() {
         ("a", "[no stack];[runnable]", 4),
         ("a", "kthread@[kernel.kallsyms];K;[runnable]", 5),
     ]);
-    let expected =
-        [("fetch", 9), ("save", 8), ("handle", 7), ("work", 6), ("kthread", 5), ("[no stack]", 4)];
+    let expected = [("fetch", 9), ("save", 8), ("handle", 7), ("work", 6), ("kthread", 5), ("[no stack]", 4)];
     assert_eq!(self_times(profile.clone()), expected.map(|(name, periods)| (name.to_owned(), periods)));
     let longest = profile.longest_waits(2, 2);
     assert_eq!(longest[0].functions, ["fetch", "main"]);
