@@ -1,6 +1,6 @@
 // compare-cpu-prof.mjs CPUPROFILE STATS, with `go tool pprof -raw` of the same run as input.
 // A function's share is of the samples whose innermost script function it is. V8 keeps no stack for the collector's
-// time, so neither side counts that.
+// time, and does not sample the writing of its profile at exit, so neither side counts those.
 import { readFileSync } from "node:fs";
 import { basename } from "node:path";
 
@@ -27,8 +27,8 @@ function countOurs(raw) {
   for (const [, samples, ids] of raw.matchAll(/^ +(\d+) +\d+: ([\d ]+)$/gm)) {
     const stack = ids.split(" ").flatMap((id) => locations.get(id) ?? []);
     const leaf = stack.find((frame) => frame.mapping === v8 && frame.file !== "");
-    const isCollecting = stack.some((frame) => frame.name.includes("Heap::CollectGarbage"));
-    if (leaf && !isCollecting) count(0, leaf.name, leaf.file, Number(leaf.line), Number(samples));
+    const isUnseen = stack.some((frame) => /Heap::CollectGarbage|node::profiler::/.test(frame.name));
+    if (leaf && !isUnseen) count(0, leaf.name, leaf.file, Number(leaf.line), Number(samples));
   }
 }
 

@@ -136,7 +136,10 @@ fn read_until_stopped(sampler: &mut dyn Sampler, saved: &SavedMappings, queue: &
 /// The files that name generated code or a new cgroup must be read soon after a sample.
 fn needs_files_soon(batch: &Batch) -> bool {
     batch.records.iter().any(|(_, record)| match record {
-        Record::Sample(sample) => sample.user.sites.iter().any(|site| site.binary().is_none()),
+        // A runtime has unwound the generated code of a stack that the kernel goes on counting.
+        Record::Sample(sample) => {
+            sample.key.is_none() && sample.user.sites.iter().any(|site| site.binary().is_none())
+        }
         other => matches!(other, Record::Cgroup { .. }),
     })
 }

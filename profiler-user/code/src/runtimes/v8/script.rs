@@ -55,7 +55,11 @@ impl Scripts {
         if let Some(script) = self.0.get(&key) {
             return Some(script.clone());
         }
-        let line_starts = line_starts(heap, source);
+        // A large new string has no type while it survives its first collection, and a result without lines would last.
+        let line_starts = line_starts(heap, source).or_else(|| line_starts(heap, source));
+        if line_starts.is_none() && !is_readable(heap, source) {
+            return None;
+        }
         let map =
             line_starts.as_ref().and_then(|starts| load_map(heap, instance.pid, object, &key.3, starts));
         let line_offset = smi(heap.field(object, LINE_OFFSET));
@@ -88,6 +92,10 @@ impl Script {
 
 pub fn source_of(heap: &Heap, script: u64) -> u64 {
     heap.field(script, SOURCE)
+}
+
+fn is_readable(heap: &Heap, object: u64) -> bool {
+    u16::try_from(heap.type_of(object)).is_ok()
 }
 
 /// A `sourceURL` comment takes the place of the name, as in V8's own stack traces.

@@ -228,6 +228,20 @@ fn a_copied_frame_whose_closure_has_moved_has_no_name_but_a_caller() {
 }
 
 #[test]
+fn a_source_that_the_collector_is_marking_gets_its_lines_afterwards() {
+    let (whole, mut engine) = (Process::new(), Engine::new());
+    let unwound = whole.step(returning_to(CODE + 150)).unwrap();
+    let (mut marking, source) = (whole.clone(), whole.word(whole.script - 1, 8) - 1);
+    marking.put(source, &[source]);
+    let lines = [marking, whole].map(|process| {
+        let (mut lines, frame) = (Vec::new(), RuntimeFrame::unwound(unwound.code, unwound.position, 0));
+        process.with_instance(|it| engine.describe(Some(it), frame, &mut |_, line| lines.push(line)));
+        lines
+    });
+    assert_eq!(lines, [vec![0], vec![2, 6]]);
+}
+
+#[test]
 fn a_prologue_returns_to_the_owner_of_the_frame_pointer() {
     let (mut process, return_address) = (Process::new(), BASE + 0x1e08);
     process.put(FP - 16, &[process.script]);
