@@ -2,8 +2,8 @@
 const express = require("express");
 
 const products = Array.from({ length: 200 }, (_, id) => ({ id, name: `tea <${id}>`, price: (id * 37) % 101 }));
-const escape = (text) => text.replace(/[<>&]/g, (sign) => `&#${sign.charCodeAt(0)};`);
-const row = (product) => `<tr><td>${escape(product.name)}<td>${product.price.toFixed(2)}`;
+const escapeHtml = (text) => text.replace(/[<>&]/g, (sign) => `&#${sign.charCodeAt(0)};`);
+const row = (product) => `<tr><td>${escapeHtml(product.name)}<td>${product.price.toFixed(2)}`;
 
 function search(limit) {
   return products.filter((product) => product.price < limit).sort((a, b) => a.price - b.price);
