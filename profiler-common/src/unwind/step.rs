@@ -125,12 +125,6 @@ impl Cursor {
         Self { ip, sp, fp, extra: 0, state: AFTER_CALL }
     }
 
-    /// A frame that waits in a system call, where only these two registers are known. When a rule needs the frame
-    /// pointer, the walker of a stack copy searches for it.
-    pub fn without_registers(ip: u64, sp: u64) -> Self {
-        Self::caller(ip, sp, 0)
-    }
-
     /// The caller, from what the frame record at the frame pointer holds.
     #[inline(always)]
     pub fn above_record(&self, ip: u64, fp: u64) -> Self {
