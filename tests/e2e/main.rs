@@ -11,7 +11,6 @@ mod go;
 mod guesses;
 mod lifetimes;
 mod names;
-mod node;
 mod output;
 mod python;
 mod refusals;

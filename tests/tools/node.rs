@@ -58,3 +58,10 @@ fn an_unknown_version_gets_native_stacks_and_one_warning() {
     assert_eq!(outcome.stderr.matches("is V8 99.1, which is not supported").count(), 1, "{}", outcome.stderr);
     outcome.stacks.expect_whole(profiler_tests::CHAIN);
 }
+
+#[test]
+fn the_systems_node_has_its_frames_among_native_ones() {
+    let outcome = node::record(&Workspace::empty(), &node::without_maglev("node"), "methods reviver");
+    node::expect_methods(&outcome);
+    outcome.stacks.expect_some("_start .. reviver repeat .. calledBack burn");
+}

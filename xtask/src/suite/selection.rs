@@ -16,7 +16,6 @@ const ON_EACH_KERNEL: &[&str] = &[
     "unwinding::a_stack_past_the_limit_is_marked_and_counted",
     "unwinding::of_32_bit_code_only_the_leaf_is_recorded",
     "python::debians_stripped_python_has_its_frames_among_native_and_kernel_ones",
-    "node::the_systems_node_has_its_frames_among_native_ones",
     // The layouts of VMAs and inodes, and the inode numbers of overlays.
     "unwinding::once_a_binary_is_hot_the_kernel_unwinds_alone",
     "lifetimes::libraries_that_take_turns_at_one_address_are_never_mixed_up",
