@@ -11,11 +11,12 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
-use profiler_code::binary::{self, Binary, DebugFinder, Handle, MappedFile, VDSO_PATH, open_regular};
+use profiler_code::binary::{self, Binary, DebugFinder, Handle, MappedFile, VDSO_PATH};
 use profiler_common::address::{Address, FileOffset};
 use profiler_common::unwind::Site;
 use profiler_profiles::formats::perf_data::{Facts, FileIdentity, Map};
 use profiler_profiles::printable;
+use profiler_support::files::open_regular;
 
 use super::provenance::{is_from_here, is_same_build, perfs_copy};
 use crate::pipeline::MappedBinary;

@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use foldhash::HashMap;
-use profiler_code::binary::open_regular;
 use profiler_code::symbols::{GeneratedCode, KernelSymbols, kernel_build_id, symbol_address};
 use profiler_profiles::formats::perf_data::{EmbeddedSymbol, Facts, FileIdentity, Map};
+use profiler_support::files::open_regular;
 
 use super::provenance::{is_from_here, is_same_build, perfs_copy};
 use crate::pipeline::Frame;

@@ -3,12 +3,13 @@
 use std::cell::LazyCell;
 
 use foldhash::HashMap;
-use profiler_code::binary::{Binary, DebugFinder, MappedFile, VDSO_PATH, hex, open_regular};
+use profiler_code::binary::{Binary, DebugFinder, MappedFile, VDSO_PATH, hex};
 use profiler_code::symbols::{KernelSymbols, is_unnamed, kernel_build_id, listed_names, symbol_address};
 use profiler_common::address::{ElfAddress, FileOffset};
 use profiler_profiles::formats::perf_data::{KernelImage, Resolvable};
 use profiler_profiles::timeline::Timeline;
 use profiler_profiles::{CodeKind, Location, Mapping, Profile};
+use profiler_support::files::open_regular;
 
 use super::provenance::is_this_host;
 

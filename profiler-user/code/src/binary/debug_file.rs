@@ -7,12 +7,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use gimli::{EndianSlice, LittleEndian, Reader};
+use profiler_support::files::open_regular;
 
 use super::elf::{Layout, hex};
 use super::file::MappedFile;
 use super::foreign::ForeignFile;
 use super::handle::Handle;
-use super::open::open_regular;
 
 pub const SYSTEM_FOLDER: &str = "/usr/lib/debug";
 

@@ -31,5 +31,4 @@ pub use foreign::ForeignFile;
 pub use handle::{Handle, read_in_proc};
 pub use linked::{LinkedFiles, MissingSupplement, missing_file};
 pub use locality::magic;
-pub use open::open_regular;
 pub use vdso::{VDSO_PATH, vdso};

@@ -1,12 +1,11 @@
 //! Opening paths that others control, without following them out of their root or waking a device.
 
-use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
+use rustix::fs::{self, AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 
 const LOOK: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
@@ -74,23 +73,13 @@ fn is_planted_link(folder: BorrowedFd, name: &[u8]) -> io::Result<bool> {
     Ok(owner != folder_stat.st_uid && owner != rustix::process::geteuid().as_raw())
 }
 
-/// Follows links, so the path must be our own, the user's, or one of the kernel's in `/proc`.
-pub fn open_regular(path: impl AsRef<Path>) -> io::Result<File> {
-    reopen_regular(fs::open(path.as_ref(), LOOK, Mode::empty())?.as_fd())
-}
-
-pub(super) fn reopen_regular(found: BorrowedFd) -> io::Result<File> {
-    if FileType::from_raw_mode(fs::fstat(found)?.st_mode) != FileType::RegularFile {
-        return Err(io::Error::other("not a regular file"));
-    }
-    // Without NONBLOCK, an owner who holds a lease on the file could stall us.
-    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
-    Ok(fs::open(format!("/proc/self/fd/{}", found.as_raw_fd()), flags, Mode::empty())?.into())
-}
-
 #[cfg(test)]
 mod tests {
+    use std::fs::File;
     use std::os::unix::fs::symlink;
+
+    use profiler_support::files::reopen_regular;
+    use rustix::fs::FileType;
 
     use super::*;
 

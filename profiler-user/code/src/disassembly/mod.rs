@@ -9,8 +9,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use profiler_common::address::ElfAddress;
 use profiler_profiles::Mapping;
+use profiler_support::files::open_regular;
 
-use crate::binary::{Binary, DebugFinder, Handle, MappedFile, hex, open_regular};
+use crate::binary::{Binary, DebugFinder, Handle, MappedFile, hex};
 use crate::symbols::{Naming, NativeSymbols, SourceFrame, elf_address};
 use crate::unwind::Tables;
 

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use percent_encoding::percent_decode_str;
 use profiler_profiles::decode_text;
+use profiler_support::files::open_regular;
 use rustix::fs::{Mode, OFlags};
 
 const MAX_FILE_MIB: u64 = 16;
@@ -98,7 +99,7 @@ impl SourceFiles {
         ensure!(status.len() <= MAX_FILE_MIB << 20, "it is over the limit of {MAX_FILE_MIB} MiB");
         let mut bytes = Vec::new();
         // The files of /proc claim to be empty, so they are not read.
-        crate::store::open_regular(handle.as_ref())?.take(status.len()).read_to_end(&mut bytes)?;
+        open_regular(&handle)?.take(status.len()).read_to_end(&mut bytes)?;
         let text = decode_text(&bytes)?;
         ensure!(!text.contains('\0'), "it is not text in UTF-8, or in UTF-16 with a byte order mark");
         Ok(SourceFile { path: path.into(), text, modified_ns: modified_ns(&status) })

@@ -1,15 +1,14 @@
 //! One window of a source, and reading it within the budget.
 
-use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use bytes::Bytes;
 use profiler_profiles::Profile;
 use profiler_profiles::formats::{Input, InputKind, MAX_PPROF_BYTES, read_pprof};
-use rustix::fs::{Mode, OFlags};
+use profiler_support::files::open_regular;
 
 use super::budget::{QueryBudget, Reservation};
 use super::index::Key;
@@ -60,7 +59,7 @@ impl Entry {
     fn message_bytes(&self, budget: &QueryBudget) -> usize {
         let input = match &self.content {
             Content::Pprof(bytes) => Input::open(&bytes[..]),
-            Content::File(path) => open_regular(path).and_then(Input::open),
+            Content::File(path) => open_regular(path).map_err(Into::into).and_then(Input::open),
         };
         let message = input.ok().filter(|input| input.kind == InputKind::Pprof);
         let Some(Ok(message)) = message.map(Input::into_bytes) else { return 0 };
@@ -76,16 +75,12 @@ pub(super) fn key_of(profile: &Profile, mark: u64) -> Key {
     Key { start_ns, end_ns: start_ns.saturating_add(profile.metadata.duration_ns.max(0)), mark }
 }
 
-/// Never waits for a pipe.
-pub fn open_regular(path: &Path) -> Result<File> {
-    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let file = File::from(rustix::fs::open(path, flags, Mode::empty()).map_err(io::Error::from)?);
-    ensure!(file.metadata()?.is_file(), "it is not a regular file");
-    Ok(file)
-}
-
 fn read_regular(path: &Path, limit: usize) -> Result<Vec<u8>> {
-    let file = open_regular(path)?;
+    // Only an error of the system may pass. A pipe in a window's place is damage, which the index keeps.
+    let file = open_regular(path).map_err(|cause| match cause.raw_os_error() {
+        Some(_) => cause.into(),
+        None => anyhow!("it is {cause}"),
+    })?;
     let status = file.metadata()?;
     ensure!(status.len() <= limit as u64, "it is over the limit of {} MiB", limit >> 20);
     let mut bytes = Vec::with_capacity(status.len() as usize);

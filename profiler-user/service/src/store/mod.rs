@@ -24,7 +24,7 @@ mod writer;
 pub use archive::{Archive, Filter, Selection};
 pub use budget::{QueryBudget, Reservation, is_over_budget};
 pub use deadline::Deadline;
-pub use entry::{Reader, open_regular};
+pub use entry::Reader;
 pub use indexer::lower_priority;
 pub use layout::{ALL_TIME, is_store, list, store_of, stores_in};
 pub use query::{Direction, Point};

@@ -8,12 +8,13 @@ use std::sync::atomic::Ordering;
 use anyhow::Result;
 use profiler_common::hash::mix;
 use profiler_support::clock::{self, SECOND_NS};
+use profiler_support::files::open_regular;
 use profiler_support::sync::lock;
 
 use super::budget::{QueryBudget, is_over_budget};
 use super::cache::Blob;
 use super::deadline::Deadline;
-use super::entry::{Entry, open_regular};
+use super::entry::Entry;
 use super::index::{Builder, Key, Packed, sum_up};
 use super::layout::{HOUR_NS, SLOT_NS, floor, hour_name, hour_sum_name, index_name};
 use super::privacy;

@@ -8,13 +8,14 @@ use std::os::unix::fs::PermissionsExt;
 use std::thread;
 use std::time::Duration;
 
+use profiler_support::files::reopen_regular;
 use rustix::fs::{self, AtFlags, Mode, OFlags};
 use serde::{Deserialize, Serialize};
 
 use super::wire;
 use crate::binary::file::FileStatus;
 use crate::binary::locality::{file_system, is_local};
-use crate::binary::open::{reopen_regular, resolve_in_root};
+use crate::binary::open::resolve_in_root;
 
 /// A handle is a descriptor that was opened with `O_PATH`.
 #[derive(Serialize, Deserialize)]

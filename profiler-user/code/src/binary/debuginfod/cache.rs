@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use profiler_profiles::read_text;
+use profiler_support::files::open_regular;
 use rustix::fs::{AtFlags, CWD, OFlags};
 
 use crate::binary::debug_file::DebugFile;
-use crate::binary::open::open_regular;
 
 /// For the whole cache, and so for one file.
 pub const MAX_BYTES: u64 = 4 << 30;

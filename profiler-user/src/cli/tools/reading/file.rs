@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use profiler_profiles::Profile;
 use profiler_profiles::formats::InputKind;
 use profiler_profiles::timeline::{Events, Timeline};
-use profiler_service::store::open_regular;
+use profiler_support::files::open_regular;
 
 use super::search::Source;
 use crate::any_format::AnyFormat;
