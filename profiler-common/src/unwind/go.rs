@@ -47,7 +47,7 @@ impl Switch {
 
     #[inline(always)]
     pub const fn of(rule: Rule) -> Option<Self> {
-        if !is_switch(rule) {
+        if !rule.is_go_switch() {
             return None;
         }
         let (first, second) = (rule.0 >> FIRST_SHIFT & MAX_FIELD, rule.0 >> SECOND_SHIFT & MAX_FIELD);
@@ -91,11 +91,6 @@ impl Switch {
             ..Cursor::caller(ip, sp.wrapping_add(size), 0)
         })
     }
-}
-
-#[inline(always)]
-pub(super) const fn is_switch(rule: Rule) -> bool {
-    rule.0 as u8 == GO_SWITCH as u8
 }
 
 #[inline(always)]

@@ -2,6 +2,7 @@
 
 pub mod arm64;
 mod columns;
+mod direct;
 mod expression;
 pub mod go;
 pub mod guess;

@@ -159,6 +159,11 @@ impl Rule {
             slot => Saved::AtCfa(8 - 8 * slot as i64),
         }
     }
+
+    #[inline(always)]
+    pub(super) const fn is_go_switch(self) -> bool {
+        self.0 as u8 == GO_SWITCH as u8
+    }
 }
 
 /// Slot `n` is `n - 1` words below the base, which both registers of a rule share.

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Column, Rule, RuntimeId, Site, columns, go, guess};
+use super::{Column, Rule, RuntimeId, Site};
 
 /// Why a user stack ends where it does.
 #[repr(u8)]
@@ -204,27 +204,15 @@ pub trait Walker: Sized {
     }
 
     /// The rule of a frame that no table covers, or [`Rule::NONE`] if none can be trusted.
-    fn guess_rule(&mut self, _site: Site, cursor: &Cursor) -> Result<Rule, Stop> {
-        Ok(if guess::owns_frame_record(self, cursor) { Rule::OWN_RECORD } else { Rule::NONE })
-    }
+    fn guess_rule(&mut self, site: Site, cursor: &Cursor) -> Result<Rule, Stop>;
 
     // The kernel's walker calls each of the next four in a function of its own, which the verifier checks only once.
+    // Other walkers get the last three from `direct_steps!`.
 
-    fn follow_columns(&mut self, site: Site, cursor: &mut Cursor) -> Result<(), Stop> {
-        columns::follow_columns(self, site, cursor)
-    }
-
-    fn evaluate(&mut self, site: Site, column: Column, cursor: &Cursor, cfa: u64) -> Result<u64, Stop> {
-        columns::evaluate(self, site, column, cursor, cfa)
-    }
-
-    fn follow_go_switch(&mut self, rule: Rule, cursor: &mut Cursor) -> Result<(), Stop> {
-        go::follow_switch(self, rule, cursor)
-    }
-
-    fn holds_return_address(&mut self, at: u64) -> bool {
-        guess::holds_return_address(self, at)
-    }
+    fn follow_columns(&mut self, site: Site, cursor: &mut Cursor) -> Result<(), Stop>;
+    fn evaluate(&mut self, site: Site, column: Column, cursor: &Cursor, cfa: u64) -> Result<u64, Stop>;
+    fn follow_go_switch(&mut self, rule: Rule, cursor: &mut Cursor) -> Result<(), Stop>;
+    fn holds_return_address(&mut self, at: u64) -> bool;
 }
 
 /// Pushes the cursor's frame and moves on to its caller. After [`Stop::NeedsCopy`] nothing has changed,
@@ -265,7 +253,7 @@ pub fn unwind_frame<W: Walker>(walker: &mut W, cursor: &mut Cursor) -> Result<()
             }
             return result;
         }
-        if go::is_switch(rule) {
+        if rule.is_go_switch() {
             walker.push(site)?;
             return walker.follow_go_switch(rule, cursor);
         }

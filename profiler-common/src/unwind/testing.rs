@@ -58,6 +58,16 @@ impl<M: Machine> Walker for Thread<M> {
         const CALL: u64 = 0x9400_0000_e800_0000;
         self.site(address).map(|_| if address.is_multiple_of(0x10) { CALL } else { 0 })
     }
+
+    fn guess_rule(&mut self, _: Site, cursor: &Cursor) -> Result<Rule, Stop> {
+        Ok(if guess::owns_frame_record(self, cursor) { Rule::OWN_RECORD } else { Rule::NONE })
+    }
+
+    fn follow_columns(&mut self, site: Site, cursor: &mut Cursor) -> Result<(), Stop> {
+        follow_columns(self, site, cursor)
+    }
+
+    crate::direct_steps!();
 }
 
 pub fn unwind(registers: impl Machine, rules: impl Into<Vec<Rule>>, stack: &[u64]) -> (Vec<u64>, Stop) {

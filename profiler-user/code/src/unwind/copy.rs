@@ -261,4 +261,6 @@ impl<M: Machine> Walker for CopyWalker<'_, M> {
         };
         Some(pushed.and_then(|()| unwound.apply(index, cursor, push)))
     }
+
+    profiler_common::direct_steps!();
 }

@@ -5,8 +5,10 @@ use std::ops::Range;
 use foldhash::HashMap;
 use profiler_common::address::{ElfAddress, FileOffset};
 use profiler_common::hash::mix;
+use profiler_common::unwind::guess::owns_frame_record;
 use profiler_common::unwind::{
-    Column, Machine, PAGE_BYTES, PageSpan, Row, Rule, Site, Stop, Walker, arm64, find_rule, x86_64,
+    Column, Cursor, Machine, PAGE_BYTES, PageSpan, Row, Rule, Site, Stop, Walker, arm64, find_rule,
+    follow_columns, x86_64,
 };
 
 use super::oracle::memory;
@@ -130,4 +132,14 @@ impl<M: MadeUp> Walker for Thread<'_, M> {
     fn code_before(&mut self, _: u64) -> Result<u64, Stop> {
         Err(Stop::NotCode)
     }
+
+    fn guess_rule(&mut self, _: Site, cursor: &Cursor) -> Result<Rule, Stop> {
+        Ok(if owns_frame_record(self, cursor) { Rule::OWN_RECORD } else { Rule::NONE })
+    }
+
+    fn follow_columns(&mut self, site: Site, cursor: &mut Cursor) -> Result<(), Stop> {
+        follow_columns(self, site, cursor)
+    }
+
+    profiler_common::direct_steps!();
 }
