@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 use serde::{Serialize, Serializer};
 
 use crate::formats::spans::Title;
-use crate::profile::CodeKind;
+use crate::profile::{CodeKind, waits};
 
 /// Names and colours, in the order of [`Category`]. The viewer takes the grey one for its default.
 pub const CATEGORIES: [(&str, &str); 6] = [
@@ -56,7 +56,7 @@ struct Frame {
 impl Tables {
     pub fn frame(&mut self, Title { name, binary, .. }: Title) -> u32 {
         let category = match CodeKind::of_path(&binary) {
-            _ if ["[sleeping]", "[uninterruptible]", "[runnable]"].contains(&&*name) => Category::Waiting,
+            _ if waits::is_kind(&name) => Category::Waiting,
             _ if binary.is_empty() => Category::Other,
             CodeKind::Native => Category::Native,
             CodeKind::Kernel => Category::Kernel,
