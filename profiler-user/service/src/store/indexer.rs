@@ -24,7 +24,11 @@ impl Indexer {
         let (source, deadline, budget) = (Source::store(store, None), self.deadline.clone(), budget.clone());
         let thread = thread::Builder::new().name("index".into()).spawn(move || {
             lower_priority();
-            let indexed = budget.turn(&deadline).and_then(|_turn| source.index(left, &deadline, &budget));
+            let indexed = budget.turn(&deadline).and_then(|_turn| {
+                source.index(left, &deadline, &budget)?;
+                source.sum_hour_after(left, &budget);
+                Ok(())
+            });
             _ = indexed.inspect_err(|error| log::debug!("no index: {error:#}"));
         });
         self.job = thread.ok().map(|thread| (left, thread));

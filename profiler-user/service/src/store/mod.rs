@@ -7,6 +7,7 @@ mod claim;
 mod coverage;
 mod deadline;
 mod entry;
+mod hours;
 mod index;
 mod indexer;
 mod inventory;
@@ -15,6 +16,7 @@ mod order;
 mod privacy;
 mod query;
 mod recent;
+mod saved;
 mod slots;
 mod source;
 #[cfg(test)]
