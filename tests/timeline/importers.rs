@@ -93,3 +93,28 @@ fn converted_stacks_keep_their_shape_where_one_name_ends_and_begins_at_once() {
     functions.sort();
     assert_eq!(functions, ["a 0 3", "f 6 6", "main 0 10", "say \"<b>\" 4 4"]);
 }
+
+#[test]
+fn a_wait_has_its_length_in_both_viewers_and_takes_no_cpu() {
+    let workspace = Workspace::empty();
+    workspace.succeed("$RECORD --wall -o firefox:f.json -o chrome:c.json -o run.pb.gz -- sleep 0.4");
+    let folded = workspace.succeed("$PROFILER convert run.pb.gz --sample-type wall -o -").stdout;
+    let asleep_ns = Stacks::parse(&folded).count("[sleeping]");
+    assert!(asleep_ns > 300_000_000, "{folded}");
+
+    let spans = in_speedscope(&workspace, "c.json");
+    assert!(
+        (1000 * spans.count("[sleeping]")).abs_diff(asleep_ns) < asleep_ns / 20,
+        "{asleep_ns} ns:\n{spans}"
+    );
+
+    let firefox = FirefoxProfiler::load(&workspace, "f.json");
+    let (threads, functions) = (firefox.ask("thread list"), firefox.ask("thread functions --thread t-0"));
+    let wait =
+        functions["functions"].as_array().unwrap().iter().find(|it| it["name"] == "[sleeping]").unwrap();
+    assert!(
+        (wait["selfSamples"].as_f64().unwrap() * 1e6 - asleep_ns as f64).abs() < 1.0,
+        "{asleep_ns} ns: {wait}"
+    );
+    assert!(threads["threads"][0]["cpuMs"].as_f64().unwrap() < 100.0, "{threads}");
+}
