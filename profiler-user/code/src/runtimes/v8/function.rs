@@ -6,10 +6,11 @@ use profiler_common::runtime::v8::smi;
 use profiler_profiles::Function;
 use profiler_support::prehashed::Prehashed;
 
+use super::heap::Heap;
 use super::positions::Position;
 use super::script::{Script, source_of};
 use super::source_map::Origin;
-use super::{Heap, strings};
+use super::strings;
 use crate::runtimes::runtime::SharedFunction;
 
 const MAX_NAME_LENGTH: u32 = 512;

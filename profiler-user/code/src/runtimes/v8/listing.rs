@@ -5,8 +5,8 @@ use profiler_common::hash::mix;
 use profiler_common::runtime::v8::{Code, Subject, SubjectKind, Tier, smi};
 use profiler_support::clock;
 
-use super::Heap;
 use super::function::ScriptFunction;
+use super::heap::Heap;
 use super::maglev::{self, SAFEPOINT_HEADER_BYTES, SafepointTable};
 use super::positions::{self, Position};
 use super::script::Scripts;

@@ -3,6 +3,7 @@
 mod bytecode_sizes;
 mod dispatch;
 mod function;
+mod heap;
 mod layouts;
 mod listing;
 mod maglev;
@@ -21,15 +22,14 @@ use std::ops::Range;
 use profiler_common::address::Address;
 use profiler_common::record::ImageKey;
 use profiler_common::runtime::v8::{ID, Label, Subject};
-use profiler_common::runtime::{
-    Memory, ProcessSettings, RuntimeBinary, RuntimeFrame, SampledThread, Unwound,
-};
+use profiler_common::runtime::{ProcessSettings, RuntimeBinary, RuntimeFrame, SampledThread, Unwound};
 use profiler_common::unwind::{Cursor, Site};
 use profiler_profiles::Function;
 use profiler_support::cache::Cache;
 use profiler_support::prehashed::Prehashed;
 
 use self::bytecode_sizes::SizeTables;
+use self::heap::Heap;
 use self::listing::{Listing, Reader};
 use self::recognize::Build;
 use self::script::Scripts;
@@ -41,9 +41,6 @@ use super::runtime::{
 use crate::binary::Binary;
 
 const MAX_LISTING_BYTES: usize = 16 << 20;
-
-/// A process's heap, as it is now.
-type Heap<'a> = profiler_common::runtime::v8::Heap<'a, dyn Memory + 'a>;
 
 pub const V8: RuntimeKind = RuntimeKind {
     id: ID,

@@ -10,8 +10,9 @@ use profiler_common::record::ImageKey;
 use profiler_common::runtime::v8::smi;
 use profiler_support::cache::Cache;
 
+use super::heap::Heap;
 use super::source_map::{Place, SourceMap};
-use super::{Heap, strings};
+use super::strings;
 use crate::runtimes::runtime::Instance;
 use crate::runtimes::source_file;
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use profiler_common::runtime::v8::smi;
 
-use super::Heap;
+use super::heap::Heap;
 
 // Bits of a string's instance type.
 const FIRST_OTHER_TYPE: u32 = 128;

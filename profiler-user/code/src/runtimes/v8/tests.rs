@@ -2,6 +2,7 @@
 
 use bytemuck::Zeroable;
 use profiler_common::record::ImageKey;
+use profiler_common::runtime::Memory;
 use profiler_common::runtime::v8::{Layout, Offsets, Types};
 use profiler_common::unwind::{Machine, Stop, x86_64};
 

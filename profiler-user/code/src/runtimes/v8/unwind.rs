@@ -7,7 +7,7 @@ use profiler_common::runtime::v8::{CODE_SLOTS, CodeCache, CodeSearch, Frame, Ste
 use profiler_common::runtime::{Memory, SampledThread};
 use profiler_common::unwind::{Cursor, Site};
 
-use super::Heap;
+use super::heap::Heap;
 use crate::runtimes::runtime::Instance;
 
 const PAGE_BYTES: usize = 4096;
