@@ -50,6 +50,8 @@ pub struct Offsets {
     /// 0 in a kernel for one CPU.
     pub task_on_cpu: u32,
     pub task_stack: u32,
+    pub task_voluntary_switches: u32,
+    pub task_involuntary_switches: u32,
     pub task_mm: u32,
     pub task_pid: u32,
     pub task_leader: u32,

@@ -253,6 +253,8 @@ pub struct WakerRecord {
 pub struct SleeperRecord {
     pub task: u64,
     pub entry: ThreadWaits,
+    /// How often it has left a CPU.
+    pub switches: u64,
     pub thread: Thread,
     pub registers: Registers,
     /// These two are laid out as a sample's record is.

@@ -32,7 +32,7 @@ static FRAME void *mixer(void *unused) {
 }
 
 static FRAME void *holder(void *unused) {
-    for (;; nap(2000)) {
+    for (;; nap(20000)) {
         pthread_mutex_lock(&lock);
         leaf(0.03);
         pthread_mutex_unlock(&lock);

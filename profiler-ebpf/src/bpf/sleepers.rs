@@ -64,6 +64,7 @@ verified_once! {
         }
         let Some(entry) = entry_of(task) else { return 0 };
         record.entry = *entry;
+        record.switches = task.switches();
         if record.entry.wait.began_ns == 0 {
             return 0;
         }

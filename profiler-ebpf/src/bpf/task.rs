@@ -44,6 +44,13 @@ impl Task {
         }
     }
 
+    /// How often it has left a CPU.
+    #[inline(always)]
+    pub fn switches(self) -> u64 {
+        let voluntary: u64 = member(self.0, setting!(offsets.task_voluntary_switches));
+        voluntary.wrapping_add(member(self.0, setting!(offsets.task_involuntary_switches)))
+    }
+
     /// The lowest address of its kernel stack.
     #[inline(always)]
     pub fn kernel_stack(self) -> u64 {

@@ -42,6 +42,8 @@ impl KernelTypes {
             task_state: task.offset("__state|state")?,
             task_on_cpu: task.offset("on_cpu").unwrap_or(0),
             task_stack: task.offset("stack")?,
+            task_voluntary_switches: task.offset("nvcsw")?,
+            task_involuntary_switches: task.offset("nivcsw")?,
             task_mm: task.offset("mm")?,
             task_pid: task.offset("pid")?,
             task_leader: task.offset("group_leader")?,

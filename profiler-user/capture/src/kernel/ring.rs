@@ -49,7 +49,13 @@ pub fn parse(mut record: &[u8]) -> Option<(u64, Record)> {
 pub fn sleeper(record: &SleeperRecord) -> Option<Sample> {
     let sample = sample(&bytemuck::bytes_of(record)[offset_of!(SleeperRecord, header)..])?;
     let registers = sample.user.stop.truncates().then_some(record.registers);
-    let sleeper = Sleeper { task: record.task, entry: record.entry, thread: record.thread, registers };
+    let sleeper = Sleeper {
+        task: record.task,
+        entry: record.entry,
+        switches: record.switches,
+        thread: record.thread,
+        registers,
+    };
     Some(Sample { wait: Some(WaitSample::Sleeper(sleeper.into())), key: None, ..sample })
 }
 

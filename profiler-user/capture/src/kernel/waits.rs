@@ -16,7 +16,8 @@ use super::pod::AyaPod;
 use super::programs::Programs;
 use super::ring;
 use super::sys::{self, bpf};
-use crate::pipeline::{Options, Sample, Sleepers, ThreadList};
+use crate::pipeline::{Options, Sample, Sleeper, Sleepers, ThreadList};
+use crate::process::procfs;
 
 pub const LIST_SLEEPERS: &str = "list_sleepers";
 
@@ -111,8 +112,17 @@ impl Sleepers for BpfWaits {
         self.threads.get(&task, 0).ok().map(|entry| entry.0)
     }
 
+    fn has_not_run(&self, sleeper: &Sleeper) -> bool {
+        let is_in_wait =
+            self.entry(sleeper.task).is_some_and(|now| now.wait.began_ns == sleeper.entry.wait.began_ns);
+        // Once the hooks are gone, the entry no longer changes.
+        let is_stopped = self.stopped_ns.load(Ordering::SeqCst) != 0;
+        is_in_wait
+            && (!is_stopped || procfs::switches_if_blocked(sleeper.entry.tid) == Some(sleeper.switches))
+    }
+
     fn describe(&self, tid: u32) -> Option<Sample> {
-        // Once the hooks are gone, nothing says whether the thread has moved on. The id 0 would mean every thread.
+        // Once the hooks are gone, the entry may be of an earlier wait than the stack. The id 0 would mean every thread.
         if tid == 0 || self.stopped_ns.load(Ordering::SeqCst) != 0 {
             return None;
         }

@@ -115,6 +115,8 @@ pub struct Sleeper {
     /// The key of its entry in the kernel's map.
     pub task: u64,
     pub entry: ThreadWaits,
+    /// How often it had left a CPU.
+    pub switches: u64,
     pub thread: Thread,
     /// `None` if it has no user stack.
     pub registers: Option<Registers>,

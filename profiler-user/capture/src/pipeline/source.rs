@@ -14,7 +14,7 @@ use profiler_common::runtime::{RuntimeBinary, RuntimeMapping, RuntimeProcess};
 use profiler_common::unwind::{BinaryId, Binding, Row, Rule, RuntimeId, Site};
 use profiler_common::wait::ThreadWaits;
 
-use super::input::{Batch, Sample, ThreadList};
+use super::input::{Batch, Sample, Sleeper, ThreadList};
 use super::stack::Frame;
 use super::totals::TickTotals;
 use crate::process::{Listing, Mapping, ProcessView};
@@ -142,6 +142,8 @@ pub trait Counters: Send + Sync {
 pub trait Sleepers: Send + Sync {
     /// The kernel's entry for a thread, as it is now.
     fn entry(&self, task: u64) -> Option<ThreadWaits>;
+    /// Whether the thread is still in the wait in which it was described.
+    fn has_not_run(&self, sleeper: &Sleeper) -> bool;
     /// A sample without user frames, if the thread is waiting.
     fn describe(&self, tid: u32) -> Option<Sample>;
 }

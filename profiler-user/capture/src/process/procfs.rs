@@ -86,6 +86,13 @@ fn status_line(tid: u32, key: &str) -> Option<String> {
     text.lines().find_map(|line| Some(line.strip_prefix(key)?.strip_prefix(':')?.trim().into()))
 }
 
+/// How often a thread has left a CPU. `None` if it is running or runnable.
+pub fn switches_if_blocked(tid: u32) -> Option<u64> {
+    status_line(tid, "State").filter(|state| !state.starts_with('R'))?;
+    let count = |key| status_line(tid, key)?.parse::<u64>().ok();
+    Some(count("voluntary_ctxt_switches")? + count("nonvoluntary_ctxt_switches")?)
+}
+
 /// How long a process's live threads have been ready to run without a CPU.
 pub fn run_queue_wait_ns(pid: u32) -> u64 {
     let wait_of = |tid: u32| {

@@ -26,8 +26,7 @@ impl Pipeline {
         match wait {
             WaitSample::Leaving(key) => self.waits.add_stack(key, stack),
             WaitSample::Sleeper(sleeper) => {
-                let now = host.sleepers().and_then(|sleepers| sleepers.entry(sleeper.task));
-                let holds = now.is_some_and(|now| now.wait.began_ns == sleeper.entry.wait.began_ns);
+                let holds = host.sleepers().is_some_and(|sleepers| sleepers.has_not_run(&sleeper));
                 lock(&self.output.stacks).sleepers += u64::from(holds && !is_out_of_scope);
                 self.waits.add_sleeper(&sleeper, stack, holds);
             }

@@ -97,6 +97,10 @@ impl Sleepers for ThreadWaits {
         Some(*self)
     }
 
+    fn has_not_run(&self, _: &Sleeper) -> bool {
+        true
+    }
+
     fn describe(&self, _: u32) -> Option<Sample> {
         None
     }
@@ -165,8 +169,13 @@ fn a_stack_that_is_read_later_counts_only_if_the_thread_had_not_moved() {
     for (holds, number) in [(true, 4), (false, 0)] {
         let mut scheduler = Scheduler::new();
         scheduler.entry.wait = Wait::new(BEFORE_RECORDING_NS, SLEEPING);
-        let sleeper =
-            Sleeper { task: TASK, entry: scheduler.entry, thread: Zeroable::zeroed(), registers: None };
+        let sleeper = Sleeper {
+            task: TASK,
+            entry: scheduler.entry,
+            switches: 0,
+            thread: Zeroable::zeroed(),
+            registers: None,
+        };
         scheduler.waits.add_sleeper(&sleeper, stack(4), holds);
         scheduler.now_ns += 70;
         assert_eq!(scheduler.list(), [((number, BLOCKED), 70)].into());

@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::blame::Blame;
-use super::{SLEEPING, words};
+use super::{RUNNABLE, SLEEPING, words};
 use crate::profile::{CodeKind, Frame, Profile, Sample};
 
 /// A thread is idle if it waited for work during this share of its time.
@@ -88,8 +88,10 @@ impl Profile {
         for sample in &self.samples {
             let (stack, thread): (Vec<_>, _) = (blame.table.stack(sample).collect(), self.thread_of(sample));
             let is_in_application = blame.has_application(&stack);
-            let waits_for_work =
-                self.wait_kind(sample) == Some(SLEEPING) && waits_for_work(&blame, &stack, is_in_application);
+            // A thread that is woken for nothing is still idle, but its time on the run queue is shown.
+            let kind = self.wait_kind(sample);
+            let waits_for_work = matches!(kind, Some(SLEEPING | RUNNABLE))
+                && waits_for_work(&blame, &stack, is_in_application);
             let (time, value) = (threads.entry(thread).or_default(), sample.value(column));
             time.total = time.total.saturating_add(value);
             time.waiting_for_work =
@@ -97,7 +99,7 @@ impl Profile {
             let process = processes.entry(thread.0).or_default();
             process.longest_thread = process.longest_thread.max(time.total);
             process.has_application |= is_in_application;
-            waits.push(waits_for_work.then_some(is_in_application));
+            waits.push((waits_for_work && kind == Some(SLEEPING)).then_some(is_in_application));
         }
 
         let duration_ns = Some(self.metadata.duration_ns).filter(|&time| time > 0).unwrap_or(i64::MAX);
@@ -135,7 +137,7 @@ impl Profile {
     }
 }
 
-/// For the stack of a sleep, root first.
+/// For the stack of a wait, root first.
 fn waits_for_work(blame: &Blame, stack: &[u32], is_in_application: bool) -> bool {
     let frame = |&frame: &u32| &blame.table.frames[frame as usize];
     let frames = || stack[blame.index_in(stack)..].iter().map(frame).filter(|frame| frame.kind.is_some());
