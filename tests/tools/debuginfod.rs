@@ -42,6 +42,26 @@ fn a_saved_profile_is_named_from_the_server() {
 }
 
 #[test]
+fn capabilities_do_not_copy_a_file_that_the_user_may_not_read() {
+    let workspace = Workspace::built(
+        "$CC -g $SRC/chain.c -Wl,--build-id=0xabcdef01 -o app; mkdir -p served/buildid/abcdef01
+        objcopy --only-keep-debug app served/buildid/abcdef01/debuginfo; strip app",
+    );
+    let capabilities = "+sys_admin,+bpf,+perfmon,+dac_read_search";
+    let copies = |mode| {
+        let script = format!(
+            "cp $PROFILER .; chmod 755 .; chmod {mode} served; rm -rf cache; mkdir -m 777 cache
+            DEBUGINFOD_URLS=file://$PWD/served DEBUGINFOD_CACHE_PATH=cache setpriv --reuid 65534 --regid 65534 \
+                --clear-groups --inh-caps {capabilities} --ambient-caps {capabilities} \
+                ./profiler -F 499 -o cache/out.folded -- ./app 0.2
+            find cache -name debuginfo -size +0"
+        );
+        workspace.succeed(&script).stdout
+    };
+    assert_eq!([copies("700"), copies("755")], ["", "cache/abcdef01/debuginfo\n"]);
+}
+
+#[test]
 fn a_server_that_never_answers_costs_no_samples() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let settings = format!(

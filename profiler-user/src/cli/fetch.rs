@@ -11,9 +11,9 @@ use super::watch::Signals;
 
 /// `None` if no server is set.
 pub fn client() -> Result<Option<Debuginfod>> {
-    // The settings name a file whose lines are sent to the servers.
-    let settings = privileges::as_user(|| Ok(DebuginfodSettings::from_environment()))?;
-    Ok(settings.map(Debuginfod::start).transpose()?)
+    // The settings name a file whose lines are sent to the servers, and folders from which files are copied. The
+    // client's threads keep the capabilities with which they start.
+    privileges::as_user(|| Ok(DebuginfodSettings::from_environment().map(Debuginfod::start).transpose()?))
 }
 
 /// Returns the build ids whose debug files were fetched.
