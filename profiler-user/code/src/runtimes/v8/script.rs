@@ -161,13 +161,20 @@ fn load_map(heap: &Heap, pid: u32, script: u64, file: &str, line_starts: &[u32])
     }
     let json = read_file(pid, &path)?;
     // After a new build, the files no longer describe the script that runs.
-    let mut on_disk = LineCounter::default();
-    let text = String::from_utf8_lossy(&read_file(pid, file.as_ref())?).into_owned();
-    on_disk.add(&text.encode_utf16().collect::<Vec<_>>());
-    // Node's loaders differ in whether they drop a byte order mark.
-    let shift = u32::from(text.starts_with('\u{feff}') && on_disk.starts.first() != line_starts.first());
-    let is_same = on_disk.starts.iter().map(|start| start - shift).eq(line_starts.iter().copied());
+    let on_disk = read_file(pid, file.as_ref())?;
+    let length = strings::length(heap, source_of(heap, script))?;
+    let is_same = has_lines(&String::from_utf8_lossy(&on_disk), line_starts, length);
     is_same.then(|| SourceMap::parse(&json, path.parent()?))?
+}
+
+/// The length counts too, since a minified script may be a single line.
+fn has_lines(text: &str, line_starts: &[u32], length: u32) -> bool {
+    let mut lines = LineCounter::default();
+    lines.add(&text.encode_utf16().collect::<Vec<_>>());
+    // Node's loaders differ in whether they drop a byte order mark.
+    let shift = u32::from(text.starts_with('\u{feff}') && lines.position != length);
+    lines.position - shift == length
+        && lines.starts.iter().map(|start| start - shift).eq(line_starts.iter().copied())
 }
 
 fn read_file(pid: u32, path: &Path) -> Option<Vec<u8>> {
@@ -188,5 +195,12 @@ mod tests {
             lines.add(&chunk.encode_utf16().collect::<Vec<_>>());
         }
         assert_eq!(lines.starts, [2, 5, 7, 9, 10]);
+    }
+
+    #[test]
+    fn a_file_whose_last_line_has_changed_is_another_script() {
+        assert!(has_lines("a()", &[], 3) && !has_lines("a();b()", &[], 3));
+        assert!(has_lines("a\nb", &[2], 3) && !has_lines("a\nbc", &[2], 3) && !has_lines("ab\n", &[2], 3));
+        assert!(has_lines("\u{feff}a\nb", &[2], 3) && has_lines("\u{feff}a\nb", &[3], 4));
     }
 }

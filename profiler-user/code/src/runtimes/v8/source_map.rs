@@ -4,9 +4,14 @@ use std::borrow::Cow;
 use std::path::{Component, Path, PathBuf};
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 const MAX_SEGMENTS: usize = 1 << 21;
+const MAX_SOURCES: usize = 1 << 15;
+const MAX_NAMES: usize = 1 << 18;
 const MAX_TEXT_BYTES: usize = 1024;
+/// Each file's path repeats the root and the folder, and all those repeats may take this much.
+const MAX_PREFIX_BYTES: usize = 4 << 20;
 const NONE: u32 = u32::MAX;
 
 /// Both count from 0.
@@ -50,14 +55,27 @@ struct Json<'a> {
     mappings: Cow<'a, str>,
 }
 
+/// These lists take no memory, whereas a short text takes many times its size in the file.
+#[derive(Deserialize)]
+struct Counts {
+    sources: Vec<IgnoredAny>,
+    #[serde(default)]
+    names: Vec<IgnoredAny>,
+}
+
 impl SourceMap {
     /// The sources' paths are relative to `folder`.
     pub fn parse(json: &[u8], folder: &Path) -> Option<Self> {
-        let json: Json = serde_json::from_slice(json.strip_prefix(b"\xef\xbb\xbf").unwrap_or(json)).ok()?;
+        let json = json.strip_prefix(b"\xef\xbb\xbf").unwrap_or(json);
+        let counts: Counts = serde_json::from_slice(json).ok()?;
+        if counts.sources.len() > MAX_SOURCES || counts.names.len() > MAX_NAMES {
+            return None;
+        }
+        let json: Json = serde_json::from_slice(json).ok()?;
         let root = Path::new(json.source_root.as_deref().unwrap_or_default());
         let texts = json.sources.iter().flatten().chain(&json.names).chain(&json.source_root);
-        // Each file's path repeats the root and the folder.
-        if json.sources.len() > 1 << 15 || texts.into_iter().any(|text| text.len() > MAX_TEXT_BYTES) {
+        let prefix_bytes = json.sources.len() * (folder.as_os_str().len() + root.as_os_str().len());
+        if prefix_bytes > MAX_PREFIX_BYTES || texts.into_iter().any(|text| text.len() > MAX_TEXT_BYTES) {
             return None;
         }
         let file = |source: &Option<String>| source.as_ref().map(|source| resolve(folder, root, source));
@@ -168,6 +186,20 @@ mod tests {
             [origin(0, 1), origin(0, 14), origin(1, 0), origin(2, 2), origin(3, 0)],
             [const { None }; 5]
         );
+    }
+
+    #[test]
+    fn a_small_map_that_would_take_much_memory_is_not_used() {
+        let is_used = |sources, names, root_bytes| {
+            let (sources, names, root) = (vec!["a"; sources], vec!["a"; names], "r".repeat(root_bytes));
+            let json =
+                format!(r#"{{"sources":{sources:?},"names":{names:?},"sourceRoot":"{root}","mappings":""}}"#);
+            SourceMap::parse(json.as_bytes(), Path::new("/app")).is_some()
+        };
+        assert!(is_used(1000, 1000, 1000));
+        assert!(!is_used(MAX_SOURCES + 1, 0, 0));
+        assert!(!is_used(1, MAX_NAMES + 1, 0));
+        assert!(!is_used(5000, 0, 1000));
     }
 
     #[test]
