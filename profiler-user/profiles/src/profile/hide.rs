@@ -7,10 +7,7 @@ use foldhash::HashSet;
 use super::glob::COMM_BYTES;
 use super::model::text_of;
 use super::waits::WAKER_LABEL;
-use super::{Label, LabelValue, Profile};
-
-/// Stands where a hidden name was.
-pub const BLOCKED: &str = "[blocked]";
+use super::{BLOCKED, Label, LabelValue, Profile};
 
 /// For each label, those that a recording makes from its value.
 const COPIES: [(&str, &[&str]); 6] = [

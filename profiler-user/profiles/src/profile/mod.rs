@@ -41,13 +41,12 @@ pub use frames::{Definition, Frame, FrameTable};
 pub use gate::{Judgement, Run, Verdict, judge};
 pub(crate) use glob::COMM_BYTES;
 pub use glob::{Glob, GlobToken};
-pub use hide::BLOCKED;
 pub use identity::{Origin, plain_name};
 pub use label_table::{LabelTable, SOURCE_LABEL};
 pub use merge::Merger;
 pub use model::{
-    CodeKind, Function, Label, LabelValue, Line, Location, Mapping, Metadata, Profile, Runtime, Sample,
-    TRUNCATED,
+    BLOCKED, CodeKind, Function, Label, LabelValue, Line, Location, Mapping, Metadata, Profile, Runtime,
+    Sample, TRUNCATED,
 };
 pub use notes::{CgroupLoad, Notes, Rate};
 pub use places::{Place, Places, SelfAndTotal};

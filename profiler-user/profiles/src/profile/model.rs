@@ -8,6 +8,8 @@ use super::value_type::ValueType;
 
 /// The marker at the root of a stack whose outer frames are missing.
 pub const TRUNCATED: &str = "[truncated]";
+/// Stands where a hidden name was.
+pub const BLOCKED: &str = "[blocked]";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Profile {

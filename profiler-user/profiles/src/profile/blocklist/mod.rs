@@ -9,7 +9,8 @@ use foldhash::HashSet;
 
 use self::rule::{Rule, Subject, pattern_on};
 use super::glob::COMM_BYTES;
-use super::hide::{BLOCKED, as_comm, hide_name, is_cut_from};
+use super::hide::{as_comm, hide_name, is_cut_from};
+use super::model::BLOCKED;
 use super::model::text_of;
 use super::text::read_text;
 use super::{Glob, Label, Origin, Profile, comparable_name, plain_name, printable, twins, waits};
