@@ -2,7 +2,7 @@
 
 use profiler_tests::{Stacks, Workspace};
 
-use crate::{json, printed};
+use crate::{json, printed, with_files};
 
 const NAMES: [&str; 4] = ["parse(int)", "parse(double)", "helper (namesakes.cc)", "helper (second.cc)"];
 
@@ -44,4 +44,22 @@ fn the_page_of_a_difference_has_each_function_once_whatever_the_programs_are_cal
     }
     let top = json(&workspace, "top diff.pb.gz");
     assert_eq!(top["rows"].as_array().unwrap().iter().filter(|row| row["function"] == "leaf").count(), 1);
+}
+
+#[test]
+fn a_function_with_lines_in_two_c_files_is_one() {
+    // Its first loop is on a line of its own file, and its second on one of `cases.c`.
+    let spin = "for (volatile long count = 0; count < 100000; count++) {}";
+    let source = format!(
+        "#include <time.h>\n__attribute__((noinline)) static void run(void) {{\n{spin}\n#line 40 \"cases.c\"\n{spin}\n}}
+         int main(void) {{ while (clock() < CLOCKS_PER_SEC / 4) run(); }}\n"
+    );
+    let workspace = with_files(&[("main.c", &source)]);
+    for flags in ["", "-flto", "-gsplit-dwarf"] {
+        workspace.succeed(&format!("$CC -g {flags} main.c -o app; $PROFILER -F 499 -o a.pb.gz -- ./app"));
+        let (functions, lines) =
+            (printed(&workspace, "top a.pb.gz"), printed(&workspace, "top a.pb.gz --lines"));
+        assert!(functions.contains(" run") && !functions.contains("run ("), "{flags} {functions}");
+        assert!(lines.contains("main.c:3") && lines.contains("cases.c:40"), "{flags} {lines}");
+    }
 }

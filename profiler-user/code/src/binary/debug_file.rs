@@ -47,6 +47,8 @@ pub struct RawFrame {
     pub discriminator: u32,
     /// The line on which the function's definition starts.
     pub start_line: u32,
+    /// The file of that line, unless it is `file`.
+    pub start_file: String,
 }
 
 impl DebugFile {

@@ -28,8 +28,8 @@ pub struct SourceFrame {
 impl SourceFrame {
     /// `naming` turns the frame's symbol into a function.
     pub(super) fn new(frame: RawFrame, naming: impl FnOnce(String) -> Function) -> Self {
-        let RawFrame { name, file, line, discriminator, start_line } = frame;
-        let function = Function { file, start_line: start_line.into(), ..naming(name) };
+        let RawFrame { name, file, line, discriminator, start_line, start_file } = frame;
+        let function = Function { file, start_line: start_line.into(), start_file, ..naming(name) };
         Self { function, line: line.into(), discriminator }
     }
 

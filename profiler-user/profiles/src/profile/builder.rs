@@ -42,7 +42,10 @@ impl Builder {
     }
 
     pub fn function(&mut self, function: Function) -> u32 {
-        let bytes = function.name.len() + function.system_name.len() + function.file.len();
+        let bytes = function.name.len()
+            + function.system_name.len()
+            + function.file.len()
+            + function.start_file.len();
         intern(&mut self.functions, function, bytes, &mut self.text_bytes)
     }
 

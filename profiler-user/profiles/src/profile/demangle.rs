@@ -29,7 +29,7 @@ pub fn function(symbol: &str, file: String) -> Function {
     let copied_at = COPY_SUFFIXES.iter().filter_map(|suffix| find_suffix(base, suffix)).min();
     let name = demangle(&base[..copied_at.unwrap_or(base.len())]) + plt;
     let system_name = if name == symbol { String::new() } else { symbol.into() };
-    Function { name, system_name, file, start_line: 0 }
+    Function { name, system_name, file, ..Function::default() }
 }
 
 /// The same for a name in another tool's text, which may be demangled already, or name generated code.

@@ -22,6 +22,7 @@ pub struct Definition<'a> {
     pub file: &'a str,
     pub origin: Origin<'a>,
     suffix_bytes: usize,
+    starts_elsewhere: bool,
 }
 
 pub struct FrameTable<'a> {
@@ -34,8 +35,8 @@ pub struct FrameTable<'a> {
 }
 
 impl Definition<'_> {
-    fn detail(&self) -> ([bool; 4], bool) {
-        (self.origin.detail(), !self.file.is_empty())
+    fn detail(&self) -> ([bool; 4], bool, bool) {
+        (self.origin.detail(), !self.file.is_empty(), !self.starts_elsewhere)
     }
 }
 
@@ -79,6 +80,7 @@ impl<'a> FrameTable<'a> {
                                 file: &function.file,
                                 origin: Origin::of(function, mapping),
                                 suffix_bytes,
+                                starts_elsewhere: !function.start_file.is_empty(),
                             },
                         )
                     }

@@ -50,6 +50,7 @@ impl Profile {
         self.mappings.iter_mut().for_each(|mapping| cut(&mut mapping.path));
         for function in &mut self.functions {
             cut(&mut function.file);
+            cut(&mut function.start_file);
             // Generated code is named after its script, as in `JS:*run /srv/app/main.js:3:9`.
             for name in [&mut function.name, &mut function.system_name] {
                 if let Some(short) = without_folders(name) {
@@ -124,6 +125,7 @@ mod tests {
         let mut profile = recording(&[("a", "net/http.Serve;operator/;JS:run /home/ann/app.js:3", 1)]);
         profile.relabel(&[("host".into(), "web-1".into()), ("cgroup".into(), "/ann".into())], &[]);
         profile.functions[0].file = "/home/ann/app.c".into();
+        profile.functions[0].start_file = "/home/ann/main.c".into();
         profile.metadata.notes.scopes.push("/home/ann/app".into());
         profile.metadata.notes.lost = Some(3);
         profile.redact();

@@ -84,9 +84,12 @@ pub struct Function {
     pub name: String,
     /// The mangled name; empty if it is the same.
     pub system_name: String,
+    /// The file of this row's lines. A function with lines in several files has a row for each.
     pub file: String,
     /// The line on which its definition starts; 0 if unknown.
     pub start_line: i64,
+    /// The file in which its definition starts; empty if that is `file`, or is unknown.
+    pub start_file: String,
 }
 
 /// One stretch of code. A recording gives a binary's own addresses, not a process's.
@@ -207,11 +210,12 @@ impl Function {
 impl PartialEq for Function {
     fn eq(&self, other: &Self) -> bool {
         let same = |a: &str, b: &str| a.len() == b.len() && (a.is_empty() || a == b);
-        let Self { name, system_name, file, start_line } = self;
+        let Self { name, system_name, file, start_line, start_file } = self;
         *start_line == other.start_line
             && same(name, &other.name)
             && same(system_name, &other.system_name)
             && same(file, &other.file)
+            && same(start_file, &other.start_file)
     }
 }
 

@@ -15,6 +15,7 @@ pub struct Place<'a> {
     pub frame: u32,
     pub file: &'a str,
     pub line: i64,
+    /// 0 too if the function starts in another file.
     pub start_line: i64,
     pub location: &'a Location,
 }
@@ -68,8 +69,10 @@ impl<'a, K: Hash + Eq> Places<'a, K> {
                 let mut place = Place { frame, file: "", line: 0, start_line: 0, location };
                 if let Some(line) = location.lines.get(depth) {
                     let function = &profile.functions[line.function as usize];
-                    (place.file, place.line, place.start_line) =
-                        (&function.file, line.line, function.start_line);
+                    (place.file, place.line) = (&function.file, line.line);
+                    if function.start_file.is_empty() {
+                        place.start_line = function.start_line;
+                    }
                 }
                 indices.push(key_of(place).map(|key| keys.insert_full(key).0 as u32));
             }

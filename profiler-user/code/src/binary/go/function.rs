@@ -125,8 +125,8 @@ impl<'a> Function<'a> {
             name: String::from_utf8_lossy(name).into_owned(),
             file: String::from_utf8_lossy(self.file(address).unwrap_or_default()).into_owned(),
             line: self.value(LINE_RUNS, address).unwrap_or(0),
-            discriminator: 0,
             start_line,
+            ..RawFrame::default()
         }
     }
 

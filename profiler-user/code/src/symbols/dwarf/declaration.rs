@@ -1,9 +1,10 @@
-//! The name of a function or of an inlined call, and the line on which that function starts.
+//! The name of a function or of an inlined call, and the file and line where that function starts.
 
 use gimli::constants::*;
 use gimli::{AttributeValue, Dwarf, UnitOffset};
 use profiler_profiles::demangle::demangle;
 
+use super::lines::file_path;
 use super::scopes::{LINKAGE_NAMES, Scopes};
 use super::sections::Reader;
 use super::units::{ParsedUnit, Units};
@@ -18,6 +19,14 @@ const LAMBDA: &str = "{lambda}";
 pub struct Declaration {
     pub name: String,
     pub line: u32,
+    pub file: Option<DeclaredFile>,
+}
+
+pub enum DeclaredFile {
+    /// Into the files of the unit that has the code. Those of a split unit are in its skeleton.
+    Index(u32),
+    /// From another unit.
+    Path(String),
 }
 
 /// An entry, with all that it takes to follow its references.
@@ -37,6 +46,8 @@ struct Facts<'b, 'a> {
     linkage_name: Option<String>,
     name: Option<String>,
     line: Option<u32>,
+    /// The index, and the entry whose unit it counts in.
+    file: Option<(u32, Entry<'b, 'a>)>,
     is_external: bool,
     /// The last of those entries, which is in the right scope.
     declared_at: Entry<'b, 'a>,
@@ -52,12 +63,19 @@ impl<'b, 'a> Entry<'b, 'a> {
         };
         // GCC has a lambda's line only on its type, and nothing else tells the lambdas of one function apart.
         let of_lambda = || name.contains(LAMBDA).then(|| facts.declared_at.parent())??.facts().line;
-        Declaration { line: facts.line.or_else(of_lambda).unwrap_or(0), name }
+        let file = facts.file.and_then(|(index, at)| {
+            if std::ptr::eq(at.unit, self.unit) {
+                return Some(DeclaredFile::Index(index));
+            }
+            file_path(at.unit.unit.unit_ref(at.dwarf), index).map(DeclaredFile::Path)
+        });
+        Declaration { line: facts.line.or_else(of_lambda).unwrap_or(0), file, name }
     }
 
     fn facts(self) -> Facts<'b, 'a> {
-        let (linkage_name, name, line, is_external) = Default::default();
-        let mut facts = Facts { tag: DW_TAG_null, linkage_name, name, line, is_external, declared_at: self };
+        let (linkage_name, name, line, file, is_external) = Default::default();
+        let mut facts =
+            Facts { tag: DW_TAG_null, linkage_name, name, line, file, is_external, declared_at: self };
         for _ in 0..MAX_REFERENCES {
             let at = facts.declared_at;
             let Ok(entry) = at.unit.unit.entry(at.offset) else { break };
@@ -68,9 +86,11 @@ impl<'b, 'a> Entry<'b, 'a> {
             facts.tag = entry.tag();
             facts.linkage_name = facts.linkage_name.or_else(|| text(&LINKAGE_NAMES));
             facts.name = facts.name.or_else(|| text(&[DW_AT_name]));
-            facts.line = facts.line.or_else(|| entry.attr(DW_AT_decl_line)?.udata_value()?.try_into().ok());
+            let number = |name| u32::try_from(entry.attr(name)?.udata_value()?).ok();
+            facts.line = facts.line.or_else(|| number(DW_AT_decl_line));
+            facts.file = facts.file.or_else(|| Some((number(DW_AT_decl_file)?, at)));
             facts.is_external |= entry.attr(DW_AT_external).is_some();
-            if facts.linkage_name.is_some() && facts.line.is_some() {
+            if facts.linkage_name.is_some() && facts.line.is_some() && facts.file.is_some() {
                 break;
             }
             match first_of(&[DW_AT_abstract_origin, DW_AT_specification])

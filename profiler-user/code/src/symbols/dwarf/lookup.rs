@@ -6,7 +6,7 @@
 use foldhash::HashMap;
 use gimli::{DebugInfoOffset, UnitRef};
 
-use super::declaration::Declaration;
+use super::declaration::{Declaration, DeclaredFile};
 use super::functions::Place;
 use super::info::{Call, Info};
 use super::lines::{LineTable, SourceLine, file_path};
@@ -56,10 +56,19 @@ impl<'a> Lookup<'a> {
 }
 
 fn frame(unit: UnitRef<Reader>, function: Declaration, line: Option<SourceLine>) -> RawFrame {
+    let file = line.and_then(|line| file_path(unit, line.file)).unwrap_or_default();
+    let start_file = match function.file {
+        Some(DeclaredFile::Index(index)) if line.is_some_and(|line| line.file != index) => {
+            file_path(unit, index)
+        }
+        Some(DeclaredFile::Path(path)) if line.is_some() => Some(path),
+        _ => None,
+    };
     RawFrame {
         name: function.name,
         start_line: function.line,
-        file: line.and_then(|line| file_path(unit, line.file)).unwrap_or_default(),
+        start_file: start_file.filter(|path| *path != file).unwrap_or_default(),
+        file,
         line: line.map_or(0, |line| line.line),
         discriminator: line.map_or(0, |line| line.discriminator),
     }

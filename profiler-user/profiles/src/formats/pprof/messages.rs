@@ -120,4 +120,7 @@ pub struct Function {
     pub filename: i64,
     #[prost(int64, tag = "5")]
     pub start_line: i64,
+    /// Ours, like [`Line::discriminator`].
+    #[prost(int64, tag = "1000")]
+    pub start_file: i64,
 }

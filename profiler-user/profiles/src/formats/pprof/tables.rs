@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use foldhash::HashMap;
 
-use super::wire::Message;
+use super::wire::{Message, Value};
 use crate::profile::{CodeKind, Function, Label, LabelValue, MAX_TEXT_BYTES, Mapping, ValueType};
 
 /// The positions of one table's rows, by id.
@@ -73,12 +73,29 @@ impl<'a> Strings<'a> {
         Ok(Mapping { kind: CodeKind::of_path(&path), path, build_id, start, limit, file_offset })
     }
 
-    pub fn function(&mut self, row: Message, ids: &mut Ids) -> Result<Function> {
-        let [id, name, system_name, file, start_line] = row.numbers()?;
+    pub fn function(&mut self, mut row: Message, ids: &mut Ids) -> Result<Function> {
+        let [mut id, mut name, mut system_name, mut file, mut start_line, mut start_file] = [0; 6];
+        while let Some(field) = row.field()? {
+            match field {
+                (1, Value::Number(number)) => id = number,
+                (2, Value::Number(index)) => name = index,
+                (3, Value::Number(index)) => system_name = index,
+                (4, Value::Number(index)) => file = index,
+                (5, Value::Number(number)) => start_line = number,
+                (1000, Value::Number(index)) => start_file = index,
+                _ => {}
+            }
+        }
         ids.add(id)?;
         let name = self.get(name)?;
         let system_name = Some(self.get(system_name)?).filter(|other| *other != name).unwrap_or_default();
-        Ok(Function { name, system_name, file: self.get(file)?, start_line: start_line as i64 })
+        Ok(Function {
+            name,
+            system_name,
+            file: self.get(file)?,
+            start_line: start_line as i64,
+            start_file: self.get(start_file)?,
+        })
     }
 
     pub fn label_set(&mut self, rows: &[Message]) -> Result<Vec<Label>> {

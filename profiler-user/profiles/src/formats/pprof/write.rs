@@ -196,6 +196,7 @@ impl<'a> Strings<'a> {
             system_name: self.index(system_name),
             filename: self.index(&function.file),
             start_line: function.start_line,
+            start_file: self.index(&function.start_file),
         }
     }
 }

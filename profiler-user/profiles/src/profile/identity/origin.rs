@@ -3,7 +3,8 @@
 use crate::profile::{CodeKind, Function, Mapping, demangle};
 
 /// A row's file is that of its lines, and a function may have lines in several files: those of a macro, an included
-/// table or a grammar. So a file with one of these endings does not show which function a row belongs to.
+/// table or a grammar. Only DWARF says in which of them it starts. Without that, a file with one of these endings does
+/// not show which function a row belongs to.
 const SHARED_ENDINGS: [&str; 16] =
     ["h", "hh", "hpp", "hxx", "h++", "inc", "inl", "ipp", "tcc", "def", "y", "l", "pyx", "s", "S", "rs"];
 /// How compilers and runtimes call a function that has no name in the source.
@@ -25,7 +26,8 @@ pub struct Origin<'a> {
 
 impl<'a> Origin<'a> {
     pub fn of(function: &'a Function, mapping: Option<&'a Mapping>) -> Self {
-        let Function { name, system_name, file, .. } = function;
+        let Function { name, system_name, file, start_file, .. } = function;
+        let file = if start_file.is_empty() { file } else { start_file };
         let build = mapping.map_or("", |mapping| &mapping.build_id);
         let is_anonymous = ANONYMOUS.iter().any(|mark| name.contains(mark));
         // A script has no build id, so an edit that moves a function would look like a clash.

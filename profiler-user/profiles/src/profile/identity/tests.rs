@@ -76,6 +76,18 @@ fn the_rows_of_one_function_keep_its_plain_name() {
 }
 
 #[test]
+fn lines_in_another_file_go_with_the_file_in_which_their_function_starts() {
+    let with_cases = |rows: &[_], start_file: &str| {
+        let mut profile = namesakes(rows);
+        profile.functions[0].start_file = start_file.into();
+        shown(&read_pprof(&pprof(&profile)).unwrap())
+    };
+    let rows = [("f", "/s/cases.c", 3), ("f", "/s/a.c", 3), ("f", "/s/b.c", 3)];
+    assert_eq!(with_cases(&rows[..2], "/s/a.c"), ["f", "f"]);
+    assert_eq!(with_cases(&rows, "/s/b.c"), ["f (b.c)", "f (a.c)", "f (b.c)"]);
+}
+
+#[test]
 fn a_function_that_moves_between_builds_stays_one() {
     let old = namesakes(&[("f", "/1/a.c", 3), ("g", "/1/a.c", 9), ("g", "/1/b.c", 1)]);
     let new = of_build(namesakes(&[("f", "/2/c.c", 5), ("g", "/2/a.c", 11)]), "cd34");
