@@ -90,9 +90,13 @@ impl SourceFiles {
             let real = fs::read_link(&handle)?;
             let is_visible =
                 |inside: &Path| inside.iter().all(|part| !part.as_encoded_bytes().starts_with(b"."));
-            let is_inside = self.folders.iter().any(|folder| real.strip_prefix(folder).is_ok_and(is_visible));
-            ensure!(is_inside, "it is hidden, or outside every --source-dir");
-            let is_public = Mode::from_raw_mode(status.mode()).contains(Mode::ROTH);
+            let holders =
+                self.folders.iter().filter(|folder| real.strip_prefix(folder).is_ok_and(is_visible));
+            let folder = holders.max().context("it is hidden, or outside every --source-dir")?;
+            // Most private files have mode 644, and only their folder keeps others out.
+            let mut between = real.ancestors().skip(1).take_while(|parent| parent != folder);
+            let is_public = allows(&status, Mode::ROTH)
+                && between.all(|parent| fs::metadata(parent).is_ok_and(|status| allows(&status, Mode::XOTH)));
             ensure!(is_public, "this server shows only files that every user may read");
         }
         ensure!(status.is_file(), "it is not a regular file");
@@ -110,6 +114,10 @@ impl SourceFiles {
         let may_look = self.access == SourceAccess::AnyFile && path.starts_with('/');
         may_look.then(|| fs::metadata(path).ok()).flatten().map(|status| modified_ns(&status))
     }
+}
+
+fn allows(status: &Metadata, right: Mode) -> bool {
+    Mode::from_raw_mode(status.mode()).contains(right)
 }
 
 fn modified_ns(status: &Metadata) -> i64 {

@@ -37,6 +37,21 @@ fn the_longest_end_of_a_path_that_a_folder_has_is_read() {
 }
 
 #[test]
+fn a_private_folder_keeps_its_files_private_unless_it_is_named_itself() {
+    let folder = folder_with(&[("ann/src/a.c", b"content")]);
+    let (outer, private) = (folder.path().to_owned(), folder.path().join("ann"));
+    let read =
+        |folders: &[_]| text_or_error(&SourceFiles::new(folders, PublicInFolders).unwrap(), "ann/src/a.c");
+    let set_mode = |path, mode| fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
+    set_mode(private.join("src"), 0o755);
+    set_mode(private.clone(), 0o711);
+    assert_eq!(read(std::slice::from_ref(&outer)), "content");
+    set_mode(private.clone(), 0o750);
+    assert!(read(std::slice::from_ref(&outer)).contains("every user may read"));
+    assert_eq!(read(&[outer, private]), "content");
+}
+
+#[test]
 fn a_server_that_may_have_more_rights_than_its_client_stays_inside_its_folders() {
     let folder =
         folder_with(&["secret", "src/.env", "src/own.c", "src/a.c"].map(|name| (name, &b"content"[..])));
