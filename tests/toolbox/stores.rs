@@ -67,6 +67,23 @@ fn a_sum_names_its_hosts_and_only_those() {
 }
 
 #[test]
+fn hosts_that_only_a_label_tells_apart_keep_their_own_wall_time() {
+    let workspace = with_stores(&[("a", &[10, 10], 1), ("b", &[10, 10, 10], 1)]);
+    // The notes of both now name one machine, and the second window of `a` is idle.
+    workspace.succeed(&format!(
+        "LC_ALL=C sed -i 's/host: [ab]/host: m/' */{HOUR}/*
+         $PROFILER convert a/{HOUR}/*T010010* --scale 1e-12 -o idle.pb.gz
+         mv idle.pb.gz a/{HOUR}/*T010010*"
+    ));
+    for (host, expected) in
+        [("a", "20.00 s of wall time (0.50 cores)"), ("b", "30.00 s of wall time (1.00 cores)")]
+    {
+        let top = printed(&workspace, &format!("top a b --where host={host}"));
+        assert!(top.contains(expected), "{top}");
+    }
+}
+
+#[test]
 fn inputs_that_overlap_count_once() {
     let workspace = with_stores(&[("all/a", &[10, 20], 1)]);
     workspace.succeed("touch all/notes.md");

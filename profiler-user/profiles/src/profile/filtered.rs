@@ -62,6 +62,13 @@ impl FilteredSum {
 }
 
 impl Profile {
+    /// The `host` label, if all samples have the same one.
+    pub fn labelled_host(&self) -> Option<&str> {
+        let mut hosts = self.samples.iter().map(|sample| self.text_label(sample, "host"));
+        let first = hosts.next()??;
+        hosts.all(|host| host == Some(first)).then_some(first)
+    }
+
     /// After a filter: drops the notes on cgroups, and on hosts of a sum, that no sample is from.
     pub fn drop_unused_notes(&mut self) {
         let hosts: BTreeSet<_> = self.samples.iter().map(|sample| self.text_label(sample, "host")).collect();

@@ -21,6 +21,8 @@ pub struct Loaded {
     pub is_difference: bool,
     /// How many were taken, before any filter or `--scale`. 0 if the file does not say.
     pub samples: f64,
+    /// Whether it had no samples, before any filter.
+    pub is_idle: bool,
 }
 
 impl Loaded {
@@ -37,6 +39,7 @@ impl Loaded {
         let mut warnings = Vec::new();
         let (kind, Timeline { profile, events }) = reader.read(file.as_ref(), &mut warnings)?;
         warnings.iter().for_each(|warning| log::warn!("{}: {warning}", source.name()));
-        Ok(Self { kind, is_difference: profile.is_difference(), profile, events, samples: 0.0 })
+        let (is_difference, is_idle) = (profile.is_difference(), profile.samples.is_empty());
+        Ok(Self { kind, is_difference, is_idle, profile, events, samples: 0.0 })
     }
 }

@@ -16,7 +16,7 @@ pub use file::Loaded;
 pub use flags::ReadArguments;
 use profiler_profiles::formats::{InputKind, ReadOptions};
 use profiler_profiles::{Blocklist, FilteredSum, Profile};
-use profiler_service::store::ALL_TIME;
+use profiler_service::store::{ALL_TIME, store_of};
 use profiler_support::sync::lock;
 pub use search::Source;
 
@@ -81,8 +81,18 @@ impl Reader {
         mut visit: impl FnMut(&Source, Loaded) -> Result<()>,
     ) -> Result<usize> {
         let (mut count, mut names) = (0, [None, None]);
+        let mut latest_hosts = (None, Vec::new());
         let mut take = |source: &Source, loaded: Option<Loaded>| {
-            let Some(loaded) = loaded else { return Ok(()) };
+            let Some(mut loaded) = loaded else { return Ok(()) };
+            if source.is_window && !self.arguments.conditions.is_empty() {
+                // An idle window has no label to name its host, so it goes with the one before it in its store.
+                let (store, hosts) = (store_of(&source.path), &mut loaded.profile.metadata.notes.hosts);
+                if !loaded.is_idle {
+                    latest_hosts = (store.map(Path::to_owned), hosts.clone());
+                } else if store.is_some() && store == latest_hosts.0.as_deref() {
+                    hosts.clone_from(&latest_hosts.1);
+                }
+            }
             names[usize::from(loaded.is_difference)].get_or_insert_with(|| source.name());
             if let [Some(ordinary), Some(difference)] = &names {
                 bail!("{difference} is a difference and {ordinary} is not, so they cannot be read together");
@@ -194,6 +204,10 @@ impl Reader {
         self.arguments.freq.into_iter().for_each(|hertz| profile.assume_frequency(hertz));
         if !self.arguments.conditions.is_empty() {
             self.note_labels(profile);
+            // In files of 0.1.0, the note has the machine's name even if `--label host=NAME` gave another.
+            if let Some(host) = profile.labelled_host() {
+                profile.metadata.notes.hosts = vec![host.into()];
+            }
             profile.retain_labelled(|labels| self.arguments.passes(labels));
             profile.drop_unused_notes();
             lock(&self.seen).has_passed |= !profile.samples.is_empty();
