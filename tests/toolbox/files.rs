@@ -112,3 +112,14 @@ fn the_text_of_a_difference_and_of_an_idle_run_is_read() {
     printed(&workspace, "convert new --where comm=idle -o idle.folded -o idle.stacks");
     assert_eq!(printed(&workspace, "merge idle.folded new idle.stacks -o -"), FOLDED);
 }
+
+#[test]
+fn a_scaled_file_says_so() {
+    let workspace = with_files(&[("in", "a;b 3\n")]);
+    workspace.succeed(
+        "$PROFILER convert in --scale 2 --redact -o a.pb.gz -o a.svg -o a.html; $PROFILER convert in --scale 1 -o b.svg",
+    );
+    assert_eq!(json(&workspace, "info a.pb.gz")["scaled"], "by 2");
+    assert!(["a.svg", "a.html"].iter().all(|name| workspace.read(name).contains("scaled: by 2")));
+    assert!(!workspace.read("b.svg").contains("scaled"));
+}

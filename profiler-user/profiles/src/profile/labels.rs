@@ -78,7 +78,7 @@ impl Profile {
         notes.cgroups.clear();
         notes.other.retain(|comment| {
             let (key, value) = comment.split_once(": ").unwrap_or_default();
-            !is_about_host(key) && value.parse::<u64>().is_ok()
+            key == "scaled" || !is_about_host(key) && value.parse::<u64>().is_ok()
         });
         self.compact();
     }

@@ -72,6 +72,10 @@ pub fn run(paths: &[PathBuf], arguments: &WritingArguments) -> Result<()> {
         (reader.sum(&sources)?, Vec::new())
     };
     reader.finish();
+    // Whoever gets a file has not seen the command, so the file says that its figures are not as measured.
+    if let Some(scale) = arguments.reading.scale.filter(|&scale| scale != 1.0) {
+        profile.metadata.notes.other.push(format!("scaled: by {scale}"));
+    }
     if arguments.redact {
         parts.iter_mut().map(|part| &mut part.profile).chain([&mut profile]).for_each(Profile::redact);
     }
