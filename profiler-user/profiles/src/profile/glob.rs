@@ -4,7 +4,7 @@ use std::fmt;
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Origin, plain_name, printable};
+use super::{Origin, plain_name, printable, twins};
 
 /// Linux keeps this much of a process's name.
 pub const COMM_BYTES: usize = 15;
@@ -48,9 +48,12 @@ impl Glob {
     }
 
     /// Like `matches`, but a name that was copied from a table needs no escapes, and a suffix may be left out.
+    /// Code that identical functions share goes by the name of either.
     pub fn names(&self, name: &str) -> bool {
         let (plain, is_match) = (plain_name(name), |name| self.pattern == name || self.matches(name));
-        is_match(name) || plain.len() < name.len() && is_match(plain)
+        is_match(name)
+            || plain.len() < name.len() && is_match(plain)
+            || twins::functions_in(plain).into_iter().flatten().any(is_match)
     }
 
     /// Whether it names the function with a suffix, which the function has only in a profile with a clash.
@@ -149,6 +152,14 @@ mod tests {
         assert!(matches("operator[]", "operator[]"));
         assert!(!matches("alloc", "malloc"));
         assert!(!matches("alloc", "allocate"));
+    }
+
+    #[test]
+    fn folded_functions_are_named_by_either_of_them() {
+        for name in ["width [or height]", "width [or height, …] (a.c)"] {
+            let names = |pattern| Glob::new(pattern).unwrap().names(name);
+            assert_eq!(["width", "height", "*dth", "or"].map(names), [true, true, true, false], "{name}");
+        }
     }
 
     #[test]
