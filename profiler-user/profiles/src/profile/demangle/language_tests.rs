@@ -30,7 +30,7 @@ const D: [(&str, &str); 7] = [
     ("_Dmain", "D main"),
     ("_D4shop4Cart3addMFNbiZv", "shop.Cart.add"),
     ("_D4shop4Cart6__ctorMFZCQvQs", "shop.Cart.this"),
-    ("_D4shop__T3sumTiVAyaa2_6869ZQrFiZi.part.0", "shop.sum!(…).part.0"),
+    ("_D4shop__T3sumTiVAyaa2_6869ZQsFiZi.part.0", "shop.sum!(…).part.0"),
     ("_D4shop5outerFSQn4CartZ5innerMFZv", "shop.outer.inner"),
     ("_DTi16_D4shop4Cart3addMFNbiZv", "thunk to shop.Cart.add"),
     ("_DYNAMIC", "_DYNAMIC"),
