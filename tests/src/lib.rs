@@ -3,6 +3,7 @@
 mod background;
 mod container;
 pub mod go;
+pub mod java;
 mod memory;
 pub mod node;
 mod outcome;

@@ -2,6 +2,7 @@
 
 mod debuginfod;
 mod guided;
+mod java;
 mod node;
 mod pprof;
 mod python;

@@ -1,5 +1,6 @@
 //! The versions of each runtime between the oldest and the newest, which `tools` checks.
 
+mod java;
 mod node;
 
 use profiler_tests::{go, python};

@@ -7,6 +7,7 @@
 //!
 //! A runtime that unwinds is first *attached* to each process: user space reads from it what the step must know.
 
+pub mod jvm;
 pub mod python;
 mod thread;
 pub mod v8;
@@ -224,6 +225,17 @@ pub trait Memory {
 impl Memory for &dyn Memory {
     fn read(&self, at: u64, into: &mut [u8]) -> bool {
         (**self).read(at, into)
+    }
+}
+
+/// A member of a structure in a process; zero if it cannot be read.
+#[inline(always)]
+pub fn member<T: Pod>(memory: &(impl Memory + ?Sized), base: u64, offset: u32) -> T {
+    let mut value = T::zeroed();
+    if memory.read(base.wrapping_add(offset.into()), bytemuck::bytes_of_mut(&mut value)) {
+        value
+    } else {
+        T::zeroed()
     }
 }
 

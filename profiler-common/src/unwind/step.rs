@@ -114,6 +114,8 @@ const COMPAT: u64 = 8;
 const NEWBORN: u64 = 16;
 /// The callee was left by its frame record. On arm64 that may lie anywhere in a frame, so `sp` may be too low.
 pub(super) const AFTER_RECORD: u64 = 32;
+/// A runtime has moved this frame off the thread's stack, and says what the other fields mean.
+const OFF_STACK: u64 = 1 << 16;
 
 /// `clone3`'s arguments lie in its caller's frame, which a child that keeps the stack has this close by.
 pub(super) const CLONE_ARGUMENTS_REACH: u64 = 1 << 16;
@@ -151,6 +153,17 @@ impl Cursor {
     #[inline(always)]
     pub fn address(&self) -> u64 {
         self.ip.wrapping_sub(self.state & AFTER_CALL)
+    }
+
+    /// Like [`Self::caller`], for a frame that its runtime keeps elsewhere, such as one of a virtual thread.
+    #[inline(always)]
+    pub fn off_stack(ip: u64, sp: u64, fp: u64, extra: u64) -> Self {
+        Self { ip, sp, fp, extra, state: AFTER_CALL | OFF_STACK }
+    }
+
+    #[inline(always)]
+    pub fn is_off_stack(&self) -> bool {
+        self.state & OFF_STACK != 0
     }
 
     /// Whether the thread's registers are this frame's.

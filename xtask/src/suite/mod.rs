@@ -16,7 +16,7 @@ pub use self::build::Build;
 use self::build::{on_workspace, workloads};
 use self::selection::Selection;
 use crate::arch::Arch;
-use crate::command::{Run, as_root, is_root};
+use crate::command::{Run, as_root, at_root, is_root};
 use crate::guest::{self, Job, Series};
 use crate::phases::Phases;
 use crate::{folders, package};
@@ -81,6 +81,9 @@ pub fn cross_build() -> Result<()> {
 
 /// `debug_build` must include the examples, which `timeline` runs.
 fn build_for_host(selection: &Selection, debug_build: &mut Command) -> Result<()> {
+    if selection.targets().contains(&"versions") {
+        at_root("scripts/fetch-java").run()?;
+    }
     // Each build has stretches in which it can use only one core, so the two run side by side.
     let release = thread::spawn(|| Build::NATIVE.profiler());
     let debug = debug_build.run();

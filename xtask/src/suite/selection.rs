@@ -38,6 +38,9 @@ const ON_EACH_KERNEL: &[&str] = &[
     "refusals::the_documented_capabilities_are_enough",
 ];
 
+/// Those of `tools` that run a runtime's BPF program. The x86-64 guests have this machine's programs.
+const RUNTIMES_ON_EACH_KERNEL: &[&str] = &["java::java_has_its_frames_among_native_and_kernel_ones"];
+
 /// Native, kernel, Go and Python frames.
 const ON_ARM64: &[&str] = &[
     "verifier::every_program_keeps_to_its_budget_of_steps",
@@ -68,6 +71,9 @@ impl Selection {
     pub fn in_guest(series: Series, filters: &[String]) -> Self {
         match series {
             Series::Linux5_10 => Self::matching(&["old_kernel"], filters),
+            Series::Linux6_1 | Series::Linux6_12 if filters.is_empty() => {
+                Self::matching(&["e2e", "machine"], filters).with_runtimes()
+            }
             _ => Self::matching(&["e2e", "machine"], filters),
         }
     }
@@ -76,10 +82,16 @@ impl Selection {
         match series {
             Series::Linux6_1 | Series::Linux6_12 => {
                 Self(vec![("e2e", Tests::Named(ON_EACH_KERNEL)), ("machine", Tests::Matching(Vec::new()))])
+                    .with_runtimes()
             }
             Series::Arm6_1 | Series::Arm6_12 => Self(vec![("e2e", Tests::Named(ON_ARM64))]),
             Series::Linux5_10 | Series::Debug => Self::in_guest(series, &[]),
         }
+    }
+
+    fn with_runtimes(mut self) -> Self {
+        self.0.push(("tools", Tests::Named(RUNTIMES_ON_EACH_KERNEL)));
+        self
     }
 
     fn matching(targets: &[&'static str], filters: &[String]) -> Self {

@@ -1,4 +1,5 @@
 //! One BPF program for each language runtime. None is attached: the program that takes a sample passes it on.
 
+mod jvm;
 mod python;
 mod v8;

@@ -3,6 +3,7 @@
 mod announced;
 mod counted;
 mod file_memory;
+mod jvm;
 mod process_memory;
 mod python;
 mod runtime;
@@ -18,4 +19,4 @@ pub use runtime::{
 };
 pub use weave::{Woven, weave};
 
-pub const RUNTIMES: &[RuntimeKind] = &[python::PYTHON, v8::V8];
+pub const RUNTIMES: &[RuntimeKind] = &[python::PYTHON, jvm::JVM, v8::V8];

@@ -43,8 +43,10 @@ impl Memory for ProcessMemory {
                 Ok(bytes) => return bytes == into.len(),
                 Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
                 Err(error) => {
-                    self.is_forbidden
-                        .set(self.is_forbidden() || error.kind() == io::ErrorKind::PermissionDenied);
+                    // A system call filter may answer with either.
+                    if matches!(error.raw_os_error(), Some(libc::EPERM | libc::ENOSYS)) {
+                        self.is_forbidden.set(true);
+                    }
                     break;
                 }
             }

@@ -114,6 +114,13 @@ impl JitProcesses {
         }
     }
 
+    /// A runtime that names its own frames needs no perf map. Its few other frames are from while it was starting.
+    pub fn drop_hint(&mut self, image: ImageKey) {
+        if let Some(process) = self.processes.get_mut(&image) {
+            process.hint = None;
+        }
+    }
+
     /// The PID has ended or has a new program, which may write files of the same names. So this is their last reading.
     pub fn end_process(&mut self, pid: u32, time_ns: u64, emit: Emit) {
         for process in self.processes.values_mut().filter(|it| it.pid == pid && !it.waiting.is_empty()) {

@@ -226,6 +226,9 @@ impl Pipeline {
         if sample.was_copied {
             lock(&self.output.stacks).copies += 1;
         }
+        if sample.stack.frames.iter().any(|frame| matches!(frame, Frame::Runtime { .. })) {
+            self.jit.drop_hint(sample.view.image);
+        }
         // A stack that the kernel goes on counting cannot wait. A runtime has unwound its generated code.
         if sample.key.is_none()
             && sample.stack.frames.iter().any(|frame| matches!(frame, Frame::Generated(_)))

@@ -1,0 +1,284 @@
+//! From one frame in HotSpot's code cache to its caller.
+
+use super::blob::Blob;
+use super::continuation::{Chunks, align};
+use super::method::Method;
+use super::processor::{CALLER_SP_SLOT, METHOD_SLOT, PartialFrame, Processor, Prologue};
+use super::token::Token;
+use super::vm::Vm;
+use crate::runtime::{CodeId, Memory, SampledThread, Unwound, member};
+use crate::unwind::{Cursor, Stop};
+
+/// Compiled code saves registers below its frame around some calls. This is enough for all the general ones.
+const MAX_PUSHED_BYTES: u64 = 256;
+
+pub struct Step<'a, M: ?Sized, T: ?Sized> {
+    pub vm: &'a Vm,
+    pub memory: &'a M,
+    pub thread: &'a T,
+    /// Whether the thread has not run since its sample, so that its frames on the heap are still there.
+    pub is_at_sample: bool,
+}
+
+/// The step's parts, in order. They share only a [`Frame`], so the verifier need not follow every path through one
+/// into the next.
+#[derive(Clone, Copy)]
+pub enum Stage {
+    Identify,
+    InspectLeaf,
+    FindCaller,
+}
+
+/// What is known so far about the frame that is being unwound.
+#[derive(Clone, Copy)]
+pub struct Frame {
+    token: (CodeId, i32),
+    shape: Shape,
+    blob: Blob,
+    /// The frame's size, where its shape needs one.
+    bytes: u64,
+    caller: Cursor,
+    stop: Option<Stop>,
+}
+
+/// How a frame's caller is found.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Shape {
+    /// That has been done.
+    Done,
+    Whole,
+    FramePointer,
+    /// Two kinds of [`PartialFrame`].
+    WithRecord,
+    WithoutRecord,
+    /// It is in a stack chunk, and has a size unless it is interpreted.
+    InChunk,
+    Barrier,
+}
+
+impl Frame {
+    /// The step starts from this.
+    #[inline(always)]
+    pub fn unknown() -> Self {
+        let (token, caller) = (Token::Unknown.pack(), Cursor::caller(0, 0, 0));
+        Self { token, shape: Shape::Done, blob: Blob(0), bytes: 0, caller, stop: Some(Stop::NoRule) }
+    }
+
+    #[inline(always)]
+    pub fn unwound(&self) -> Unwound {
+        Unwound { code: self.token.0, position: self.token.1, caller: self.stop.map_or(Ok(self.caller), Err) }
+    }
+
+    #[inline(always)]
+    fn finish(&mut self, caller: Result<Cursor, Stop>) {
+        self.shape = Shape::Done;
+        match caller {
+            Ok(caller) => (self.caller, self.stop) = (caller, None),
+            Err(stop) => self.stop = Some(stop),
+        }
+    }
+}
+
+impl<M: Memory + ?Sized, T: SampledThread + ?Sized> Step<'_, M, T> {
+    /// The cursor must be in the code cache.
+    pub fn unwind<P: Processor>(&self, cursor: &Cursor) -> Unwound {
+        let mut frame = Frame::unknown();
+        for stage in [Stage::Identify, Stage::InspectLeaf, Stage::FindCaller] {
+            self.run::<P>(stage, cursor, &mut frame);
+        }
+        frame.unwound()
+    }
+
+    #[inline(always)]
+    pub fn run<P: Processor>(&self, stage: Stage, cursor: &Cursor, frame: &mut Frame) {
+        match stage {
+            Stage::Identify if cursor.is_off_stack() && !self.is_at_sample => {}
+            Stage::Identify if self.vm.interpreter.holds(cursor.ip) => self.interpreted::<P>(cursor, frame),
+            Stage::Identify => self.in_blob(cursor, frame),
+            Stage::InspectLeaf => self.inspect_leaf::<P>(cursor, frame),
+            Stage::FindCaller => self.find_caller::<P>(cursor, frame),
+        }
+    }
+
+    #[inline(always)]
+    fn chunks(&self) -> Chunks<'_, M> {
+        Chunks { vm: self.vm, memory: self.memory }
+    }
+
+    #[inline(always)]
+    fn interpreted<P: Processor>(&self, cursor: &Cursor, frame: &mut Frame) {
+        let Self { vm, memory, thread, .. } = *self;
+        if cursor.is_sampled()
+            && let Some(between) = P::between_frames(vm, memory, thread, cursor)
+        {
+            frame.finish(Ok(between.caller));
+            frame.token = self.interpreted_token(between.method, None).unwrap_or(Token::Hidden).pack();
+            return;
+        }
+        let fp = if cursor.is_off_stack() { cursor.sp } else { cursor.fp };
+        if !cursor.is_near(fp) {
+            return;
+        }
+        let slot = |below: u64| thread.word(fp.wrapping_sub(below), 0);
+        frame.finish(self.caller_at(fp, slot(CALLER_SP_SLOT)));
+        let saved = slot(vm.offsets.frame_bytecode.into());
+        // The register is saved in the frame only before a call.
+        let live = if cursor.is_sampled() { thread.register(P::BYTECODE_REGISTER) } else { saved };
+        let Some(token) = self.interpreted_token(slot(METHOD_SLOT), Some([live, saved])) else {
+            frame.stop.get_or_insert(Stop::NoRule);
+            return;
+        };
+        frame.token = token.pack();
+        if cursor.is_off_stack() {
+            frame.shape = Shape::InChunk;
+        }
+    }
+
+    /// `None` unless it is a method and, if there are any, one of the pointers is into its bytecodes.
+    #[inline(always)]
+    fn interpreted_token(&self, address: u64, pointers: Option<[u64; 2]>) -> Option<Token> {
+        let method = Method::read(self.memory, self.vm, address)?;
+        let (start, length) = method.bytecodes(self.memory, self.vm);
+        let mut bytecode = 0;
+        if let Some([live, saved]) = pointers
+            && length != 0
+        {
+            // While it collects garbage, Java 8 keeps an index in place of the pointer.
+            let indices = [live.wrapping_sub(start), saved.wrapping_sub(start), saved];
+            bytecode = indices.into_iter().find(|&index| index < length.into())? as u16;
+        }
+        Some(Token::Interpreted { method: address, check: method.check(), bytecode })
+    }
+
+    #[inline(always)]
+    fn in_blob(&self, cursor: &Cursor, frame: &mut Frame) {
+        let Self { vm, memory, .. } = *self;
+        let Some(blob) = Blob::find(memory, vm, cursor.address()) else { return };
+        (frame.blob, frame.bytes) = (blob, blob.frame_bytes(memory, vm));
+        frame.shape = match frame.bytes {
+            0 => Shape::FramePointer,
+            _ if cursor.is_off_stack() => Shape::InChunk,
+            _ => Shape::Whole,
+        };
+        let from_start = blob.0.wrapping_sub(vm.code_cache.start) as u32;
+        if blob.is_nmethod(memory, vm) {
+            let offset = self.original_address(blob, cursor).wrapping_sub(blob.0) as u32;
+            frame.token =
+                Token::Compiled { blob: from_start, compile_id: blob.compile_id(memory, vm), offset }.pack();
+        } else if cursor.ip == vm.call_stub_return {
+            frame.token = Token::Hidden.pack();
+        } else if self.chunks().is_barrier(cursor.ip) {
+            (frame.token, frame.shape) = (Token::Hidden.pack(), Shape::Barrier);
+        } else {
+            let (name, offset) =
+                (member(memory, blob.0, vm.offsets.blob_name), cursor.address().wrapping_sub(blob.0) as u32);
+            frame.token = Token::Stub { blob: from_start, name, offset }.pack();
+        }
+    }
+
+    /// An interrupted frame may be half built.
+    #[inline(always)]
+    fn inspect_leaf<P: Processor>(&self, cursor: &Cursor, frame: &mut Frame) {
+        let Self { vm, memory, thread, .. } = *self;
+        let blob = frame.blob;
+        if cursor.is_after_call() {
+            return;
+        }
+        let partial = match frame.shape {
+            Shape::FramePointer => P::stub_frame(vm, thread, cursor, blob.holds_stub_routines(memory, vm)),
+            Shape::Whole => {
+                let (code, is_nmethod) =
+                    (blob.part(memory, vm, vm.offsets.blob_code), blob.is_nmethod(memory, vm));
+                let start = if is_nmethod { blob.verified_entry(memory, vm, code) } else { code };
+                let partial = P::partial_frame(
+                    memory,
+                    Prologue { start, end: blob.frame_complete(memory, vm, code) },
+                    cursor.ip,
+                );
+                // Nothing is inlined there.
+                if is_nmethod && partial.is_some() {
+                    frame.token.1 = 0;
+                }
+                partial
+            }
+            _ => return,
+        };
+        if let Some(PartialFrame { bytes, has_record }) = partial {
+            (frame.bytes, frame.shape) =
+                (bytes, if has_record { Shape::WithRecord } else { Shape::WithoutRecord });
+        }
+    }
+
+    #[inline(always)]
+    fn find_caller<P: Processor>(&self, cursor: &Cursor, frame: &mut Frame) {
+        let top = cursor.sp.wrapping_add(frame.bytes);
+        match frame.shape {
+            Shape::Done => {}
+            Shape::Whole => frame.finish(self.above_whole_frame::<P>(cursor, top)),
+            Shape::FramePointer => frame.finish(self.above_frame_pointer(cursor)),
+            Shape::WithRecord => frame.finish(self.caller_at(top.wrapping_sub(16), top)),
+            Shape::WithoutRecord => {
+                let ip = if P::PUSHES_RETURN_ADDRESS {
+                    self.thread.word(top.wrapping_sub(8), 0)
+                } else {
+                    cursor.extra
+                };
+                frame.finish(Ok(Cursor::caller(self.thread.plain_address(ip), top, cursor.fp)));
+            }
+            Shape::InChunk => frame.finish(self.chunks().caller(cursor, frame.bytes)),
+            Shape::Barrier if self.is_at_sample => frame.finish(self.chunks().behind_barrier(cursor.sp)),
+            Shape::Barrier => frame.finish(Err(Stop::CopyEnded)),
+        }
+    }
+
+    /// A frame that is to be deoptimised returns to a handler, and keeps its own return address in a slot.
+    #[inline(always)]
+    fn original_address(&self, blob: Blob, cursor: &Cursor) -> u64 {
+        let Self { vm, memory, thread, .. } = *self;
+        let is_handler = |offset: u32| blob.part(memory, vm, offset) == cursor.ip;
+        if is_handler(vm.offsets.nmethod_deopt_handler) || is_handler(vm.offsets.nmethod_deopt_mh_handler) {
+            return thread
+                .word(cursor.sp, member(memory, blob.0, vm.offsets.nmethod_original_pc))
+                .wrapping_sub(1);
+        }
+        cursor.address()
+    }
+
+    #[inline(always)]
+    fn above_frame_pointer(&self, cursor: &Cursor) -> Result<Cursor, Stop> {
+        if !cursor.is_near(cursor.fp) {
+            return Err(Stop::NoRule);
+        }
+        let mut caller = self.caller_at(cursor.fp, cursor.fp.wrapping_add(16))?;
+        // On x86-64, the stub of a method's entry barrier pushes -1 before its frame pointer.
+        if caller.ip == u64::MAX {
+            (caller.ip, caller.sp) = (self.thread.word(caller.sp, 0), caller.sp.wrapping_add(8));
+        }
+        Ok(caller)
+    }
+
+    /// Only generated code calls such a frame, which tells where it ends if something was pushed below it.
+    #[inline(always)]
+    fn above_whole_frame<P: Processor>(&self, cursor: &Cursor, top: u64) -> Result<Cursor, Stop> {
+        let pushed = if cursor.is_after_call() { P::pushed_for_call(self.memory, cursor.ip) } else { 0 };
+        let lowest = align(top.wrapping_add(pushed));
+        for index in 0..=MAX_PUSHED_BYTES / 16 {
+            let sp = lowest.wrapping_add(16 * index);
+            let caller = self.caller_at(sp.wrapping_sub(16), sp)?;
+            if self.vm.code_cache.holds(caller.ip) {
+                return Ok(caller);
+            }
+        }
+        Err(Stop::NoRule)
+    }
+
+    /// The caller whose frame pointer and return address are saved at `record`.
+    #[inline(always)]
+    fn caller_at(&self, record: u64, sp: u64) -> Result<Cursor, Stop> {
+        let mut words = [0u64; 2];
+        if !self.thread.read(record, bytemuck::bytes_of_mut(&mut words)) {
+            return Err(if self.is_at_sample { Stop::UnreadableStack } else { Stop::CopyEnded });
+        }
+        Ok(Cursor::caller(self.thread.plain_address(words[1]), sp, words[0]))
+    }
+}

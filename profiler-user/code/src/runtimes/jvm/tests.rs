@@ -1,0 +1,112 @@
+use std::cell::Cell;
+
+use bytemuck::Zeroable;
+use profiler_common::hash::mix;
+use profiler_common::record::ImageKey;
+use profiler_common::runtime::Memory;
+use profiler_common::runtime::jvm::Method;
+
+use super::*;
+
+const METHOD: u64 = 0x100;
+
+/// A process's memory from the address 0 on. After so many reads it becomes the second image.
+struct Process {
+    images: [Vec<u8>; 2],
+    reads_left: Cell<u32>,
+}
+
+impl Memory for Process {
+    fn read(&self, at: u64, into: &mut [u8]) -> bool {
+        let left = self.reads_left.replace(self.reads_left.get().saturating_sub(1));
+        let bytes =
+            self.images[usize::from(left == 0)].get(at as usize..).and_then(|rest| rest.get(..into.len()));
+        bytes.map(|bytes| into.copy_from_slice(bytes)).is_some()
+    }
+}
+
+fn settings() -> Settings {
+    let mut settings = Settings::zeroed();
+    let (step, names) = (&mut settings.vm.offsets, &mut settings.offsets);
+    (step.const_method_name, names.const_method_signature, names.const_method_flags) = (8, 10, 12);
+    (step.pool_size, names.source_file, names.symbol_length, names.symbol_body) = (16, 8, 2, 4);
+    settings.vm.version = 17;
+    settings
+}
+
+/// A class with one method. Its symbols' random bits are the first letter of its name.
+fn image(class: &str, method: &str) -> Vec<u8> {
+    let mut bytes = vec![0; 0x800];
+    let mut put = |at: usize, value: &[u8]| bytes[at..][..value.len()].copy_from_slice(value);
+    // The method, its `ConstMethod`, the constant pool with two entries, and the class.
+    for (at, pointer) in [
+        (METHOD as usize, 0x200u64),
+        (0x200, 0x300),
+        (0x300, 0x400),
+        (0x318, 0x600),
+        (0x320, 0x700),
+        (0x400, 0x500),
+    ] {
+        put(at, &pointer.to_le_bytes());
+    }
+    put(0x208, &[1, 0, 2, 0]);
+    for (at, text) in [(0x500, class), (0x600, method), (0x700, "()V")] {
+        put(at, &[&[class.as_bytes()[0], 0, text.len() as u8, 0], text.as_bytes()].concat());
+    }
+    bytes
+}
+
+fn names(memory: &dyn Memory, settings: &Settings, token: Token) -> Vec<String> {
+    let (binary, settings) = (&Zeroable::zeroed(), &process_settings(settings));
+    let instance =
+        Instance { pid: 1, image: ImageKey(1), time_ns: 1, memory, binary, load_bias: 0, settings };
+    let ((code, position), mut names) = (token.pack(), Vec::new());
+    let frame = RuntimeFrame::unwound(code, position, 0);
+    Jvm::default().describe(Some(&instance), frame, &mut |function, _| names.push(function.name.clone()));
+    names
+}
+
+#[test]
+fn a_method_that_is_replaced_at_any_moment_has_its_own_name_or_none() {
+    let process = |reads| Process {
+        images: [image("Red", "first"), image("Tan", "other")],
+        reads_left: Cell::new(reads),
+    };
+    let check = Method::read(&process(99), &settings().vm, METHOD).unwrap().check();
+    let token = Token::Interpreted { method: METHOD, check, bytecode: 0 };
+    let mut found: Vec<_> = (0..60).flat_map(|reads| names(&process(reads), &settings(), token)).collect();
+    found.dedup();
+    assert_eq!(found, ["", "Red.first"]);
+}
+
+#[test]
+fn a_method_is_named_although_the_kernel_could_not_read_its_symbols() {
+    let process = |bytes| Process { images: [Vec::new(), bytes], reads_left: Cell::new(0) };
+    let resident = process(image("Red", "first")[..0x500].into());
+    let check = Method::read(&resident, &settings().vm, METHOD).unwrap().check();
+    let token = Token::Interpreted { method: METHOD, check, bytecode: 0 };
+    assert_eq!(names(&process(image("Red", "first")), &settings(), token), ["Red.first"]);
+}
+
+#[test]
+fn damaged_memory_gives_one_frame_for_each_token_and_never_a_panic() {
+    for seed in 0..2000 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let words = (0..0x200).map(|_| [0, 1, random.u64(..0x1000) & !7, random.u64(..)][random.usize(..4)]);
+        let bytes: Vec<u8> = words.flat_map(u64::to_le_bytes).collect();
+        let memory = Process { images: [bytes.clone(), bytes], reads_left: Cell::new(0) };
+        let mut settings = settings();
+        (settings.vm.version, settings.vm.heaps[0].memory.bytes) = ([8, 17, 25][seed as usize % 3], 0x1000);
+        (settings.vm.log2_segment_bytes, settings.stub_list) = (3, 8);
+        let blob = mix(seed, 0) as u32 & 0xff8;
+        let (id, method) = (memory.word(blob.into(), 0) as u32 & Token::ID_MASK, u64::from(blob));
+        let check = Method::read(&memory, &settings.vm, method).map_or(0, |method| method.check());
+        for token in [
+            Token::Interpreted { method, check, bytecode: 3 },
+            Token::Compiled { blob, compile_id: id, offset: 3 },
+            Token::Stub { blob, name: id, offset: 3 },
+        ] {
+            assert_eq!(names(&memory, &settings, token).len(), 1, "seed {seed}");
+        }
+    }
+}
