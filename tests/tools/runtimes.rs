@@ -36,5 +36,8 @@ fn the_jvm_with_a_perf_map_written_at_exit() {
         .matching("*Chain.leaf*")
         .expect_share("java *clone* start_thread .. JavaMain .. *Chain.leaf*", 0.95);
     stacks.expect_share("*Chain.leaf*", 0.6);
-    record_isolated(&workspace, "exec java Chain").expect_said("-XX:+PreserveFramePointer");
+    stacks.expect_none("*Chain.leaf* .. *Chain.leaf*");
+    let plain = record_isolated(&workspace, "exec java Chain");
+    plain.stacks.expect_share("JavaMain .. Chain.main Chain.outer", 0.6);
+    assert!(!plain.stderr.contains("-XX:"), "{}", plain.stderr);
 }
