@@ -33,8 +33,10 @@ const IMMEDIATE_MASK: u32 = 0xffc0_03ff;
 const SP_FROM_FP: u32 = 0x9100_03bf;
 
 impl Processor for Arm64 {
+    type Machine = crate::unwind::arm64::Registers;
+
     const BYTECODE_REGISTER: u8 = 22;
-    const PUSHES_RETURN_ADDRESS: bool = false;
+    const ENTER: u32 = PUSH_RECORD;
 
     #[inline(always)]
     fn partial_frame(code: &(impl Memory + ?Sized), prologue: Prologue, ip: u64) -> Option<PartialFrame> {
@@ -78,14 +80,11 @@ impl Processor for Arm64 {
         _: &Vm,
         thread: &(impl SampledThread + ?Sized),
         cursor: &Cursor,
-        is_routine: bool,
+        saves_fp: bool,
     ) -> Option<PartialFrame> {
         let link = thread.plain_address(cursor.extra);
-        let is_record = |at: u64| thread.plain_address(thread.word(at, 8)) == link;
-        if cursor.fp == cursor.sp && is_record(cursor.fp) || is_routine && is_record(cursor.fp) {
-            return None;
-        }
-        Some(NO_FRAME)
+        let has_record = saves_fp && thread.plain_address(thread.word(cursor.fp, 8)) == link;
+        if has_record || cursor.is_after_call() { None } else { Some(NO_FRAME) }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::vm::Vm;
 use crate::runtime::{Memory, SampledThread};
-use crate::unwind::Cursor;
+use crate::unwind::{Cursor, Machine};
 
 /// A frame with less than its whole size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,10 +28,12 @@ pub struct BetweenFrames {
 }
 
 pub trait Processor {
+    type Machine: Machine;
+
     /// The DWARF number of the register that holds the interpreter's bytecode pointer.
     const BYTECODE_REGISTER: u8;
-    /// Whether a call pushes its return address. If not, that is in [`Cursor::extra`].
-    const PUSHES_RETURN_ADDRESS: bool;
+    /// The first four bytes of a stub that saves the frame pointer.
+    const ENTER: u32;
 
     /// For an interrupted frame of a fixed size. `None` if it is whole.
     fn partial_frame(code: &(impl Memory + ?Sized), prologue: Prologue, ip: u64) -> Option<PartialFrame>;
@@ -50,12 +52,12 @@ pub trait Processor {
         cursor: &Cursor,
     ) -> Option<BetweenFrames>;
 
-    /// For an interrupted stub with no frame of a fixed size. `None` if its frame pointer leads to its caller.
+    /// For a stub with no frame of a fixed size. `None` if only its frame pointer could lead to its caller.
     fn stub_frame(
         vm: &Vm,
         thread: &(impl SampledThread + ?Sized),
         cursor: &Cursor,
-        is_routine: bool,
+        saves_fp: bool,
     ) -> Option<PartialFrame>;
 }
 

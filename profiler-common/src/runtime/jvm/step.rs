@@ -7,7 +7,7 @@ use super::processor::{CALLER_SP_SLOT, METHOD_SLOT, PartialFrame, Processor, Pro
 use super::token::Token;
 use super::vm::Vm;
 use crate::runtime::{CodeId, Memory, SampledThread, Unwound, member};
-use crate::unwind::{Cursor, Stop};
+use crate::unwind::{Cursor, Machine, Stop};
 
 /// Compiled code saves registers below its frame around some calls. This is enough for all the general ones.
 const MAX_PUSHED_BYTES: u64 = 256;
@@ -25,7 +25,7 @@ pub struct Step<'a, M: ?Sized, T: ?Sized> {
 #[derive(Clone, Copy)]
 pub enum Stage {
     Identify,
-    InspectLeaf,
+    Inspect,
     FindCaller,
 }
 
@@ -83,7 +83,7 @@ impl<M: Memory + ?Sized, T: SampledThread + ?Sized> Step<'_, M, T> {
     /// The cursor must be in the code cache.
     pub fn unwind<P: Processor>(&self, cursor: &Cursor) -> Unwound {
         let mut frame = Frame::unknown();
-        for stage in [Stage::Identify, Stage::InspectLeaf, Stage::FindCaller] {
+        for stage in [Stage::Identify, Stage::Inspect, Stage::FindCaller] {
             self.run::<P>(stage, cursor, &mut frame);
         }
         frame.unwound()
@@ -95,7 +95,7 @@ impl<M: Memory + ?Sized, T: SampledThread + ?Sized> Step<'_, M, T> {
             Stage::Identify if cursor.is_off_stack() && !self.is_at_sample => {}
             Stage::Identify if self.vm.interpreter.holds(cursor.ip) => self.interpreted::<P>(cursor, frame),
             Stage::Identify => self.in_blob(cursor, frame),
-            Stage::InspectLeaf => self.inspect_leaf::<P>(cursor, frame),
+            Stage::Inspect => self.inspect::<P>(cursor, frame),
             Stage::FindCaller => self.find_caller::<P>(cursor, frame),
         }
     }
@@ -176,19 +176,27 @@ impl<M: Memory + ?Sized, T: SampledThread + ?Sized> Step<'_, M, T> {
         }
     }
 
-    /// An interrupted frame may be half built.
+    /// An interrupted frame may be half built, and a stub may have none.
     #[inline(always)]
-    fn inspect_leaf<P: Processor>(&self, cursor: &Cursor, frame: &mut Frame) {
+    fn inspect<P: Processor>(&self, cursor: &Cursor, frame: &mut Frame) {
         let Self { vm, memory, thread, .. } = *self;
         let blob = frame.blob;
-        if cursor.is_after_call() {
-            return;
-        }
+        let code = || blob.part(memory, vm, vm.offsets.blob_code);
         let partial = match frame.shape {
-            Shape::FramePointer => P::stub_frame(vm, thread, cursor, blob.holds_stub_routines(memory, vm)),
-            Shape::Whole => {
-                let (code, is_nmethod) =
-                    (blob.part(memory, vm, vm.offsets.blob_code), blob.is_nmethod(memory, vm));
+            Shape::FramePointer => {
+                let saves_fp =
+                    blob.holds_stub_routines(memory, vm) || member::<u32>(memory, code(), 0) == P::ENTER;
+                if saves_fp && cursor.is_after_call() {
+                    return;
+                }
+                // The frame pointer is then that of an older frame, and following it would skip callers.
+                if !saves_fp {
+                    frame.shape = Shape::Done;
+                }
+                P::stub_frame(vm, thread, cursor, saves_fp)
+            }
+            Shape::Whole if !cursor.is_after_call() => {
+                let (code, is_nmethod) = (code(), blob.is_nmethod(memory, vm));
                 let start = if is_nmethod { blob.verified_entry(memory, vm, code) } else { code };
                 let partial = P::partial_frame(
                     memory,
@@ -218,10 +226,10 @@ impl<M: Memory + ?Sized, T: SampledThread + ?Sized> Step<'_, M, T> {
             Shape::FramePointer => frame.finish(self.above_frame_pointer(cursor)),
             Shape::WithRecord => frame.finish(self.caller_at(top.wrapping_sub(16), top)),
             Shape::WithoutRecord => {
-                let ip = if P::PUSHES_RETURN_ADDRESS {
-                    self.thread.word(top.wrapping_sub(8), 0)
-                } else {
+                let ip = if P::Machine::HAS_LINK_REGISTER {
                     cursor.extra
+                } else {
+                    self.thread.word(top.wrapping_sub(8), 0)
                 };
                 frame.finish(Ok(Cursor::caller(self.thread.plain_address(ip), top, cursor.fp)));
             }
@@ -266,7 +274,11 @@ impl<M: Memory + ?Sized, T: SampledThread + ?Sized> Step<'_, M, T> {
             let sp = lowest.wrapping_add(16 * index);
             let caller = self.caller_at(sp.wrapping_sub(16), sp)?;
             if self.vm.code_cache.holds(caller.ip) {
-                return Ok(caller);
+                // The interpreter pushes its return addresses by hand.
+                let is_return_address = index == 0
+                    || self.vm.interpreter.holds(caller.ip)
+                    || P::Machine::ends_with_call(self.memory.word(caller.ip.wrapping_sub(8), 0));
+                return if is_return_address { Ok(caller) } else { Err(Stop::NoRule) };
             }
         }
         Err(Stop::NoRule)

@@ -87,6 +87,38 @@ fn an_arm64_frame_is_known_at_each_instruction() {
     );
 }
 
+/// Its words are at [`STACK`].
+struct Stack(Vec<u64>);
+
+impl Memory for Stack {
+    fn read(&self, at: u64, into: &mut [u8]) -> bool {
+        let rest = bytemuck::cast_slice(&self.0).get((at - STACK) as usize..);
+        rest.and_then(|rest: &[u8]| rest.get(..into.len())).map(|bytes| into.copy_from_slice(bytes)).is_some()
+    }
+}
+
+impl SampledThread for Stack {
+    fn register(&self, _: u8) -> u64 {
+        0
+    }
+
+    fn plain_address(&self, return_address: u64) -> u64 {
+        return_address
+    }
+}
+
+#[test]
+fn a_stub_that_the_jvm_calls_returns_there_and_not_to_the_code_that_it_works_on() {
+    let (code_cache, library) = (Span { start: CODE, bytes: 0x1000 }, Span { start: 0x9000, bytes: 0x1000 });
+    let (vm, cursor) = (Vm { code_cache, library, ..Vm::zeroed() }, Cursor::caller(CODE, STACK, STACK + 64));
+    let frame =
+        |words: &[u64]| X86_64::stub_frame(&vm, &Stack(words.into()), &cursor, false).map(|it| it.bytes);
+    assert_eq!(
+        [frame(&[0x9010, CODE + 64]), frame(&[1, 2, CODE + 64]), frame(&[1, 2])],
+        [Some(8), Some(24), None]
+    );
+}
+
 #[test]
 fn a_token_is_unpacked_as_it_was_packed() {
     let (blob, id) = ((1 << 31) - 8, Token::ID_MASK);

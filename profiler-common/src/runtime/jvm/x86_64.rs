@@ -23,11 +23,13 @@ const ONLY_RECORD: PartialFrame = PartialFrame { bytes: 16, has_record: true };
 
 const MAX_PROLOGUE_INSTRUCTIONS: u32 = 8;
 /// A stub that does not save the frame pointer pushes no more than this.
-const MAX_STUB_WORDS: u64 = 24;
+const MAX_STUB_WORDS: u32 = 6;
 
 impl Processor for X86_64 {
+    type Machine = crate::unwind::x86_64::Registers;
+
     const BYTECODE_REGISTER: u8 = R13;
-    const PUSHES_RETURN_ADDRESS: bool = true;
+    const ENTER: u32 = u32::from_le_bytes([PUSH_RBP, 0x48, 0x8b, 0xec]);
 
     #[inline(always)]
     fn partial_frame(code: &(impl Memory + ?Sized), prologue: Prologue, ip: u64) -> Option<PartialFrame> {
@@ -69,27 +71,20 @@ impl Processor for X86_64 {
         vm: &Vm,
         thread: &(impl SampledThread + ?Sized),
         cursor: &Cursor,
-        is_routine: bool,
+        saves_fp: bool,
     ) -> Option<PartialFrame> {
-        if is_routine {
-            // A routine may keep any registers and stale words in its frame, so only its two ends are looked at.
-            let is_return = |word: u64| vm.code_cache.holds(word) || vm.library.holds(word);
+        // The JVM calls some stubs itself.
+        let is_return = |word: u64| vm.code_cache.holds(word) || vm.library.holds(word);
+        if saves_fp {
+            // It may keep any registers and stale words in its frame, so only its two ends are looked at.
             let [top, second] = [thread.word(cursor.sp, 0), thread.word(cursor.sp, 8)];
             if top == cursor.fp && is_return(second) {
                 return Some(ONLY_RECORD);
             }
             return is_return(top).then_some(NO_FRAME);
         }
-        for index in 0..MAX_STUB_WORDS {
-            let at = cursor.sp.wrapping_add(8 * index);
-            if at == cursor.fp {
-                break;
-            }
-            if vm.code_cache.holds(thread.word(at, 0)) {
-                return Some(PartialFrame { bytes: 8 * index + 8, has_record: false });
-            }
-        }
-        None
+        let pushed = (0..MAX_STUB_WORDS).find(|&index| is_return(thread.word(cursor.sp, 8 * index)))?;
+        Some(PartialFrame { bytes: 8 * u64::from(pushed) + 8, has_record: false })
     }
 }
 

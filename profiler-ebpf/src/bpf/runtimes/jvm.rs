@@ -32,7 +32,7 @@ impl Unwinder for Jvm {
             return None;
         }
         *frame()? = Frame::unknown();
-        for stage in [Stage::Identify, Stage::InspectLeaf, Stage::FindCaller] {
+        for stage in [Stage::Identify, Stage::Inspect, Stage::FindCaller] {
             run_jvm_stage(scratch, stage as u32);
         }
         Some(frame()?.unwound())
@@ -51,7 +51,7 @@ verified_once! {
         let (vm, thread) = (runtime::process_settings::<Vm>(scratch), &CurrentThread(&scratch.unwind.registers));
         let stage = match stage {
             0 => Stage::Identify,
-            1 => Stage::InspectLeaf,
+            1 => Stage::Inspect,
             _ => Stage::FindCaller,
         };
         let step = Step { vm, memory: &UserMemory, thread, is_at_sample: true };

@@ -200,6 +200,7 @@ fn name_offsets(structs: &Structs, version: u32) -> Result<NameOffsets, Unsuppor
         const_method_signature: offset("ConstMethod::_signature_index")?,
         source_file: structs
             .offset(&["ConstantPool::_source_file_name_index", "InstanceKlass::_source_file_name_index"])?,
+        class_pool: offset("InstanceKlass::_constants")?,
         symbol_length: offset("Symbol::_length")?,
         symbol_body: offset("Symbol::_body")?,
     })

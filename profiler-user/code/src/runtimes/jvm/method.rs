@@ -76,12 +76,15 @@ fn read(memory: &dyn Memory, settings: &Settings, method: &Method) -> Option<Nam
             !bytes.is_empty() && memory.read(symbol.wrapping_add(offsets.symbol_body.into()), &mut bytes);
         is_read.then(|| String::from_utf8_lossy(&bytes).into_owned())
     };
-    let constant = |index: u16| text(Method::constant(memory, vm, method.pool, index));
-    let descriptor = constant(member(memory, method.const_method, offsets.const_method_signature))?;
+    let constant = |pool: u64, index: u16| text(Method::constant(memory, vm, pool, index));
+    let descriptor =
+        constant(method.pool, member(memory, method.const_method, offsets.const_method_signature))?;
+    // A method that the JVM has made up has a small pool of its own.
+    let class_pool = memory.word(method.class, offsets.class_pool);
     let source_file =
-        match member(memory, if vm.version < 15 { method.class } else { method.pool }, offsets.source_file) {
+        match member(memory, if vm.version < 15 { method.class } else { class_pool }, offsets.source_file) {
             0 => String::new(),
-            index => constant(index)?,
+            index => constant(class_pool, index)?,
         };
     let mut function =
         names::function(&text(method.class_name)?, &text(method.name)?, &descriptor, &source_file);

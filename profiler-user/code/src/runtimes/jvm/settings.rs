@@ -27,6 +27,7 @@ pub struct NameOffsets {
     pub const_method_signature: u32,
     /// In the class up to Java 14, and then in its constant pool.
     pub source_file: u32,
+    pub class_pool: u32,
     pub symbol_length: u32,
     pub symbol_body: u32,
 }
@@ -46,5 +47,4 @@ pub struct TableOffsets {
     pub mutable: u32,
     pub mutable_size: u32,
     pub relocation_size: u32,
-    pub unused: u32,
 }
