@@ -70,8 +70,16 @@ impl JitProcesses {
         }
     }
 
-    /// Emits the sample now if all of its names are settled, and else once they are.
-    pub fn add(&mut self, host: &mut dyn Host, sample: UnwoundSample, dump: Option<&Mapping>, emit: Emit) {
+    /// Emits the sample now if all of its names are settled, and else once they are. A runtime that
+    /// `is_starting` will soon name its code itself, so it gets no hint.
+    pub fn add(
+        &mut self,
+        host: &mut dyn Host,
+        sample: UnwoundSample,
+        dump: Option<&Mapping>,
+        is_starting: bool,
+        emit: Emit,
+    ) {
         let UnwoundSample { stack, tick, view, .. } = sample;
         let is_new = !self.processes.contains_key(&view.image);
         // No sample of a file waits here, and its perf maps can be read again.
@@ -84,11 +92,13 @@ impl JitProcesses {
         if is_new && self.processes.len() >= MAX_PROCESSES {
             return emit(&named(&stack, |_| None), tick);
         }
-        let process = self.processes.entry(view.image).or_insert_with(|| JitProcess {
-            pid: view.pid,
-            hint: stack.task.exe.as_deref().and_then(hint),
-            ..JitProcess::default()
-        });
+        let process = self
+            .processes
+            .entry(view.image)
+            .or_insert_with(|| JitProcess { pid: view.pid, ..JitProcess::default() });
+        if !is_starting {
+            process.hint = process.hint.or_else(|| stack.task.exe.as_deref().and_then(hint));
+        }
         if process.refreshed_ns.is_none_or(|refreshed_ns| refreshed_ns < tick.time_ns) {
             process.read_files(host, view, dump, &mut self.room);
         }
@@ -111,13 +121,6 @@ impl JitProcesses {
             && let Some(largest) = self.processes.values_mut().max_by_key(|process| process.waiting_bytes)
         {
             self.waiting_bytes -= largest.emit_waiting(emit);
-        }
-    }
-
-    /// A runtime that names its own frames needs no perf map. Its few other frames are from while it was starting.
-    pub fn drop_hint(&mut self, image: ImageKey) {
-        if let Some(process) = self.processes.get_mut(&image) {
-            process.hint = None;
         }
     }
 

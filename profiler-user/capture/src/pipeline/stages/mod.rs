@@ -226,15 +226,15 @@ impl Pipeline {
         if sample.was_copied {
             lock(&self.output.stacks).copies += 1;
         }
-        if sample.stack.frames.iter().any(|frame| matches!(frame, Frame::Runtime { .. })) {
-            self.jit.drop_hint(sample.view.image);
-        }
         // A stack that the kernel goes on counting cannot wait. A runtime has unwound its generated code.
         if sample.key.is_none()
             && sample.stack.frames.iter().any(|frame| matches!(frame, Frame::Generated(_)))
         {
             let dump = self.unwinder.processes.get(sample.view.pid).jit_dump.as_ref();
-            return self.jit.add(host, sample, dump, &mut |stack, tick| _ = self.output.add(stack, tick));
+            let is_starting = self.unwinder.binaries.runtimes.attachments.is_starting(sample.view.image);
+            return self
+                .jit
+                .add(host, sample, dump, is_starting, &mut |stack, tick| _ = self.output.add(stack, tick));
         }
         let index = self.output.add(&sample.stack, sample.tick);
         if let Some(key) = sample.key {

@@ -43,6 +43,13 @@ impl Attachments {
         self.0.get(&(image, runtime)).map_or(&State::Waiting { tries: 0 }, |entry| &entry.state)
     }
 
+    /// Whether a runtime has been found in the process, and is not ready yet.
+    pub fn is_starting(&self, image: ImageKey) -> bool {
+        let mut runtimes = (1..RuntimeId::COUNT as u8).map(RuntimeId);
+        !self.0.is_empty()
+            && runtimes.any(|id| matches!(self.state(image, id), State::Waiting { tries: 1.. }))
+    }
+
     /// Notes a try that may succeed later.
     pub fn postpone(&mut self, host: &mut dyn Host, view: ProcessView, runtime: RuntimeId) {
         let state = match *self.state(view.image, runtime) {
