@@ -14,7 +14,7 @@ use crate::runtimes::runtime::Instance;
 #[derive(Clone, Copy)]
 struct Collections {
     count: u32,
-    /// The count has been this since then at the latest. Nothing is known from before it was first read.
+    /// The count has been this since then at the latest.
     since_ns: u64,
 }
 
@@ -48,8 +48,8 @@ impl Unloading {
         let count = member(instance.memory, instance.settings::<Settings>().full_collections, 0);
         let since_ns = match self.by_image.get(&instance.image) {
             Some(&known) if known.count == count => return known,
-            Some(_) => clock::monotonic_ns(),
-            None => 0,
+            None if count == 0 => 0,
+            _ => clock::monotonic_ns(),
         };
         *self.by_image.insert(instance.image, Collections { count, since_ns })
     }
