@@ -129,7 +129,8 @@ impl Window {
 
     fn function_start(&self, offset: u32) -> Option<u32> {
         let graph = &self.graph;
-        let holder = graph.steps.partition_point(|step| step.start <= offset).checked_sub(1)?;
+        // A function may begin with a `nop`, which counts as the padding of its next instruction.
+        let holder = graph.steps.partition_point(|step| step.padding <= offset).checked_sub(1)?;
         // Conditional branches stay within a function, so none passes over a start.
         let mut passing = vec![0; graph.steps.len() + 1];
         for (at, step) in graph.steps.iter().enumerate() {
