@@ -84,6 +84,10 @@ impl Handle {
         Self { descriptor: descriptor.into(), device, inode }
     }
 
+    pub fn status(&self) -> io::Result<FileStatus> {
+        FileStatus::cached(&*self.descriptor)
+    }
+
     pub fn is_our_root(&self) -> bool {
         our_root().is_some_and(|ours| (ours.device, ours.inode) == (self.device, self.inode))
     }

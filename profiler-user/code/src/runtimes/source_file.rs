@@ -9,6 +9,12 @@ use crate::binary::{ForeignFile, Handle};
 pub fn open(pid: u32, path: &Path) -> Option<ForeignFile> {
     let base = Handle::in_proc(pid, pid, if path.is_absolute() { "root" } else { "cwd" }).ok()?;
     let file = base.below_for(pid, path).and_then(ForeignFile::open).ok()?;
-    let is_owner = || std::fs::metadata(format!("/proc/{pid}")).is_ok_and(|it| it.uid() == file.facts.owner);
-    (file.facts.mode & 0o004 != 0 || is_owner()).then_some(file)
+    let user = std::fs::metadata(format!("/proc/{pid}")).ok()?.uid();
+    // A file that everyone may read can still lie in a private folder.
+    let may_enter = |folder: &Path| {
+        let folder = base.below_for(pid, &folder.join(".")).and_then(|folder| folder.status());
+        folder.is_ok_and(|status| status.mode & 0o001 != 0 || status.owner == user)
+    };
+    let is_public = || file.facts.mode & 0o004 != 0 && path.ancestors().skip(1).all(may_enter);
+    (file.facts.owner == user || is_public()).then_some(file)
 }
