@@ -212,6 +212,22 @@ fn a_process_that_hangs_with_a_lock_that_proc_takes() {
 }
 
 #[test]
+fn the_stack_of_a_sleeper_that_hangs_with_its_memory_locked_is_not_waited_for() {
+    let mut mount = Mount::new(ALL);
+    let mut victim = mount.start("exec ./wedge mmap mount/filler");
+    mount.toggle();
+    victim.process.release();
+    mount.wait_until_a_request_hangs();
+    let (profiler, bystander) = mount.profile(&victim, "--wall");
+    mount.run(bystander);
+    let asked = Instant::now();
+    let outcome = profiler.interrupt(&mount.workspace);
+    assert!(asked.elapsed() < DEADLINE / 2, "it took {:?} to end", asked.elapsed());
+    outcome.stacks.expect_some(&format!("bystander {CHAIN}"));
+    outcome.stacks.expect_some("wedge [truncated]");
+}
+
+#[test]
 fn a_command_that_cannot_be_killed_is_left_behind() {
     let mut mount = Mount::new(OPEN);
     mount.toggle();

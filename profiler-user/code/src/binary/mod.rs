@@ -17,6 +17,7 @@ mod guard;
 mod handle;
 mod linked;
 mod locality;
+mod memory;
 mod open;
 mod vdso;
 
@@ -31,4 +32,5 @@ pub use foreign::ForeignFile;
 pub use handle::{Handle, read_in_proc};
 pub use linked::{LinkedFiles, MissingSupplement, missing_file};
 pub use locality::magic;
+pub use memory::ResidentMemory;
 pub use vdso::{VDSO_PATH, vdso};

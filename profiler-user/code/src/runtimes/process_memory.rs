@@ -1,20 +1,23 @@
 //! Reading a live process's memory from user space, without stopping it.
 
-use std::cell::Cell;
-use std::io;
+use std::cell::{Cell, OnceCell, RefCell};
 
 use profiler_common::runtime::Memory;
+
+use crate::binary::ResidentMemory;
 
 /// What one reader may cost in all. The process chooses the pointers and lengths that are followed, so every loop
 /// over its memory ends here at the latest.
 const MAX_READS: usize = 1 << 17;
 const MAX_BYTES: usize = 64 << 20;
 
-/// Make one for each piece of work, such as a sample. It caches nothing, so a second read can check the first.
+/// Make one for each piece of work, such as a sample. It caches no content, so a second read can check the first.
 pub struct ProcessMemory {
     pid: u32,
     /// A thread that was alive a moment ago. A leader that has ended has no memory.
     tid: u32,
+    /// Most samples need none.
+    memory: OnceCell<Option<RefCell<ResidentMemory>>>,
     reads: Cell<usize>,
     bytes: Cell<usize>,
     is_forbidden: Cell<bool>,
@@ -22,7 +25,14 @@ pub struct ProcessMemory {
 
 impl ProcessMemory {
     pub fn new(pid: u32, tid: u32) -> Self {
-        Self { pid, tid, reads: Cell::new(0), bytes: Cell::new(0), is_forbidden: Cell::new(false) }
+        Self {
+            pid,
+            tid,
+            memory: OnceCell::new(),
+            reads: Cell::new(0),
+            bytes: Cell::new(0),
+            is_forbidden: Cell::new(false),
+        }
     }
 
     /// Whether a read has failed for lack of permission.
@@ -38,29 +48,17 @@ impl Memory for ProcessMemory {
         if self.reads.get() > MAX_READS || self.bytes.get() > MAX_BYTES {
             return false;
         }
-        for task in [self.pid, self.tid] {
-            match read_from(task, at, into) {
-                Ok(bytes) => return bytes == into.len(),
-                Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
-                Err(error) => {
-                    // A system call filter may answer with either.
-                    if matches!(error.raw_os_error(), Some(libc::EPERM | libc::ENOSYS)) {
-                        self.is_forbidden.set(true);
-                    }
-                    break;
-                }
+        let memory = self.memory.get_or_init(|| ResidentMemory::open(self.pid, self.tid).map(RefCell::new));
+        match memory.as_ref().map(|memory| memory.borrow_mut().read(at, into)) {
+            Some(Ok(bytes)) => bytes == into.len(),
+            // A system call filter may answer with either.
+            Some(Err(error)) if matches!(error.raw_os_error(), Some(libc::EPERM | libc::ENOSYS)) => {
+                self.is_forbidden.set(true);
+                false
             }
+            _ => false,
         }
-        false
     }
-}
-
-fn read_from(task: u32, at: u64, into: &mut [u8]) -> io::Result<usize> {
-    let local = libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len: into.len() };
-    let remote = libc::iovec { iov_base: at as *mut _, iov_len: into.len() };
-    // SAFETY: the kernel writes only to `into`, and checks the other process's addresses.
-    let bytes = unsafe { libc::process_vm_readv(task as i32, &raw const local, 1, &raw const remote, 1, 0) };
-    usize::try_from(bytes).map_err(|_| io::Error::last_os_error())
 }
 
 #[cfg(test)]

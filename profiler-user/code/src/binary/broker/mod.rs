@@ -21,6 +21,7 @@ use rustix::process::Pid;
 
 use self::hung::HungRequests;
 pub(super) use self::hung::Resource;
+pub(super) use self::requests::read_memory;
 use self::requests::{Answer, Reply, answer, worker};
 pub use self::requests::{Request, is_whole_copy};
 

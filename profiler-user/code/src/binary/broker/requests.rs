@@ -34,6 +34,11 @@ pub enum Request {
     List {
         most_names: usize,
     },
+    /// Makes a page of a process's memory resident.
+    FaultIn {
+        task: u32,
+        address: u64,
+    },
 }
 
 /// A file's status, and the descriptor that the request gives.
@@ -98,6 +103,9 @@ pub fn answer(request: &Request, files: &[BorrowedFd], may_give: fn(&File) -> bo
             File::from(copy.try_clone_to_owned()?).write_all(&names)?;
             Ok(Default::default())
         }
+        (&Request::FaultIn { task, address }, []) => {
+            read_memory(task, address, &mut [0]).map(|_| Default::default())
+        }
         _ => Err(io::ErrorKind::InvalidInput.into()),
     }
 }
@@ -111,4 +119,13 @@ fn copy_part(mut source: File, from: u64, most_bytes: u64, mut copy: File) -> io
         copy.set_permissions(Permissions::from_mode(WHOLE))?;
     }
     Ok(before)
+}
+
+/// Returns how many bytes it has read. It hangs with the file behind a page that is not resident.
+pub fn read_memory(task: u32, at: u64, into: &mut [u8]) -> io::Result<usize> {
+    let local = libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len: into.len() };
+    let remote = libc::iovec { iov_base: at as *mut _, iov_len: into.len() };
+    // SAFETY: the kernel writes only to `into`, and checks the other process's addresses.
+    let bytes = unsafe { libc::process_vm_readv(task as i32, &raw const local, 1, &raw const remote, 1, 0) };
+    usize::try_from(bytes).map_err(|_| io::Error::last_os_error())
 }

@@ -8,22 +8,22 @@ use profiler_common::unwind::{Machine, Registers, Site, Stop};
 
 use super::Locator;
 
-/// Nothing says where a stack ends. Most end within this many pages, so more are read only if they are needed.
-const USUAL_PAGES: usize = 4;
+/// Nothing says where a stack ends, and a read beyond its end is slow. So more pages are read only if they are needed.
+const PAGES_TO_TRY: [usize; 4] = [1, 2, 8, MAX_STACK_PAGES];
 
 impl Locator<'_> {
     /// The thread may wake meanwhile, so the caller must check afterwards that it has not.
     pub fn unwind_sleeper(&mut self, registers: Registers, thread: &Thread) -> UserStack {
         let mut stack = UserStack::native(Vec::new(), Stop::Entry);
-        for pages in [USUAL_PAGES, MAX_STACK_PAGES] {
+        for pages in PAGES_TO_TRY {
             let copy = copy_stack(&self.sampled.memory, registers, pages);
             stack = UserStack::native(Vec::new(), Stop::Entry);
             copy.unwind(self, &mut stack);
-            if stack.stop != Stop::CopyEnded {
-                break;
-            }
-            if copy.bytes.len() < pages * STACK_PAGE_BYTES {
+            let has_all_pages = copy.bytes.len() < pages * STACK_PAGE_BYTES;
+            if has_all_pages && stack.stop == Stop::CopyEnded {
                 stack.stop = Stop::UnreadableStack;
+            }
+            if has_all_pages || !stack.stop.truncates() {
                 break;
             }
         }
