@@ -27,7 +27,8 @@ fn a_process_profiles_its_own_waits() {
     workspace.succeed(&example("waits"));
     let stacks = converted(&workspace, "waits.pb.gz");
     stacks.expect_some("waits::poll_for_news .. [sleeping]");
-    stacks.expect_none("profiler_capture::record::drain*");
+    let threads = workspace.succeed("$PROFILER top waits.pb.gz --idle --by thread --format csv").stdout;
+    assert!(threads.contains("waits") && !threads.contains("profiler-"), "{threads}");
 }
 
 #[test]
