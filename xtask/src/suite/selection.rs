@@ -90,7 +90,8 @@ impl Selection {
     }
 
     fn with_runtimes(mut self) -> Self {
-        self.0.push(("tools", Tests::Named(RUNTIMES_ON_EACH_KERNEL)));
+        // The last test of `machine` locks the kernel down for good.
+        self.0.insert(0, ("tools", Tests::Named(RUNTIMES_ON_EACH_KERNEL)));
         self
     }
 
