@@ -53,13 +53,25 @@ fn an_idle_cpus_interrupts_are_recorded_and_agree_with_the_kernels_count() {
         let all_cpus = fs::read_to_string("/proc/stat").unwrap();
         all_cpus.split_whitespace().nth(7).unwrap().parse::<f64>().unwrap() / 100.0
     };
-    let profiler = workspace.start_profiler("exec taskset 1 $RECORD");
+    let profiler = workspace.start_profiler("exec taskset 1 $RECORD -o out.pb.gz");
     let before = softirq_seconds();
     workspace.succeed("taskset 1 ./app 8");
     let kernels = softirq_seconds() - before;
     let outcome = profiler.interrupt(&workspace).expect_no_loss();
     outcome.stacks.expect_some("[interrupts] .. net_rx_action_[k]");
-    let ours = outcome.stacks.count("*_softirq*_[k]") as f64 / f64::from(HERTZ);
+    // Under emulation ticks come late and weigh more, so this takes their time and not their number.
+    let functions = workspace.succeed("$PROFILER top out.pb.gz --format json").stdout;
+    let functions: serde_json::Value = serde_json::from_str(&functions).unwrap();
+    let is_softirq =
+        |row: &&serde_json::Value| row["function"] == "handle_softirqs" || row["function"] == "__do_softirq";
+    let totals = functions["rows"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(is_softirq)
+        .map(|row| row["total"].as_f64().unwrap());
+    let ours = totals.fold(0.0, f64::max) / 1e9;
+    println!("{ours} s in soft interrupts, for the kernel's {kernels} s");
     assert!((ours / kernels - 1.0).abs() < 0.2, "{ours} s for the kernel's {kernels} s");
 }
 
