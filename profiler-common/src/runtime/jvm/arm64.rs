@@ -93,24 +93,43 @@ fn immediate(instruction: u32) -> u64 {
     (instruction >> 10 & 0xfff).into()
 }
 
+/// A prologue is `sub sp, sp, #N; stp x29, x30, [sp, #N - 16]`, or pushes the record and then subtracts the rest.
 #[inline(always)]
 fn in_prologue(code: &(impl Memory + ?Sized), start: u64, ip: u64) -> Option<PartialFrame> {
-    let mut frame = NO_FRAME;
+    // The first instruction that moves the stack pointer decides. A running sum would give the verifier a state for
+    // every mix of instructions.
     for index in 0..MAX_PROLOGUE_INSTRUCTIONS {
         let at = start.wrapping_add(4 * index);
         if at >= ip {
-            return Some(frame);
+            return Some(NO_FRAME);
         }
         let instruction: u32 = member(code, at, 0);
-        if instruction == PUSH_RECORD {
-            frame = PartialFrame { bytes: frame.bytes + 16, has_record: true };
-        } else if instruction & IMMEDIATE_MASK == SUB_SP {
-            frame.bytes += immediate(instruction);
-        } else if instruction & PAIR_MASK == STORE_RECORD {
-            return None;
+        if instruction == PUSH_RECORD || instruction & IMMEDIATE_MASK == SUB_SP {
+            return after_first_move(code, at, ip);
         }
     }
-    (frame == NO_FRAME).then_some(NO_FRAME)
+    Some(NO_FRAME)
+}
+
+/// `at` is the prologue's first instruction that moves the stack pointer, and has run.
+#[inline(always)]
+fn after_first_move(code: &(impl Memory + ?Sized), at: u64, ip: u64) -> Option<PartialFrame> {
+    let [first, second, third]: [u32; 3] = member(code, at, 0);
+    let has_run = |index: u64| at.wrapping_add(4 * index) < ip;
+    if first != PUSH_RECORD {
+        let is_whole = has_run(1) && second & PAIR_MASK == STORE_RECORD;
+        return (!is_whole).then_some(PartialFrame { bytes: immediate(first), has_record: false });
+    }
+    // The frame pointer may be set in between.
+    let is_rest = |index, instruction| has_run(index) && instruction & IMMEDIATE_MASK == SUB_SP;
+    let rest = if is_rest(1, second) {
+        second
+    } else if is_rest(2, third) {
+        third
+    } else {
+        0
+    };
+    Some(PartialFrame { bytes: 16 + immediate(rest), has_record: true })
 }
 
 /// An epilogue is `ldp x29, x30, [sp, #N]; add sp, sp, #N + 16`, or ends by popping the record.
