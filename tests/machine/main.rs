@@ -1,6 +1,7 @@
 //! Tests that profile or change the whole machine, and so run only in a guest.
 
 use std::fs;
+use std::time::Instant;
 
 use profiler_tests::{CHAIN, Cgroup, HERTZ, Workspace};
 
@@ -49,28 +50,25 @@ fn an_idle_cpus_interrupts_are_recorded_and_agree_with_the_kernels_count() {
     let workspace = in_guest(Workspace::built("$CC $SRC/packets.c -o app"));
     // The second CPU then receives what the first sends, and has nothing else to do.
     let _steering = Setting::change("/sys/class/net/lo/queues/rx-0/rps_cpus", "2");
+    // The kernel samples soft interrupts with its own tick, which it stops on an idle CPU. So its column for them falls
+    // short there, and their time is what its other columns leave of the clock.
+    let began = Instant::now();
     let softirq_seconds = || {
-        let all_cpus = fs::read_to_string("/proc/stat").unwrap();
-        all_cpus.split_whitespace().nth(7).unwrap().parse::<f64>().unwrap() / 100.0
+        let stat = fs::read_to_string("/proc/stat").unwrap();
+        let columns = stat.lines().find_map(|line| line.strip_prefix("cpu1 ")).unwrap().split(' ');
+        let others: f64 = columns.take(6).map(|hundredths| hundredths.parse::<f64>().unwrap()).sum();
+        began.elapsed().as_secs_f64() - others / 100.0
     };
-    let profiler = workspace.start_profiler("exec taskset 1 $RECORD -o out.pb.gz");
+    // No tick can land in a hard interrupt, and under emulation our own take long. So the rate is low.
+    const RATE: u32 = 149;
+    let profiler = workspace
+        .start_profiler(&format!("exec taskset 1 $PROFILER -F {RATE} -o out.folded --stats stats.json"));
     let before = softirq_seconds();
     workspace.succeed("taskset 1 ./app 8");
     let kernels = softirq_seconds() - before;
     let outcome = profiler.interrupt(&workspace).expect_no_loss();
     outcome.stacks.expect_some("[interrupts] .. net_rx_action_[k]");
-    // Under emulation ticks come late and weigh more, so this takes their time and not their number.
-    let functions = workspace.succeed("$PROFILER top out.pb.gz --format json").stdout;
-    let functions: serde_json::Value = serde_json::from_str(&functions).unwrap();
-    let is_softirq =
-        |row: &&serde_json::Value| row["function"] == "handle_softirqs" || row["function"] == "__do_softirq";
-    let totals = functions["rows"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter(is_softirq)
-        .map(|row| row["total"].as_f64().unwrap());
-    let ours = totals.fold(0.0, f64::max) / 1e9;
+    let ours = outcome.stacks.count("*_softirq*_[k]") as f64 / f64::from(RATE);
     println!("{ours} s in soft interrupts, for the kernel's {kernels} s");
     assert!((ours / kernels - 1.0).abs() < 0.2, "{ours} s for the kernel's {kernels} s");
 }
