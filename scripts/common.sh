@@ -2,6 +2,8 @@
 # Shared by the scripts that install things. Sourced at the top of the clone.
 
 rust_version=1.95.0
+# Tools and runtimes, shared between clones.
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/profiler-dev
 
 fail() {
     echo "${0##*/}: $*" >&2
@@ -70,7 +72,7 @@ need_rust() {
 
 # Debian has no conda client, but the conda project has one on PyPI, which can fetch it.
 need_micromamba() {
-    local root=${XDG_CACHE_HOME:-$HOME/.cache}/profiler-dev/conda
+    local root=$cache/conda
     PATH=$PATH:$root/micromamba/bin
     have micromamba && return
     need_packages python3-venv

@@ -1,16 +1,15 @@
 //! What `Shop.java` must look like under every JVM.
 
-use crate::{Outcome, Stacks, Workspace, wait_until};
+use crate::{Outcome, Stacks, Workspace, fetch, wait_until};
 
-/// The versions that `scripts/fetch-java` fetches. Debian's is 17.
+/// The versions that are fetched. Debian's is 17.
 pub const VERSIONS: [u32; 4] = [8, 11, 21, 25];
-/// It fetches this one too.
 pub const UNSUPPORTED: u32 = 20;
 
 const MAIN: &str = "start_thread .. JavaMain .. JavaCalls::call_helper com.shop.Shop.main";
 
 pub fn launcher(version: u32) -> String {
-    format!("${{XDG_CACHE_HOME:-$HOME/.cache}}/profiler-dev/java/{version}/bin/java")
+    format!("{}/bin/java", fetch("java", version))
 }
 
 pub fn workspace() -> Workspace {

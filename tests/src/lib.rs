@@ -2,6 +2,7 @@
 
 mod background;
 mod container;
+mod fetch;
 pub mod go;
 pub mod java;
 mod memory;
@@ -13,6 +14,7 @@ mod workspace;
 
 pub use background::Background;
 pub use container::{Cgroup, Container};
+pub use fetch::fetch;
 pub use go::GO_CHAIN;
 pub use memory::MemoryCgroup;
 pub use outcome::{Outcome, Stacks};

@@ -1,8 +1,8 @@
 //! What `snake.py` must look like under every Python.
 
-use crate::{Outcome, Workspace};
+use crate::{Outcome, Workspace, fetch};
 
-/// The versions that `scripts/fetch-python` fetches.
+/// The versions that `scripts/setup` fetches.
 pub const VERSIONS: [&str; 10] =
     ["3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"];
 
@@ -54,12 +54,8 @@ pub fn expect_every_part(outcome: &Outcome) {
     assert!(outcome.stat("interpreted") > 4 * outcome.stat("interpreter_native_only"), "{}", outcome.stats);
 }
 
-fn home(version: &str) -> String {
-    format!("${{XDG_CACHE_HOME:-$HOME/.cache}}/profiler-dev/python/{version}")
-}
-
 pub fn interpreter(version: &str) -> String {
-    format!("{}/bin/python{version}", home(version))
+    format!("{}/bin/python{version}", fetch("python", version))
 }
 
 /// The places in a pprof file, as `name file:line`.
@@ -75,7 +71,7 @@ fn expect_place(workspace: &Workspace, name: &str, source_line: &str) {
 pub fn check_version(version: &str) {
     eprintln!("Python {version}");
     let (workspace, flags) = if version.ends_with('t') {
-        (workspace_with_headers(&format!("{}/include/python{version}", home(version))), "-X gil=0")
+        (workspace_with_headers(&format!("{}/include/python{version}", fetch("python", version))), "-X gil=0")
     } else {
         (workspace(), "")
     };

@@ -1,8 +1,4 @@
-use profiler_tests::{Workspace, node};
-
-fn fetch(major: u32) -> String {
-    Workspace::empty().succeed(&format!("$SRC/../../scripts/fetch-node {major}")).stdout.trim().into()
-}
+use profiler_tests::{Workspace, fetch, node};
 
 fn check(node: &str) {
     let workspace = node::workspace();
@@ -10,7 +6,7 @@ fn check(node: &str) {
 }
 
 fn check_version(major: u32) {
-    let node = node::without_maglev(&format!("{}/bin/node", fetch(major)));
+    let node = node::without_maglev(&format!("{}/bin/node", fetch("node", major)));
     check(&node);
     node::check_lower_tiers(&node);
     node::check_churn(&node);
@@ -51,7 +47,7 @@ fn maglev_alone() {
     let workspace = Workspace::empty();
     let record = |major| {
         workspace.succeed("rm -rf store");
-        node::record(&workspace, &format!("{}/bin/node --no-turbofan", fetch(major)), "methods")
+        node::record(&workspace, &format!("{}/bin/node --no-turbofan", fetch("node", major)), "methods")
     };
     node::expect_methods(&record(26));
     node::expect_methods(&record(24));
@@ -61,7 +57,7 @@ fn maglev_alone() {
 /// V8 maps its builtins again beside its compiled code. It copies them there if it cannot open its own file.
 #[test]
 fn a_stripped_library_that_has_been_deleted() {
-    let (folder, copy) = (fetch(22), Workspace::empty());
+    let (folder, copy) = (fetch("node", 22), Workspace::empty());
     copy.succeed(&format!("strip {folder}/lib/libnode.so.* -o libnode.so"));
     let library = copy.path("libnode.so");
     let script = format!(

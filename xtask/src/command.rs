@@ -73,6 +73,11 @@ pub fn cargo() -> Command {
     command
 }
 
+/// The folder of a runtime's version, which is fetched at its first use. `scripts/fetch` says what is in it.
+pub fn fetch_runtime(runtime: &str, version: &str) -> Result<PathBuf> {
+    Ok(at_root("scripts/fetch").args([runtime, version]).read()?.into())
+}
+
 pub fn is_root() -> bool {
     std::fs::metadata("/proc/self").is_ok_and(|process| process.uid() == 0)
 }

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::command::{Run, at_root};
+use crate::command::{Run, at_root, fetch_runtime};
 use crate::folders;
 
 const TABLE: &str = "profiler-user/code/src/runtimes/python/layouts.rs";
@@ -31,14 +31,13 @@ pub fn check() -> Result<()> {
 }
 
 fn generate() -> Result<String> {
-    at_root("scripts/fetch-python").run()?;
     let scratch = tempfile::tempdir()?;
     let (program, table) = (scratch.path().join("layout"), scratch.path().join("layouts.rs"));
     let mut text = HEAD.to_owned();
     let usual = VERSIONS.map(|version| (version, None));
     let free_threaded = FREE_THREADED.map(|version| (version, Some("-DPy_GIL_DISABLED")));
     for (version, flag) in usual.into_iter().chain(free_threaded) {
-        let headers = folders::cache()?.join(format!("python/{version}/include/python{version}"));
+        let headers = fetch_runtime("python", version)?.join(format!("include/python{version}"));
         let mut compile = at_root("cc");
         compile.args(["-Wall", "-Werror", "xtask/python-layout.c", "-isystem"]).arg(headers);
         compile.args(flag).arg("-o").arg(&program).run()?;

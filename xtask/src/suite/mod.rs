@@ -16,7 +16,7 @@ pub use self::build::Build;
 use self::build::{on_workspace, workloads};
 use self::selection::Selection;
 use crate::arch::Arch;
-use crate::command::{Run, as_root, at_root, is_root};
+use crate::command::{Run, as_root, is_root};
 use crate::guest::{self, Job, Series};
 use crate::phases::Phases;
 use crate::{folders, package};
@@ -81,9 +81,6 @@ pub fn cross_build() -> Result<()> {
 
 /// `debug_build` must include the examples, which `timeline` runs.
 fn build_for_host(selection: &Selection, debug_build: &mut Command) -> Result<()> {
-    if selection.targets().contains(&"versions") {
-        at_root("scripts/fetch-java").run()?;
-    }
     // Each build has stretches in which it can use only one core, so the two run side by side.
     let release = thread::spawn(|| Build::NATIVE.profiler());
     let debug = debug_build.run();
@@ -99,10 +96,10 @@ fn run_on_host(selection: &Selection) -> Result<()> {
     for name in ["SUDO_COMMAND", "SUDO_GID", "SUDO_HOME", "SUDO_UID", "SUDO_USER"] {
         command.args(["-u", name]);
     }
-    // Root finds the caller's Go toolchains, and builds in a folder that the caller gets back.
+    // Root uses and fills the caller's cache, which the caller gets back.
     let go_cache = folders::cache()?.join("go-build");
     fs::create_dir_all(&go_cache)?;
-    let caches = [("XDG_CACHE_HOME", folders::user_cache()?.into()), ("GOCACHE", go_cache.clone().into())];
+    let caches = [("XDG_CACHE_HOME", folders::user_cache()?.into()), ("GOCACHE", go_cache.into())];
     for (name, value) in Build::NATIVE.variables().into_iter().chain(caches) {
         command.arg([name.into(), value].join("=".as_ref()));
     }
@@ -110,7 +107,7 @@ fn run_on_host(selection: &Selection) -> Result<()> {
     if !is_root() {
         let owner = fs::metadata(folders::target())?;
         let owner = format!("{}:{}", owner.uid(), owner.gid());
-        as_root("chown").args(["-R", &owner]).args([workloads(), go_cache]).run()?;
+        as_root("chown").args(["-R", &owner]).args([workloads(), folders::cache()?]).run()?;
     }
     ensure!(status.success(), "tests failed on this machine's kernel");
     Ok(())
