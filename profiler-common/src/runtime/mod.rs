@@ -10,6 +10,7 @@
 pub mod jvm;
 pub mod python;
 mod thread;
+pub mod tls;
 pub mod v8;
 
 use bytemuck::{Pod, Zeroable};

@@ -8,6 +8,7 @@ mod process_memory;
 mod python;
 mod runtime;
 mod source_file;
+pub mod tls;
 mod v8;
 mod weave;
 

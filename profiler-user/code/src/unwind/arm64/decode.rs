@@ -67,6 +67,12 @@ pub fn signed(word: u32, bits: u32) -> i64 {
     i64::from((word << (32 - bits)).cast_signed() >> (32 - bits))
 }
 
+/// What the instruction at `address` loads, if it is an `adrp`.
+pub fn page(word: u32, address: u64) -> Option<u64> {
+    let pages = signed(word >> 5, 19) << 2 | i64::from(word >> 29 & 3);
+    (word & 0x9f00_0000 == 0x9000_0000).then(|| (address & !0xfff).wrapping_add_signed(pages << 12))
+}
+
 pub fn decode(word: u32) -> Instruction {
     match word >> 25 & 15 {
         _ if word == 0 || word == 0xd503_201f => Instruction::Filler,

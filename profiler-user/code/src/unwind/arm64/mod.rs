@@ -1,7 +1,7 @@
 //! The sources of rules for arm64.
 
 pub(super) mod cfi;
-pub(super) mod decode;
+pub(crate) mod decode;
 pub(super) mod go;
 pub(super) mod infer;
 
@@ -68,9 +68,8 @@ pub fn slot_of_stub(plt: &[u8], plt_address: u64, address: u64) -> Option<u64> {
     (end.saturating_sub(LONGEST_STUB)..end).rev().find_map(|at| {
         // `adrp x16, page` and `ldr x17, [x16, offset]`.
         let (page, load) = (word(at)?, word(at + 1)?);
-        let pages = decode::signed(page >> 5, 19) << 2 | i64::from(page >> 29 & 3);
-        let base = (plt_address.wrapping_add(4 * at as u64) & !0xfff).wrapping_add_signed(pages << 12);
-        (page & 0x9f00_001f == 0x9000_0010 && load & 0xffc0_03ff == 0xf940_0211)
+        let base = decode::page(page, plt_address.wrapping_add(4 * at as u64))?;
+        (page & 31 == 16 && load & 0xffc0_03ff == 0xf940_0211)
             .then(|| base.wrapping_add(8 * u64::from(load >> 10 & 0xfff)))
     })
 }
