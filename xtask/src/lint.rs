@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use crate::command::{Run, at_root, cargo};
 use crate::phases::Phases;
-use crate::{bpf, python};
+use crate::{bpf, layouts};
 
 type Check = fn() -> Result<()>;
 
@@ -15,7 +15,7 @@ pub fn all() -> Result<()> {
         ("the library", library),
         ("clippy for BPF", bpf::clippy),
         ("BPF object", bpf::check),
-        ("Python layouts", python::check),
+        ("layouts", layouts::check),
         ("shellcheck", shellcheck),
         ("Python", || at_root("pyflakes3").arg("tests/workloads").run()),
         ("Go", go),

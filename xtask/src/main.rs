@@ -10,10 +10,10 @@ mod folders;
 mod guest;
 #[cfg(test)]
 mod imports;
+mod layouts;
 mod lint;
 mod package;
 mod phases;
-mod python;
 mod suite;
 
 use std::path::PathBuf;
@@ -42,8 +42,11 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
-    /// Regenerate the table of CPython's layouts from its headers.
-    Python,
+    /// Regenerate the tables of the interpreters' layouts from their headers.
+    Layouts {
+        /// Only this one, such as `python`.
+        runtime: Option<String>,
+    },
     /// Compare our unwind rules with gimli's at every row of every ELF file, and list the forms that we cannot run.
     Cfi {
         /// Files, or folders to search.
@@ -110,7 +113,7 @@ fn run(task: Task) -> Result<ExitCode> {
     match task {
         Task::Bpf { check: false } => bpf::write()?,
         Task::Bpf { check: true } => bpf::check()?,
-        Task::Python => python::write()?,
+        Task::Layouts { runtime } => layouts::write(runtime.as_deref())?,
         Task::Cfi { paths } => cfi::compare(&paths)?,
         Task::Host { filters } => suite::on_host(&filters)?,
         Task::Guest(args) => return in_guests(args),

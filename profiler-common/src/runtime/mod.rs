@@ -7,13 +7,19 @@
 //!
 //! A runtime that unwinds is first *attached* to each process: user space reads from it what the step must know.
 
+mod block;
+mod description;
 pub mod jvm;
 pub mod python;
+mod recent;
 mod thread;
 pub mod tls;
 pub mod v8;
 
+pub use block::Block;
 use bytemuck::{Pod, Zeroable};
+pub use description::{Description, Facts, Text};
+pub use recent::RecentCodes;
 pub use thread::Thread;
 
 use crate::hash::mix;
@@ -192,7 +198,7 @@ impl Unwound {
     }
 }
 
-/// Starts a record that describes a function before its first sample. What follows is the runtime's own.
+/// Starts a record that describes a function before its first sample. A [`Description`] follows.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct CodeHeader {
@@ -226,6 +232,14 @@ pub trait Memory {
 impl Memory for &dyn Memory {
     fn read(&self, at: u64, into: &mut [u8]) -> bool {
         (**self).read(at, into)
+    }
+}
+
+/// Bytes that begin at address 0.
+impl Memory for &[u8] {
+    fn read(&self, at: u64, into: &mut [u8]) -> bool {
+        let bytes = self.get(at as usize..).and_then(|rest| rest.get(..into.len()));
+        bytes.map(|bytes| into.copy_from_slice(bytes)).is_some()
     }
 }
 

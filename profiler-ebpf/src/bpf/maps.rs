@@ -117,7 +117,7 @@ pub static RUNTIME_MAPPINGS: Array<RuntimeMapping, RUNTIME_MAPPING_SLOTS, MAPPED
 /// By CPU number. The runtimes take turns, so they share it.
 #[btf_map]
 pub static RUNTIME_SCRATCH: Array<RuntimeScratch, 1> = Array::new();
-pub type RuntimeScratch = [u64; 22 * 128];
+pub type RuntimeScratch = [u64; 32 * 128];
 
 /// The runtimes' functions that user space has heard of.
 #[btf_map]

@@ -1,6 +1,7 @@
 //! The entry points. A module imports only those above it in the path of a sample:
-//! helpers, maps, arch, task, cgroup, scope, vma, rules, walk, send, runtime, runtimes, capture, tick, wait, sleepers.
+//! helpers, maps, arch, task, cgroup, scope, vma, rules, walk, send, announce, runtime, runtimes, capture, tick, wait, sleepers.
 
+mod announce;
 mod arch;
 mod capture;
 mod cgroup;

@@ -3,16 +3,17 @@
 use aya_ebpf::EbpfContext;
 use bytemuck::Pod;
 use profiler_common::runtime::{
-    Memory, ProcessSettings, RuntimeMapping, RuntimeProcess, RuntimeSettings, SampledThread,
+    Memory, ProcessSettings, RuntimeMapping, RuntimeProcess, RuntimeSettings, SampledThread, Thread,
 };
 use profiler_common::unwind::{BinaryId, Machine, Registers, RuntimeId, Stop};
 
-use super::helpers::{UserMemory, cpu, opaque, read_kernel_into, verified_once};
+use super::helpers::{UserMemory, cpu, current_task, opaque, read_kernel_into, verified_once};
 use super::maps::{
     RUNTIME_BINARIES, RUNTIME_MAPPINGS, RUNTIME_PROCESSES, RUNTIME_PROGRAMS, RUNTIME_SCRATCH, RuntimeScratch,
     Scratch, scratch, setting,
 };
 use super::send;
+use super::task::Task;
 use super::walk::{self, Unwinder};
 
 /// A runtime implements [`Unwinder::unwind_frame`] if it generates code, [`Self::list_frames`] if it interprets, or both.
@@ -139,6 +140,14 @@ impl SampledThread for CurrentThread<'_> {
     fn plain_address(&self, return_address: u64) -> u64 {
         self.0.plain_address(return_address)
     }
+}
+
+#[inline(always)]
+pub fn running_thread() -> Thread {
+    let task = Task(current_task());
+    // On arm64 a program sets the pointer itself after `exec`, and the kernel sees it only at the next switch.
+    let may_be_stale = cfg!(feature = "arm64") && task == task.leader();
+    Thread { pointer: task.thread_pointer(), id: if may_be_stale { task.own_pid().into() } else { 0 } }
 }
 
 /// The sampled process's copy of a runtime.

@@ -2,13 +2,11 @@
 
 mod layout;
 mod objects;
-mod recent;
 mod stack;
 mod threads;
 
 pub use layout::{Interpreter, Layout, Offsets};
-pub use objects::{CodeObject, Contents, Description, PARTS, Part, Reader};
-pub use recent::RecentCodes;
+pub use objects::{Contents, FIRST_LINE, PARTS, Part, Reader};
 pub use stack::{Step, Walk};
 pub use threads::{ThreadSearch, ids_of};
 

@@ -1,31 +1,13 @@
 //! Code objects, and the strings that describe them.
 
-use bytemuck::{Pod, Zeroable, bytes_of_mut};
+use bytemuck::{Pod, Zeroable};
 
 use super::ID;
 use super::layout::Layout;
 use crate::hash::mix;
-use crate::runtime::{CodeId, Memory};
+use crate::runtime::{Block, CodeId, Description, Facts, Memory, Text};
 
-/// The start of a structure, read in one go.
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-struct Block([u64; 32]);
-
-impl Block {
-    /// Reads no further than the word at `last`, since the next page may not be there.
-    #[inline(always)]
-    fn read(&mut self, memory: &impl Memory, at: u64, last: u32) -> bool {
-        memory.read(at, &mut bytes_of_mut(&mut self.0)[..(last as usize & 0xf8) + 8])
-    }
-
-    /// Has the member at `offset` in its low bits.
-    #[inline(always)]
-    fn at(&self, offset: u32) -> u64 {
-        self.0[offset as usize / 8 % 32] >> (offset % 8 * 8)
-    }
-}
-
+/// Each is also the index of its text among the facts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
     Name,
@@ -35,50 +17,40 @@ pub enum Part {
 
 pub const PARTS: [Part; 3] = [Part::Name, Part::File, Part::Lines];
 
+/// The index of a code object's first line among the numbers of its facts.
+pub const FIRST_LINE: usize = 6;
+
 impl Part {
     /// A longer name or path is cut, and the rest of a longer table has no lines.
     #[inline(always)]
     pub const fn max_bytes(self) -> usize {
         match self {
-            Self::Name | Self::File => 2048,
-            Self::Lines => 16384,
+            Self::Name | Self::File => Text::MAX_NAME_BYTES as usize,
+            Self::Lines => Description::MAX_TEXT_BYTES,
         }
+    }
+
+    /// The index of the number that is its object's address less the interpreter's bias. What is built into the binary
+    /// may not be in memory yet, and is then read from the file.
+    #[inline(always)]
+    pub const fn object(self) -> usize {
+        self as usize
+    }
+
+    /// The index of the number that is the width of its characters.
+    #[inline(always)]
+    pub const fn width(self) -> usize {
+        PARTS.len() + self as usize
     }
 }
 
 /// Where the characters of a `str` or a `bytes` are.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Contents {
     pub address: u64,
     pub bytes: u32,
     /// Of one character; 0 if the object could not be read.
     pub width: u32,
-}
-
-/// Follows the header of a record that describes a code object. The bytes of its parts come last.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-pub struct CodeObject {
-    pub first_line: u32,
-    pub unused: u32,
-    /// For each part, its object's address less the interpreter's bias. What is built into the binary may
-    /// not be in memory yet, and is then read from the file.
-    pub objects: [u64; 3],
-    pub contents: [Contents; 3],
-}
-
-/// What user space is told about a code object.
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-pub struct Description {
-    pub object: CodeObject,
-    texts: [u8; Description::MAX_TEXT_BYTES],
-}
-
-impl Description {
-    pub const MAX_TEXT_BYTES: usize =
-        Part::Name.max_bytes() + Part::File.max_bytes() + Part::Lines.max_bytes();
 }
 
 /// Working memory, which is too large for the BPF stack.
@@ -135,7 +107,6 @@ impl Reader {
     #[inline(always)]
     fn hash_text(&mut self, memory: &impl Memory, layout: &Layout, object: u64) -> u64 {
         const NO_HASH: u64 = u64::MAX;
-        const TAIL_WORDS: usize = 16;
         let Contents { address, bytes, width } = self.contents(memory, layout, Part::Name, object);
         if width == 0 {
             return object;
@@ -144,20 +115,7 @@ impl Reader {
         if own_hash != NO_HASH {
             return own_hash;
         }
-        let (length, words) = (memory.bounded(bytes.into(), 8 * TAIL_WORDS), &mut self.block.0);
-        words[length / 8 % 32] = 0;
-        let start = address.wrapping_add(bytes.into()).wrapping_sub(length as u64);
-        if !memory.read(start, &mut bytes_of_mut(words)[..length]) {
-            return object;
-        }
-        let mut hash = mix(object, bytes.into());
-        for (index, &word) in words[..TAIL_WORDS].iter().enumerate() {
-            if 8 * index >= length {
-                break;
-            }
-            hash = mix(hash, word);
-        }
-        hash
+        self.block.hash_text(memory, object, Text { address, bytes: bytes.into() }).unwrap_or(object)
     }
 
     /// Of what was read last. The type's address would not do: a program that embeds Python may hold a copy.
@@ -167,7 +125,7 @@ impl Reader {
         memory.word(self.code_type, basic_size) == layout.offsets.code_end.into()
     }
 
-    /// Adds a part of the code object that was read last, after `used` bytes of text. Returns how many are then used.
+    /// Adds a part of the code object that was read last.
     #[inline(always)]
     pub fn describe_part(
         &mut self,
@@ -175,22 +133,14 @@ impl Reader {
         layout: &Layout,
         load_bias: u64,
         part: Part,
-        used: u64,
-        into: &mut Description,
-    ) -> u64 {
-        const LARGEST: usize = Part::Lines.max_bytes();
+        facts: &mut Facts,
+    ) {
         let object = self.objects[part as usize];
-        let mut contents = self.contents(memory, layout, part, object);
-        let start = memory.bounded(used, Description::MAX_TEXT_BYTES - LARGEST);
-        let bytes = memory.bounded((contents.bytes as usize).min(part.max_bytes()) as u64, LARGEST);
-        contents.bytes = bytes as u32;
-        if !memory.read(contents.address, &mut into.texts[start..][..bytes]) {
-            contents = Contents::default();
-        }
-        into.object.first_line = self.first_line as u32;
-        into.object.objects[part as usize] = object.wrapping_sub(load_bias);
-        into.object.contents[part as usize] = contents;
-        used + u64::from(contents.bytes)
+        let Contents { address, bytes, width } = self.contents(memory, layout, part, object);
+        facts.texts[part as usize] = Text { address, bytes: (bytes as usize).min(part.max_bytes()) as u64 };
+        facts.numbers[part.object()] = object.wrapping_sub(load_bias);
+        facts.numbers[part.width()] = width.into();
+        facts.numbers[FIRST_LINE] = self.first_line;
     }
 
     #[inline(always)]

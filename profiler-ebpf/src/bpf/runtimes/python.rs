@@ -1,24 +1,18 @@
 //! CPython's frames.
 
-use aya_ebpf::bindings::BPF_RB_FORCE_WAKEUP;
 use aya_ebpf::btf_maps::Array;
-use aya_ebpf::helpers::generated as raw;
 use aya_ebpf::macros::{btf_map, perf_event};
 use aya_ebpf::programs::PerfEventContext;
 use profiler_common::hash::mix;
-use profiler_common::record::kind;
-use profiler_common::runtime::python::{
-    CodeObject, Description, ID, Interpreter, Layout, PARTS, Part, Reader, RecentCodes, ThreadSearch, Walk,
-};
-use profiler_common::runtime::{CodeHeader, CodeId, MAX_RUNTIME_FRAMES, RuntimeFrame, Thread};
+use profiler_common::runtime::python::{ID, Interpreter, Layout, PARTS, Part, Reader, ThreadSearch, Walk};
+use profiler_common::runtime::{CodeId, RecentCodes, RuntimeFrame, Thread};
 use profiler_common::unwind::RuntimeId;
 
-use crate::bpf::helpers::{Repeat, Shared, UserMemory, bounded, current_task, repeat, verified_once};
-use crate::bpf::maps::{Scratch, announced, ring, setting};
-use crate::bpf::runtime::{self, Runtime};
-use crate::bpf::send;
-use crate::bpf::task::Task;
-use crate::bpf::walk::{Unwinder, push_runtime_frame};
+use crate::bpf::announce::{Announcement, is_announced};
+use crate::bpf::helpers::{Repeat, Shared, UserMemory, repeat, verified_once};
+use crate::bpf::maps::{Scratch, setting};
+use crate::bpf::runtime::{self, Runtime, running_thread};
+use crate::bpf::walk::{Unwinder, max_runtime_frames, push_runtime_frame};
 
 const THREAD_SLOTS: usize = 1 << 12;
 
@@ -45,13 +39,7 @@ struct Python {
     recent: RecentCodes,
     reader: Reader,
     walk: Walk,
-    record: CodeRecord,
-}
-
-#[repr(C)]
-struct CodeRecord {
-    header: CodeHeader,
-    description: Description,
+    announcement: Announcement,
 }
 
 impl Unwinder for Python {
@@ -66,7 +54,7 @@ impl Runtime for Python {
         let (instance, header) = (runtime::instance::<Interpreter>(scratch, ID)?, &scratch.record.header);
         (python.layout, python.bias) = (instance.settings.layout, instance.load_bias);
         (python.image, python.running) = (header.image.0, running_thread());
-        (python.record.header.binary, python.record.header.pid) = (instance.binary, header.pid);
+        python.announcement.begin(instance.binary, header.pid);
         python.has_failed = 0;
         python.runtime = python.bias.wrapping_add(instance.settings.runtime);
         python.recent.clear();
@@ -74,9 +62,7 @@ impl Runtime for Python {
         if find_python_thread(python) == 0 {
             return None;
         }
-        // Each takes several times as long as a native one.
-        let max_frames = (setting!(max_frames) / 2).min(MAX_RUNTIME_FRAMES as u64);
-        repeat(max_frames as u32, &mut Frames { python, scratch });
+        repeat(max_runtime_frames() as u32, &mut Frames { python, scratch });
         if !python.walk.is_over() {
             scratch.record.header.cut_runtimes |= ID.bit();
         }
@@ -87,14 +73,6 @@ impl Runtime for Python {
         }
         Some(())
     }
-}
-
-#[inline(always)]
-fn running_thread() -> Thread {
-    let task = Task(current_task());
-    // On arm64 a program sets the pointer itself after `exec`, and the kernel sees it only at the next switch.
-    let may_be_stale = cfg!(feature = "arm64") && task == task.leader();
-    Thread { pointer: task.thread_pointer(), id: if may_be_stale { task.own_pid().into() } else { 0 } }
 }
 
 verified_once! {
@@ -163,12 +141,8 @@ verified_once! {
         let Some(code) = python.reader.identify(&UserMemory, &python.layout, python.runtime, address) else {
             return 0;
         };
-        let Some(announced) = announced(code) else { return 0 };
-        if announced.get() != code.0 {
-            if announce_python_code(python, code.0) == 0 {
-                return 0;
-            }
-            announced.set(code.0);
+        if !is_announced(code) && announce_python_code(python, code.0) == 0 {
+            return 0;
         }
         python.recent.insert(address, code);
         code.0
@@ -181,29 +155,23 @@ verified_once! {
         if !python.reader.is_code(&UserMemory, &python.layout) {
             return 0;
         }
-        (python.record.header.kind, python.record.header.code) = (kind::RUNTIME_CODE, CodeId(code));
-        let mut used = 0;
         for part in PARTS {
-            used = add_python_part(python, part as u32, used);
+            describe_python_part(python, part as u32);
         }
-        // Before 3.11, qualified names are read through the process, which may not last.
-        let wake = if python.layout.minor < 11 { BPF_RB_FORCE_WAKEUP.into() } else { send::wake_flag() };
-        let text_bytes = bounded(used, Description::MAX_TEXT_BYTES);
-        let bytes = (size_of::<CodeHeader>() + size_of::<CodeObject>() + text_bytes) as u64;
-        // SAFETY: `bytes` is at most the record's size.
-        unsafe { raw::bpf_ringbuf_output(ring(), (&raw mut python.record).cast(), bytes, wake) == 0 }.into()
+        // Before 3.11, qualified names are read through the process.
+        python.announcement.send(CodeId(code), python.layout.minor < 11).into()
     }
 }
 
 verified_once! {
-    /// Returns how much of the record's text is then used.
-    fn add_python_part(python: &mut Python, part: u32, used: u64) -> u64 {
+    fn describe_python_part(python: &mut Python, part: u32) -> u32 {
         let part = match part {
             0 => Part::Name,
             1 => Part::File,
             _ => Part::Lines,
         };
-        let Python { reader, layout, record, bias, .. } = python;
-        reader.describe_part(&UserMemory, layout, *bias, part, used, &mut record.description)
+        let Python { reader, layout, announcement, bias, .. } = python;
+        reader.describe_part(&UserMemory, layout, *bias, part, &mut announcement.description.facts);
+        0
     }
 }

@@ -1,8 +1,8 @@
 //! A code object, as the kernel has described it.
 
-use bytemuck::{Zeroable, pod_read_unaligned};
-use profiler_common::runtime::Memory;
-use profiler_common::runtime::python::{CodeObject, Layout, PARTS, Part, Reader};
+use bytemuck::Zeroable;
+use profiler_common::runtime::python::{FIRST_LINE, Layout, PARTS, Part, Reader};
+use profiler_common::runtime::{Facts, Memory};
 use profiler_profiles::Function;
 
 use super::lines::Lines;
@@ -18,28 +18,28 @@ pub struct Code {
 
 /// The function, its line table and its first line. Its name is empty if it could not be read.
 pub fn parse(record: &[u8], layout: &Layout, binary: &Binary) -> Option<(Function, Lines, u32)> {
-    let (object, mut rest) = record.split_at_checked(size_of::<CodeObject>())?;
-    let object: CodeObject = pod_read_unaligned(object);
+    let (Facts { numbers, .. }, texts) = Facts::parse(record)?;
+    let first_line = numbers[FIRST_LINE] as u32;
     let [name, file, lines] = PARTS.map(|part| {
-        let contents = object.contents[part as usize];
-        let sent = rest.split_off(..contents.bytes as usize).unwrap_or_default();
-        if contents.width != 0 {
-            return (sent.to_vec(), contents.width);
+        if let Some(sent) = texts[part as usize] {
+            return (sent.to_vec(), numbers[part.width()] as u32);
         }
-        let read = |bytes: &[u8]| read_part(&FileMemory(&binary.layout, bytes), layout, part, &object);
+        let read = |bytes: &[u8]| {
+            read_part(&FileMemory(&binary.layout, bytes), layout, part, numbers[part.object()])
+        };
         binary.file.read(read).flatten().unwrap_or_default()
     });
     let function = Function {
         file: decode(&file.0, file.1),
-        start_line: object.first_line.into(),
+        start_line: first_line.into(),
         ..Function::named(decode(&name.0, name.1))
     };
-    Some((function, Lines::parse(&lines.0, object.first_line, layout.minor), object.first_line))
+    Some((function, Lines::parse(&lines.0, first_line, layout.minor), first_line))
 }
 
 /// A part's bytes and the width of its characters, for one that is built into the binary and was not in memory.
-fn read_part(file: &FileMemory, layout: &Layout, part: Part, object: &CodeObject) -> Option<(Vec<u8>, u32)> {
-    let contents = Reader::zeroed().contents(file, layout, part, object.objects[part as usize]);
+fn read_part(file: &FileMemory, layout: &Layout, part: Part, object: u64) -> Option<(Vec<u8>, u32)> {
+    let contents = Reader::zeroed().contents(file, layout, part, object);
     let mut bytes = vec![0; part.max_bytes().min(contents.bytes as usize)];
     file.read(contents.address, &mut bytes).then_some((bytes, contents.width))
 }

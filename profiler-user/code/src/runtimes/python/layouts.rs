@@ -1,4 +1,4 @@
-//! Generated from CPython's headers by `cargo xtask python`.
+//! Generated from the interpreter's headers by `cargo xtask layouts python`.
 
 use profiler_common::runtime::python::{Layout, Offsets};
 

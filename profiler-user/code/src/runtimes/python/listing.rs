@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use bytemuck::{Zeroable, bytes_of};
-use profiler_common::runtime::python::{
-    CodeObject, Description, Interpreter, Layout, PARTS, Reader, RecentCodes, ThreadSearch, Walk, ids_of,
+use bytemuck::Zeroable;
+use profiler_common::runtime::python::{Interpreter, Layout, PARTS, Reader, ThreadSearch, Walk, ids_of};
+use profiler_common::runtime::{
+    CodeId, Description, MAX_RUNTIME_FRAMES, Memory, RecentCodes, RuntimeFrame, Thread,
 };
-use profiler_common::runtime::{CodeId, MAX_RUNTIME_FRAMES, Memory, RuntimeFrame, Thread};
 
 use super::ID;
 use crate::runtimes::runtime::{Instance, settings_of};
@@ -103,12 +103,11 @@ impl<'a> Lister<'a> {
         if !reader.is_code(&self.memory, self.layout) {
             return None;
         }
-        let (mut description, mut used) = (Description::zeroed(), 0);
+        let mut description = Description::zeroed();
         for part in PARTS {
-            used =
-                reader.describe_part(&self.memory, self.layout, self.load_bias, part, used, &mut description);
+            reader.describe_part(&self.memory, self.layout, self.load_bias, part, &mut description.facts);
         }
-        learner.learn(code, &bytes_of(&description)[..size_of::<CodeObject>() + used as usize]);
+        learner.learn(code, description.complete(&self.memory));
         Some(code)
     }
 }

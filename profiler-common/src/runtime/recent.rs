@@ -1,12 +1,12 @@
-//! The code objects that one stack has had so far.
+//! The interpreted functions that one stack has had so far.
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::runtime::CodeId;
+use super::CodeId;
 
 const SLOTS: usize = 8;
 
-/// A deep stack is mostly a few functions that call each other. A frame keeps its code object alive, so within one
+/// A deep stack is mostly a few functions that call each other. A frame keeps its function alive, so within one
 /// stack an address is enough to know it by.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]

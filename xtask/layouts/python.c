@@ -2,7 +2,6 @@
 #define Py_BUILD_CORE
 #include <Python.h>
 #include <frameobject.h>
-#include <stddef.h>
 #include <internal/pycore_pystate.h>
 #if PY_MINOR_VERSION >= 9
 #include <internal/pycore_interp.h>
@@ -14,8 +13,8 @@
 #include <internal/pycore_frame.h>
 #endif
 
-#define VALUE(name, value) printf(#name ": %d,", (int)(value))
-#define AT(name, type, member) VALUE(name, offsetof(type, member))
+#include "probe.h"
+
 #define TOLD_AT(name, member) AT(name, _Py_DebugOffsets, member)
 
 #ifdef Py_GIL_DISABLED
