@@ -3,6 +3,7 @@
 mod agreement;
 mod diff;
 mod files;
+mod first_use;
 mod hiding;
 mod lines;
 mod manual;

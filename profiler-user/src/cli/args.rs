@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand};
 use profiler_profiles::Glob;
 
+use super::help::EXAMPLES;
 use super::output::Target;
 use super::values;
 
@@ -28,12 +29,6 @@ pub struct Arguments {
 
 const EVENTS: &str = "What to record (by default, CPU time)";
 const SCOPE: &str = "Scope (these add up; by default, everything)";
-
-const EXAMPLES: &str = "Examples:
-  sudo profiler --freq 99              the whole machine, until Ctrl-C
-  sudo profiler -d 30s -p 1234         a server and its workers
-  sudo profiler --wall -p 1234         where it waits, as well as where it computes
-  sudo profiler -o build.svg -- make   a command, from its first instruction";
 
 #[derive(Subcommand)]
 pub enum Command {

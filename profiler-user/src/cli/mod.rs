@@ -7,11 +7,13 @@ mod config;
 mod doctor;
 mod exit;
 mod fetch;
+mod help;
 mod listen;
 mod output;
 mod privileges;
 mod processor;
 mod record;
+mod refusal;
 mod service;
 mod slices;
 mod stderr;
@@ -22,10 +24,11 @@ mod values;
 mod watch;
 
 use std::env;
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::error::ErrorKind;
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches};
 
 use self::args::{Arguments, Command};
 use self::exit::{FAILED, FAILED_AROUND_COMMAND, WRONG_USAGE, WrongUsage};
@@ -40,9 +43,9 @@ pub fn main() -> ExitCode {
         Ok(completed) => completed,
         Err(error) => return fail(&error, WRONG_USAGE),
     };
-    let arguments = match Arguments::try_parse_from(completed.words) {
+    let arguments = match parse(&completed.words) {
         Ok(arguments) => arguments,
-        Err(error) => return refuse(&error),
+        Err(error) => return refuse(error),
     };
     // Before logging or anything else has started a thread. Without the process, threads do its work.
     let opens_others_files = matches!(arguments.command, None | Some(Command::Doctor(_)));
@@ -71,23 +74,17 @@ fn fail(error: &anyhow::Error, status: u8) -> ExitCode {
     ExitCode::from(status)
 }
 
-/// One line, where clap would print the usage as well.
-fn refuse(error: &clap::Error) -> ExitCode {
+fn parse(words: &[OsString]) -> Result<Arguments, clap::Error> {
+    let matches = help::shorten_if_asked(Arguments::command(), words).try_get_matches_from(words)?;
+    Arguments::from_arg_matches(&matches)
+}
+
+fn refuse(error: clap::Error) -> ExitCode {
     if matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion) {
         error.print().ok();
         return ExitCode::SUCCESS;
     }
-    let text = error.render().to_string();
-    let lines = text
-        .lines()
-        .take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more information"));
-    let lines: Vec<_> = lines.map(str::trim).filter(|line| !line.is_empty()).collect();
-    let mut message = lines.join(" ").trim_start_matches("error: ").replace(" tip: ", "; ");
-    if error.kind() == ErrorKind::InvalidSubcommand
-        || message.starts_with("unexpected argument") && !message.contains("'-")
-    {
-        message += "; to profile a program, put -- before it";
-    }
-    say(format!("profiler: {message} (see --help)"));
-    ExitCode::from(WRONG_USAGE)
+    let subcommand =
+        env::args_os().nth(1).filter(|word| Arguments::command().find_subcommand(word).is_some());
+    fail(&WrongUsage(refusal::explain(error, subcommand.is_none())).into(), WRONG_USAGE)
 }
