@@ -4,6 +4,7 @@ mod cgroups;
 mod dwarf;
 mod endings;
 mod hung;
+mod interrupts;
 mod late;
 mod memory;
 mod time;

@@ -7,7 +7,7 @@ use anyhow::Result;
 use profiler_code::binary::{Debuginfod, DebuginfodSettings};
 
 use super::privileges;
-use super::watch::Signals;
+use super::signals::Signals;
 
 /// `None` if no server is set.
 pub fn client() -> Result<Option<Debuginfod>> {
@@ -19,8 +19,13 @@ pub fn client() -> Result<Option<Debuginfod>> {
 /// Returns the build ids whose debug files were fetched.
 pub async fn wait(client: &Debuginfod, signals: &mut Signals, limit: Option<Duration>) -> BTreeSet<String> {
     let started = Instant::now();
-    let is_done = || client.progress().pending == 0 || limit.is_some_and(|limit| started.elapsed() > limit);
-    signals.wait_for("debug files from debuginfod", is_done).await;
+    let work_left = || {
+        let pending = client.progress().pending;
+        let is_done = pending == 0 || limit.is_some_and(|limit| started.elapsed() > limit);
+        (!is_done).then(|| format!("files left: {pending}"))
+    };
+    let notice = "Waiting for debug files from debuginfod; Ctrl-C goes on without them.";
+    signals.wait_with_progress(notice, work_left).await;
     let progress = client.progress();
     if progress.pending > 0 {
         log::warn!(

@@ -1,40 +1,32 @@
 //! `profiler [FLAGS] [-- COMMAND]`
 
 use std::path::Path;
-use std::process::Child;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use profiler_capture::kernel::doctor::{Facts, explain};
 use profiler_capture::process::{CgroupChoice, Hierarchy};
-use profiler_capture::record::{Options, Recording, Scope, Slice, Stopped};
+use profiler_capture::record::{Options, Recording, Scope};
 use profiler_code::binary::DebugFinder;
 use profiler_profiles::timeline::{Events, Timeline};
-use profiler_profiles::{Blocklist, Metadata, Profile, ValueType};
+use profiler_profiles::{Metadata, Profile, ValueType};
 use profiler_service::windows::{Scheduler, WindowPlan};
 use profiler_support::worker;
-use rustix::process::{Pid, Signal, kill_process};
-use tokio::time::timeout;
+use rustix::process::Signal;
 
 use super::args::RecordArguments;
+use super::ending::{POLL_INTERVAL, Task};
 use super::output::{Outputs, Target, Written};
 use super::processor::{Processed, Processor};
+use super::signals::Signals;
 use super::slices::Slices;
 use super::terminal::{self, say};
-use super::watch::{self, End, ProcessEnd, Signals};
-use super::{child, doctor, fetch, privileges, summary, values};
+use super::watch::{self, End, ProcessEnd};
+use super::{child, doctor, ending, fetch, privileges, summary, values};
 
-/// How long the end of a recording waits for debuginfod.
-const FETCH_LIMIT: Duration = Duration::from_secs(10);
-/// A service that is told to stop is killed soon after, so its last window waits no longer for names.
-const HURRY: Duration = Duration::from_secs(3);
-/// How often a wait looks for a signal.
-const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// A window is copied for the store, for collectors and for whoever else waits for it.
 const WINDOW_COPIES: u64 = 2;
-/// How long a COMMAND gets to end by itself before it is killed.
-const GRACE: Duration = Duration::from_secs(5);
 
 pub async fn run(arguments: RecordArguments) -> Result<u8> {
     profiler_support::memory::disable_fast_bins();
@@ -51,7 +43,7 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
     let mut targets = scope.pids.iter().map(watch_pid).collect::<Result<Vec<_>>>()?;
     let facts = Facts::gather();
     doctor::check(&facts, &arguments.kernel)?;
-    let mut signals = Signals::catch()?;
+    let mut signals = Signals::catch_all_but_interrupt()?;
     let (outputs, plan) = destinations(&arguments, processor.shown_host())?;
     let makes_windows = plan.is_some();
     let exporter = plan.as_ref().and_then(|plan| plan.sinks.exporter.clone());
@@ -77,6 +69,7 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
         .map_err(|error| doctor::failure(&explain(&facts, &error)))?;
     let slices = Arc::new(Slices::new(recording.slicer(), processor.clone()));
     let mut scheduler = Scheduler::start(slices.clone(), plan, checkpoint.clone())?;
+    signals.catch_interrupt()?;
     summary::announce(&processor, &recording, arguments.duration);
     let mut command = None;
     if let Some(name) = &scope.command {
@@ -103,27 +96,43 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
     };
     // A cut needs the recording to run, but a checkpoint must not make it last longer.
     if makes_windows {
-        signals.wait_for("the current window", || scheduler.stop(POLL_INTERVAL)).await;
+        let notice = "Waiting for the current window; Ctrl-C gives it up.";
+        signals.wait_for(notice, || scheduler.stop(POLL_INTERVAL)).await;
     }
     let lacks_windows = makes_windows && !scheduler.has_windows();
-    let stopped = recording.stop();
+    let mut stopped = recording.stop();
     terminal::end_progress();
     if !makes_windows {
-        signals.wait_for("a checkpoint", || scheduler.stop(POLL_INTERVAL)).await;
+        let notice = "Waiting for a checkpoint; Ctrl-C stops waiting.";
+        signals.wait_for(notice, || scheduler.stop(POLL_INTERVAL)).await;
     }
     let status = match &mut command {
-        Some(child) => end_command(child, &targets[0], end).await?,
+        Some(child) => ending::end_command(child, &targets[0], end, &mut signals).await?,
         None => 0,
     };
 
     let is_hurried = makes_windows && end == End::Signal(Signal::TERM);
-    let last = collect(stopped, &processor.blocklist, &finder, &mut signals, is_hurried).await;
-    let events = last.events;
-    let last = processor.process(last.profile, last.stats);
-    let Processed { mut profile, stats, unmatched } = slices.finish(scheduler, last);
-    profile.metadata.notes.remarks.extend(summary::why_quiet(&stats, scope));
-    let (mut profile, mut timeline) = split_times(Timeline { profile, events });
-    let report = summary::report(&profile, &stats, scope);
+    let fetched = ending::wait_for_names(&mut stopped, &finder, &mut signals, is_hurried).await;
+    let completing = Task::start(move || {
+        let last = stopped.finish(&processor.blocklist, &finder, &fetched);
+        let events = last.events;
+        let last = processor.process(last.profile, last.stats);
+        let Processed { mut profile, stats, unmatched } = slices.finish(scheduler, last);
+        profile.metadata.notes.remarks.extend(summary::why_quiet(&stats, &processor.scope));
+        let (profile, timeline) = split_times(Timeline { profile, events });
+        let report = summary::report(&profile, &stats, &processor.scope);
+        (profile, timeline, stats, report, unmatched)
+    })?;
+    // Completing the last window includes sending it.
+    let notice = "Waiting for the collectors; Ctrl-C stops sending.";
+    if let Some(exporter) = &exporter
+        && !signals.wait_for(notice, || completing.is_done()).await
+    {
+        exporter.stop_after(Duration::ZERO);
+    }
+    let notice = "Waiting for the profile to be completed; Ctrl-C gives it up.";
+    let (mut profile, mut timeline, stats, report, unmatched) =
+        completing.join(&mut signals, notice).await.context("the profile was not completed")?;
     if let Some(name) = &arguments.sample_type {
         for profile in [&mut profile].into_iter().chain(timeline.as_mut().map(|it| &mut it.profile)) {
             profile.select_sample_type(name)?;
@@ -135,8 +144,9 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
         stats["collectors"] = serde_json::json!(exporter.counts());
     }
     let stats = format!("{stats:#}");
-    let written =
-        write(&mut signals, move || outputs.write(&profile, timeline.as_slice(), Some(&stats))).await?;
+    let writing = Task::start(move || outputs.write(&profile, timeline.as_slice(), Some(&stats)))?;
+    let notice = "Waiting for the outputs to be written; Ctrl-C gives them up.";
+    let written = writing.join(&mut signals, notice).await.context("not every output was written")?;
     report.into_iter().for_each(say);
     summary::warn_of_unmatched(&unmatched);
     if !lacks_windows && !written.iter().any(|output| matches!(output, Written::Failed { rescued: None, .. }))
@@ -223,58 +233,4 @@ fn scope(arguments: &RecordArguments) -> Result<Scope> {
         command: arguments.command.first().map(|program| program.to_string_lossy().into_owned()),
         command_user: arguments.command.first().map(|_| child::user()),
     })
-}
-
-/// Returns its exit status, or 0 if it was ended only because the time was up.
-async fn end_command(child: &mut Child, child_end: &ProcessEnd, end: End) -> Result<u8> {
-    let steps = match end {
-        End::Targets => Vec::new(),
-        End::Duration => vec![(Duration::ZERO, Signal::TERM), (GRACE, Signal::KILL)],
-        // A terminal's Ctrl-C has reached the command as well, and a second one may cut its clean-up short.
-        End::Signal(Signal::INT) if terminal::is_in_foreground() => {
-            vec![(GRACE, Signal::TERM), (GRACE, Signal::KILL)]
-        }
-        End::Signal(signal) => {
-            vec![(Duration::ZERO, signal), (GRACE / 5, Signal::TERM), (GRACE, Signal::KILL)]
-        }
-    };
-    for (delay, signal) in steps {
-        if timeout(delay, child_end.wait()).await.is_err() {
-            kill_process(Pid::from_child(child), signal).ok();
-        }
-    }
-    // Even SIGKILL does not end a process that waits for a file system that hangs.
-    let status = match timeout(GRACE / 5, child_end.wait()).await {
-        Ok(()) => child::status_of(child.wait()?),
-        Err(_) => 128 + Signal::KILL.as_raw() as u8,
-    };
-    Ok(if end == End::Duration { 0 } else { status })
-}
-
-async fn collect(
-    mut stopped: Stopped,
-    blocklist: &Blocklist,
-    finder: &DebugFinder,
-    signals: &mut Signals,
-    is_hurried: bool,
-) -> Slice {
-    let began = Instant::now();
-    let is_done = || stopped.wait(POLL_INTERVAL) || is_hurried && began.elapsed() > HURRY;
-    signals.wait_for("the last names", is_done).await;
-    let fetched = match finder.debuginfod.as_ref().filter(|_| !is_hurried) {
-        Some(client) => fetch::wait(client, signals, Some(FETCH_LIMIT)).await,
-        None => Default::default(),
-    };
-    stopped.finish(blocklist, finder, &fetched)
-}
-
-/// On a thread, so that Ctrl-C can still end a write to a pipe that nobody reads.
-async fn write(
-    signals: &mut Signals,
-    work: impl FnOnce() -> Vec<Written> + Send + 'static,
-) -> Result<Vec<Written>> {
-    let writer = std::thread::Builder::new().name("write".into()).spawn(work)?;
-    signals.wait_for("the outputs to be written", || writer.is_finished()).await;
-    let written = if writer.is_finished() { writer.join().ok() } else { None };
-    written.context("not every output was written")
 }

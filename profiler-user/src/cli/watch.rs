@@ -10,9 +10,9 @@ use profiler_support::worker;
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
-use tokio::signal::unix::{self, SignalKind};
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
+use super::signals::Signals;
 use super::summary::{count, seconds};
 use super::terminal;
 
@@ -25,62 +25,8 @@ pub enum End {
     Targets,
 }
 
-/// While this exists, and after, these signals no longer end the profiler.
-pub struct Signals {
-    interrupt: unix::Signal,
-    terminate: unix::Signal,
-    /// `None` under `nohup`.
-    hangup: Option<unix::Signal>,
-}
-
-impl Signals {
-    pub fn catch() -> io::Result<Self> {
-        // A file-size limit must fail a write, so that the profile is saved elsewhere, and not kill us.
-        drop(unix::signal(SignalKind::from_raw(libc::SIGXFSZ))?);
-        Ok(Self {
-            interrupt: unix::signal(SignalKind::interrupt())?,
-            terminate: unix::signal(SignalKind::terminate())?,
-            hangup: (!is_ignored(libc::SIGHUP)).then(|| unix::signal(SignalKind::hangup())).transpose()?,
-        })
-    }
-
-    pub async fn next(&mut self) -> Signal {
-        tokio::select! {
-            _ = self.interrupt.recv() => Signal::INT,
-            _ = self.terminate.recv() => Signal::TERM,
-            Some(()) = async { self.hangup.as_mut()?.recv().await } => Signal::HUP,
-        }
-    }
-
-    /// Repeats `is_done`, which may block briefly, until it says yes or a signal comes. Past a second,
-    /// the user is told what is being waited for.
-    pub async fn wait_for(&mut self, what: &str, mut is_done: impl FnMut() -> bool) {
-        const QUIET: Duration = Duration::from_secs(1);
-        let started = std::time::Instant::now();
-        let mut has_told = false;
-        while !is_done() {
-            if started.elapsed() > QUIET && !std::mem::replace(&mut has_told, true) {
-                terminal::say(format!("Waiting for {what}; Ctrl-C stops waiting."));
-            }
-            // One key press can arrive twice, once through sudo, so a signal counts only after the notice.
-            if tokio::time::timeout(Duration::from_millis(10), self.next()).await.is_ok() && has_told {
-                return;
-            }
-        }
-    }
-}
-
 pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
-}
-
-fn is_ignored(signal: i32) -> bool {
-    // SAFETY: all zeros is a valid `sigaction`, and this call only reads the current one into it.
-    unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(signal, std::ptr::null(), &raw mut action) == 0
-            && action.sa_sigaction == libc::SIG_IGN
-    }
 }
 
 /// Becomes readable when a process ends.

@@ -135,6 +135,17 @@ impl Stopped {
         self.progress.1.elapsed() > stall_limit()
     }
 
+    /// How many samples have yet to be unwound and counted.
+    pub fn samples_left(&self) -> u64 {
+        let counted = self.slicer.counted_with(&lock(&self.slicer.output.stacks));
+        self.end.totals.taken.saturating_sub(counted)
+    }
+
+    /// How many batches of addresses, each from one binary, have yet to be named.
+    pub fn lookups_left(&self) -> u64 {
+        lock(&self.slicer.output.names).requests_left()
+    }
+
     /// Takes what has come since the last cut, or the start. A sample that the pipeline has not counted yet is
     /// lost. `fetched` are the builds whose debug files came while the recording ran.
     pub fn finish(self, blocklist: &Blocklist, finder: &DebugFinder, fetched: &BTreeSet<String>) -> Slice {

@@ -107,6 +107,11 @@ impl Slicer {
         lock(&self.last_cut).0
     }
 
+    /// How many of the source's samples are in the slices so far, or in `stacks`.
+    pub(super) fn counted_with(&self, stacks: &Aggregator) -> u64 {
+        lock(&self.last_cut).1 + stacks.samples + stacks.out_of_scope + stacks.unresolved
+    }
+
     /// What the source has counted from the last cut up to `end`.
     pub(super) fn stats_until(&self, end: CutPoint) -> Stats {
         let start = self.start();
@@ -127,10 +132,8 @@ impl Slicer {
     ) -> Slice {
         let (mut stats, names) = (self.stats_until(end), lock(&self.output.names));
         stats.add_stacks(&stacks, &names, blocklist);
-        let mut last_cut = lock(&self.last_cut);
-        let (start, accounted) =
-            (last_cut.0, last_cut.1 + stacks.samples + stacks.out_of_scope + stacks.unresolved);
-        *last_cut = (end, accounted);
+        let (start, accounted) = (self.start(), self.counted_with(&stacks));
+        *lock(&self.last_cut) = (end, accounted);
         if is_last {
             stats.lost_unresolved += end.totals.taken.saturating_sub(accounted);
         }

@@ -79,8 +79,14 @@ impl Exporter {
         self.counts().iter().filter_map(CollectorCounts::shortfall).for_each(|line| log::warn!("{line}"));
     }
 
+    /// Returns at once. It can bring the end of sending forward, but not put it off.
+    pub fn stop_after(&self, limit: Duration) {
+        let end = Instant::now() + limit;
+        self.deadline.send_modify(|deadline| *deadline = Some(deadline.unwrap_or(end).min(end)));
+    }
+
     fn stop(&self, limit: Duration) {
-        self.deadline.send_replace(Some(Instant::now() + limit));
+        self.stop_after(limit);
         let threads = std::mem::take(&mut *lock(&self.threads));
         threads.into_iter().for_each(worker::join);
     }

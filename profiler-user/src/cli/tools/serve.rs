@@ -11,7 +11,8 @@ use profiler_service::web::{Server, ServerConfig};
 use super::inputs::Inputs;
 use super::reading::ReadArguments;
 use crate::cli::listen::{Address, ListenArguments, announce};
-use crate::cli::watch::{Signals, block_on};
+use crate::cli::signals::Signals;
+use crate::cli::watch::block_on;
 
 /// Without --listen. If it is taken, any free port will do.
 const USUAL_PORT: u16 = 7100;

@@ -11,9 +11,10 @@ use profiler_code::symbols::{add_names, unnamed_build_ids};
 use super::convert::OUTPUT_HELP;
 use super::reading::{ReadArguments, Reader};
 use crate::cli::output::{Outputs, Target};
+use crate::cli::signals::Signals;
 use crate::cli::summary::{self, count};
 use crate::cli::terminal::say;
-use crate::cli::watch::{Signals, block_on};
+use crate::cli::watch::block_on;
 use crate::cli::{fetch, privileges};
 
 #[derive(Args)]

@@ -74,6 +74,10 @@ impl Names {
         (self.requests_answered, self.progressed) = (self.requests_answered + 1, Some(Instant::now()));
     }
 
+    pub fn requests_left(&self) -> u64 {
+        self.requests_made.saturating_sub(self.requests_answered)
+    }
+
     /// How long the namer has had requests without answering one. `None` if it has answered all.
     pub fn stalled_for(&self) -> Option<Duration> {
         self.progressed.filter(|_| self.requests_answered < self.requests_made).map(|then| then.elapsed())

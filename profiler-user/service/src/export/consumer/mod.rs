@@ -11,7 +11,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use profiler_profiles::formats::read_pprof;
 use profiler_support::worker;
-use tokio::time::sleep_until;
+use tokio::time::timeout_at;
 
 pub use self::retry::Consumer;
 use self::retry::{Attempt, Delivery};
@@ -24,8 +24,10 @@ impl Consumer {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
         let mut deadline = self.pacer.deadline.clone();
         let time_is_up = async move {
-            let deadline = (*deadline.wait_for(Option::is_some).await.ok()?)?;
-            sleep_until(deadline.into()).await;
+            let mut end = (*deadline.wait_for(Option::is_some).await.ok()?)?;
+            while let Ok(Ok(())) = timeout_at(end.into(), deadline.changed()).await {
+                end = (*deadline.borrow())?;
+            }
             Some(())
         };
         worker::spawn(thread::Builder::new().name(self.collector.name.clone()), move || {

@@ -118,6 +118,19 @@ fn a_silent_collector_delays_no_other_and_its_loss_is_counted() {
 }
 
 #[test]
+fn the_end_of_sending_can_be_brought_forward_but_not_put_off() {
+    const DAY: Duration = Duration::from_secs(86_400);
+    let silent = Receiver::start();
+    let exporter = Exporter::start(vec![otlp(&silent.url, DAY)], None).unwrap();
+    exporter.submit(&window(&["a"]));
+    exporter.stop_after(DAY);
+    let _unanswered = silent.next();
+    exporter.stop_after(Duration::ZERO);
+    exporter.finish(DAY);
+    assert_eq!(exporter.counts()[0].dropped_at_exit, 1);
+}
+
+#[test]
 fn a_restart_goes_on_after_the_last_accepted_part_even_at_a_new_url() {
     let (folder, first, second) = (tempfile::tempdir().unwrap(), Receiver::start(), Receiver::start());
     let spool = Some((folder.path(), 1 << 20));
