@@ -1,6 +1,5 @@
 //! Taking the current task's stack, whichever event asked for it.
 
-use aya_ebpf::EbpfContext;
 use profiler_common::event::Event;
 use profiler_common::hash::mix;
 use profiler_common::record::{Header, ImageKey, MAX_KERNEL_FRAMES, kind};
@@ -8,6 +7,7 @@ use profiler_common::scope::Comm;
 
 use super::helpers::{cpu, current_task, kernel_stack, verified_once};
 use super::maps::{Scratch, setting};
+use super::runtime::SampleContext;
 use super::scope::{self, Caller};
 use super::task::Task;
 use super::walk::{self, NativeOnly};
@@ -66,7 +66,7 @@ fn begin_record(header: &mut Header, event: Event, time_ns: u64, weight: u64) {
 /// Adds the stack to the sample that was begun, sends it, and counts its outcome. It may not return, since a runtime's
 /// program can take over.
 #[inline(always)]
-pub fn take_stack(context: &impl EbpfContext, scratch: &mut Scratch, has_kernel_frames: bool) {
+pub fn take_stack(context: &impl SampleContext, scratch: &mut Scratch, has_kernel_frames: bool) {
     if has_kernel_frames {
         let frames = kernel_stack(context, &mut scratch.record.words[..MAX_KERNEL_FRAMES]);
         scratch.record.header.kernel_frames = frames as u16;

@@ -96,7 +96,11 @@ pub static GUESSES: Array<CacheEntry, GUESS_SLOTS, MAPPED> = Array::new();
 
 /// Each language runtime's program, once one of its binaries has been seen.
 #[btf_map]
-pub static RUNTIME_PROGRAMS: ProgramArray<{ RuntimeId::COUNT }> = ProgramArray::new();
+pub static RUNTIME_PROGRAMS: RuntimePrograms = ProgramArray::new();
+/// The same for the samples of waits.
+#[btf_map]
+pub static RUNTIME_WAIT_PROGRAMS: RuntimePrograms = ProgramArray::new();
+pub type RuntimePrograms = ProgramArray<{ RuntimeId::COUNT }>;
 
 #[btf_map]
 pub static RUNTIME_BINARIES: HashMap<BinaryId, RuntimeBinary, 1> = HashMap::new();
@@ -249,7 +253,8 @@ pub struct CachedRule {
 /// Only for the programs that take samples, and those that they pass a sample to.
 #[inline(always)]
 pub fn scratch() -> Option<&'static mut Scratch> {
-    // SAFETY: the value is this CPU's, and the kernel never nests two perf event programs.
+    // SAFETY: the value is this CPU's, and the kernel never nests two perf event programs. The scheduler's
+    // tracepoint cannot come inside one, and has interrupts off.
     SCRATCH.get_ptr_mut(cpu()).map(|scratch| unsafe { &mut *scratch })
 }
 

@@ -38,15 +38,10 @@ pub fn on_tick(context: PerfEventContext) -> u32 {
 #[raw_tracepoint(tracepoint = "sched_switch")]
 pub fn on_switch(context: RawTracePointContext) -> i32 {
     let (is_preempted, state): (u64, u64) = (context.arg(0), context.arg(3));
-    wait::switch(is_preempted as u8 != 0, Task(context.arg(1)), Task(context.arg(2)), state as u32);
-    0
-}
-
-/// Perf's event for context switches comes right after `sched_switch`. Unlike that, it can pass a sample to the
-/// runtimes' programs.
-#[perf_event]
-pub fn on_leave(context: PerfEventContext) -> u32 {
-    wait::take_stack(&context);
+    let (previous, next) = (Task(context.arg(1)), Task(context.arg(2)));
+    if wait::switch(is_preempted as u8 != 0, previous, next, state as u32) {
+        wait::take_stack(&context);
+    }
     0
 }
 

@@ -1,6 +1,7 @@
 //! Passing a sample from one language runtime's program to the next, and what all of those programs share.
 
 use aya_ebpf::EbpfContext;
+use aya_ebpf::programs::{PerfEventContext, RawTracePointContext};
 use bytemuck::Pod;
 use profiler_common::runtime::{
     Memory, ProcessSettings, RuntimeMapping, RuntimeProcess, RuntimeSettings, SampledThread, Thread,
@@ -9,8 +10,8 @@ use profiler_common::unwind::{BinaryId, Machine, Registers, RuntimeId, Stop};
 
 use super::helpers::{UserMemory, cpu, current_task, opaque, read_kernel_into, verified_once};
 use super::maps::{
-    RUNTIME_BINARIES, RUNTIME_MAPPINGS, RUNTIME_PROCESSES, RUNTIME_PROGRAMS, RUNTIME_SCRATCH, RuntimeScratch,
-    Scratch, scratch, setting,
+    RUNTIME_BINARIES, RUNTIME_MAPPINGS, RUNTIME_PROCESSES, RUNTIME_PROGRAMS, RUNTIME_SCRATCH,
+    RUNTIME_WAIT_PROGRAMS, RuntimePrograms, RuntimeScratch, Scratch, scratch, setting,
 };
 use super::send;
 use super::task::Task;
@@ -25,9 +26,46 @@ pub trait Runtime: Unwinder {
     }
 }
 
-/// The body of a runtime's program.
+/// The context of a program that takes samples. A tail call reaches only programs of the caller's own type.
+pub trait SampleContext: EbpfContext {
+    fn runtime_programs() -> &'static RuntimePrograms;
+}
+
+impl SampleContext for PerfEventContext {
+    #[inline(always)]
+    fn runtime_programs() -> &'static RuntimePrograms {
+        &RUNTIME_PROGRAMS
+    }
+}
+
+impl SampleContext for RawTracePointContext {
+    #[inline(always)]
+    fn runtime_programs() -> &'static RuntimePrograms {
+        &RUNTIME_WAIT_PROGRAMS
+    }
+}
+
+/// Defines a runtime's two programs: `on_NAME` for perf events, and `on_NAME_wait` for the scheduler's tracepoint.
+macro_rules! programs {
+    ($runtime:ty, $on_event:ident, $on_wait:ident) => {
+        #[aya_ebpf::macros::perf_event]
+        pub fn $on_event(context: aya_ebpf::programs::PerfEventContext) -> u32 {
+            $crate::bpf::runtime::take_turn::<$runtime>(&context);
+            0
+        }
+
+        #[aya_ebpf::macros::raw_tracepoint]
+        pub fn $on_wait(context: aya_ebpf::programs::RawTracePointContext) -> i32 {
+            $crate::bpf::runtime::take_turn::<$runtime>(&context);
+            0
+        }
+    };
+}
+pub(crate) use programs;
+
+/// The body of the programs that [`programs`] defines.
 #[inline(always)]
-pub fn run<R: Runtime>(context: &impl EbpfContext) {
+pub fn take_turn<R: Runtime>(context: &impl SampleContext) {
     let Some(scratch) = scratch() else { return };
     if R::UNWINDS && scratch.runtimes.next_unwinder == R::ID {
         // Without the process, the stop stays `NeedsCopy`, and user space attaches the runtime to it.
@@ -49,7 +87,7 @@ pub fn run<R: Runtime>(context: &impl EbpfContext) {
 /// Passes the sample to the runtime whose code the walk has reached, or else to the next one that has frames to list.
 /// Once none is left, it sends the sample.
 #[inline(always)]
-pub fn pass_on(context: &impl EbpfContext, scratch: &mut Scratch) {
+pub fn pass_on(context: &impl SampleContext, scratch: &mut Scratch) {
     // The call fails if that program is not loaded, or after 33 tail calls. User space then unwinds the rest.
     if scratch.runtimes.next_unwinder != RuntimeId::NONE {
         tail_call(context, scratch.runtimes.next_unwinder);
@@ -72,11 +110,11 @@ pub fn pass_on(context: &impl EbpfContext, scratch: &mut Scratch) {
 }
 
 #[inline(always)]
-fn tail_call(context: &impl EbpfContext, runtime: RuntimeId) {
+fn tail_call<C: SampleContext>(context: &C, runtime: RuntimeId) {
     // With a constant index, the kernel would patch this code whenever a runtime's program is added.
     let index = opaque(runtime.0.into()) as u32;
     // SAFETY: each program there takes the sample from the scratch memory and sends it.
-    unsafe { RUNTIME_PROGRAMS.tail_call(context, index) };
+    unsafe { C::runtime_programs().tail_call(context, index) };
 }
 
 verified_once! {

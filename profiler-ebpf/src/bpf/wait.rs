@@ -3,7 +3,7 @@
 //! All of this but [`note_exit`] runs with interrupts off, so no tick can come between.
 
 use aya_ebpf::bindings::{BPF_NOEXIST, BPF_RB_FORCE_WAKEUP};
-use aya_ebpf::programs::{PerfEventContext, RawTracePointContext};
+use aya_ebpf::programs::RawTracePointContext;
 use profiler_common::cpu::CpuState;
 use profiler_common::event::Event;
 use profiler_common::hash::mix;
@@ -19,23 +19,24 @@ use super::{capture, cgroup, send};
 /// One record makes user space watch a thread for this long.
 const WATCH_NS: u64 = 1_000_000_000;
 
+/// Returns whether the wait that begins is to have a stack.
 #[inline(always)]
-pub fn switch(is_preempted: bool, previous: Task, next: Task, previous_state: u32) {
-    let Some(state) = cpu_state() else { return };
+pub fn switch(is_preempted: bool, previous: Task, next: Task, previous_state: u32) -> bool {
+    let Some(state) = cpu_state() else { return false };
     let now_ns = now_ns();
-    state.sampled_task = 0;
-    // A task can be preempted after it has set the state in which it means to sleep.
-    leave(state, previous, if is_preempted { task_state::RUNNING } else { previous_state }, now_ns);
     arrive(state, next, now_ns);
+    // A task can be preempted after it has set the state in which it means to sleep.
+    leave(state, previous, if is_preempted { task_state::RUNNING } else { previous_state }, now_ns)
 }
 
 #[inline(always)]
-fn leave(state: &mut CpuState, task: Task, task_state: u32, now_ns: u64) {
+fn leave(state: &mut CpuState, task: Task, task_state: u32, now_ns: u64) -> bool {
     if task_state & task_state::DEAD != 0 {
-        return forget(state, task, now_ns);
+        forget(state, task, now_ns);
+        return false;
     }
     let Some(thread) = thread_waits(task.0).or_else(|| track_if_in_scope(state, task, now_ns)) else {
-        return;
+        return false;
     };
     let account = &mut state.accounts[Event::OffCpu as usize];
     account.seen += 1;
@@ -44,8 +45,7 @@ fn leave(state: &mut CpuState, task: Task, task_state: u32, now_ns: u64) {
     let interval_ns = state.wait_budget.interval_ns(now_ns, setting!(wait_samples_a_second));
     if thread.draw(now_ns, interval_ns, setting!(seed)) {
         state.wait_budget.note_sample();
-        state.sampled_task = task.0;
-        return;
+        return true;
     }
     account.skipped += 1;
     thread.interval_ns = interval_ns;
@@ -55,6 +55,7 @@ fn leave(state: &mut CpuState, task: Task, task_state: u32, now_ns: u64) {
         thread.watched_until_ns = now_ns + WATCH_NS;
         report(task, thread, reason::NEEDS_WATCHING, now_ns, wake);
     }
+    false
 }
 
 #[inline(always)]
@@ -131,11 +132,10 @@ fn report(task: Task, thread: &ThreadWaits, reason: u32, time_ns: u64, wake: u64
     })
 }
 
-/// Takes the stack of the task that is leaving, if [`switch`] has just chosen its wait.
+/// Takes the stack of the task that is leaving.
 #[inline(always)]
-pub fn take_stack(context: &PerfEventContext) {
-    if cpu_state().is_some_and(|state| state.sampled_task != 0)
-        && let Some(scratch) = scratch()
+pub fn take_stack(context: &RawTracePointContext) {
+    if let Some(scratch) = scratch()
         && begin_wait(scratch) != 0
     {
         capture::take_stack(context, scratch, true);
@@ -146,8 +146,7 @@ verified_once! {
     /// Returns 0 if there is no stack to take.
     fn begin_wait(scratch: &mut Scratch) -> u32 {
         let (Some(state), task) = (cpu_state(), Task(current_task())) else { return 0 };
-        let is_chosen = core::mem::take(&mut state.sampled_task) == task.0;
-        let Some(thread) = thread_waits(task.0).filter(|_| is_chosen) else { return 0 };
+        let Some(thread) = thread_waits(task.0) else { return 0 };
         if capture::begin_sample(scratch, Event::OffCpu, thread.wait.began_ns, 0) {
             // A thread that calls `exec` takes over its leader's number.
             thread.tid = scratch.record.header.tid;

@@ -1,7 +1,5 @@
 //! HotSpot's frames.
 
-use aya_ebpf::macros::perf_event;
-use aya_ebpf::programs::PerfEventContext;
 use profiler_common::runtime::Unwound;
 use profiler_common::runtime::jvm::{Frame, ID, Native, Stage, Step, Vm};
 use profiler_common::unwind::{Cursor, RuntimeId, Site};
@@ -11,11 +9,7 @@ use crate::bpf::maps::Scratch;
 use crate::bpf::runtime::{self, CurrentThread, Runtime};
 use crate::bpf::walk::Unwinder;
 
-#[perf_event]
-pub fn on_jvm(context: PerfEventContext) -> u32 {
-    runtime::run::<Jvm>(&context);
-    0
-}
+runtime::programs!(Jvm, on_jvm, on_jvm_wait);
 
 struct Jvm;
 

@@ -1,8 +1,7 @@
 //! CPython's frames.
 
 use aya_ebpf::btf_maps::Array;
-use aya_ebpf::macros::{btf_map, perf_event};
-use aya_ebpf::programs::PerfEventContext;
+use aya_ebpf::macros::btf_map;
 use profiler_common::hash::mix;
 use profiler_common::runtime::python::{ID, Interpreter, Layout, PARTS, Part, Reader, ThreadSearch, Walk};
 use profiler_common::runtime::{CodeId, RecentCodes, RuntimeFrame, Thread};
@@ -16,11 +15,7 @@ use crate::bpf::walk::{Unwinder, max_runtime_frames, push_runtime_frame};
 
 const THREAD_SLOTS: usize = 1 << 12;
 
-#[perf_event]
-pub fn on_python(context: PerfEventContext) -> u32 {
-    runtime::run::<Python>(&context);
-    0
-}
+runtime::programs!(Python, on_python, on_python_wait);
 
 /// The state that a thread had at its last sample. It is checked before each use.
 #[btf_map]

@@ -1,8 +1,7 @@
 //! V8's frames.
 
 use aya_ebpf::btf_maps::Array;
-use aya_ebpf::macros::{btf_map, perf_event};
-use aya_ebpf::programs::PerfEventContext;
+use aya_ebpf::macros::btf_map;
 use profiler_common::runtime::Unwound;
 use profiler_common::runtime::v8::{
     CODE_SLOTS, Code, CodeCache, CodeSearch, Frame, Heap, ID, Layout, Step, Stepper,
@@ -14,11 +13,7 @@ use crate::bpf::maps::Scratch;
 use crate::bpf::runtime::{self, CurrentThread, Runtime};
 use crate::bpf::walk::Unwinder;
 
-#[perf_event]
-pub fn on_v8(context: PerfEventContext) -> u32 {
-    runtime::run::<V8>(&context);
-    0
-}
+runtime::programs!(V8, on_v8, on_v8_wait);
 
 #[btf_map]
 static V8_CODE_STARTS: Array<u64, CODE_SLOTS> = Array::new();

@@ -129,11 +129,13 @@ pub fn load(wanted: &LoadOptions) -> Result<Loaded> {
     let logger = is_verbose.then(|| EbpfLogger::init(&mut ebpf)).transpose()?;
     let answer = share(&ebpf, "SYMBOL", SYMBOL_BYTES)?;
     let threads = wanted.options.records_waits.then(|| take(&mut ebpf, "THREADS")).transpose()?;
+    let wait_programs = threads.is_some().then(|| take(&mut ebpf, "RUNTIME_WAIT_PROGRAMS")).transpose()?;
     let maps = BpfMaps {
         tables,
         guesses: share(&ebpf, "GUESSES", GUESS_SLOTS * size_of::<CacheEntry>())?,
         verdicts: take(&mut ebpf, "CGROUP_VERDICTS")?.try_into()?,
         runtime_programs: take(&mut ebpf, "RUNTIME_PROGRAMS")?.try_into()?,
+        runtime_wait_programs: wait_programs.map(TryInto::try_into).transpose()?,
         tried_runtimes: 0,
         runtime_binaries: take(&mut ebpf, "RUNTIME_BINARIES")?.try_into()?,
         runtime_processes: take(&mut ebpf, "RUNTIME_PROCESSES")?.try_into()?,

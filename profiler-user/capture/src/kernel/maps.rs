@@ -25,6 +25,8 @@ pub struct BpfMaps {
     pub(super) verdicts: HashMap<MapData, u64, u64>,
     pub(super) programs: SharedPrograms,
     pub(super) runtime_programs: ProgramArray<MapData>,
+    /// Only if waits are recorded.
+    pub(super) runtime_wait_programs: Option<ProgramArray<MapData>>,
     /// The set of the runtimes whose programs were offered to the kernel. A refusal is reported only once.
     pub(super) tried_runtimes: u16,
     pub(super) runtime_binaries: HashMap<MapData, AyaPod<BinaryId>, AyaPod<RuntimeBinary>>,
@@ -78,7 +80,15 @@ impl KernelMaps for BpfMaps {
             return Ok(());
         }
         self.tried_runtimes |= runtime.id.bit();
-        Ok(self.runtime_programs.set(runtime.id.0.into(), &programs.load(runtime.program)?, 0)?)
+        self.runtime_programs.set(runtime.id.0.into(), &programs.load(runtime.program)?, 0)?;
+        if let Some(wait_programs) = &mut self.runtime_wait_programs {
+            wait_programs.set(
+                runtime.id.0.into(),
+                &programs.load(&format!("{}_wait", runtime.program))?,
+                0,
+            )?;
+        }
+        Ok(())
     }
 
     fn set_runtime_mapping(&mut self, image: ImageKey, mapping: RuntimeMapping) {

@@ -21,33 +21,21 @@ const TAIL_WORD: usize = offset_of!(perf_event_mmap_page, data_tail) / 8;
 pub struct CpuEvent {
     file: File,
     buffer: SharedWords,
-    /// The event for context switches, if waits are recorded.
-    switches: Option<File>,
 }
 
 impl CpuEvent {
-    /// The events begin disabled.
-    pub fn open(
-        cpu: u32,
-        period_ns: u64,
-        on_tick: BorrowedFd,
-        on_leave: Option<BorrowedFd>,
-    ) -> io::Result<Self> {
+    /// The event begins disabled.
+    pub fn open(cpu: u32, period_ns: u64, on_tick: BorrowedFd) -> io::Result<Self> {
         let file = open(clock_attributes(period_ns), cpu, on_tick)?;
         let buffer = SharedWords::map(&file, page_size() + BUFFER_BYTES)?;
-        let switches = software_attributes(bindings::PERF_COUNT_SW_CONTEXT_SWITCHES, 1);
-        let switches = on_leave.map(|program| open(switches, cpu, program)).transpose()?;
-        Ok(Self { file, buffer, switches })
+        Ok(Self { file, buffer })
     }
 
-    /// Once the events are disabled, no sample of this CPU is under way.
+    /// Once the event is disabled, no sample of this CPU is under way.
     pub fn set_enabled(&self, enabled: bool) -> io::Result<()> {
         let request = if enabled { ioctls::ENABLE } else { ioctls::DISABLE };
-        for file in [&self.file].into_iter().chain(&self.switches) {
-            // SAFETY: both requests take an integer, and touch none of our memory.
-            check(unsafe { request(file.as_raw_fd(), 0) })?;
-        }
-        Ok(())
+        // SAFETY: both requests take an integer, and touch none of our memory.
+        check(unsafe { request(self.file.as_raw_fd(), 0) }).map(drop)
     }
 
     /// The running period begins again.

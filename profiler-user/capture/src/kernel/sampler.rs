@@ -135,8 +135,7 @@ impl BpfSampler {
     }
 
     fn open(&mut self, cpu: u32) -> std::io::Result<()> {
-        let on_leave = self.waits.as_ref().map(|waits| waits.on_leave.as_fd());
-        let event = CpuEvent::open(cpu, self.period.period_ns(), self.program.as_fd(), on_leave)?;
+        let event = CpuEvent::open(cpu, self.period.period_ns(), self.program.as_fd())?;
         self.states.restart(cpu);
         self.cpus.insert(
             cpu,

@@ -37,8 +37,6 @@ pub fn max_threads() -> u32 {
 pub struct BpfWaits {
     threads: HashMap<MapData, u64, AyaPod<ThreadWaits>>,
     hooks: Vec<(&'static str, &'static str)>,
-    /// For perf's context switch events.
-    pub on_leave: ProgramFd,
     iterator: ProgramFd,
     /// 0 while the hooks are attached.
     stopped_ns: AtomicU64,
@@ -50,8 +48,8 @@ impl BpfWaits {
         for (name, _) in &hooks {
             programs.load(name)?;
         }
-        let (on_leave, iterator) = (programs.load("on_leave")?, programs.load(LIST_SLEEPERS)?);
-        Ok(Self { threads: threads.try_into()?, hooks, on_leave, iterator, stopped_ns: 0.into() })
+        let iterator = programs.load(LIST_SLEEPERS)?;
+        Ok(Self { threads: threads.try_into()?, hooks, iterator, stopped_ns: 0.into() })
     }
 
     /// Returns the threads that are waiting already.

@@ -25,7 +25,7 @@ pub struct RuntimeKind {
     pub id: RuntimeId,
     /// The path of the mapping that its frames are in.
     pub mapping: &'static str,
-    /// The name of its BPF program, which is loaded when its first binary is seen.
+    /// The name of its BPF program, which is loaded when its first binary is seen. The one for waits adds `_wait`.
     pub program: &'static str,
     /// Whether it unwinds the frames of the code that it generates.
     pub unwinds: bool,

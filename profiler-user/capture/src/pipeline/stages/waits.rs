@@ -5,7 +5,7 @@ use profiler_support::sync::lock;
 use super::Pipeline;
 use crate::pipeline::input::{Sample, WaitSample, Wakeup};
 use crate::pipeline::source::Host;
-use crate::pipeline::stack::{UnwoundSample, Waker};
+use crate::pipeline::stack::{Frame, UnwoundSample, Waker};
 use crate::pipeline::waits::{WaitStack, WaitedTime, waker};
 
 impl Pipeline {
@@ -21,7 +21,12 @@ impl Pipeline {
         let is_skipped = |name| self.output.config.skipped_threads.contains(&name);
         let is_ours =
             sample.thread.as_deref().is_some_and(is_skipped) || self.is_before_command(sample.tick.pid);
-        let stack = WaitStack { sample: self.unwinder.unwind(host, sample, cgroup), awaits_verdict, is_ours };
+        let mut sample = self.unwinder.unwind(host, sample, cgroup);
+        // The frames above the scheduler's are those of its tracepoint and of our program.
+        let is_scheduler = |frame: &Frame| frame.is_in_kernel() && frame.name() == Some("__schedule");
+        let own_frames = sample.stack.frames.iter().position(is_scheduler).unwrap_or(0);
+        sample.stack.frames.drain(..own_frames);
+        let stack = WaitStack { sample, awaits_verdict, is_ours };
         lock(&self.output.stacks).copies += u64::from(stack.sample.was_copied);
         match wait {
             WaitSample::Leaving(key) => self.waits.add_stack(key, stack),
