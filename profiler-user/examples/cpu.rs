@@ -1,4 +1,4 @@
-//! Profiles itself, and prints where the time went: `cpu [OUT.pb.gz [PATTERN]...]`. It needs root.
+//! Profiles itself, and prints where the time went: `cpu [OUT.pb.gz [PATTERN]...]`.
 
 use std::collections::BTreeMap;
 use std::error::Error;

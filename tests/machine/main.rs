@@ -3,28 +3,11 @@
 use std::fs;
 use std::time::Instant;
 
-use profiler_tests::{CHAIN, Cgroup, HERTZ, Workspace};
+use profiler_tests::{CHAIN, Cgroup, HERTZ, Setting, Workspace};
 
 fn in_guest(workspace: Workspace) -> Workspace {
     assert!(std::env::var_os("PROFILER_TEST_GUEST").is_some(), "run these tests with `cargo xtask guest`");
     workspace
-}
-
-/// Puts a kernel setting back when the test ends.
-struct Setting(String, String);
-
-impl Setting {
-    fn change(path: &str, value: &str) -> Self {
-        let before = Self(path.into(), fs::read_to_string(path).unwrap());
-        fs::write(path, value).unwrap();
-        before
-    }
-}
-
-impl Drop for Setting {
-    fn drop(&mut self) {
-        fs::write(&self.0, &self.1).unwrap();
-    }
 }
 
 #[test]

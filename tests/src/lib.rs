@@ -9,6 +9,7 @@ mod memory;
 pub mod node;
 mod outcome;
 pub mod python;
+mod settings;
 mod wait;
 mod workspace;
 
@@ -18,6 +19,7 @@ pub use fetch::fetch;
 pub use go::GO_CHAIN;
 pub use memory::MemoryCgroup;
 pub use outcome::{Outcome, Stacks};
+pub use settings::{PARANOIA, Setting, perf_paranoia};
 pub use wait::wait_until;
 pub use workspace::Workspace;
 
@@ -26,6 +28,10 @@ pub const HERTZ: u32 = 499;
 
 /// The frames of `chain.c`, from its thread's entry.
 pub const CHAIN: &str = "_start .. main outer middle leaf";
+
+/// Runs the next words as a user without privileges, who leaves the choice of the sampler to the profiler. That user
+/// cannot reach `$PROFILER`, and needs a copy.
+pub const AS_NOBODY: &str = "env -u PROFILER_SAMPLER setpriv --reuid 65534 --regid 65534 --clear-groups";
 
 pub const IS_ARM64: bool = cfg!(target_arch = "aarch64");
 

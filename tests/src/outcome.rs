@@ -22,10 +22,13 @@ pub struct Outcome {
 impl Outcome {
     pub(crate) fn new(folder: &Path, status: ExitStatus, stdout: &[u8], stderr: &[u8]) -> Self {
         let read = |name| std::fs::read_to_string(folder.join(name)).unwrap_or_default();
+        let stderr = String::from_utf8_lossy(stderr);
+        // A container or a service does not get our environment, and so may fall back from BPF.
+        assert!(!stderr.contains("report it as a bug"), "{stderr}");
         Self {
             status,
             stdout: String::from_utf8_lossy(stdout).into(),
-            stderr: String::from_utf8_lossy(stderr).into(),
+            stderr: stderr.into(),
             stacks: Stacks::parse(&read("out.folded")),
             stats: serde_json::from_str(&read("stats.json")).unwrap_or_default(),
         }

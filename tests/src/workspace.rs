@@ -65,6 +65,8 @@ impl Workspace {
             .current_dir(&self.0)
             .env("RECORD", format!("{} -F {HERTZ} -o out.folded --stats stats.json", profiler.display()))
             .env("PROFILER", profiler)
+            // With `auto`, a fault of the BPF programs would only make the profiler take the other sampler.
+            .env("PROFILER_SAMPLER", "bpf")
             .env("SRC", sources())
             .env("CC", format!("gcc {FLAGS}"))
             .env("CXX", format!("g++ {FLAGS}"))

@@ -1,6 +1,6 @@
 //! The library, through its examples.
 
-use profiler_tests::{CHAIN, Stacks, Workspace};
+use profiler_tests::{AS_NOBODY, CHAIN, Stacks, Workspace, perf_paranoia};
 
 use crate::{converted, example, scripted};
 
@@ -49,6 +49,19 @@ fn the_error_says_which_privilege_is_missing() {
         .expect_status(1)
         .expect_said("MissingPrivileges");
     assert!(["ran", "trace.data"].iter().all(|name| !workspace.path(name).exists()));
+}
+
+#[test]
+fn without_privileges_the_library_uses_perf_events_where_they_are_allowed() {
+    let workspace = Workspace::with_chain();
+    let run = |name, words| workspace.run(&format!("cp {} .; {AS_NOBODY} ./{name} {words}", example(name)));
+    if perf_paranoia() > 2 {
+        return run("cpu", "").expect_status(1).expect_said("missing [SysAdmin]");
+    }
+    run("cpu", "").expect_status(0);
+    converted(&workspace, "cpu.pb.gz").expect_share("cpu .. start_thread .. cpu::fibonacci", 0.9);
+    run("trace", "./app 0.3").expect_status(0);
+    converted(&workspace, "trace.data").expect_whole(CHAIN);
 }
 
 #[test]

@@ -11,8 +11,9 @@ use super::sampling::Sampling;
 
 /// Takes CPU profiles of the calling process, with whole stacks, kernel frames and names.
 ///
-/// It uses no timer signal and no async runtime, and several captures may run at once. It needs `CAP_BPF` and
-/// `CAP_PERFMON`.
+/// It uses no timer signal and no async runtime, and several captures may run at once. With `CAP_BPF` and
+/// `CAP_PERFMON` it samples with BPF. Otherwise it uses perf events alone, which need no privileges while
+/// `kernel.perf_event_paranoid` is at most 2. At 2, time in the kernel is left out.
 ///
 /// ```no_run
 /// let cpu = profiler::Cpu::new(99, &["lib:libc.so*"]);
@@ -39,6 +40,7 @@ impl Cpu {
     }
 
     /// Records time off the CPU too, as `--wall` does, so that each thread's stacks add up to the time on the clock.
+    /// That needs BPF.
     #[must_use]
     pub fn with_wall_time(self) -> Self {
         Self { records_waits: true, ..self }
@@ -84,5 +86,46 @@ impl Default for Cpu {
     /// 99 Hz, with nothing blocked.
     fn default() -> Self {
         Self { frequency: 99, blocklist: Vec::new(), records_waits: false }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::hint::black_box;
+    use std::sync::atomic::{AtomicBool, Ordering};
+
+    use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
+
+    use super::*;
+    use crate::{Privilege, Profile};
+
+    #[inline(never)]
+    fn spin_until(is_over: &AtomicBool) {
+        while !is_over.load(Ordering::Relaxed) {
+            black_box(());
+        }
+    }
+
+    #[test]
+    fn a_test_profiles_itself_without_privileges() {
+        // Capabilities belong to a thread, so this holds for root too, and leaves the other tests alone.
+        let sets = CapabilitySets { effective: CapabilitySet::empty(), ..capabilities(None).unwrap() };
+        set_capabilities(None, sets).unwrap();
+        let is_over = AtomicBool::new(false);
+        let captured = std::thread::scope(|scope| {
+            scope.spawn(|| spin_until(&is_over));
+            let captured = Cpu::new::<&str>(499, &[]).capture(Duration::from_secs(1));
+            is_over.store(true, Ordering::Relaxed);
+            captured
+        });
+        if let Err(Error::MissingPrivileges(missing)) = &captured {
+            let paranoia = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap();
+            assert!(paranoia.trim().parse::<i32>().unwrap() > 2 && *missing == [Privilege::SysAdmin]);
+            return;
+        }
+        let profile = Profile::from_pprof(&captured.unwrap(), 0).unwrap();
+        let has = |sample: &crate::Sample, name| sample.frames().any(|frame| frame.function.contains(name));
+        let spinning: Vec<_> = profile.samples().filter(|sample| has(sample, "spin_until")).collect();
+        assert!(!spinning.is_empty() && spinning.iter().all(|sample| has(sample, "thread_start")));
     }
 }

@@ -35,7 +35,7 @@ pub enum Privilege {
     Bpf,
     /// `CAP_PERFMON`.
     Perfmon,
-    /// `CAP_SYS_ADMIN`, which Debian's kernels want while `kernel.perf_event_paranoid` is above 2.
+    /// `CAP_SYS_ADMIN`, which Debian's and Ubuntu's kernels want while `kernel.perf_event_paranoid` is above 2.
     SysAdmin,
     /// Running outside any user namespace, since capabilities inside one do not count.
     HostUserNamespace,
@@ -80,7 +80,7 @@ impl fmt::Display for Privilege {
         out.write_str(match self {
             Self::Bpf => "CAP_BPF",
             Self::Perfmon => "CAP_PERFMON",
-            Self::SysAdmin => "CAP_SYS_ADMIN",
+            Self::SysAdmin => "CAP_SYS_ADMIN while kernel.perf_event_paranoid is above 2",
             Self::HostUserNamespace => "the host's user namespace",
         })
     }

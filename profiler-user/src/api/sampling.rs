@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use profiler_capture::kernel::doctor::{Facts, Finding, Topic, Verdict, examine, explain};
+use profiler_capture::kernel::doctor::{Facts, Finding, Request, SamplerChoice, Topic};
 use profiler_capture::record::{Options, Recording, Scope};
 use profiler_code::binary::DebugFinder;
 use profiler_profiles::timeline::{Events, Timeline};
@@ -19,13 +19,9 @@ pub struct Sampling {
 
 impl Sampling {
     pub fn start(options: Options, scope: &Scope) -> Result<Self, Error> {
-        let facts = check(options.frequency)?;
-        for finding in examine(&facts, options.frequency).iter().filter(|it| it.verdict == Verdict::Limited) {
-            log::warn!("{}. Fix: {}", finding.text, finding.fix);
-        }
-        let finder = Arc::new(DebugFinder::new(Vec::new(), None));
-        let recording = Recording::start(options, scope, finder.clone());
-        Ok(Self { recording: Some(recording.map_err(|cause| refusal(explain(&facts, &cause)))?), finder })
+        let (request, finder) = (request(options.frequency)?, Arc::new(DebugFinder::new(Vec::new(), None)));
+        let recording = Recording::start(&Facts::gather(), request, options, scope, finder.clone());
+        Ok(Self { recording: Some(recording.map_err(refusal)?), finder })
     }
 
     pub fn finish(mut self, blocklist: &Blocklist) -> Timeline {
@@ -58,18 +54,22 @@ impl Drop for Sampling {
 }
 
 /// Loads nothing.
-pub fn check(frequency: u32) -> Result<Facts, Error> {
+pub fn check(frequency: u32) -> Result<(), Error> {
+    request(frequency)?.plan(&Facts::gather()).map(drop).map_err(refusal)
+}
+
+fn request(frequency: u32) -> Result<Request, Error> {
     if frequency == 0 {
         return Err(Error::invalid("the frequency must be at least 1 Hz"));
     }
-    let facts = Facts::gather();
-    let broken = examine(&facts, frequency).into_iter().find(|finding| finding.verdict == Verdict::Broken);
-    broken.map_or(Ok(facts), |finding| Err(refusal(finding)))
+    let sampler = SamplerChoice::from_environment().map_err(Error::invalid)?;
+    Ok(Request { sampler, frequency, ..Request::default() })
 }
 
 fn refusal(finding: Finding) -> Error {
-    let text = format!("{}. Fix: {}", finding.text, finding.fix);
+    let text = finding.to_string();
     match finding.topic {
+        _ if finding.needs_sys_admin => Error::MissingPrivileges(vec![Privilege::SysAdmin]),
         Topic::Privileges => {
             let held = capabilities(None).map_or(CapabilitySet::empty(), |sets| sets.effective);
             let lacks = |set| !held.intersects(set | CapabilitySet::SYS_ADMIN);
@@ -80,7 +80,6 @@ fn refusal(finding: Finding) -> Error {
                 (false, false) => vec![Privilege::HostUserNamespace],
             })
         }
-        _ if finding.needs_sys_admin => Error::MissingPrivileges(vec![Privilege::SysAdmin]),
         Topic::Rate => Error::InvalidArgument(text),
         _ => Error::Unsupported(text),
     }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
+use profiler_capture::kernel::doctor::SamplerChoice;
 use profiler_profiles::Glob;
 
 use super::help::EXAMPLES;
@@ -126,7 +127,10 @@ pub struct DoctorArguments {
     #[arg(short = 'F', long, value_name = "HZ", default_value_t = 99, value_parser = values::frequency)]
     #[arg(allow_negative_numbers = true)]
     pub freq: u32,
-    /// Go on although the kernel's version is too old or known to be unsafe
+    /// How to sample: auto, the default, takes BPF where it can be used, and else perf events alone
+    #[arg(long, value_name = "auto|bpf|perf")]
+    pub sampler: Option<SamplerChoice>,
+    /// Go on although the kernel's version is known to be unsafe
     #[arg(long)]
     pub skip_kernel_check: bool,
 }

@@ -2,21 +2,16 @@
 
 use std::io::Write;
 
-use anyhow::{Result, anyhow};
-use profiler_capture::kernel::doctor::{self, Facts, Finding, Topic, Verdict};
+use anyhow::{Error, Result, anyhow};
+use profiler_capture::kernel::doctor::{Facts, Finding, Request, SamplerChoice, Topic, Verdict, diagnose};
 use profiler_profiles::printable;
 
 use super::args::DoctorArguments;
 use super::exit::FAILED;
 
-pub fn run(arguments: &DoctorArguments) -> u8 {
-    let facts = Facts::gather();
-    let mut findings = examine(&facts, arguments);
-    if worst(&findings) < Verdict::Broken {
-        super::privileges::raise_file_limit();
-        findings.push(doctor::try_loading(&facts, arguments.freq));
-        findings.push(doctor::try_naming());
-    }
+pub fn run(arguments: &DoctorArguments) -> Result<u8> {
+    super::privileges::raise_file_limit();
+    let findings = diagnose(&Facts::gather(), &request(arguments)?);
     let mut report = String::new();
     for Finding { topic, verdict, text, fix, .. } in &findings {
         let mark = ["ok", "warn", "FAIL"][*verdict as usize];
@@ -25,41 +20,27 @@ pub fn run(arguments: &DoctorArguments) -> u8 {
             report += &format!("{:22} fix: {}\n", "", printable(fix));
         }
     }
-    let conclusions = [
-        "Ready to profile.",
-        "Ready to profile, with fewer names.",
-        "Profiling will not work until this is fixed.",
-    ];
-    writeln!(std::io::stdout(), "{report}\n{}", conclusions[worst(&findings) as usize]).ok();
-    if worst(&findings) == Verdict::Broken { FAILED } else { 0 }
+    let worst = findings.iter().map(|finding| finding.verdict).max().unwrap_or(Verdict::Fine);
+    let is_fatal = |it: &Finding| it.verdict == Verdict::Broken && it.topic != Topic::Loading;
+    let conclusion = match worst {
+        Verdict::Fine => "Ready to profile.",
+        Verdict::Limited => "Ready to profile, within the limits above.",
+        Verdict::Broken if findings.iter().any(is_fatal) => "Profiling will not work until this is fixed.",
+        Verdict::Broken => "Profiling will use perf events alone until this is fixed.",
+    };
+    writeln!(std::io::stdout(), "{report}\n{conclusion}").ok();
+    Ok(if worst == Verdict::Broken { FAILED } else { 0 })
 }
 
-/// Fails with the first thing that is broken, and warns of what limits the profile.
-pub fn check(facts: &Facts, arguments: &DoctorArguments) -> Result<()> {
-    let findings = examine(facts, arguments);
-    if let Some(broken) = findings.iter().find(|finding| finding.verdict == Verdict::Broken) {
-        return Err(failure(broken));
-    }
-    for finding in findings.iter().filter(|finding| finding.verdict == Verdict::Limited) {
-        log::warn!("{}. Fix: {}", finding.text, finding.fix);
-    }
-    Ok(())
+pub fn request(arguments: &DoctorArguments) -> Result<Request> {
+    Ok(Request {
+        sampler: arguments.sampler.map_or_else(SamplerChoice::from_environment, Ok).map_err(Error::msg)?,
+        frequency: arguments.freq,
+        skips_kernel_check: arguments.skip_kernel_check,
+        ..Request::default()
+    })
 }
 
-pub fn failure(finding: &Finding) -> anyhow::Error {
-    anyhow!("{}. Fix: {}", finding.text, finding.fix)
-}
-
-fn examine(facts: &Facts, arguments: &DoctorArguments) -> Vec<Finding> {
-    let mut findings = doctor::examine(facts, arguments.freq);
-    if arguments.skip_kernel_check {
-        for finding in findings.iter_mut().filter(|finding| finding.topic == Topic::Kernel) {
-            *finding = Topic::Kernel.fine(format!("Linux {}, not checked", facts.release));
-        }
-    }
-    findings
-}
-
-fn worst(findings: &[Finding]) -> Verdict {
-    findings.iter().map(|finding| finding.verdict).max().unwrap_or(Verdict::Fine)
+pub fn failure(finding: Finding) -> Error {
+    anyhow!("{finding}")
 }

@@ -62,7 +62,7 @@ pub fn main() -> ExitCode {
     let failed = if arguments.record.command.is_empty() { FAILED } else { FAILED_AROUND_COMMAND };
     let status = match arguments.command {
         None => watch::block_on(record::run(arguments.record)),
-        Some(Command::Doctor(arguments)) => Ok(doctor::run(&arguments)),
+        Some(Command::Doctor(arguments)) => doctor::run(&arguments),
         Some(Command::Tools(command)) => privileges::as_user(|| tools::run(*command, Arguments::command)),
     };
     match status {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use profiler_capture::kernel::doctor::{Facts, explain};
+use profiler_capture::kernel::doctor::{Facts, Request};
 use profiler_capture::process::{CgroupChoice, Hierarchy};
 use profiler_capture::record::{Options, Recording, Scope};
 use profiler_code::binary::DebugFinder;
@@ -42,7 +42,9 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
     let watch_pid = |&pid: &u32| ProcessEnd::of(pid).with_context(|| format!("cannot follow PID {pid}"));
     let mut targets = scope.pids.iter().map(watch_pid).collect::<Result<Vec<_>>>()?;
     let facts = Facts::gather();
-    doctor::check(&facts, &arguments.kernel)?;
+    let request = Request { open_scope: scope.if_open(), ..doctor::request(&arguments.kernel)? };
+    // Before any file, store or port is prepared.
+    request.plan(&facts).map_err(doctor::failure)?;
     let mut signals = Signals::catch_all_but_interrupt()?;
     let (outputs, plan) = destinations(&arguments, processor.shown_host())?;
     let makes_windows = plan.is_some();
@@ -65,8 +67,8 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
         is_of_own_process: false,
         holds_executed_files: !makes_windows || scope.command.is_some(),
     };
-    let recording = Recording::start(options, scope, finder.clone())
-        .map_err(|error| doctor::failure(&explain(&facts, &error)))?;
+    let recording =
+        Recording::start(&facts, request, options, scope, finder.clone()).map_err(doctor::failure)?;
     let slices = Arc::new(Slices::new(recording.slicer(), processor.clone()));
     let mut scheduler = Scheduler::start(slices.clone(), plan, checkpoint.clone())?;
     signals.catch_interrupt()?;

@@ -1,5 +1,6 @@
 //! The running kernel's structure layouts. Rust BPF has no relocations, so they become constants.
 
+use std::fmt;
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::AsRawFd;
@@ -12,6 +13,18 @@ use profiler_common::settings::Offsets;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 pub const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
+
+/// The newest helpers that our programs call. A kernel's version does not tell, since distributions backport them.
+const NEWEST_HELPERS: [&str; 4] = ["task_pt_regs", "loop", "ringbuf_reserve_dynptr", "dynptr_data"];
+
+#[derive(Debug)]
+pub struct MissingHelpers(pub Vec<&'static str>);
+
+impl fmt::Display for MissingHelpers {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "this kernel lacks bpf_{}", self.0.join(", bpf_"))
+    }
+}
 
 pub struct KernelTypes(Btf);
 
@@ -112,6 +125,14 @@ impl KernelTypes {
         let constants = self.constants("maple_type");
         nodes.into_iter().all(has_shape)
             && kinds.into_iter().all(|(kind, value)| constants.contains(&(kind.into(), value)))
+    }
+
+    /// `None` if it has them all, or does not say.
+    pub fn missing_helpers(&self) -> Option<MissingHelpers> {
+        let known = self.constants("bpf_func_id");
+        let is_known = |helper| known.iter().any(|(name, _)| name.strip_prefix("BPF_FUNC_") == Some(helper));
+        let missing: Vec<_> = NEWEST_HELPERS.into_iter().filter(|&helper| !is_known(helper)).collect();
+        (!known.is_empty() && !missing.is_empty()).then_some(MissingHelpers(missing))
     }
 
     fn constants(&self, enumeration: &str) -> Vec<(String, u64)> {

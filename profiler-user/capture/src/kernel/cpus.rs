@@ -68,6 +68,7 @@ impl CpuStates {
                 stalled_ns: cpu.clock.stalled_ns,
                 max_gap_ns: cpu.clock.max_gap_ns,
                 ended_wait_ns: cpu.ended_wait_ns,
+                unsampled_ns: 0,
                 waits: WaitTotals {
                     seen: waits.seen,
                     sampled: waits.taken,

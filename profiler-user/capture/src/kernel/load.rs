@@ -69,6 +69,14 @@ pub struct Loaded {
 }
 
 pub fn load(wanted: &LoadOptions) -> Result<Loaded> {
+    // Looking for the helpers takes time, so it is done only to explain a failure.
+    try_loading(wanted).map_err(|error| match KernelTypes::load().ok().and_then(|it| it.missing_helpers()) {
+        Some(missing) => error.context(missing),
+        None => error,
+    })
+}
+
+fn try_loading(wanted: &LoadOptions) -> Result<Loaded> {
     // aya parses the kernel's BTF here, for CO-RE relocations, which our object does not have. Doing it first and
     // freeing it at once keeps its 20 MB out of the peak. aya 0.15 parses it only on demand, but needs Rust 1.98.
     let mut loader = EbpfLoader::new();

@@ -14,6 +14,11 @@ impl SharedWords {
         MmapOptions::new().len(bytes).map_raw(descriptor.as_fd().as_raw_fd()).map(Self)
     }
 
+    /// Zeros that only this process sees.
+    pub fn anonymous(bytes: usize) -> io::Result<Self> {
+        MmapOptions::new().len(bytes).map_anon().map(|memory| Self(memory.into()))
+    }
+
     /// Writes one value of an array, a word at a time. A reader may see it torn.
     pub fn store<T: Pod>(&self, index: u32, value: T) {
         let words: &[u64] = bytemuck::cast_slice(std::slice::from_ref(&value));

@@ -1,4 +1,4 @@
-//! The BPF source, and everything else that talks to BPF and perf. No other folder imports aya.
+//! The two live sources, and everything else that talks to BPF and perf. No other folder imports aya.
 
 mod btf;
 mod counts;
@@ -10,6 +10,8 @@ mod load;
 mod mapped;
 mod maps;
 mod perf;
+mod perf_fd;
+mod perf_sampler;
 mod pod;
 mod programs;
 mod ring;
@@ -23,4 +25,5 @@ mod waits;
 
 pub use generated::loaded_programs;
 pub use load::{LoadOptions, load};
-pub use scope::{PidFilter, comm_pattern};
+pub use perf_sampler::{Access, PerfSampler};
+pub use scope::{PidFilter, comm_pattern, matches_name};

@@ -5,17 +5,17 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use aya::maps::{MapData, RingBuf};
 use aya::programs::ProgramFd;
 use aya_log::EbpfLogger;
 use profiler_support::clock;
 use profiler_support::sync::lock;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::cpus::CpuStates;
 use super::jitter::JitteredPeriod;
 use super::perf::CpuEvent;
+use super::perf_fd::{online_cpus, wait_for_any};
 use super::programs::SharedPrograms;
 use super::waits::BpfWaits;
 use super::{ring, sideband};
@@ -72,11 +72,11 @@ impl Sampler for BpfSampler {
         let is_watching = clock::monotonic_ns() < self.watched_until_ns;
         let timeout = if is_watching { timeout.min(WATCH_INTERVAL) } else { timeout };
         let sources = [self.ring.as_fd()].into_iter().chain(self.cpus.values().map(|cpu| cpu.event.as_fd()));
-        let mut sources: Vec<_> = ([interrupt].into_iter().chain(sources.filter(|_| can_read)))
-            .map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN))
-            .collect();
-        let timeout = Timespec::try_from(if is_urgent { Duration::ZERO } else { timeout }).ok();
-        poll(&mut sources, timeout.as_ref()).is_ok() && !sources[0].revents().is_empty()
+        wait_for_any(
+            interrupt,
+            sources.filter(|_| can_read),
+            if is_urgent { Duration::ZERO } else { timeout },
+        )
     }
 
     fn read(&mut self) -> Batch {
@@ -177,9 +177,8 @@ impl BpfSampler {
     }
 
     fn read_sideband(&mut self, cpu: u32) {
-        let mut words = Vec::new();
-        let was_full = self.cpus[&cpu].event.read_records(&mut words);
-        sideband::parse(bytemuck::cast_slice(&words), &mut self.records);
+        let Some(Cpu { event, .. }) = self.cpus.get_mut(&cpu) else { return };
+        let was_full = event.read_records(|record| sideband::parse(record, &mut self.records));
         // The kernel reports a loss only once there is room again, which is too late to stop trusting.
         if was_full && let Some(&(last_ns, _)) = self.records.last() {
             self.records.push((last_ns, Record::Lost { records: 0 }));
@@ -236,8 +235,4 @@ impl BpfSampler {
             }
         }
     }
-}
-
-fn online_cpus() -> Result<Vec<u32>> {
-    aya::util::online_cpus().map_err(|(path, error)| anyhow!("cannot read {path}: {error}"))
 }

@@ -1,12 +1,15 @@
-//! Telling the kernel which processes to profile.
+//! Telling a sampler which processes to profile.
 
+use std::collections::HashMap;
+use std::io;
 use std::sync::atomic::Ordering;
 
 use bytemuck::Zeroable;
-use profiler_common::scope::{CommPattern, marks};
+use profiler_common::scope::{Comm, CommPattern, marks};
 use profiler_profiles::{Glob, GlobToken};
 
 use super::mapped::SharedWords;
+use crate::process::procfs;
 
 /// Linux keeps this much of a process's name.
 const COMM_BYTES: usize = 15;
@@ -15,6 +18,21 @@ const COMM_BYTES: usize = 15;
 pub struct PidFilter(pub(super) SharedWords);
 
 impl PidFilter {
+    /// For a sampler that follows forks itself, through [`Self::inherit`].
+    pub(super) fn in_user_space() -> io::Result<Self> {
+        SharedWords::anonymous(8 * marks::WORDS as usize).map(Self)
+    }
+
+    /// Gives a new process its parent's hereditary marks, or clears those of the PID's last owner.
+    pub(super) fn inherit(&self, parent: u32, child: u32) {
+        let (word, shift) = marks::position(child);
+        if self.of(parent) & marks::HEREDITARY != 0 {
+            self.add(child, marks::BOTH);
+        } else if let Some(word) = self.0.words().get(word as usize) {
+            word.fetch_and(!(marks::BOTH << shift), Ordering::SeqCst);
+        }
+    }
+
     pub fn add(&self, pid: u32, bits: u64) {
         let (word, shift) = marks::position(pid);
         if let Some(word) = self.0.words().get(word as usize) {
@@ -26,6 +44,34 @@ impl PidFilter {
         let (word, shift) = marks::position(pid);
         self.0.words().get(word as usize).map_or(0, |word| word.load(Ordering::SeqCst) >> shift & marks::BOTH)
     }
+
+    /// A process that forks during a pass may not have its marks yet, so passes repeat until one finds nothing.
+    pub fn mark_descendants(&self, roots: &[u32]) {
+        const MAX_PASSES: usize = 16;
+        for _ in 0..MAX_PASSES {
+            let mut children: HashMap<u32, Vec<u32>> = HashMap::new();
+            for pid in procfs::all_pids() {
+                children.entry(procfs::parent(pid).unwrap_or(0)).or_default().push(pid);
+            }
+            let (mut parents, mut found_any) = (roots.to_vec(), false);
+            while let Some(parent) = parents.pop() {
+                for child in children.remove(&parent).unwrap_or_default() {
+                    found_any |= self.of(child) != marks::BOTH;
+                    self.add(child, marks::BOTH);
+                    parents.push(child);
+                }
+            }
+            if !found_any {
+                return;
+            }
+        }
+    }
+}
+
+pub fn matches_name(patterns: &[CommPattern], name: &[u8]) -> bool {
+    let mut comm = Comm::default();
+    comm[..COMM_BYTES].iter_mut().zip(name).for_each(|(kept, &byte)| *kept = byte);
+    patterns.iter().any(|pattern| pattern.matches(&comm))
 }
 
 /// A pattern that is longer than any name is cut as names are, so `--comm` takes a program's whole name.
@@ -63,9 +109,7 @@ mod tests {
     use super::*;
 
     fn kernel_matches(glob: &Glob, name: &str) -> bool {
-        let mut comm = [0; 16];
-        comm.iter_mut().zip(name.bytes().take(COMM_BYTES)).for_each(|(kept, byte)| *kept = byte);
-        comm_pattern(glob).matches(&comm)
+        matches_name(&[comm_pattern(glob)], name.as_bytes())
     }
 
     proptest! {

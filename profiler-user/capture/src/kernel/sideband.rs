@@ -1,6 +1,7 @@
 //! Perf's records of what processes map, and of the code that the kernel generates.
 
 use bytes::Buf;
+use perf_event_open_sys::bindings::{PERF_RECORD_SAMPLE, PERF_SAMPLE_TIME, perf_event_attr};
 use profiler_code::symbols::GeneratedCode;
 use profiler_common::address::{Address, FileOffset};
 use profiler_profiles::formats::perf_data::{self, Facts, FileIdentity, Map};
@@ -8,27 +9,48 @@ use profiler_profiles::formats::perf_data::{self, Facts, FileIdentity, Map};
 use crate::pipeline::Record;
 use crate::process::{Backing, Change, Mapping};
 
+/// This is the size of a `PERF_RECORD_MMAP2` with the longest path.
+pub const LARGEST_RECORD: usize = 4200;
+
+/// Makes an event write these records, each of which then ends with its time.
+pub fn ask_for_records(attributes: &mut perf_event_attr) {
+    attributes.set_mmap(1);
+    attributes.set_mmap2(1);
+    attributes.set_comm(1);
+    attributes.set_comm_exec(1);
+    attributes.set_task(1);
+    attributes.set_ksymbol(1);
+    attributes.set_sample_id_all(1);
+    attributes.sample_type = PERF_SAMPLE_TIME.into();
+}
+
 /// Appends each record after its time.
 pub fn parse(mut records: &[u8], into: &mut Vec<(u64, Record)>) {
-    // Only a sample needs the facts of its event, and our events write none.
-    let facts = Facts::default();
-    while let Some((kind, misc, body, time_ns)) = next_record(&mut records) {
-        if kind != perf_event_open_sys::bindings::PERF_RECORD_SAMPLE
-            && let Ok(Some(record)) = perf_data::parse_record(&facts, 0, kind, misc, body)
-        {
-            into.extend(convert(record, time_ns).map(|record| (time_ns, record)));
-        }
+    while let Some((time_ns, record)) = next_record(&mut records) {
+        into.extend(record.and_then(|record| convert(record, time_ns)).map(|record| (time_ns, record)));
     }
 }
 
-fn next_record<'a>(records: &mut &'a [u8]) -> Option<(u32, u16, &'a [u8], u64)> {
-    let (kind, misc) = (records.try_get_u32_ne().ok()?, records.try_get_u16_ne().ok()?);
-    let length = usize::from(records.try_get_u16_ne().ok()?).checked_sub(8)?;
-    let (body, time) = records.split_off(..length)?.split_last_chunk()?;
-    Some((kind, misc, body, u64::from_ne_bytes(*time)))
+/// Its time, and the record if it is of a kind that we need.
+pub fn next_record<'a>(records: &mut &'a [u8]) -> Option<(u64, Option<perf_data::Record<'a>>)> {
+    let (kind, misc, body) = split_record(records)?;
+    let (body, time) = body.split_last_chunk()?;
+    // Only a sample needs the facts of its event, and these events write none.
+    let record = match kind {
+        PERF_RECORD_SAMPLE => None,
+        _ => perf_data::parse_record(&Facts::default(), 0, kind, misc, body).ok().flatten(),
+    };
+    Some((u64::from_ne_bytes(*time), record))
 }
 
-fn convert(record: perf_data::Record, time_ns: u64) -> Option<Record> {
+/// The next record's kind, its `misc` field and its body.
+pub fn split_record<'a>(records: &mut &'a [u8]) -> Option<(u32, u16, &'a [u8])> {
+    let (kind, misc) = (records.try_get_u32_ne().ok()?, records.try_get_u16_ne().ok()?);
+    let length = usize::from(records.try_get_u16_ne().ok()?).checked_sub(8)?;
+    Some((kind, misc, records.split_off(..length)?))
+}
+
+pub fn convert(record: perf_data::Record, time_ns: u64) -> Option<Record> {
     let (pid, change) = match record {
         perf_data::Record::Lost(records) => return Some(Record::Lost { records }),
         perf_data::Record::Symbol { addresses, name: None } => {
@@ -47,7 +69,7 @@ fn convert(record: perf_data::Record, time_ns: u64) -> Option<Record> {
     (pid != 0).then_some(Record::Process { pid, change })
 }
 
-fn mapping(map: &Map, time_ns: u64) -> Mapping {
+pub fn mapping(map: &Map, time_ns: u64) -> Mapping {
     let addresses = Address(map.addresses.start)..Address(map.addresses.end);
     let FileIdentity::Inode { device: (major, minor), number, generation } = map.identity else {
         // Anonymous memory reports its address as its offset.

@@ -15,6 +15,8 @@ use std::io::{self, Write};
 
 use profiler_profiles::timeline::Timeline;
 pub use read::read;
+pub(crate) use sample::convert as convert_sample;
+pub(crate) use tasks::{TaskNames, Tasks};
 
 /// perf reads binaries and the kernel's symbols from this host. The file carries all other names itself.
 pub fn write(parts: &[Timeline], out: &mut impl Write) -> io::Result<()> {

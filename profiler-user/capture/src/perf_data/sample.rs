@@ -45,10 +45,15 @@ fn call_chain(facts: &Facts, sample: &Sample, has_copy: bool) -> (Vec<CallChainE
         match context {
             _ if entry >= context::LOWEST => context = entry,
             context::KERNEL => chain.push(CallChainEntry::Kernel(entry)),
-            context::USER if has_copy => {}
-            // A return address follows its call, except in our own files.
-            context::USER => chain
-                .push(CallChainEntry::User(Address(entry.wrapping_sub((!is_leaf && !facts.is_ours).into())))),
+            context::USER => {
+                // A return address follows its call, except in our own files.
+                let address = Address(entry.wrapping_sub((!is_leaf && !facts.is_ours).into()));
+                chain.push(if has_copy {
+                    CallChainEntry::BesideCopy(address)
+                } else {
+                    CallChainEntry::User(address)
+                });
+            }
             // It is in a guest or a hypervisor.
             _ => return (chain, Stop::NotCode),
         }

@@ -13,6 +13,7 @@ const KEPT_ENDED: usize = 4096;
 pub const MAX_TASKS: usize = 1 << 22;
 const MAX_MAPPINGS: usize = 1 << 24;
 
+#[derive(Default)]
 pub struct TaskNames {
     pub comm: Option<Arc<str>>,
     pub thread: Option<Arc<str>>,
@@ -88,6 +89,18 @@ impl Tasks {
         process.mappings += 1;
         self.mappings += 1;
         self.changes.push((pid, Change::Map(mapping)));
+    }
+
+    /// For a process that was running before the first record, so that no later mapping is taken for its executable.
+    pub fn set_exe(&mut self, pid: u32, exe: Option<Arc<str>>) {
+        let process = self.processes.entry(pid).or_default();
+        process.exe = exe;
+        process.mappings += 1;
+        self.mappings += 1;
+    }
+
+    pub fn knows(&self, pid: u32, tid: u32) -> bool {
+        self.threads.get(&tid).is_some_and(|thread| thread.pid == pid)
     }
 
     pub fn names(&self, pid: u32, tid: u32) -> TaskNames {

@@ -35,11 +35,24 @@ impl Options {
     pub fn at(frequency: u32) -> Self {
         Self { frequency, ..Self::default() }
     }
+
+    /// Something among them that only the BPF sampler can record, in words.
+    pub fn needs_bpf(&self) -> Option<&'static str> {
+        self.records_waits.then_some("time off the CPU (--wall)")
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SamplerKind {
+    #[default]
+    Bpf,
+    Perf,
 }
 
 #[derive(Default)]
 pub struct Config {
     pub options: Options,
+    pub sampler: SamplerKind,
     /// The names of threads whose samples get no user frames.
     pub skipped_threads: &'static [&'static str],
     /// The process that starts the COMMAND. Its child is out of scope until it calls `exec`.

@@ -146,4 +146,6 @@ pub enum CallChainEntry {
     Kernel(u64),
     /// An address inside the instruction that the frame is executing.
     User(Address),
+    /// The same in a sample with a copy of its stack, which is trusted more than frame pointers are.
+    BesideCopy(Address),
 }

@@ -29,7 +29,7 @@ mod tests;
 
 pub use aggregate::{AggregatedStack, Aggregator};
 pub use budget::Budget;
-pub use config::{Config, Limits, Options};
+pub use config::{Config, Limits, Options, SamplerKind};
 pub use input::{Batch, CallChainEntry, Record, Sample, Sleeper, ThreadList, WaitSample, Wakeup};
 pub use name::{Description, Names, assemble};
 pub use source::{Counters, Host, KernelMaps, MappedBinary, Sampler, Sleepers};

@@ -13,6 +13,8 @@ pub struct TickTotals {
     pub stalled_ns: u64,
     pub max_gap_ns: u64,
     pub ended_wait_ns: u64,
+    /// CPU time in scope that had no ticks, which only events on single threads can miss. It is known at the end.
+    pub unsampled_ns: u64,
     pub waits: WaitTotals,
 }
 
@@ -57,6 +59,7 @@ impl TickTotals {
             stalled_ns: combine(self.stalled_ns, other.stalled_ns),
             max_gap_ns: self.max_gap_ns.max(other.max_gap_ns),
             ended_wait_ns: combine(self.ended_wait_ns, other.ended_wait_ns),
+            unsampled_ns: combine(self.unsampled_ns, other.unsampled_ns),
             waits: self.waits.combined(&other.waits, combine),
         }
     }

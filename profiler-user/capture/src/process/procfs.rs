@@ -10,7 +10,7 @@ use profiler_common::address::{Address, FileOffset};
 use profiler_support::clock;
 use rustix::process::{Pid, test_kill_process};
 
-use super::mapping::{Backing, Listing, Mapping};
+use super::mapping::{Backing, Listing, Mapping, without_deleted_mark};
 
 /// A zombie counts.
 pub fn exists(pid: u32) -> bool {
@@ -23,6 +23,10 @@ pub fn host_name() -> String {
 
 pub fn all_pids() -> Vec<u32> {
     numbered_entries("/proc")
+}
+
+pub fn threads(pid: u32) -> Vec<u32> {
+    numbered_entries(&format!("/proc/{pid}/task"))
 }
 
 fn numbered_entries(folder: &str) -> Vec<u32> {
@@ -71,6 +75,12 @@ pub fn comm(pid: u32) -> Option<Vec<u8>> {
     Some(fs::read(format!("/proc/{pid}/comm")).ok()?.strip_suffix(b"\n")?.into())
 }
 
+/// The file name of its executable. A kernel thread has none.
+pub fn exe_name(pid: u32) -> Option<String> {
+    let path = fs::read_link(format!("/proc/{pid}/exe")).ok()?;
+    Some(String::from_utf8_lossy(without_deleted_mark(path.file_name()?.as_encoded_bytes())).into())
+}
+
 pub fn parent(pid: u32) -> Option<u32> {
     status_numbers(pid, "PPid")?.first().copied()
 }
@@ -101,7 +111,7 @@ pub fn run_queue_wait_ns(pid: u32) -> u64 {
             fs::read_to_string(format!("/proc/{pid}/task/{tid}/schedstat")).ok().filter(|_| !has_ended)?;
         text.split(' ').nth(1)?.parse::<u64>().ok()
     };
-    numbered_entries(&format!("/proc/{pid}/task")).into_iter().filter_map(wait_of).sum()
+    threads(pid).into_iter().filter_map(wait_of).sum()
 }
 
 #[cfg(test)]

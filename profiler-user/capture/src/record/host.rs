@@ -8,7 +8,7 @@ use profiler_common::address::FileOffset;
 use profiler_common::unwind::Site;
 
 use super::read_ahead::SavedMappings;
-use crate::pipeline::{Host, KernelMaps, MappedBinary, Sleepers};
+use crate::pipeline::{Host, KernelMaps, MappedBinary, Options, Sleepers};
 use crate::process::{Listing, Mapping, Opened, ProcessView, jit_owner, procfs};
 
 #[derive(Default)]
@@ -73,6 +73,11 @@ impl Host for LiveHost {
 }
 
 impl LiveHost {
+    pub fn new(kernel_symbols: KernelSymbols, options: &Options, command_user: Option<u32>) -> Self {
+        let executed = if options.holds_executed_files { watch_executed_files() } else { None };
+        Self { kernel_symbols, command_user, executed, ..Self::default() }
+    }
+
     fn open_binary(&mut self, view: ProcessView, mapping: &Mapping) -> Option<MappedBinary> {
         let Some(name) = mapping.file() else {
             // A 32-bit process has another vDSO than ours.
@@ -93,4 +98,10 @@ impl LiveHost {
             }
         })
     }
+}
+
+/// A build runs and deletes its probes in these places.
+fn watch_executed_files() -> Option<ExecutedFiles> {
+    let watched = ExecutedFiles::watch(&["/".as_ref(), ".".as_ref(), &std::env::temp_dir()]);
+    watched.inspect_err(|error| log::debug!("cannot watch for programs that start: {error}")).ok()
 }

@@ -8,12 +8,14 @@
 mod bpf;
 mod drain;
 mod host;
+mod perf;
 mod queue;
 mod read_ahead;
 mod recording;
 mod scope;
 mod slice;
 mod snapshot;
+mod start;
 mod stats;
 #[cfg(test)]
 mod tests;
@@ -27,4 +29,4 @@ pub use stats::{Blame, Stats, reason, share};
 pub use threads::OWN_THREADS;
 pub use wait_stats::WaitStats;
 
-pub use crate::pipeline::Options;
+pub use crate::pipeline::{Options, SamplerKind};

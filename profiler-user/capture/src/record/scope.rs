@@ -4,11 +4,13 @@ use std::collections::HashMap;
 use std::fmt;
 
 use anyhow::{Context, Result};
-use profiler_common::scope::{Comm, CommPattern, marks};
+use profiler_code::runtimes::RUNTIMES;
+use profiler_common::scope::{CommPattern, marks};
 use profiler_profiles::Glob;
 
+use super::threads::OWN_THREADS;
 use crate::kernel::{self, LoadOptions, PidFilter};
-use crate::pipeline::{Options, TickTotals};
+use crate::pipeline::{Config, Options, TickTotals};
 use crate::process::{CgroupChoice, Hierarchy, Identity, procfs};
 
 /// Its parts add up. With none, it is everything in our PID namespace.
@@ -48,6 +50,11 @@ impl Scope {
         !self.comms.is_empty() || !self.cgroups.is_empty()
     }
 
+    /// The scope in words, if only a sampler that sees all processes can serve it.
+    pub fn if_open(&self) -> Option<String> {
+        (self.is_everything() || self.is_open_ended()).then(|| self.to_string())
+    }
+
     fn filters_pids(&self) -> bool {
         !self.pids.is_empty() || self.command.is_some()
     }
@@ -61,16 +68,33 @@ impl Scope {
         LoadOptions { options, filters_pids, comm_patterns: self.comm_patterns(), chooses_cgroups }
     }
 
-    /// The kernel must already be passing marks on to new children.
-    pub(super) fn activate(&self, marks: PidFilter, hierarchy: Hierarchy) -> ActiveScope {
+    pub(super) fn config(&self, options: Options, hierarchy: Hierarchy) -> Config {
+        Config {
+            options,
+            skipped_threads: if options.is_of_own_process { &OWN_THREADS } else { &[] },
+            launcher: self.command.is_some().then(std::process::id),
+            runtimes: RUNTIMES,
+            hierarchy,
+            cgroups: self.cgroups.clone(),
+            ..Config::default()
+        }
+    }
+
+    /// Marks the processes that are in scope now. The sampler must already be passing marks on to new children.
+    pub(super) fn mark(&self, marks: &PidFilter) {
         let own = if self.without_children { marks::PROFILED } else { marks::BOTH };
         if self.command.is_some() {
             marks.add(std::process::id(), marks::HEREDITARY);
         }
         self.pids.iter().for_each(|&pid| marks.add(pid, own));
         if !self.without_children && !self.pids.is_empty() {
-            mark_descendants(&marks, &self.pids);
+            marks.mark_descendants(&self.pids);
         }
+    }
+
+    /// Marks them, and notes how long they have waited for a CPU so far.
+    pub(super) fn activate(&self, marks: PidFilter, hierarchy: Hierarchy) -> ActiveScope {
+        self.mark(&marks);
         let mut scope = ActiveScope {
             choice: (!self.is_everything()).then(|| (marks, self.comm_patterns(), self.cgroups.clone())),
             hierarchy,
@@ -78,28 +102,6 @@ impl Scope {
         };
         scope.wait_before_ns = scope.live_wait_ns().unwrap_or(0);
         scope
-    }
-}
-
-/// A process that forks during a pass may not have its marks yet, so passes repeat until one finds nothing.
-fn mark_descendants(marks: &PidFilter, roots: &[u32]) {
-    const MAX_PASSES: usize = 16;
-    for _ in 0..MAX_PASSES {
-        let mut children: HashMap<u32, Vec<u32>> = HashMap::new();
-        for pid in procfs::all_pids() {
-            children.entry(procfs::parent(pid).unwrap_or(0)).or_default().push(pid);
-        }
-        let (mut parents, mut found_any) = (roots.to_vec(), false);
-        while let Some(parent) = parents.pop() {
-            for child in children.remove(&parent).unwrap_or_default() {
-                found_any |= marks.of(child) != marks::BOTH;
-                marks.add(child, marks::BOTH);
-                parents.push(child);
-            }
-        }
-        if !found_any {
-            return;
-        }
     }
 }
 
@@ -111,12 +113,7 @@ impl ActiveScope {
 
     fn live_wait_ns(&self) -> Option<u64> {
         let (marks, patterns, cgroups) = self.choice.as_ref()?;
-        let has_wanted_name = |pid| {
-            let mut comm = Comm::default();
-            let name = procfs::comm(pid).unwrap_or_default();
-            comm[..15].iter_mut().zip(name).for_each(|(kept, byte)| *kept = byte);
-            patterns.iter().any(|pattern| pattern.matches(&comm))
-        };
+        let has_wanted_name = |pid| kernel::matches_name(patterns, &procfs::comm(pid).unwrap_or_default());
         let mut verdicts = HashMap::new();
         let mut is_in_chosen_cgroup = |pid| {
             let is_chosen = |path: &String| cgroups.contains(&self.hierarchy, path, &Identity::of(path));

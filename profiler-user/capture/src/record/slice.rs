@@ -118,6 +118,7 @@ impl Slicer {
         let duration = Duration::from_nanos(end.time_ns.saturating_sub(start.time_ns));
         let options = &self.output.config.options;
         let mut stats = Stats::new(options.frequency, self.cpus, duration, end.totals.since(&start.totals));
+        stats.sampler = self.output.config.sampler;
         let lost_ns = stats.kernel.waits.lost_ns;
         stats.waits = options.records_waits.then(|| WaitStats { lost_ns, ..WaitStats::default() });
         stats

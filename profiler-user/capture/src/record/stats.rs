@@ -11,7 +11,7 @@ use profiler_support::clock::SECOND_NS;
 use serde_json::{Value, json};
 
 use super::wait_stats::WaitStats;
-use crate::pipeline::{AggregatedStack, Aggregator, Frame, Names, TickTotals};
+use crate::pipeline::{AggregatedStack, Aggregator, Frame, Names, SamplerKind, TickTotals};
 use crate::process::procfs::host_name;
 
 const MAX_SHOWN_BINARIES: usize = 20;
@@ -19,6 +19,7 @@ const MAX_COUNTED_BINARIES: usize = 1024;
 
 #[derive(Clone, Debug, Default)]
 pub struct Stats {
+    pub sampler: SamplerKind,
     pub frequency: u32,
     pub cpus: usize,
     pub duration: Duration,
@@ -30,7 +31,7 @@ pub struct Stats {
     pub cpu_ns: u64,
     /// `None` unless waits are recorded.
     pub waits: Option<WaitStats>,
-    /// `None` when everything is profiled.
+    /// `None` when everything is profiled, and with the perf sampler.
     pub run_queue_wait_ns: Option<u64>,
     /// Of the recorded ticks.
     pub stops: BTreeMap<Stop, u64>,
@@ -120,6 +121,7 @@ impl Stats {
     pub fn add(&mut self, next: &Self) {
         (self.frequency, self.cpus, self.run_queue_wait_ns) =
             (next.frequency, next.cpus, next.run_queue_wait_ns);
+        self.sampler = next.sampler;
         self.duration += next.duration;
         self.kernel = self.kernel.plus(&next.kernel);
         self.recorded += next.recorded;
@@ -246,6 +248,7 @@ impl Stats {
             json!({"binary": blame.binary, "build_id": blame.build_id, "unnamed": blame.unnamed, "truncated": blame.truncated})
         });
         let mut json = json!({
+            "sampler": if self.sampler == SamplerKind::Bpf { "bpf" } else { "perf" },
             "ticks": self.kernel.ticks,
             "recorded": self.recorded,
             "idle": self.kernel.idle,
@@ -260,6 +263,7 @@ impl Stats {
             "cpus": self.cpus,
             "duration_ns": self.duration.as_nanos() as u64,
             "cpu_ns": self.cpu_ns,
+            "unsampled_ns": self.kernel.unsampled_ns,
             "run_queue_wait_ns": self.run_queue_wait_ns,
             "whole": self.stopped_at(Stop::Entry),
             "kernel_thread": self.stopped_at(Stop::KernelThread),
@@ -303,7 +307,7 @@ pub fn reason(stop: Stop) -> (&'static str, &'static str) {
         Stop::UnsupportedRule => ("unsupported_rule", "an unwind rule that is not supported"),
         Stop::UnreadableStack => ("unreadable_stack", "stack memory could not be read"),
         Stop::NotCode => ("bad_return_address", "a return address outside any code"),
-        Stop::CopyEnded => ("copy_ended", "a first sample deeper than its stack copy"),
+        Stop::CopyEnded => ("copy_ended", "a caller beyond the copy of the stack"),
         Stop::NoFile => ("no_file", "the binary could not be opened"),
         Stop::Compat => ("32_bit", "32-bit code"),
         Stop::ProfileFull => ("profile_full", "too many different stacks"),

@@ -69,7 +69,7 @@ impl TracingOptions {
         if outfiles.is_empty() {
             return Err(Error::invalid("no outfile is set, so the profile would go nowhere"));
         }
-        check(self.frequency).map(|_| outfiles)
+        check(self.frequency).map(|()| outfiles)
     }
 
     fn start(&self, pid: u32) -> Result<Sampling, Error> {

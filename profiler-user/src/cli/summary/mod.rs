@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 pub use figures::{count, seconds};
 use figures::{percent, shortened};
-use profiler_capture::record::{Recording, Scope, Stats};
+use profiler_capture::record::{Recording, SamplerKind, Scope, Stats};
 use profiler_profiles::formats::is_refusal;
 use profiler_profiles::{CodeKind, Profile};
 
@@ -99,6 +99,9 @@ pub fn why_quiet(stats: &Stats, scope: &Scope) -> Option<String> {
     if stats.waits.is_some_and(|waits| waits.off_cpu_ns > 0) {
         return None;
     }
+    if stats.sampler == SamplerKind::Perf && !scope.is_everything() {
+        return why_quiet_with_perf(stats);
+    }
     let Some(wait_ns) = stats.run_queue_wait_ns else {
         let (idle, elsewhere) = (stats.kernel.idle, stats.kernel.out_of_scope);
         let share = percent(elsewhere, stats.kernel.ticks);
@@ -132,6 +135,23 @@ pub fn why_quiet(stats: &Stats, scope: &Scope) -> Option<String> {
     Some(format!(
         "The target was mostly waiting: it ran for {running}, with a run-queue wait of {waiting}. {cause}"
     ))
+}
+
+/// This sampler does not know why a thread was off the CPU.
+fn why_quiet_with_perf(stats: &Stats) -> Option<String> {
+    let (sampled_ns, unsampled_ns) = (stats.cpu_ns, stats.kernel.unsampled_ns);
+    if unsampled_ns > sampled_ns / 20 {
+        let (time, share) =
+            (seconds(Duration::from_nanos(unsampled_ns)), percent(unsampled_ns, sampled_ns + unsampled_ns));
+        return Some(format!(
+            "Another {time}, {share} of the target's CPU time, has no samples: it was in the kernel, or in threads that \
+             ran for less than a period. With sudo, that is sampled too."
+        ));
+    }
+    let running = seconds(Duration::from_nanos(sampled_ns));
+    (stats.cores() < 0.5 && stats.blocked == 0).then(|| {
+        format!("The target ran for only {running}. For the rest it slept or waited for a CPU, which a CPU profile does not show.")
+    })
 }
 
 pub fn warn_of_unmatched(patterns: &[String]) {

@@ -19,10 +19,13 @@ pub fn examine(facts: &Facts, frequency: u32) -> Vec<Finding> {
 fn kernel(facts: &Facts) -> Finding {
     let name = &facts.release;
     match release::flaw(name, &facts.build) {
-        Some(flaw) => Topic::Kernel.broken(
-            format!("Linux {name} {}", flaw.problem),
-            format!("{}; if it has the changes backported, pass --skip-kernel-check", flaw.fix),
-        ),
+        Some(flaw) => Finding {
+            concerns_only_bpf: flaw.concerns_only_bpf,
+            ..Topic::Kernel.broken(
+                format!("Linux {name} {}", flaw.problem),
+                format!("{}; if it has the fix backported, pass --skip-kernel-check", flaw.fix),
+            )
+        },
         None => Topic::Kernel.fine(format!("Linux {name}")),
     }
 }

@@ -1,9 +1,14 @@
 //! The result of one check.
 
+use std::fmt;
+
+/// The fix for what should not have failed.
+pub(super) const REPORT: &str = "run again with -v for the kernel's whole answer, and report it as a bug";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
     Fine,
-    /// Recording works, with fewer names.
+    /// Recording works, but its profile lacks something.
     Limited,
     Broken,
 }
@@ -17,6 +22,20 @@ pub struct Finding {
     pub fix: String,
     /// Whether `CAP_SYS_ADMIN` would lift the kernel's refusal.
     pub needs_sys_admin: bool,
+    /// The perf sampler can do without it.
+    pub concerns_only_bpf: bool,
+}
+
+impl Finding {
+    pub(super) fn is_our_fault(&self) -> bool {
+        self.fix == REPORT
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}. Fix: {}", self.text, self.fix)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +49,7 @@ pub enum Topic {
     KernelNames,
     Rate,
     Loading,
+    Sampler,
     ProgramNames,
 }
 
@@ -45,6 +65,7 @@ impl Topic {
             Self::KernelNames => "kernel names",
             Self::Rate => "rate",
             Self::Loading => "BPF programs",
+            Self::Sampler => "sampler",
             Self::ProgramNames => "program names",
         }
     }
@@ -56,6 +77,7 @@ impl Topic {
             text: text.into(),
             fix: String::new(),
             needs_sys_admin: false,
+            concerns_only_bpf: matches!(self, Self::Privileges | Self::Lockdown | Self::Btf | Self::Loading),
         }
     }
 

@@ -1,24 +1,25 @@
-//! Which upstream kernel is running, and whether it is too old or known to be unsafe.
+//! Which upstream kernel is running, and whether it is known to deadlock. No probe could tell that safely.
 
 pub struct Flaw {
     /// This continues a sentence that begins with the kernel's name.
     pub problem: &'static str,
     pub fix: &'static str,
+    pub concerns_only_bpf: bool,
 }
 
 pub fn flaw(release: &str, build: &str) -> Option<Flaw> {
     let upstream = Release::of(release, build)?;
-    if upstream < Release(6, 1, 0) {
-        Some(Flaw { problem: "is too old", fix: "upgrade to Linux 6.1.37 or later" })
-    } else if upstream.deadlocks_on_user_reads() {
+    if upstream.deadlocks_on_user_reads() {
         Some(Flaw {
             problem: "can deadlock when BPF reads a user stack (CONFIG_HARDENED_USERCOPY)",
-            fix: "upgrade to Linux 6.1.37, 6.3.11, 6.4 or later",
+            fix: "upgrade to Linux 6.1.36, 6.3.10, 6.4 or later",
+            concerns_only_bpf: true,
         })
     } else if deadlocks_on_throttling(release, build) {
         Some(Flaw {
             problem: "deadlocks when it throttles a CPU-clock event",
             fix: "upgrade to Linux 6.16-rc3 or later",
+            concerns_only_bpf: false,
         })
     } else {
         None
@@ -43,10 +44,10 @@ impl Release {
         Some(Self(numbers.next()??, numbers.next()??, numbers.next().flatten().unwrap_or(0)))
     }
 
-    /// Until "mm: Fix copy_from_user_nofault()", which is in 6.4 and went to the stable series of mid-2023,
-    /// reading user memory from an interrupt could take a lock that the interrupted code held.
+    /// Since "mm/usercopy: Detect vmalloc overruns" in 5.19, reading user memory from an interrupt could take a lock
+    /// that the interrupted code held. "mm: Fix copy_from_user_nofault()" mended that in 6.1.36, 6.3.10 and 6.4.
     fn deadlocks_on_user_reads(self) -> bool {
-        self < Self(6, 1, 37) || (Self(6, 2, 0)..Self(6, 3, 11)).contains(&self)
+        (Self(5, 19, 0)..Self(6, 1, 36)).contains(&self) || (Self(6, 2, 0)..Self(6, 3, 10)).contains(&self)
     }
 }
 

@@ -211,6 +211,10 @@ impl Binaries {
         self.open.get(&id).is_some_and(|entry| entry.evicted_ns.is_none())
     }
 
+    pub fn is_go(&self, site: Site) -> bool {
+        site.binary().and_then(|(id, _)| self.binary(id)).is_some_and(|binary| binary.go.is_some())
+    }
+
     pub fn is_missing(&self, site: Site) -> bool {
         site.binary().is_some_and(|(id, _)| self.tables(id).is_none())
     }

@@ -83,6 +83,7 @@ impl Unwinder {
             user = UserStack::native(Vec::new(), stop);
         } else if let Some(copy) = &copy {
             locator.unwind(copy, vma, &mut user);
+            locator.finish_go_stack(&call_chain, &mut user);
         } else if let Some(WaitSample::Sleeper(sleeper)) = &wait
             && let Some(registers) = sleeper.registers
         {
@@ -129,6 +130,7 @@ fn follow_call_chain(
     for (index, &entry) in chain.iter().enumerate() {
         match entry {
             CallChainEntry::User(address) => frames.push(locator.site(address)?.into()),
+            CallChainEntry::BesideCopy(_) => {}
             CallChainEntry::Kernel(address) => {
                 kernel_run.push(address);
                 if !matches!(chain.get(index + 1), Some(CallChainEntry::Kernel(_))) {

@@ -1,8 +1,11 @@
 //! Where the cgroups are mounted, as we see them.
 
 use std::fs;
+use std::hash::BuildHasher;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+
+use foldhash::fast::FixedState;
 
 use super::{below, joined};
 
@@ -85,6 +88,12 @@ impl Hierarchy {
 
     pub fn cgroup_of(&self, pid: u32) -> Option<String> {
         Some(joined(&self.namespace, &seen_cgroup(pid)?))
+    }
+
+    /// The kernel's id for it, or a hash of its path if it is gone or lies where we cannot see.
+    pub fn id_of(&self, path: &str) -> u64 {
+        let metadata = self.folder(path).and_then(|folder| folder.metadata().ok());
+        metadata.map_or_else(|| FixedState::default().hash_one(path), |metadata| metadata.ino())
     }
 
     /// False for a cgroup that lies where we cannot see.

@@ -72,6 +72,11 @@ impl Event {
 }
 
 impl Facts {
+    /// For the samples of an event that is open on this machine.
+    pub fn of_one_event(fields: u32, user_registers: u64) -> Self {
+        Self { events: vec![Event { fields, user_registers, ..Event::default() }], ..Self::default() }
+    }
+
     /// Takes a `perf_event_attr` of any age, and the ids that its records carry.
     pub(super) fn add_event(&mut self, attributes: &[u8], ids: &[u8]) -> Result<()> {
         ensure!(attributes.len() >= 64, "an event's description is too short");

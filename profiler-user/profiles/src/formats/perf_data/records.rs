@@ -49,6 +49,8 @@ pub enum Record<'a> {
 pub struct Sample<'a> {
     /// An index into the events.
     pub event: usize,
+    /// The kernel's id of the event; 0 if the sample does not say.
+    pub id: u64,
     pub ip: u64,
     /// Where `ip` is, as in a call chain; 0 for a guest or a hypervisor.
     pub context: u64,
@@ -175,14 +177,14 @@ fn sample<'a>(event: &Event, misc: u16, mut fields: Fields<'a>) -> Result<Sample
     for (word, field) in words.iter_mut().zip([IDENTIFIER, IP, TID, TIME, ADDR, ID, STREAM_ID, CPU, PERIOD]) {
         *word = has(field).then(|| fields.u64()).transpose()?;
     }
-    let [_, ip, ids, time_ns, _, _, _, cpu, _] = words.map(Option::unwrap_or_default);
+    let [_, ip, ids, time_ns, _, id, _, cpu, _] = words.map(Option::unwrap_or_default);
     let context = match misc & misc::MODE {
         misc::KERNEL => context::KERNEL,
         misc::USER => context::USER,
         _ => 0,
     };
     let (pid, tid, cpu, period) = (ids as u32, (ids >> 32) as u32, cpu as u32, words[8]);
-    let mut sample = Sample { ip, context, pid, tid, time_ns, cpu, period, ..Sample::default() };
+    let mut sample = Sample { id, ip, context, pid, tid, time_ns, cpu, period, ..Sample::default() };
     if has(READ) {
         skip_counters(event.read_format, &mut fields)?;
     }

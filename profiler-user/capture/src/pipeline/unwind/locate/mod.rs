@@ -1,6 +1,7 @@
 //! From an address in a process to a site in a binary. What is found out for a stack that the kernel has copied is
 //! passed on to the kernel, so that it can unwind the next such stack alone.
 
+mod go;
 mod owners;
 mod sleeper;
 
@@ -40,6 +41,8 @@ pub struct Locator<'a> {
     /// The VMA in which the kernel stopped, and how its addresses are bound if that is known.
     vma: Option<Vma>,
     vma_binding: Option<Binding>,
+    /// Where the copy's first frame is.
+    first_address: Option<Address>,
     /// All of the process's mappings, asked of the host at most once.
     listing: Option<Listing>,
     /// For each runtime whose binary the stack has passed through, an address in that binary and its site.
@@ -67,6 +70,7 @@ impl<'a> Locator<'a> {
             time_ns: sampled.time_ns,
             vma,
             vma_binding,
+            first_address: None,
             listing,
             runtime_places,
             tried_runtimes,
@@ -76,7 +80,7 @@ impl<'a> Locator<'a> {
 
     /// Appends the rest of the stack.
     pub fn unwind(&mut self, copy: &StackCopy, vma: Option<Vma>, stack: &mut UserStack) {
-        self.vma = vma;
+        (self.vma, self.first_address) = (vma, Some(Address(copy.cursor.address())));
         if let Some(vma) = &vma {
             self.vma_binding =
                 self.known_to_kernel(vma).or_else(|| self.bind_vma(vma, Address(copy.cursor.address())));
@@ -146,9 +150,11 @@ impl<'a> Locator<'a> {
         if own.iter().any(&test) {
             return self.process.replace_mappings(own.into_iter());
         }
-        if let Some(vma) = self.vma.filter(|_| !self.process.is_complete) {
+        let vma = self.vma;
+        if !self.process.is_complete && (vma.is_some() || self.process.runs_parents_program) {
             let parents = executable(&self.host.mappings(ProcessView::of(self.view.parent)));
-            if parents.iter().any(|mapping| test(mapping) && matches_vma(mapping, &vma)) {
+            if parents.iter().any(|mapping| test(mapping) && vma.is_none_or(|vma| matches_vma(mapping, &vma)))
+            {
                 self.process.inherit_mappings(parents.into_iter());
             }
         }
@@ -243,11 +249,11 @@ impl<'a> Locator<'a> {
             return self.vma_binding.map(|binding| binding.site(address.0)).ok_or(Stop::NoFile);
         }
         if !self.process.is_complete && self.process.mapping_at(address, self.time_ns).is_none() {
-            // The process must still have the VMA that the kernel saw, and so not have called `exec`.
-            self.read_mappings(|mapping| {
-                vma.is_none_or(|vma| {
-                    mapping.addresses.contains(&Address(vma.start)) && matches_vma(mapping, &vma)
-                })
+            // The process must still have the code that was sampled, and so not have called `exec`.
+            let first_address = self.first_address;
+            self.read_mappings(|mapping| match vma {
+                Some(vma) => mapping.addresses.contains(&Address(vma.start)) && matches_vma(mapping, &vma),
+                None => first_address.is_none_or(|first| mapping.addresses.contains(&first)),
             });
         }
         let unknown = if self.process.is_complete { Stop::NotCode } else { Stop::NoFile };

@@ -1,0 +1,27 @@
+//! The kernel's settings, which only a test in a guest may change.
+
+use std::{env, fs};
+
+pub const PARANOIA: &str = "/proc/sys/kernel/perf_event_paranoid";
+
+pub fn perf_paranoia() -> i32 {
+    fs::read_to_string(PARANOIA).unwrap().trim().parse().unwrap()
+}
+
+/// Puts a kernel setting back when the test ends.
+pub struct Setting(String, String);
+
+impl Setting {
+    pub fn change(path: &str, value: &str) -> Self {
+        assert!(env::var_os("PROFILER_TEST_GUEST").is_some(), "run this test with `cargo xtask guest`");
+        let before = Self(path.into(), fs::read_to_string(path).unwrap());
+        fs::write(path, value).unwrap();
+        before
+    }
+}
+
+impl Drop for Setting {
+    fn drop(&mut self) {
+        fs::write(&self.0, &self.1).unwrap();
+    }
+}
