@@ -1,6 +1,6 @@
 //! Each failure to start gets one line that names its cause.
 
-use profiler_tests::{CHAIN, Outcome, Workspace};
+use profiler_tests::{CHAIN, Outcome, Workspace, perf_paranoia};
 
 const LEAST: &str = "+bpf,+perfmon,+syslog,+sys_ptrace,+dac_read_search,+checkpoint_restore";
 
@@ -59,7 +59,6 @@ fn doctor_and_a_recording_give_the_same_diagnosis() {
         (&as_nobody("+bpf"), "without CAP_PERFMON", "setcap"),
         ("setpriv --bounding-set -bpf,-sys_admin $PROFILER", "root, but without CAP_BPF", "container"),
         ("unshare --map-root-user $PROFILER", "user namespace", "host's root"),
-        ("setarch --uname-2.6 $PROFILER", "too old", "upgrade"),
         (without_btf, "no BTF", "CONFIG_DEBUG_INFO_BTF"),
         ("unshare --pid --fork $PROFILER", "another PID namespace", "--mount-proc"),
     ] {
@@ -78,13 +77,18 @@ fn doctor_passes_here() {
 }
 
 #[test]
+fn a_kernel_is_judged_by_what_it_can_do_and_not_by_its_version() {
+    let outcome = Workspace::with_chain().succeed("setarch --uname-2.6 $RECORD -- ./app 0.2");
+    outcome.stacks.expect_whole(CHAIN);
+    assert_eq!(outcome.stats["sampler"], "bpf");
+}
+
+#[test]
 fn the_documented_capabilities_are_enough() {
     let workspace = Workspace::with_chain();
     let workload =
         workspace.start_workload("chmod 700 app; exec ./app 600 gate > >(read -r; rm app; echo) <<< ''");
-    let is_paranoid =
-        workspace.succeed("cat /proc/sys/kernel/perf_event_paranoid").stdout.trim().parse::<i32>().unwrap()
-            > 2;
+    let is_paranoid = perf_paranoia() > 2;
     let profiler = as_nobody(&format!("{LEAST}{}", if is_paranoid { ",+sys_admin" } else { "" }));
     let outcome = workspace.succeed(&format!("{profiler} -F 499 -d 1 -o out.folded -p {}", workload.pid()));
     let borrowing =
