@@ -23,6 +23,12 @@ apt_get() {
     as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@"
 }
 
+# Where this machine gets Debian's packages.
+debian_mirror() {
+    # shellcheck disable=SC2016 # APT fills these in.
+    apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Release: bookworm' | grep -m1 /debian
+}
+
 update_package_lists() {
     # One unreachable third-party source should not stop an install from the others.
     [[ -v lists_are_fresh ]] || apt_get update || true

@@ -8,6 +8,7 @@ pub mod java;
 mod memory;
 pub mod node;
 mod outcome;
+pub mod perl;
 pub mod python;
 mod settings;
 mod wait;

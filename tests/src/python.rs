@@ -58,16 +58,6 @@ pub fn interpreter(version: &str) -> String {
     format!("{}/bin/python{version}", fetch("python", version))
 }
 
-/// The places in a pprof file, as `name file:line`.
-fn expect_place(workspace: &Workspace, name: &str, source_line: &str) {
-    let source = workspace.succeed("cat $SRC/snake.py").stdout;
-    let line = 1 + source.lines().position(|line| line.contains(source_line)).unwrap();
-    let places = workspace.succeed("go tool pprof -raw out.pb.gz").stdout;
-    let mut found = places.lines().filter(|place| place.contains(&format!(" {name} "))).peekable();
-    assert!(found.peek().is_some_and(|_| places.contains("[python]")), "{places}");
-    assert!(found.any(|place| place.contains(&format!("/workloads/snake.py:{line}:"))), "{places}");
-}
-
 pub fn check_version(version: &str) {
     eprintln!("Python {version}");
     let (workspace, flags) = if version.ends_with('t') {
@@ -77,6 +67,6 @@ pub fn check_version(version: &str) {
     };
     let command = format!("-o out.pb.gz -- {} {flags}", interpreter(version));
     expect_every_part(&record(&workspace, &command, EVERY_PART));
-    expect_place(&workspace, "with_gil", "This line runs in another thread");
-    expect_place(&workspace, "Shop.pay", "The tests look for this line");
+    workspace.expect_place("[python]", "with_gil", "snake.py", "This line runs in another thread");
+    workspace.expect_place("[python]", "Shop.pay", "snake.py", "The tests look for this line");
 }

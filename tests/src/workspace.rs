@@ -98,6 +98,17 @@ impl Workspace {
         Stacks::parse(&self.succeed(&format!("$PROFILER merge '{input}' -o -{flags}")).stdout)
     }
 
+    /// Expects `out.pb.gz` to have a runtime's function on the line of a workload that holds `source_line`.
+    #[track_caller]
+    pub fn expect_place(&self, mapping: &str, name: &str, workload: &str, source_line: &str) {
+        let source = self.succeed(&format!("cat $SRC/{workload}")).stdout;
+        let line = 1 + source.lines().position(|line| line.contains(source_line)).unwrap();
+        let places = self.succeed("go tool pprof -raw out.pb.gz").stdout;
+        let mut found = places.lines().filter(|place| place.contains(&format!(" {name} ")));
+        assert!(places.contains(mapping), "{places}");
+        assert!(found.any(|place| place.contains(&format!("/workloads/{workload}:{line}:"))), "{places}");
+    }
+
     /// Starts a workload, and returns once it has printed its first line.
     pub fn start_workload(&self, script: &str) -> Background {
         Background::workload(self.command(script))

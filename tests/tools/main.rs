@@ -5,6 +5,7 @@ mod guide;
 mod guided;
 mod java;
 mod node;
+mod perl;
 mod pprof;
 mod python;
 mod runtimes;

@@ -12,6 +12,15 @@ fn the_oldest_and_the_newest_go_in_every_way_of_linking() {
     go::check_every_way_of_linking(newest);
 }
 
+#[test]
+fn the_summary_says_that_erlangs_and_luajits_functions_are_not_shown() {
+    let workspace = Workspace::with_chain();
+    let summary = |name: &str| workspace.record(&format!("sh -c 'cp app {name}; exec ./{name} 0.1'"));
+    summary("beam.smp").expect_said("Erlang's and Elixir's functions are not shown");
+    summary("luajit-2.1").expect_said("Lua functions are not shown");
+    assert!(!summary("other").stderr.contains("not shown"));
+}
+
 /// Only WebAssembly needs them.
 #[test]
 fn node_with_a_perf_map_or_a_jitdump() {

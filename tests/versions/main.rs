@@ -2,6 +2,7 @@
 
 mod java;
 mod node;
+mod perl;
 
 use profiler_tests::{go, python};
 

@@ -9,7 +9,7 @@ use crate::{bpf, layouts};
 type Check = fn() -> Result<()>;
 
 pub fn all() -> Result<()> {
-    let checks: [(&str, Check); 10] = [
+    let checks: [(&str, Check); 11] = [
         ("rustfmt", || cargo().args(["fmt", "--all", "--check"]).run()),
         ("clippy", clippy),
         ("the library", library),
@@ -18,6 +18,7 @@ pub fn all() -> Result<()> {
         ("layouts", layouts::check),
         ("shellcheck", shellcheck),
         ("Python", || at_root("pyflakes3").arg("tests/workloads").run()),
+        ("Perl", perl),
         ("Go", go),
         ("JavaScript", javascript),
     ];
@@ -51,6 +52,11 @@ fn shellcheck() -> Result<()> {
     let files = at_root("find").args([".ci", "scripts", "xtask/sh", "-type", "f"]).read()?;
     let files = files + "\npackaging/debian/postinst\npackaging/debian/postrm\npackaging/debian/prerm";
     at_root("shellcheck").arg("--external-sources").args(files.lines()).run()
+}
+
+fn perl() -> Result<()> {
+    let files = at_root("git").args(["ls-files", "*.pl"]).read()?;
+    at_root("perlcritic").arg("--quiet").args(files.lines()).run()
 }
 
 fn go() -> Result<()> {

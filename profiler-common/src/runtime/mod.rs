@@ -10,6 +10,7 @@
 mod block;
 mod description;
 pub mod jvm;
+pub mod perl;
 pub mod python;
 mod recent;
 mod thread;
@@ -219,6 +220,23 @@ pub trait Memory {
     #[inline(always)]
     fn bounded(&self, length: u64, limit: usize) -> usize {
         limit.min(length as usize)
+    }
+
+    /// Copies a string that ends in a zero, and returns its length. One that does not fit with its zero is cut.
+    fn read_c_string(&self, at: u64, into: &mut [u8]) -> Option<u64> {
+        /// No read crosses a multiple of this, since the next page may not be there.
+        const CHUNK_BYTES: u64 = 256;
+        let (mut length, limit) = (0, into.len().checked_sub(1)?);
+        while length < limit {
+            let start = at.wrapping_add(length as u64);
+            let end = limit.min(length + (CHUNK_BYTES - start % CHUNK_BYTES) as usize);
+            self.read(start, &mut into[length..end]).then_some(())?;
+            if let Some(zero) = into[length..end].iter().position(|&byte| byte == 0) {
+                return Some((length + zero) as u64);
+            }
+            length = end;
+        }
+        Some(limit as u64)
     }
 
     /// 0 if it cannot be read.

@@ -73,6 +73,14 @@ impl Memory for UserMemory {
     }
 
     #[inline(always)]
+    fn read_c_string(&self, at: u64, into: &mut [u8]) -> Option<u64> {
+        // SAFETY: the helper survives any source address, and writes at most the given length.
+        let bytes =
+            unsafe { raw::bpf_probe_read_user_str(into.as_mut_ptr().cast(), into.len() as u32, at as _) };
+        (bytes > 0).then_some((bytes as u64).wrapping_sub(1))
+    }
+
+    #[inline(always)]
     fn bounded(&self, length: u64, limit: usize) -> usize {
         bounded(length, limit)
     }

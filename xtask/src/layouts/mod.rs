@@ -1,6 +1,7 @@
 //! Generates each interpreter's table of structure layouts from the headers of real installations. A probe in
 //! `xtask/layouts` is compiled once for each build, and prints that build's row.
 
+mod perl;
 mod python;
 
 use std::ffi::OsString;
@@ -15,6 +16,7 @@ use crate::folders;
 const TABLES: &[Table] = &[
     // One for each interpreter.
     python::TABLE,
+    perl::TABLE,
 ];
 
 struct Table {

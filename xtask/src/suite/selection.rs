@@ -39,7 +39,10 @@ const ON_EACH_KERNEL: &[&str] = &[
 ];
 
 /// Those of `tools` that run a runtime's BPF program. The x86-64 guests have this machine's programs.
-const RUNTIMES_ON_EACH_KERNEL: &[&str] = &["java::java_has_its_frames_among_native_and_kernel_ones"];
+const RUNTIMES_ON_EACH_KERNEL: &[&str] = &[
+    "java::java_has_its_frames_among_native_and_kernel_ones",
+    "perl::debians_stripped_perl_has_its_frames_among_native_and_kernel_ones",
+];
 
 /// Native, kernel, Go and Python frames.
 const ON_ARM64: &[&str] = &[

@@ -145,6 +145,24 @@ impl Layout {
         self.segments.iter().find_map(|segment| segment.starting_at(address))
     }
 
+    /// The pointer that is at `address` once the file is loaded, less the load bias.
+    pub fn pointer_at(&self, bytes: &[u8], address: ElfAddress) -> Option<u64> {
+        let stored = u64::from_le_bytes(*self.starting_at(address)?.bytes(bytes).first_chunk()?);
+        if stored != 0 {
+            return Some(stored);
+        }
+        // lld leaves zero where a relocation applies.
+        let relocations: &[elf::Rela64<LE>] =
+            self.section(".rela.dyn").or_else(|| self.section(".rela"))?.records(bytes);
+        let kind = if self.arch? == Arch::Arm64 { elf::R_AARCH64_RELATIVE } else { elf::R_X86_64_RELATIVE };
+        let relative = |rela: &elf::Rela64<LE>| rela.r_type(LE, false) == kind;
+        // Linkers put these first and in order, unless told not to.
+        let likely = relocations.partition_point(|rela| relative(rela) && rela.r_offset.get(LE) < address.0);
+        (relocations.get(likely).into_iter().chain(relocations))
+            .find(|rela| relative(rela) && rela.r_offset.get(LE) == address.0)
+            .map(|rela| rela.r_addend.get(LE) as u64)
+    }
+
     /// The stretches that hold instructions: sections if the file lists them, since a segment may also
     /// hold data.
     pub(crate) fn instructions(&self) -> Vec<Segment> {

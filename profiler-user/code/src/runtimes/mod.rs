@@ -4,6 +4,7 @@ mod announced;
 mod counted;
 mod file_memory;
 mod jvm;
+mod perl;
 mod process_memory;
 mod python;
 mod runtime;
@@ -20,4 +21,4 @@ pub use runtime::{
 };
 pub use weave::{Woven, weave};
 
-pub const RUNTIMES: &[RuntimeKind] = &[python::PYTHON, jvm::JVM, v8::V8];
+pub const RUNTIMES: &[RuntimeKind] = &[python::PYTHON, jvm::JVM, v8::V8, perl::PERL];

@@ -15,6 +15,7 @@ use profiler_profiles::Function;
 use profiler_support::prehashed::Prehashed;
 
 use crate::binary::{Binary, Layout};
+use crate::unwind::UserStack;
 
 /// Every frame of the function refers to it.
 pub type SharedFunction = Arc<Prehashed<Function>>;
@@ -86,6 +87,9 @@ pub trait Runtime {
     fn is_evaluator(&self, _binary: &RuntimeBinary, _offset: FileOffset) -> bool {
         false
     }
+
+    /// Replaces the counted anchors of its frames, if there is more to that than [`Self::is_evaluator`] can say.
+    fn find_anchors(&self, _binary: &RuntimeBinary, _stack: &mut UserStack) {}
 
     /// Whether executable memory of no binary holds this runtime's code, in a process that it is attached to.
     fn owns(&mut self, _instance: &Instance, _addresses: &Range<Address>) -> bool {

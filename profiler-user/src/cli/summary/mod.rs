@@ -2,6 +2,7 @@
 
 mod figures;
 mod quality;
+mod unread;
 mod waits;
 
 use std::time::Duration;
@@ -51,6 +52,7 @@ pub fn report(profile: &Profile, stats: &Stats, scope: &Scope) -> Vec<String> {
     }
     lines.push(String::new());
     lines.extend(quality::report(stats));
+    lines.extend(unread::report(profile));
     lines.extend(stats.waits.iter().flat_map(|waits| waits::quality(stats, waits)));
     lines
 }

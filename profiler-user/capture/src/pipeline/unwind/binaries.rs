@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use profiler_code::binary::{Binary, Identity, copies, hex};
-use profiler_code::runtimes::{CodeRecord, Runtime};
-use profiler_code::unwind::Tables;
+use profiler_code::runtimes::{CodeRecord, Runtime, count_out_anchors};
+use profiler_code::unwind::{Tables, UserStack};
 use profiler_common::address::FileOffset;
-use profiler_common::runtime::{RuntimeBinary, RuntimeFrame, Thread};
+use profiler_common::runtime::{COUNTED_ANCHOR, RuntimeBinary, RuntimeFrame, Thread};
 use profiler_common::unwind::{
     BinaryId, Column, PAGE_BYTES, PageSpan, Row, Rule, RuntimeId, Site, find_rule,
 };
@@ -182,7 +182,26 @@ impl Binaries {
         }
     }
 
-    pub fn is_evaluator(&mut self, site: Site) -> bool {
+    /// Says which native frames run the frames that have counted anchors.
+    pub fn find_anchors(&mut self, stack: &mut UserStack) {
+        let counted = stack.runtime_frames.iter().filter(|frame| frame.anchor == COUNTED_ANCHOR);
+        let mut runtimes = counted.fold(0, |set, frame| set | frame.code.runtime().bit());
+        if runtimes == 0 {
+            return;
+        }
+        for index in 0..stack.sites.len() {
+            if let Some((id, _)) = stack.sites[index].binary()
+                && runtimes & id.runtime().bit() != 0
+                && let Some((runtime, _, settings)) = self.runtime_in(id)
+            {
+                runtimes &= !id.runtime().bit();
+                runtime.find_anchors(settings, stack);
+            }
+        }
+        count_out_anchors(stack, |site| self.is_evaluator(site));
+    }
+
+    fn is_evaluator(&mut self, site: Site) -> bool {
         let Some((id, offset)) = site.binary() else { return false };
         self.runtime_in(id).is_some_and(|(runtime, _, settings)| runtime.is_evaluator(settings, offset))
     }

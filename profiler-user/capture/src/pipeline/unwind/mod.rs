@@ -7,7 +7,7 @@ mod runtimes;
 
 use std::sync::Arc;
 
-use profiler_code::runtimes::{Woven, count_out_anchors, weave};
+use profiler_code::runtimes::{Woven, weave};
 use profiler_code::unwind::{AddressSpace, UserStack};
 use profiler_common::unwind::Stop;
 use profiler_support::clock;
@@ -93,7 +93,7 @@ impl Unwinder {
         {
             user.stop = Stop::NoFile;
         }
-        count_out_anchors(&mut user, |site| self.binaries.is_evaluator(site));
+        self.binaries.find_anchors(&mut user);
         // The last runtime frame, and where the frames that describe it are. A recursion repeats it.
         let mut last = (None, 0..0);
         let stop = weave(&mut user, |woven| match woven {

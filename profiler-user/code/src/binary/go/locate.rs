@@ -4,8 +4,6 @@
 
 use std::ops::Range;
 
-use object::LittleEndian as LE;
-use object::elf::{R_AARCH64_RELATIVE, R_X86_64_RELATIVE, Rela64};
 use profiler_common::address::ElfAddress;
 use profiler_support::arch::Arch;
 
@@ -119,25 +117,8 @@ impl Module<'_> {
         u64::from_le_bytes(self.words[word])
     }
 
-    /// lld leaves zero where a relocation applies.
     fn pointer(&self, word: usize) -> Option<u64> {
-        match self.number(word) {
-            0 => self.relocated(self.address.wrapping_add(8 * word as u64)),
-            pointer => Some(pointer),
-        }
-    }
-
-    /// The pointer that the dynamic linker stores at `address`, less the load bias.
-    fn relocated(&self, address: u64) -> Option<u64> {
-        let section = self.layout.section(".rela.dyn").or_else(|| self.layout.section(".rela"))?;
-        let relocations: &[Rela64<LE>] = object::slice_from_all_bytes(section.extent.bytes(self.elf)).ok()?;
-        let kind = if self.arch == Arch::Arm64 { R_AARCH64_RELATIVE } else { R_X86_64_RELATIVE };
-        let relative = |rela: &Rela64<LE>| rela.r_type(LE, false) == kind;
-        // Linkers put these first and in order, unless told not to.
-        let likely = relocations.partition_point(|rela| relative(rela) && rela.r_offset.get(LE) < address);
-        (relocations.get(likely).into_iter().chain(relocations))
-            .find(|rela| relative(rela) && rela.r_offset.get(LE) == address)
-            .map(|rela| rela.r_addend.get(LE) as u64)
+        self.layout.pointer_at(self.elf, ElfAddress(self.address.wrapping_add(8 * word as u64)))
     }
 
     /// The part of the file from where a word points to the end of that segment.
