@@ -100,6 +100,7 @@ fn judge<M: MadeUp>(thread: &mut Thread<M>, row: &Row, ip: u64) -> (Verdict, Reg
         Err(Stop::Entry) if row.row.register(link) == Some(RegisterRule::Undefined) => {
             return (Verdict::Agrees, link);
         }
+        Err(Stop::Entry) if thread.begins_greenlet(ip) => return (Verdict::Corrected, link),
         Err(Stop::Entry) => return (Verdict::Wrong, link),
         Err(_) => return (Verdict::Unsupported, link),
     }

@@ -12,7 +12,7 @@ use profiler_common::unwind::{
 };
 
 use super::oracle::memory;
-use crate::unwind::Tables;
+use crate::unwind::{Tables, greenlet};
 
 const SP: u64 = 0x7ffe_0000;
 
@@ -77,6 +77,13 @@ impl<'a, M: MadeUp> Thread<'a, M> {
             Some(binary.layout.starting_at(ElfAddress(addresses.start))?.bytes(file).get(..length)?.into())
         };
         binary.file.read(read).flatten().unwrap_or_default()
+    }
+
+    /// Such a function's rows lead on into what another greenlet has left on the stack.
+    pub fn begins_greenlet(&self, address: u64) -> bool {
+        let binary = &self.tables.binary;
+        let rules = binary.file.read(|file| greenlet::rules(binary, file)).unwrap_or_default();
+        rules.iter().any(|(addresses, _)| addresses.contains(&address))
     }
 
     fn rule_in(&mut self, site: Site, page: Site) -> Result<Rule, Stop> {
