@@ -16,6 +16,9 @@ const ARRAY_ITEMS: u32 = 16;
 const MAX_TABLE_BYTES: usize = 1 << 20;
 /// V8 inlines far fewer.
 const MAX_CALLS: usize = 1024;
+/// What the scripts of one piece of code may take together, and how many positions its inlined functions may have.
+const MAX_SCRIPT_BYTES: usize = 96 << 20;
+const MAX_INLINED_POSITIONS: usize = 1 << 20;
 /// A position and the index of a function, with padding.
 const CALL_BYTES: usize = 16;
 /// In words after the id in the deoptimisation data.
@@ -77,6 +80,8 @@ pub struct Reader<'a> {
     pub scripts: &'a mut Scripts,
     /// The sizes of bytecodes.
     pub sizes: &'a [u8],
+    /// The size of each script that has been used, by its address. They are held until the listing is made.
+    pub script_bytes: HashMap<u64, usize>,
 }
 
 impl Reader<'_> {
@@ -156,8 +161,15 @@ impl Reader<'_> {
         if heap.type_of(shared) != heap.layout.types.shared {
             return None;
         }
-        let script = Some(heap.script_of(shared)).filter(|&script| script != 0)?;
-        ScriptFunction::read(heap, shared, script, self.scripts.get(heap, self.instance, script)?)
+        let object = Some(heap.script_of(shared)).filter(|&script| script != 0)?;
+        if !self.script_bytes.contains_key(&object)
+            && self.script_bytes.values().sum::<usize>() > MAX_SCRIPT_BYTES
+        {
+            return None;
+        }
+        let script = self.scripts.get(heap, self.instance, object)?;
+        self.script_bytes.insert(object, script.bytes());
+        ScriptFunction::read(heap, shared, object, script)
     }
 
     /// There are none unless the embedder has asked for them, as Node does.
@@ -222,15 +234,20 @@ impl Reader<'_> {
         let translations = self.bytes(heap.field(data, ARRAY_ITEMS), ARRAY_ITEMS)?;
 
         let (mut rows, mut calls) = (Rows::new(), Vec::new());
-        let mut functions = HashMap::default();
+        let (mut functions, mut inlined_positions) = (HashMap::default(), 0);
         for safepoint in table.parse(&entries).filter(|it| it.index <= u16::MAX.into()) {
             let entry = |word| smi(code.deopt_field(heap, DEOPT_ENTRIES + 3 * safepoint.index + word)) as u32;
             let mut position = None;
             for frame in maglev::frames(&translations, entry(1) as usize)? {
                 let (shared, positions) = &*functions.entry(frame.literal).or_insert_with(|| {
                     let shared = self.literal(code, frame.literal);
-                    (shared, self.bytecode_positions(shared))
+                    let positions = self.bytecode_positions(shared);
+                    inlined_positions += positions.len();
+                    (shared, positions)
                 });
+                if inlined_positions > MAX_INLINED_POSITIONS {
+                    return None;
+                }
                 let call = match position {
                     None if *shared == own && entry(2) == safepoint.exit => None,
                     Some(outer) if calls.len() < MAX_CALLS => Some(index_in(&mut calls, (*shared, outer))),

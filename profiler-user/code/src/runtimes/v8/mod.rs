@@ -85,6 +85,7 @@ impl Engine {
             instance,
             scripts: &mut self.scripts,
             sizes: self.size_tables.get_mut().get(build.size_table),
+            script_bytes: Default::default(),
         };
         let listing = reader.read(subject)?;
         Some(self.listings.insert(key, listing))

@@ -85,7 +85,7 @@ impl Script {
         (place.line + 1).saturating_add_signed(self.line_offset)
     }
 
-    fn bytes(&self) -> usize {
+    pub fn bytes(&self) -> usize {
         let lines = self.line_starts.as_ref().map_or(0, Vec::len);
         256 + 2 * self.file.len() + 4 * lines + self.map.as_ref().map_or(0, SourceMap::bytes)
     }
