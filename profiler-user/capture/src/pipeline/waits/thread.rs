@@ -18,6 +18,14 @@ pub struct WaitStack {
     pub is_ours: bool,
 }
 
+impl WaitStack {
+    /// Whether the two give the same samples.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let facts = |it: &Self| (it.sample.view.image, it.sample.tick.cpu, it.awaits_verdict, it.is_ours);
+        facts(self) == facts(other) && self.sample.stack == other.sample.stack
+    }
+}
+
 /// Some time off the CPU, ready to be counted.
 pub struct WaitedTime {
     /// `None` if nothing is known of the thread, not even its name.

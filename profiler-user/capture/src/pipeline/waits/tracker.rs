@@ -37,6 +37,8 @@ pub struct Waits {
     /// The threads whose newest stack lacks frames. The kernel takes a stack only once, but a waiting thread can be
     /// asked again, when its binaries and its runtime are known.
     doubtful: HashSet<u32>,
+    /// The stack that was read last. The threads of a pool come one after another, and can share it.
+    last_read: Option<Rc<WaitStack>>,
     lists: u64,
     /// What has yet to be counted.
     pub times: Vec<WaitedTime>,
@@ -55,7 +57,9 @@ impl Waits {
     /// Takes a stack that was read from a waiting thread's memory. If the thread has woken meanwhile, its frames
     /// do not hold, and it tells only who the thread is.
     pub fn add_sleeper(&mut self, sleeper: &Sleeper, stack: WaitStack, holds: bool) {
-        let (thread, stack) = (self.thread(sleeper.task, &sleeper.entry), Rc::new(stack));
+        let stack = self.last_read.take_if(|last| last.is_like(&stack)).unwrap_or_else(|| Rc::new(stack));
+        self.last_read = Some(stack.clone());
+        let thread = self.thread(sleeper.task, &sleeper.entry);
         if holds {
             thread.open = Some((sleeper.entry.wait.began_ns, stack.clone()));
         }
