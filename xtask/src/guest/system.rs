@@ -1,27 +1,43 @@
 //! The programs of a guest that cannot run this machine's.
 
 use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::Result;
 
 use super::debian::{self, BOOKWORM};
 use crate::arch::Arch;
+use crate::command::Run;
 
 /// The guest's own start, and what the tests call.
 const PACKAGES: &str = "busybox-static bash dash coreutils findutils grep sed gzip util-linux mount kmod procps bsdutils \
                         libc-bin libc6-dbg libcap2-bin sudo xz-utils crun python3 libpython3-dev \
-                        gcc g++ musl-tools";
+                        gcc g++ musl-tools openjdk-17-jdk-headless nodejs ruby php-cli perl";
+
+/// What installing would have done. The guest has this machine's `/etc`, so the JDK's settings move out of there.
+const INSTALL: &str = r#"
+    ln -s gcc usr/bin/cc
+    jdk=$(echo usr/lib/jvm/java-17-*)
+    ln -s "/$jdk"/bin/java{,c} usr/bin
+    find "$jdk" -lname '/etc/java-17*' | while read -r link; do
+        target=.$(readlink "$link")
+        if [[ -e $target ]]; then cp --remove-destination "$target" "$link"; fi
+    done"#;
 
 /// A folder whose `usr` the guest gets in place of ours; `None` if ours will do.
 pub fn fetch(arch: Arch) -> Result<Option<PathBuf>> {
     if arch == Arch::X86_64 {
         return Ok(None);
     }
-    let folder = debian::cached(&format!("system-{}", arch.debian()), arch, BOOKWORM, |archive, into| {
+    // Another list of packages gives another folder.
+    let mut hasher = DefaultHasher::new();
+    PACKAGES.hash(&mut hasher);
+    let name = format!("system-{}-{:08x}", arch.debian(), hasher.finish() as u32);
+    let folder = debian::cached(&name, arch, BOOKWORM, |archive, into| {
         archive.unpack_with_dependencies(&PACKAGES.split(' ').collect::<Vec<_>>(), into)?;
-        // Installing would have made it.
-        std::os::unix::fs::symlink("gcc", into.join("usr/bin/cc"))?;
+        Command::new("bash").args(["-euc", INSTALL]).current_dir(into).run()?;
         Ok(fs::remove_dir_all(into.join("usr/share/doc"))?)
     })?;
     Ok(Some(folder))

@@ -38,9 +38,11 @@ const ON_EACH_KERNEL: &[&str] = &[
     "refusals::the_documented_capabilities_are_enough",
 ];
 
-/// Those of `tools` that run a runtime's BPF program. The x86-64 guests have this machine's programs.
+/// Those of `tools` that run a runtime's BPF program. The x86-64 guests have this machine's programs, and the arm64
+/// ones have Debian's.
 const RUNTIMES_ON_EACH_KERNEL: &[&str] = &[
     "java::java_has_its_frames_among_native_and_kernel_ones",
+    "node::the_systems_node_has_its_frames_among_native_ones",
     "perl::debians_stripped_perl_has_its_frames_among_native_and_kernel_ones",
 ];
 
@@ -74,9 +76,7 @@ impl Selection {
     pub fn in_guest(series: Series, filters: &[String]) -> Self {
         match series {
             Series::Linux5_10 => Self::matching(&["old_kernel"], filters),
-            Series::Linux6_1 | Series::Linux6_12 if filters.is_empty() => {
-                Self::matching(&["e2e", "machine"], filters).with_runtimes()
-            }
+            _ if filters.is_empty() => Self::matching(&["e2e", "machine"], filters).with_runtimes(),
             _ => Self::matching(&["e2e", "machine"], filters),
         }
     }
