@@ -16,6 +16,8 @@ pub struct CpuState {
     pub ended_wait_ns: u64,
     /// Indexed by [`Event`].
     pub accounts: [Account; Event::COUNT],
+    /// The address of its idle task, once that has been seen to leave.
+    pub idle_task: u64,
     pub wait_budget: WaitBudget,
     /// The ends of long waits and of threads that found no room in the ring, and the length of those waits.
     pub lost_wait_ends: u64,
@@ -24,7 +26,7 @@ pub struct CpuState {
 }
 
 const USED_BYTES: usize =
-    size_of::<TickClock>() + size_of::<WaitBudget>() + 4 * 8 + Event::COUNT * size_of::<Account>();
+    size_of::<TickClock>() + size_of::<WaitBudget>() + 5 * 8 + Event::COUNT * size_of::<Account>();
 
 /// Works out how much time each tick of the CPU clock stands for.
 #[repr(C)]

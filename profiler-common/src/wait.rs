@@ -96,7 +96,7 @@ pub const fn short_class_limit_ns(class: usize) -> u64 {
     LONG_WAIT_NS >> (2 * (SHORT_CLASSES - 1 - class))
 }
 
-/// One thread in scope. Its key in the map is the address of its `task_struct`.
+/// One thread in scope. Its key is the address of its `task_struct`.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct ThreadWaits {
@@ -130,6 +130,14 @@ pub struct ThreadWaits {
 impl ThreadWaits {
     /// A new thread's first waits are all sampled.
     pub const FIRST_GAP_NS: u64 = 16_000_000;
+
+    /// Word by word, since the compiler would call a `memset` that takes a byte at a time.
+    #[inline(always)]
+    pub fn clear(&mut self) {
+        let words: &mut [u64; size_of::<Self>() / 8] = bytemuck::must_cast_mut(self);
+        // SAFETY: each is a valid reference.
+        words.iter_mut().for_each(|word| unsafe { core::ptr::write_volatile(word, 0) });
+    }
 
     /// Draws whether the wait that begins now is sampled, so that the thread has one sample in each interval. The
     /// chance changes slowly, or it would favour some places in a loop of waits.
@@ -174,6 +182,29 @@ impl ThreadWaits {
     }
 }
 
+/// The first place where a thread's entry is looked for.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct ThreadSlot {
+    /// The address of the `task_struct` whose entry it holds, or 0.
+    pub task: u64,
+    /// How many other threads belong here, and are in the hash map instead.
+    pub displaced: u64,
+    pub thread: ThreadWaits,
+    /// Two threads may run on different CPUs, so they share no cache line.
+    _padding: [u64; 2],
+}
+const _: () = assert!(size_of::<ThreadSlot>().is_multiple_of(64));
+
+impl ThreadSlot {
+    pub const COUNT: u32 = 1 << 12;
+
+    #[inline(always)]
+    pub const fn index(task: u64) -> u32 {
+        (mix(1, task) >> 32) as u32 % Self::COUNT
+    }
+}
+
 /// Keeps one CPU within its budget of sampled waits, by setting the time between two samples of one thread.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -185,13 +216,15 @@ pub struct WaitBudget {
 
 impl WaitBudget {
     const ROUNDS_A_SECOND: u64 = 8;
+    const ROUND_NS: u64 = SECOND_NS / Self::ROUNDS_A_SECOND;
 
     /// Threads that wait less often than this have every wait sampled.
     #[inline(always)]
     pub fn interval_ns(&mut self, now_ns: u64, samples_a_second: u64) -> u64 {
         let allowed = samples_a_second / Self::ROUNDS_A_SECOND;
-        let rounds = now_ns.wrapping_sub(self.round_began_ns) / (SECOND_NS / Self::ROUNDS_A_SECOND);
-        if rounds > 0 || self.samples > allowed {
+        let elapsed_ns = now_ns.wrapping_sub(self.round_began_ns);
+        if elapsed_ns >= Self::ROUND_NS || self.samples > allowed {
+            let rounds = elapsed_ns / Self::ROUND_NS;
             if rounds == 0 {
                 self.interval_ns = (self.interval_ns + self.interval_ns / 4).min(SECOND_NS);
             } else if rounds > 1 {

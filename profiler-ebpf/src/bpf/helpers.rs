@@ -1,7 +1,7 @@
 //! Safe wrappers for the kernel's helpers. The verifier checks every access again at load time.
 
 use core::ffi::c_void;
-use core::intrinsics::{AtomicOrdering, atomic_and, atomic_or, atomic_xadd};
+use core::intrinsics::{AtomicOrdering, atomic_and, atomic_cxchg, atomic_or, atomic_xadd};
 use core::ptr::from_mut;
 
 use aya_ebpf::EbpfContext;
@@ -155,6 +155,16 @@ impl Shared {
     pub fn add(self, amount: u64) {
         // SAFETY: a map value outlives the program's run.
         unsafe { atomic_xadd::<_, _, { AtomicOrdering::Relaxed }>(self.0, amount) };
+    }
+
+    /// Returns what the word held.
+    #[inline(always)]
+    pub fn replace_if(self, expected: u64, value: u64) -> u64 {
+        // SAFETY: a map value outlives the program's run.
+        unsafe {
+            atomic_cxchg::<_, { AtomicOrdering::SeqCst }, { AtomicOrdering::SeqCst }>(self.0, expected, value)
+                .0
+        }
     }
 
     #[inline(always)]

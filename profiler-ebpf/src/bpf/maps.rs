@@ -22,7 +22,7 @@ use profiler_common::unwind::guess::GUESS_SLOTS;
 use profiler_common::unwind::{
     BinaryId, Binding, CacheEntry, Cursor, MAX_USER_FRAMES, PageSpan, Row, RuntimeId, Site,
 };
-use profiler_common::wait::{SleeperRecord, ThreadWaits};
+use profiler_common::wait::SleeperRecord;
 
 use super::helpers::{Shared, cpu};
 
@@ -133,16 +133,6 @@ pub fn announced(code: CodeId) -> Option<Shared> {
     let slot = (code.0 >> 1) % ANNOUNCED_SLOTS as u64;
     // SAFETY: a map value.
     ANNOUNCED.get_ptr_mut(slot as u32).map(|word| unsafe { Shared::new(word) })
-}
-
-/// By the address of the `task_struct`.
-#[btf_map]
-pub static THREADS: HashMap<u64, ThreadWaits, 1> = HashMap::new();
-
-#[inline(always)]
-pub fn thread_waits(task: u64) -> Option<&'static mut ThreadWaits> {
-    // SAFETY: a map value. The scheduler's locks let one hook at a time change a task's entry.
-    THREADS.get_ptr_mut(task).map(|thread| unsafe { &mut *thread })
 }
 
 /// The task iterator's working memory.

@@ -1,5 +1,5 @@
 //! The entry points. A module imports only those above it in the path of a sample:
-//! helpers, maps, arch, task, cgroup, scope, vma, rules, walk, send, announce, runtime, runtimes, capture, tick, wait, sleepers.
+//! helpers, maps, arch, task, threads, cgroup, scope, vma, rules, walk, send, announce, runtime, runtimes, capture, tick, wait, sleepers.
 
 mod announce;
 mod arch;
@@ -14,6 +14,7 @@ mod scope;
 mod send;
 mod sleepers;
 mod task;
+mod threads;
 mod tick;
 mod vma;
 mod wait;

@@ -12,7 +12,8 @@ use profiler_common::record::{Count, MAX_STACK_PAGES, STACK_PAGE_BYTES, StackSpa
 use profiler_common::unwind::Stop;
 
 use super::helpers::{Shared, bounded, current_task, member, read_user_into, verified_once};
-use super::maps::{COUNTS, Record, Scratch, cpu_state, ring, setting, thread_waits};
+use super::maps::{COUNTS, Record, Scratch, cpu_state, ring, setting};
+use super::threads::thread_waits;
 use super::{cgroup, task, vma};
 
 const PAGE: u64 = STACK_PAGE_BYTES as u64;

@@ -13,9 +13,10 @@ use profiler_common::wait::{BEFORE_RECORDING_NS, SleeperRecord, ThreadWaits, Wai
 
 use super::arch::read_registers_at;
 use super::helpers::{now_ns, opaque, verified_once};
-use super::maps::{SLEEPER, THREADS, thread_waits};
+use super::maps::{SLEEPER, THREADS};
 use super::scope::{self, Caller};
 use super::task::{self, Task};
+use super::threads::{self, thread_waits};
 use super::{capture, wait};
 
 /// The kernel's `bpf_iter__task`.
@@ -95,7 +96,7 @@ fn entry_of(task: Task) -> Option<&'static ThreadWaits> {
     thread.wait = Wait::new(BEFORE_RECORDING_NS, task.state());
     // The scheduler's hooks may have passed it over a moment ago.
     if !is_waiting() {
-        THREADS.remove(task.0).ok();
+        threads::remove(task.0);
         return None;
     }
     Some(thread)

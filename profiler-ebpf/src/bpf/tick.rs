@@ -8,8 +8,9 @@ use profiler_common::settings::ROOT_PID_NAMESPACE;
 use super::arch::{interrupted_sp, landed_in_kernel};
 use super::capture;
 use super::helpers::{cpu, current_task, now_ns, user_registers_address, verified_once};
-use super::maps::{Scratch, cpu_state, scratch, setting, thread_waits};
+use super::maps::{Scratch, cpu_state, scratch, setting};
 use super::task::Task;
+use super::threads::thread_waits;
 
 #[inline(always)]
 pub fn take(context: &PerfEventContext) {

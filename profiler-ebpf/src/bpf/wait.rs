@@ -2,7 +2,7 @@
 //!
 //! All of this but [`note_exit`] runs with interrupts off, so no tick can come between.
 
-use aya_ebpf::bindings::{BPF_NOEXIST, BPF_RB_FORCE_WAKEUP};
+use aya_ebpf::bindings::BPF_RB_FORCE_WAKEUP;
 use aya_ebpf::programs::RawTracePointContext;
 use profiler_common::cpu::CpuState;
 use profiler_common::event::Event;
@@ -11,9 +11,10 @@ use profiler_common::record::{Header, StackKey, kind};
 use profiler_common::wait::{LONG_WAIT_NS, ThreadRecord, ThreadWaits, Wait, WakerRecord, reason, task_state};
 
 use super::helpers::{current_task, kernel_stack, now_ns, verified_once};
-use super::maps::{Scratch, THREADS, cpu_state, scratch, setting, thread_waits};
+use super::maps::{Scratch, cpu_state, scratch, setting};
 use super::scope::{self, Caller};
 use super::task::Task;
+use super::threads::{self, thread_waits};
 use super::{capture, cgroup, send};
 
 /// One record makes user space watch a thread for this long.
@@ -81,7 +82,11 @@ fn arrive(state: &mut CpuState, task: Task, now_ns: u64) {
 
 #[inline(always)]
 fn track_if_in_scope(state: &mut CpuState, task: Task, now_ns: u64) -> Option<&'static mut ThreadWaits> {
-    if task.is_idle() || is_in_scope(state, task.0) == 0 {
+    if task.0 == state.idle_task || task.is_idle() {
+        state.idle_task = task.0;
+        return None;
+    }
+    if is_in_scope(state, task.0) == 0 {
         return None;
     }
     let thread = track(task, now_ns);
@@ -101,13 +106,10 @@ verified_once! {
     }
 }
 
-/// Gives a thread its entry. `None` if the map is full, or if it has one already.
+/// Gives a thread its entry. `None` if there is no room, or if it has one already.
 #[inline(always)]
 pub fn track(task: Task, now_ns: u64) -> Option<&'static mut ThreadWaits> {
-    static EMPTY: ThreadWaits = bytemuck::zeroed();
-    #[allow(clippy::needless_borrows_for_generic_args, reason = "a copy is too large for the BPF stack")]
-    THREADS.insert(task.0, &EMPTY, BPF_NOEXIST.into()).ok()?;
-    let thread = thread_waits(task.0)?;
+    let thread = threads::insert(task.0)?;
     (thread.tracked_since_ns, thread.left_ns, thread.mean_gap_ns) =
         (now_ns, now_ns, ThreadWaits::FIRST_GAP_NS);
     (thread.tid, thread.created_ns) = (task.pid(), task.created_ns());
@@ -119,7 +121,7 @@ pub fn track(task: Task, now_ns: u64) -> Option<&'static mut ThreadWaits> {
 fn forget(state: &mut CpuState, task: Task, now_ns: u64) {
     if let Some(thread) = thread_waits(task.0) {
         state.lost_wait_ends += u64::from(!report(task, thread, reason::GONE, now_ns, send::wake_flag()));
-        THREADS.remove(task.0).ok();
+        threads::remove(task.0);
     }
 }
 

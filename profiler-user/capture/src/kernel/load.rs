@@ -16,6 +16,7 @@ use profiler_common::scope::{CommPattern, marks};
 use profiler_common::settings::Settings;
 use profiler_common::unwind::guess::GUESS_SLOTS;
 use profiler_common::unwind::{CacheEntry, MAX_USER_FRAMES, Row};
+use profiler_common::wait::ThreadSlot;
 use profiler_support::clock::SECOND_NS;
 use profiler_support::sync::lock;
 use profiler_support::{arch, memory};
@@ -96,6 +97,7 @@ fn try_loading(wanted: &LoadOptions) -> Result<Loaded> {
     // A full count map only sends more ticks through the ring.
     let count_capacity = (10 * ticks_a_second).clamp(1024, MAX_COUNT_KEYS.into()) as u32;
     let mark_words = if wanted.filters_pids { marks::WORDS } else { 1 };
+    let thread_slots = if wanted.options.records_waits { ThreadSlot::COUNT } else { 1 };
     let settings = settings(wanted, ring_bytes)?;
     let is_verbose = log::log_enabled!(log::Level::Debug);
     let log_level = if is_verbose { aya_log::Level::Debug as u8 } else { 0 };
@@ -108,6 +110,7 @@ fn try_loading(wanted: &LoadOptions) -> Result<Loaded> {
         .map_max_entries("RUNTIME_SCRATCH", cpus as u32)
         .map_max_entries("RUNTIME_BINARIES", MAX_RUNTIME_BINARIES)
         .map_max_entries("THREADS", if wanted.options.records_waits { waits::max_threads() } else { 1 })
+        .map_max_entries("THREAD_SLOTS", thread_slots)
         .map_max_entries("MARKS", mark_words)
         .map_max_entries("COMM_PATTERNS", settings.comm_patterns.max(1))
         .map_max_entries("CGROUP_VERDICTS", MAX_VERDICTS)
@@ -136,6 +139,7 @@ fn try_loading(wanted: &LoadOptions) -> Result<Loaded> {
     let mut ring: RingBuf<_> = take(&mut ebpf, "RING")?.try_into()?;
     let logger = is_verbose.then(|| EbpfLogger::init(&mut ebpf)).transpose()?;
     let answer = share(&ebpf, "SYMBOL", SYMBOL_BYTES)?;
+    let slots = share(&ebpf, "THREAD_SLOTS", thread_slots as usize * size_of::<ThreadSlot>())?;
     let threads = wanted.options.records_waits.then(|| take(&mut ebpf, "THREADS")).transpose()?;
     let wait_programs = threads.is_some().then(|| take(&mut ebpf, "RUNTIME_WAIT_PROGRAMS")).transpose()?;
     let maps = BpfMaps {
@@ -171,7 +175,9 @@ fn try_loading(wanted: &LoadOptions) -> Result<Loaded> {
         }
     };
     let waits = match threads {
-        Some(threads) => Some(Arc::new(BpfWaits::load(&mut lock(&programs), threads, &wanted.options)?)),
+        Some(threads) => {
+            Some(Arc::new(BpfWaits::load(&mut lock(&programs), (slots, threads), &wanted.options)?))
+        }
         None => None,
     };
     let sampler = BpfSampler::new(

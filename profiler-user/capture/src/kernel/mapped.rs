@@ -27,6 +27,16 @@ impl SharedWords {
         }
     }
 
+    /// Reads one value of an array, a word at a time. It may be torn.
+    pub fn load<T: Pod>(&self, index: u32) -> T {
+        let mut value = T::zeroed();
+        let words: &mut [u64] = bytemuck::cast_slice_mut(std::slice::from_mut(&mut value));
+        for (shared, word) in self.words()[index as usize * words.len()..].iter().zip(words) {
+            *word = shared.load(Ordering::Relaxed);
+        }
+        value
+    }
+
     pub fn words(&self) -> &[AtomicU64] {
         // SAFETY: the mapping is page-aligned and lives as long as `self`, and atomics allow other writers.
         unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len() / 8) }

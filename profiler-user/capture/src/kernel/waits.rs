@@ -1,17 +1,18 @@
-//! The scheduler's hooks, the map of threads that they keep, and the iterator that describes waiting threads.
+//! The scheduler's hooks, the maps of threads that they keep, and the iterator that describes waiting threads.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering, fence};
 
 use anyhow::{Context, Result};
 use aya::maps::{HashMap, IterableMap, Map, MapData};
 use aya::programs::ProgramFd;
 use bytemuck::{Pod, Zeroable};
-use profiler_common::wait::{SleeperRecord, ThreadWaits};
+use profiler_common::wait::{SleeperRecord, ThreadSlot, ThreadWaits};
 use profiler_support::clock;
 
+use super::mapped::SharedWords;
 use super::pod::AyaPod;
 use super::programs::Programs;
 use super::ring;
@@ -35,6 +36,8 @@ pub fn max_threads() -> u32 {
 }
 
 pub struct BpfWaits {
+    slots: SharedWords,
+    /// Those whose slots were taken.
     threads: HashMap<MapData, u64, AyaPod<ThreadWaits>>,
     hooks: Vec<(&'static str, &'static str)>,
     iterator: ProgramFd,
@@ -43,13 +46,17 @@ pub struct BpfWaits {
 }
 
 impl BpfWaits {
-    pub fn load(programs: &mut Programs, threads: Map, options: &Options) -> Result<Self> {
+    pub fn load(
+        programs: &mut Programs,
+        (slots, threads): (SharedWords, Map),
+        options: &Options,
+    ) -> Result<Self> {
         let hooks: Vec<_> = options.records_wakers.then_some(WAKER_HOOK).into_iter().chain(HOOKS).collect();
         for (name, _) in &hooks {
             programs.load(name)?;
         }
         let iterator = programs.load(LIST_SLEEPERS)?;
-        Ok(Self { threads: threads.try_into()?, hooks, iterator, stopped_ns: 0.into() })
+        Ok(Self { slots, threads: threads.try_into()?, hooks, iterator, stopped_ns: 0.into() })
     }
 
     /// Returns the threads that are waiting already.
@@ -70,7 +77,8 @@ impl BpfWaits {
         let time_ns = if stopped_ns == 0 { clock::monotonic_ns() } else { stopped_ns };
         let (mut tasks, mut entries) =
             (vec![0u64; ENTRIES_AT_ONCE], vec![ThreadWaits::zeroed(); ENTRIES_AT_ONCE]);
-        let (mut threads, mut position) = (Vec::new(), None);
+        let mut threads: Vec<_> = (0..ThreadSlot::COUNT).filter_map(|index| self.slot(index)).collect();
+        let mut position = None;
         loop {
             // SAFETY: these are the map's own types.
             let batch = unsafe {
@@ -91,6 +99,19 @@ impl BpfWaits {
         }
     }
 
+    /// The task that has a slot, and its entry.
+    fn slot(&self, index: u32) -> Option<(u64, ThreadWaits)> {
+        let owner = &self.slots.words()[index as usize * size_of::<ThreadSlot>() / 8];
+        let task = Some(owner.load(Ordering::Acquire)).filter(|&task| task != 0)?;
+        let ThreadSlot { thread, .. } = self.slots.load(index);
+        fence(Ordering::Acquire);
+        // An entry that is being made or cleared has no time of tracking.
+        let is_whole =
+            self.slots.load::<ThreadSlot>(index).thread.tracked_since_ns == thread.tracked_since_ns;
+        (is_whole && thread.tracked_since_ns != 0 && owner.load(Ordering::Relaxed) == task)
+            .then_some((task, thread))
+    }
+
     /// The threads in scope that are waiting, or only one of them.
     fn iterate(&self, tid: Option<u32>) -> io::Result<Vec<Sample>> {
         let mut file = BufReader::new(File::from(open_iterator(&self.iterator, tid)?));
@@ -107,6 +128,9 @@ impl BpfWaits {
 
 impl Sleepers for BpfWaits {
     fn entry(&self, task: u64) -> Option<ThreadWaits> {
+        if let Some((_, entry)) = self.slot(ThreadSlot::index(task)).filter(|&(owner, _)| owner == task) {
+            return Some(entry);
+        }
         self.threads.get(&task, 0).ok().map(|entry| entry.0)
     }
 
