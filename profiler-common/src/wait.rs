@@ -131,14 +131,6 @@ impl ThreadWaits {
     /// A new thread's first waits are all sampled.
     pub const FIRST_GAP_NS: u64 = 16_000_000;
 
-    /// Word by word, since the compiler would call a `memset` that takes a byte at a time.
-    #[inline(always)]
-    pub fn clear(&mut self) {
-        let words: &mut [u64; size_of::<Self>() / 8] = bytemuck::must_cast_mut(self);
-        // SAFETY: each is a valid reference.
-        words.iter_mut().for_each(|word| unsafe { core::ptr::write_volatile(word, 0) });
-    }
-
     /// Draws whether the wait that begins now is sampled, so that the thread has one sample in each interval. The
     /// chance changes slowly, or it would favour some places in a loop of waits.
     #[inline(always)]
@@ -192,7 +184,7 @@ pub struct ThreadSlot {
     pub displaced: u64,
     pub thread: ThreadWaits,
     /// Two threads may run on different CPUs, so they share no cache line.
-    _padding: [u64; 2],
+    _padding: [u64; 3],
 }
 const _: () = assert!(size_of::<ThreadSlot>().is_multiple_of(64));
 

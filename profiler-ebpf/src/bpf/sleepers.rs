@@ -13,7 +13,7 @@ use profiler_common::wait::{BEFORE_RECORDING_NS, SleeperRecord, ThreadWaits, Wai
 
 use super::arch::read_registers_at;
 use super::helpers::{now_ns, opaque, verified_once};
-use super::maps::{SLEEPER, THREADS};
+use super::maps::SLEEPER;
 use super::scope::{self, Caller};
 use super::task::{self, Task};
 use super::threads::{self, thread_waits};

@@ -57,7 +57,7 @@ pub fn insert(task: u64) -> Option<&'static mut ThreadWaits> {
     let slot = slot_of(task)?;
     let owner = slot.task.replace_if(0, task);
     if owner == 0 {
-        slot.thread.clear();
+        *slot.thread = bytemuck::zeroed();
         return Some(slot.thread);
     }
     #[allow(clippy::needless_borrows_for_generic_args, reason = "a copy is too large for the BPF stack")]
@@ -73,7 +73,7 @@ pub fn remove(task: u64) {
     let Some(slot) = slot_of(task) else { return };
     if slot.task.get() == task {
         // User space may read the slot the moment that it has a new owner.
-        slot.thread.clear();
+        *slot.thread = bytemuck::zeroed();
         slot.task.replace_if(task, 0);
     } else if THREADS.remove(task).is_ok() {
         slot.displaced.add(u64::MAX);
