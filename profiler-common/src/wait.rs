@@ -204,17 +204,28 @@ pub struct WaitBudget {
     interval_ns: u64,
     round_began_ns: u64,
     samples: u64,
+    waits: u64,
+    /// In the last round.
+    waits_a_second: u64,
 }
 
 impl WaitBudget {
     const ROUNDS_A_SECOND: u64 = 8;
     const ROUND_NS: u64 = SECOND_NS / Self::ROUNDS_A_SECOND;
 
-    /// Threads that wait less often than this have every wait sampled.
+    /// What is left of the budget. Timing the waits takes its part of it, so a storm of them gets fewer samples.
+    #[inline(always)]
+    pub fn samples_a_second(&self, budget: u64) -> u64 {
+        const WAITS_AS_DEAR_AS_A_SAMPLE: u64 = 32;
+        budget - (self.waits_a_second / WAITS_AS_DEAR_AS_A_SAMPLE).min(budget - budget / 4)
+    }
+
+    /// Is called for each wait. Threads that wait less often than this have every wait sampled.
     #[inline(always)]
     pub fn interval_ns(&mut self, now_ns: u64, samples_a_second: u64) -> u64 {
         let allowed = samples_a_second / Self::ROUNDS_A_SECOND;
         let elapsed_ns = now_ns.wrapping_sub(self.round_began_ns);
+        self.waits += 1;
         if elapsed_ns >= Self::ROUND_NS || self.samples > allowed {
             let rounds = elapsed_ns / Self::ROUND_NS;
             if rounds == 0 {
@@ -225,7 +236,10 @@ impl WaitBudget {
                 self.interval_ns -= self.interval_ns / 8;
             }
             self.interval_ns = self.interval_ns.max(SECOND_NS / samples_a_second.max(1));
-            (self.round_began_ns, self.samples) = (now_ns, 0);
+            if rounds > 0 {
+                self.waits_a_second = self.waits.wrapping_mul(SECOND_NS) / elapsed_ns.max(1);
+            }
+            (self.round_began_ns, self.samples, self.waits) = (now_ns, 0, 0);
         }
         self.interval_ns
     }
@@ -321,6 +335,18 @@ mod tests {
         assert!(samples[..4].iter().all(|busy| (70..=160).contains(busy)), "{samples:?}");
         assert_eq!(samples[4], 20);
         assert_eq!(samples_in_a_second(&[200, 100]), [200, 100]);
+    }
+
+    #[test]
+    fn a_storm_of_waits_leaves_a_quarter_of_the_budget_until_it_is_over() {
+        let (mut budget, mut now_ns) = (WaitBudget::zeroed(), 0);
+        for (waits_a_second, left) in [(10, 400), (3200, 300), (100_000, 100), (10, 400)] {
+            for _ in 0..waits_a_second {
+                now_ns += SECOND_NS / waits_a_second;
+                budget.interval_ns(now_ns, 400);
+            }
+            assert_eq!(budget.samples_a_second(400), left);
+        }
     }
 
     #[test]

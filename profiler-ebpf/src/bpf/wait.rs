@@ -33,7 +33,7 @@ pub fn switch(is_preempted: bool, previous: Task, next: Task, previous_state: u3
 #[inline(always)]
 fn leave(state: &mut CpuState, task: Task, task_state: u32, now_ns: u64) -> bool {
     if task_state & task_state::DEAD != 0 {
-        forget(state, task, now_ns);
+        forget_thread(state, task.0, now_ns);
         return false;
     }
     let Some(thread) = thread_waits(task.0).or_else(|| track_if_in_scope(state, task, now_ns)) else {
@@ -43,7 +43,8 @@ fn leave(state: &mut CpuState, task: Task, task_state: u32, now_ns: u64) -> bool
     account.seen += 1;
     thread.ran_ns += now_ns.saturating_sub(thread.running_since_ns);
     thread.wait = Wait::new(now_ns, task_state);
-    let interval_ns = state.wait_budget.interval_ns(now_ns, setting!(wait_samples_a_second));
+    let samples_a_second = state.wait_budget.samples_a_second(setting!(wait_samples_a_second));
+    let interval_ns = state.wait_budget.interval_ns(now_ns, samples_a_second);
     if thread.draw(now_ns, interval_ns, setting!(seed)) {
         state.wait_budget.note_sample();
         return true;
@@ -82,27 +83,32 @@ fn arrive(state: &mut CpuState, task: Task, now_ns: u64) {
 
 #[inline(always)]
 fn track_if_in_scope(state: &mut CpuState, task: Task, now_ns: u64) -> Option<&'static mut ThreadWaits> {
-    if task.0 == state.idle_task || task.is_idle() {
-        state.idle_task = task.0;
-        return None;
+    if task.0 == state.idle_task || track_current(state, task.0, now_ns) == 0 {
+        None
+    } else {
+        thread_waits(task.0)
     }
-    if is_in_scope(state, task.0) == 0 {
-        return None;
-    }
-    let thread = track(task, now_ns);
-    if thread.is_none() {
-        let account = &mut state.accounts[Event::OffCpu as usize];
-        account.seen += 1;
-        account.lost_table_full += 1;
-    }
-    thread
 }
 
 verified_once! {
-    /// 1 unless the current task is known to be out of scope.
-    fn is_in_scope(_state: &mut CpuState, task: u64) -> u32 {
-        let leader = Task(task).leader();
-        (scope::contains(Task(task), leader, leader.pid(), Caller::Sample) != Some(false)).into()
+    /// Gives the current task an entry unless it is known to be out of scope. Returns 1 if it has.
+    fn track_current(state: &mut CpuState, task: u64, now_ns: u64) -> u32 {
+        let task = Task(task);
+        if task.is_idle() {
+            state.idle_task = task.0;
+            return 0;
+        }
+        let leader = task.leader();
+        if scope::contains(task, leader, leader.pid(), Caller::Sample) == Some(false) {
+            return 0;
+        }
+        if track(task, now_ns).is_some() {
+            return 1;
+        }
+        let account = &mut state.accounts[Event::OffCpu as usize];
+        account.seen += 1;
+        account.lost_table_full += 1;
+        0
     }
 }
 
@@ -117,11 +123,13 @@ pub fn track(task: Task, now_ns: u64) -> Option<&'static mut ThreadWaits> {
     Some(thread)
 }
 
-#[inline(always)]
-fn forget(state: &mut CpuState, task: Task, now_ns: u64) {
-    if let Some(thread) = thread_waits(task.0) {
-        state.lost_wait_ends += u64::from(!report(task, thread, reason::GONE, now_ns, send::wake_flag()));
-        threads::remove(task.0);
+verified_once! {
+    fn forget_thread(state: &mut CpuState, task: u64, now_ns: u64) -> u32 {
+        if let Some(thread) = thread_waits(task) {
+            state.lost_wait_ends += u64::from(!report(Task(task), thread, reason::GONE, now_ns, send::wake_flag()));
+            threads::remove(task);
+        }
+        0
     }
 }
 
@@ -155,7 +163,7 @@ verified_once! {
             return 1;
         }
         state.accounts[Event::OffCpu as usize].out_of_scope += 1;
-        forget(state, task, thread.wait.began_ns);
+        forget_thread(state, task.0, thread.wait.began_ns);
         0
     }
 }
