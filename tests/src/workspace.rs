@@ -139,6 +139,19 @@ impl Workspace {
         profiler.wait(self).expect_status(0).expect_no_loss()
     }
 
+    /// Records with `--wall` a workload that waits at its gate in the first stack, and then often in the second.
+    #[track_caller]
+    pub fn expect_waits(&self, script: &str, at_gate: &str, later: &str) {
+        let mut workload = self.start_workload(script);
+        let flags = format!("--wall --store store --interval 300ms --pid {}", workload.pid());
+        let profiler = self.start_profiler(&format!("exec $RECORD {flags}"));
+        self.wait_for_window(&format!("{at_gate} [sleeping]"));
+        workload.release();
+        // Only a stack that the kernel has taken has the scheduler's frames.
+        self.wait_for_window(&format!("{later} __schedule_[k] [sleeping]"));
+        profiler.interrupt(self).stacks.expect_none("__schedule_[k] bpf_*");
+    }
+
     /// Returns once the folder `store` has enough samples of the pattern for [`Stacks::expect_some`].
     #[track_caller]
     pub fn wait_for_window(&self, pattern: &str) {

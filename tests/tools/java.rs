@@ -33,3 +33,12 @@ fn a_jvm_whose_memory_may_not_be_read_gets_one_warning_and_a_hint() {
     outcome.expect_said("-XX:+PreserveFramePointer");
     outcome.expect_no_loss().stacks.expect_some("[jit]");
 }
+
+#[test]
+fn waits_have_java_frames_whether_they_began_before_the_recording_or_in_it() {
+    java::workspace().expect_waits(
+        "exec java com.shop.Shop 0 nap",
+        "start_thread .. com.shop.Shop.main .. java.io.FileInputStream.read ..",
+        "start_thread .. com.shop.Shop.main .. com.shop.Shop.nap java.lang.Thread.sleep ..",
+    );
+}

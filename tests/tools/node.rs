@@ -65,3 +65,12 @@ fn the_systems_node_has_its_frames_among_native_ones() {
     node::expect_methods(&outcome);
     outcome.stacks.expect_some("_start .. reviver repeat .. calledBack burn");
 }
+
+#[test]
+fn waits_have_javascript_frames_whether_they_began_before_the_recording_or_in_it() {
+    Workspace::empty().expect_waits(
+        "exec node $SRC/engine.js 0 gate nap",
+        "_start .. <module·engine.js> gate readSync ..",
+        "_start .. <module·engine.js> nap ..",
+    );
+}

@@ -178,6 +178,10 @@ public class Shop {
         }
     }
 
+    static void nap() throws InterruptedException {
+        for (int round = 0; round < 200; round++) Thread.sleep(3);
+    }
+
     static void virtual() throws Exception {
         for (int round = 0; round < 2; round++) {
             Runnable task = () -> park(200);

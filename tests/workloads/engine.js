@@ -75,6 +75,10 @@ const PARTS = {
     fs.writeSync(1, "\n");
     fs.readSync(0, Buffer.alloc(1));
   },
+  nap() {
+    const cell = new Int32Array(new SharedArrayBuffer(4));
+    for (let round = 0; round < 200; round++) Atomics.wait(cell, 0, 0, 3);
+  },
   methods() {
     const cart = new Cart();
     repeat(() => cart.total(), 2);
