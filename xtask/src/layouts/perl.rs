@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::Table;
+use super::table::Table;
 use crate::command::{Run, fetch_runtime};
 
 /// Debian's releases have 5.36 and 5.40.
