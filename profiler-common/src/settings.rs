@@ -24,6 +24,8 @@ pub struct Settings {
     pub comm_patterns: u32,
     /// 1 if a cgroup can be in scope.
     pub chooses_cgroups: u32,
+    /// 1 if a task's cgroup is that of a v1 controller, since v2 is not mounted.
+    pub uses_cgroup_v1: u32,
     /// 1 if every sample goes through the ring.
     pub keeps_each_tick: u32,
     /// 1 if threads of one name are counted apart.
@@ -62,9 +64,11 @@ pub struct Offsets {
     pub task_thread_pointer: u32,
     /// 0 if the kernel does not measure run-queue wait.
     pub task_run_delay: u32,
-    /// 0, like the six after it, if the kernel has no cgroups.
+    /// 0, like the seven after it, if the kernel has no cgroups.
     pub task_cgroups: u32,
+    /// Of the v2 cgroup, or under v1 of the controller's `struct cgroup_subsys_state`.
     pub css_set_cgroup: u32,
+    pub css_cgroup: u32,
     pub cgroup_level: u32,
     pub cgroup_ancestors: u32,
     pub cgroup_node: u32,

@@ -1,5 +1,7 @@
 //! Tests that profile or change the whole machine, and so run only in a guest.
 
+mod cgroup_v1;
+
 use std::fs;
 use std::time::Instant;
 

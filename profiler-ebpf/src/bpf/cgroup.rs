@@ -8,12 +8,12 @@ use super::helpers::{current_task, member, read_kernel_text};
 use super::maps::{CGROUP_VERDICTS, ring, setting};
 use super::task::Task;
 
-/// The id of a task's cgroup in the v2 hierarchy; 0 on a kernel without cgroups.
+/// The id of a task's cgroup; 0 on a kernel without cgroups.
 #[inline(always)]
 pub fn of(task: Task) -> u64 {
     if setting!(offsets.task_cgroups) == 0 {
         0
-    } else if task.0 == current_task() {
+    } else if setting!(uses_cgroup_v1) == 0 && task.0 == current_task() {
         // SAFETY: takes no arguments.
         unsafe { raw::bpf_get_current_cgroup_id() }
     } else {
@@ -24,7 +24,8 @@ pub fn of(task: Task) -> u64 {
 /// The address of a task's `struct cgroup`.
 #[inline(always)]
 fn structure(task: Task) -> u64 {
-    member(member(task.0, setting!(offsets.task_cgroups)), setting!(offsets.css_set_cgroup))
+    let found = member(member(task.0, setting!(offsets.task_cgroups)), setting!(offsets.css_set_cgroup));
+    if setting!(uses_cgroup_v1) == 0 { found } else { member(found, setting!(offsets.css_cgroup)) }
 }
 
 /// Whether the cgroup is in scope. `None` if user space does not know it.

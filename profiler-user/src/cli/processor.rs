@@ -34,7 +34,16 @@ impl Processor {
     pub fn shown_scope(&self) -> String {
         let Scope { pids, comms, cgroups, command, .. } = &self.scope;
         let hides_any = |keys: &[&str]| keys.iter().any(|key| self.hides(key));
-        let of_cgroups = ["cgroup", "systemd_unit", "container_id", "container_name", "k8s_pod_uid"];
+        let of_cgroups = [
+            "cgroup",
+            "systemd_unit",
+            "container_id",
+            "container_name",
+            "k8s_pod_uid",
+            "ecs_container",
+            "ecs_task_family",
+            "ecs_task_id",
+        ];
         let words = self.scope.to_string();
         let is_hidden = (command.is_some() || !comms.is_empty()) && hides_any(&["comm", "exe"])
             || !pids.is_empty() && self.hides("pid")

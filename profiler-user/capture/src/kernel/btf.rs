@@ -108,6 +108,17 @@ impl KernelTypes {
         Ok(offsets)
     }
 
+    /// Makes the offsets lead to a task's cgroup in the v1 hierarchy of this controller.
+    pub fn follow_v1_controller(&self, offsets: &mut Offsets, controller: &str) -> Result<()> {
+        let wanted = format!("{controller}_cgrp_id");
+        let found = self.constants("cgroup_subsys_id").into_iter().find(|(name, _)| *name == wanted);
+        let (_, index) = found.with_context(|| format!("this kernel has no constant {wanted}"))?;
+        let css_set = Structure::named(&self.0, "css_set")?;
+        offsets.css_set_cgroup = css_set.offset("subsys")? + 8 * index as u32;
+        offsets.css_cgroup = css_set.target("subsys")?.offset("cgroup")?;
+        Ok(())
+    }
+
     /// Whether a process's VMAs are kept in a maple tree of exactly the shape that [`maple`] reads.
     pub fn has_maple_tree(&self) -> bool {
         let nodes = [("maple_range_64", maple::PIVOTS), ("maple_arange_64", maple::GAP_RANGE_PIVOTS)];

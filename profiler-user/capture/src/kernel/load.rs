@@ -35,6 +35,7 @@ use super::symbol::SymbolPrinter;
 use super::tables::{KernelTables, MAX_BINDINGS, MAX_PAGES, MAX_ROWS};
 use super::waits::{self, BpfWaits};
 use crate::pipeline::{Options, Record, Sleepers};
+use crate::process::Hierarchy;
 
 static OBJECT: &[u8] = cfg_select! {
     target_arch = "aarch64" => aya::include_bytes_aligned!("../../bpf/profiler-aarch64.o"),
@@ -207,7 +208,11 @@ fn settings(wanted: &LoadOptions, ring_bytes: u64) -> Result<Settings> {
     let types = KernelTypes::load()?;
     let mut seed = [0; 8];
     rustix::rand::getrandom(&mut seed, rustix::rand::GetRandomFlags::INSECURE)?;
-    let offsets = types.offsets()?;
+    let mut offsets = types.offsets()?;
+    let v1_controller = Hierarchy::find().v1_controller();
+    if let Some(controller) = v1_controller {
+        types.follow_v1_controller(&mut offsets, controller)?;
+    }
     let has_maple_tree = offsets.mm_tree_root != 0 && types.has_maple_tree();
     if !has_maple_tree {
         log::warn!(
@@ -227,6 +232,7 @@ fn settings(wanted: &LoadOptions, ring_bytes: u64) -> Result<Settings> {
             as u32,
         scoped: (wanted.filters_pids || !wanted.comm_patterns.is_empty() || wanted.chooses_cgroups).into(),
         chooses_cgroups: wanted.chooses_cgroups.into(),
+        uses_cgroup_v1: v1_controller.is_some().into(),
         keeps_each_tick: wanted.options.keeps_each_tick.into(),
         keeps_thread_ids: wanted.options.keeps_thread_ids.into(),
         comm_patterns: wanted.comm_patterns.len() as u32,

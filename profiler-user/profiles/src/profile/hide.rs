@@ -10,13 +10,16 @@ use super::waits::WAKER_LABEL;
 use super::{BLOCKED, Label, LabelValue, Profile};
 
 /// For each label, those that a recording makes from its value.
-const COPIES: [(&str, &[&str]); 6] = [
+const COPIES: [(&str, &[&str]); 9] = [
     ("comm", &["thread", "service_name"]),
     ("exe", &["thread", "service_name"]),
     ("systemd_unit", &["cgroup", "service_name"]),
     ("container_id", &["cgroup", "systemd_unit", "container_name", "service_name"]),
     ("container_name", &["cgroup", "container_id", "k8s_container", "service_name"]),
     ("k8s_pod_uid", &["cgroup"]),
+    ("ecs_container", &["container_name", "service_name"]),
+    ("ecs_task_family", &["container_name"]),
+    ("ecs_task_id", &["cgroup"]),
 ];
 
 impl Profile {

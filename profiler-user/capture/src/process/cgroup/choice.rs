@@ -28,8 +28,8 @@ impl CgroupChoice {
         }
         let hierarchy = Hierarchy::find();
         let point = hierarchy.mount_point().context(
-            "--cgroup, --unit and --container need cgroup v2, which is not mounted; \
-             boot with systemd.unified_cgroup_hierarchy=1",
+            "--cgroup, --unit and --container need the cgroups, which are not mounted; \
+             in a container, mount the host's /sys/fs/cgroup",
         )?;
         let all = if units.is_empty() && containers.is_empty() { Vec::new() } else { hierarchy.walk() };
         let identify = |path: &String| Identity::of(&hierarchy.path_of(path));
@@ -49,7 +49,8 @@ impl CgroupChoice {
 
     pub fn contains(&self, hierarchy: &Hierarchy, path: &str, identity: &Identity) -> bool {
         let is_container = |wanted: &String| {
-            [&identity.container_name, &identity.container_id].iter().any(|it| it.as_ref() == Some(wanted))
+            identity.is_called(wanted)
+ || identity.container_id.as_ref() == Some(wanted)
                 // It may run containers of its own.
                 || identity.outer_names.contains(wanted)
                 || super::identity::is_id(wanted) && path.contains(wanted) && identity.container_id.is_some()
@@ -76,7 +77,7 @@ fn find_path(given: &str, point: &Path) -> Result<String> {
     let without_point = point.to_str().into_iter().chain(usual).filter_map(|point| below(given, point));
     let mut paths = without_point.chain([given]).map(|path| joined("/", path));
     let found = paths.find(|path| point.join(&path[1..]).is_dir());
-    found.with_context(|| format!("there is no cgroup {given} in the v2 hierarchy at {}", point.display()))
+    found.with_context(|| format!("there is no cgroup {given} in the hierarchy at {}", point.display()))
 }
 
 fn is_in_unit(path: &str, unit: &str) -> bool {
@@ -91,7 +92,7 @@ fn find_unit(given: &str, all: &[String]) -> Result<String> {
 
 fn find_container(given: &str, running: &[Identity]) -> Result<String> {
     ensure!(!given.is_empty(), "--container needs a name or the start of an id");
-    if running.iter().any(|container| container.container_name.as_deref() == Some(given)) {
+    if running.iter().any(|container| container.is_called(given)) {
         return Ok(given.into());
     }
     let ids = running.iter().filter_map(|container| container.container_id.as_deref());

@@ -10,8 +10,8 @@ use super::Hierarchy;
 /// Its load since it was made. `None` if it is gone, or not mounted where we can see it.
 pub fn read_load(hierarchy: &Hierarchy, path: &str) -> Option<CgroupLoad> {
     let read = |folder: Option<PathBuf>, name| fs::read_to_string(folder?.join(name)).ok();
-    let stat = read(hierarchy.folder(path), "cpu.stat")?;
-    let stat = read(hierarchy.legacy_cpu_folder(path), "cpu.stat").unwrap_or(stat);
+    let stat = read(hierarchy.legacy_cpu_folder(path), "cpu.stat")
+        .or_else(|| read(hierarchy.folder(path), "cpu.stat"))?;
     Some(parse(path, &stat, &read(hierarchy.folder(path), "cpu.pressure").unwrap_or_default()))
 }
 

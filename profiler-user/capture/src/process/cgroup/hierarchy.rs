@@ -10,10 +10,15 @@ use foldhash::fast::FixedState;
 use super::{below, joined};
 
 const MAX_WALKED: usize = 1 << 16;
+/// Without v2, the first of these v1 controllers that is mounted says where a process belongs. Runtimes put a
+/// container in all of them, and systemd gives each unit a cgroup in the first two.
+const V1_CONTROLLERS: [&str; 3] = ["pids", "memory", "cpu"];
 
 #[derive(Clone, Debug, Default)]
 pub struct Hierarchy {
-    unified: Option<Mount>,
+    /// That of v2, or else that of `v1_controller`.
+    main: Option<Mount>,
+    v1_controller: Option<&'static str>,
     /// Beside v2, the CPU controller is usually on v1, where runtimes use the same paths.
     legacy_cpu: Option<Mount>,
     legacy_memory: Option<Mount>,
@@ -46,12 +51,9 @@ impl Hierarchy {
             mounts.iter().map(String::as_str).filter(|line| !line.contains(" /..")).collect();
         let seen = Self::parse(&inside.join("\n"));
         let versions =
-            [(&seen.unified, "", "memory.max"), (&seen.legacy_memory, "memory", "memory.limit_in_bytes")];
+            [(&seen.main, "", "memory.max"), (&seen.legacy_memory, "memory", "memory.limit_in_bytes")];
         let limits = versions.into_iter().filter_map(|(mount, controller, file)| {
-            let path = own.lines().find_map(|line| {
-                let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
-                controllers.split(',').any(|it| it == controller).then_some(path)
-            })?;
+            let (_, path) = line_of(own, controller)?;
             let (mount, folder) = (mount.as_ref()?, seen.folder_in(mount.as_ref()?, path)?);
             let folders = folder.ancestors().take_while(|folder| folder.starts_with(&mount.point));
             folders.filter_map(|folder| fs::read_to_string(folder.join(file)).ok()?.trim().parse().ok()).min()
@@ -72,22 +74,44 @@ impl Hierarchy {
         };
         let legacy =
             |name| widest(&|kind, options| kind == "cgroup" && options.split(',').any(|it| it == name));
+        let unified = widest(&|kind, _| kind == "cgroup2");
+        let v1_controller =
+            V1_CONTROLLERS.into_iter().find(|&name| unified.is_none() && legacy(name).is_some());
         Self {
-            unified: widest(&|kind, _| kind == "cgroup2"),
+            main: unified.or_else(|| legacy(v1_controller?)),
+            v1_controller,
             legacy_cpu: legacy("cpu"),
             legacy_memory: legacy("memory"),
             namespace: "/".into(),
         }
     }
 
+    /// The controller whose hierarchy the paths are in, on a machine that has only cgroup v1.
+    pub fn v1_controller(&self) -> Option<&'static str> {
+        self.v1_controller
+    }
+
+    /// What comes before a path in `/proc/PID/cgroup`, such as `0::`.
+    pub fn line_start(&self) -> Option<String> {
+        Some(self.proc_line(std::process::id())?.0)
+    }
+
+    /// The two parts of a process's line in `/proc/PID/cgroup`. The path starts at the root of our cgroup namespace.
+    fn proc_line(&self, pid: u32) -> Option<(String, String)> {
+        let bytes = fs::read(format!("/proc/{pid}/cgroup")).ok()?;
+        let text = String::from_utf8_lossy(&bytes);
+        let (start, path) = line_of(&text, self.v1_controller.unwrap_or(""))?;
+        Some((start.into(), path.into()))
+    }
+
     /// Until the kernel has told our own cgroup's whole path, paths start at our namespace's root.
     pub fn anchor(&mut self, own_path: &str) {
-        let seen = seen_cgroup(std::process::id()).unwrap_or_default();
+        let (_, seen) = self.proc_line(std::process::id()).unwrap_or_default();
         self.namespace = joined(own_path.strip_suffix(seen.trim_end_matches('/')).unwrap_or("/"), "");
     }
 
     pub fn cgroup_of(&self, pid: u32) -> Option<String> {
-        Some(joined(&self.namespace, &seen_cgroup(pid)?))
+        Some(joined(&self.namespace, &self.proc_line(pid)?.1))
     }
 
     /// The kernel's id for it, or a hash of its path if it is gone or lies where we cannot see.
@@ -102,16 +126,16 @@ impl Hierarchy {
     }
 
     pub(super) fn mount_point(&self) -> Option<&Path> {
-        Some(&self.unified.as_ref()?.point)
+        Some(&self.main.as_ref()?.point)
     }
 
     /// The path of what lies at `relative` below the mount point.
     pub(super) fn path_of(&self, relative: &str) -> String {
-        joined(&joined(&self.namespace, self.unified.as_ref().map_or("", |mount| &mount.root)), relative)
+        joined(&joined(&self.namespace, self.main.as_ref().map_or("", |mount| &mount.root)), relative)
     }
 
     pub(super) fn folder(&self, path: &str) -> Option<PathBuf> {
-        self.folder_in(self.unified.as_ref()?, path)
+        self.folder_in(self.main.as_ref()?, path)
     }
 
     pub(super) fn legacy_cpu_folder(&self, path: &str) -> Option<PathBuf> {
@@ -155,10 +179,12 @@ fn is_visible(line: &str) -> bool {
     fs::metadata(unescaped(point)).is_ok_and(|metadata| is_it(metadata.dev()))
 }
 
-/// From the root of our cgroup namespace.
-fn seen_cgroup(pid: u32) -> Option<String> {
-    let text = fs::read(format!("/proc/{pid}/cgroup")).ok()?;
-    String::from_utf8_lossy(&text).lines().find_map(|line| Some(line.strip_prefix("0::")?.to_owned()))
+/// Finds a controller's line, `ID:CONTROLLERS:PATH`, and splits it before the path. For v2 the controller is empty.
+fn line_of<'a>(proc_cgroup: &'a str, controller: &str) -> Option<(&'a str, &'a str)> {
+    proc_cgroup.lines().find_map(|line| {
+        let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+        controllers.split(',').any(|it| it == controller).then(|| line.split_at(line.len() - path.len()))
+    })
 }
 
 fn unescaped(field: &str) -> String {
@@ -179,6 +205,25 @@ mod tests {
         );
         assert_eq!(hierarchy.folder("/a/b").unwrap(), Path::new("/c/my unified/a/b"));
         assert_eq!(hierarchy.legacy_cpu_folder("/a").unwrap(), Path::new("/c/cpu,cpuacct/a"));
+    }
+
+    #[test]
+    fn without_v2_a_v1_controller_takes_its_place() {
+        let v1 = "1 0 0:1 / /c/cpu rw - cgroup cgroup rw,cpu\n2 0 0:2 / /c/pids rw - cgroup cgroup rw,pids\n";
+        let hierarchy = Hierarchy::parse(v1);
+        assert_eq!(
+            (hierarchy.v1_controller(), hierarchy.folder("/a")),
+            (Some("pids"), Some("/c/pids/a".into()))
+        );
+        assert_eq!(
+            Hierarchy::parse(&format!("{v1}3 0 0:3 / /c/v2 rw - cgroup2 none rw")).v1_controller(),
+            None
+        );
+        let lines = "9:cpuset:/\n8:net_cls,pids:/a:b\n0::/c\n";
+        assert_eq!(
+            ["pids", "", "cpu"].map(|it| line_of(lines, it)),
+            [Some(("8:net_cls,pids:", "/a:b")), Some(("0::", "/c")), None]
+        );
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! What a cgroup's path says about the work inside it.
 
+use super::ecs::EcsTask;
+
 const ID_DIGITS: usize = 64;
 /// As `docker ps` shows it.
 const SHORT_ID_DIGITS: usize = 12;
@@ -13,6 +15,7 @@ pub struct Identity {
     pub pod: Option<String>,
     pub pod_uid: Option<String>,
     pub namespace: Option<String>,
+    pub ecs: EcsTask,
     /// Of the containers that this one runs in.
     pub outer_names: Vec<String>,
     /// Whether the unit is only a login or a terminal, and so names no service.
@@ -47,17 +50,28 @@ impl Identity {
         }
     }
 
+    /// Whether `--container` may be given this name for it.
+    pub(super) fn is_called(&self, name: &str) -> bool {
+        self.container_name.as_deref() == Some(name) || self.ecs.container.as_deref() == Some(name)
+    }
+
     pub fn service_name(&self) -> Option<&str> {
         let id = self.container_id.as_deref();
         let short_id = id.map(|id| if is_id(id) { &id[..SHORT_ID_DIGITS] } else { id });
         let unit = self.unit.as_deref().filter(|_| !self.is_session);
-        self.container_name.as_deref().or(short_id).or(unit.and_then(|unit| Some(unit.rsplit_once('.')?.0)))
+        let name = self.ecs.container.as_deref().or(self.container_name.as_deref());
+        name.or(short_id).or(unit.and_then(|unit| Some(unit.rsplit_once('.')?.0)))
     }
 
-    pub fn labels(&self) -> [(&'static str, Option<&str>); 7] {
+    pub fn labels(&self) -> [(&'static str, Option<&str>); 12] {
         [
             ("container_id", self.container_id.as_deref()),
             ("container_name", self.container_name.as_deref()),
+            ("ecs_cluster", self.ecs.cluster.as_deref()),
+            ("ecs_container", self.ecs.container.as_deref()),
+            ("ecs_task_family", self.ecs.family.as_deref()),
+            ("ecs_task_id", self.ecs.id.as_deref()),
+            ("ecs_task_revision", self.ecs.revision.as_deref()),
             ("k8s_container", self.container_name.as_deref().filter(|_| self.pod.is_some())),
             ("k8s_namespace", self.namespace.as_deref()),
             ("k8s_pod", self.pod.as_deref()),
@@ -117,6 +131,8 @@ mod tests {
             ("/system.slice/docker-ID.scope", false),
             ("/system.slice/docker-ID.scope/system.slice/nginx.service", false),
             ("/default/ID", false),
+            ("/ecs/5f3a0b1c2d3e4f5a6b7c8d9e0f1a2b3c/ID", false),
+            ("/ecstasks.slice/ecstasks-5f3a0b1c2d3e4f5a6b7c8d9e0f1a2b3c.slice/docker-ID.scope", false),
             ("/machine.slice/libpod-ID.scope/container", false),
             ("/libpod_parent/libpod-ID", false),
             ("/user.slice/user-1000.slice/user@1000.service/user.slice/libpod-ID.scope", false),

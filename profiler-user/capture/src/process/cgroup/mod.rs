@@ -1,9 +1,11 @@
 //! Cgroups, and the units, containers and pods that they stand for.
 //!
-//! A path here starts at the root of the v2 hierarchy, whatever our own cgroup namespace is.
+//! A path here starts at the root of the hierarchy, whatever our own cgroup namespace is. That is the v2 hierarchy, or
+//! where none is mounted, that of one v1 controller.
 
 mod choice;
 mod counters;
+mod ecs;
 mod hierarchy;
 mod identity;
 mod runtimes;

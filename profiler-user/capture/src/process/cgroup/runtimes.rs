@@ -6,6 +6,7 @@ use std::path::Path;
 use profiler_code::binary::{ForeignFile, Handle};
 use serde_json::Value;
 
+use super::ecs::EcsTask;
 use super::identity::{container_id, is_id};
 use super::{Identity, below};
 
@@ -60,6 +61,7 @@ impl Files<'_> {
             None => self.annotations(&id).unwrap_or_default(),
         };
         let note = |keys: &[&str]| keys.iter().find_map(|&key| text(&notes[key]));
+        identity.ecs = EcsTask::from_labels(|key| note(&[key]));
         identity.pod = note(&["io.kubernetes.pod.name", "io.kubernetes.cri.sandbox-name"]);
         identity.namespace = note(&["io.kubernetes.pod.namespace", "io.kubernetes.cri.sandbox-namespace"]);
         identity.pod_uid =
@@ -80,15 +82,16 @@ impl Files<'_> {
         let named = |folder| self.entries(folder).filter(|id| !is_id(id));
         let holds = |cgroup: &Value| {
             let cgroup = cgroup.as_str().unwrap_or_default();
-            let cgroup =
-                below(cgroup, "/sys/fs/cgroup/unified").or(below(cgroup, "/sys/fs/cgroup")).unwrap_or(cgroup);
+            let mount_points = ["/sys/fs/cgroup/unified", "/sys/fs/cgroup/pids", "/sys/fs/cgroup"];
+            let cgroup = mount_points.iter().find_map(|point| below(cgroup, point)).unwrap_or(cgroup);
             cgroup.len() > 1 && below(path, &super::joined("/", cgroup)).is_some()
         };
         let crun = |id: &String| {
             self.json(format!("/run/crun/{id}/status")).is_some_and(|it| holds(&it["cgroup-path"]))
         };
         let runc = |id: &String| {
-            self.json(format!("/run/runc/{id}/state.json")).is_some_and(|it| holds(&it["cgroup_paths"][""]))
+            let state = self.json(format!("/run/runc/{id}/state.json")).unwrap_or_default();
+            holds(&state["cgroup_paths"][""]) || holds(&state["cgroup_paths"]["pids"])
         };
         named("/run/crun").find(crun).or_else(|| named("/run/runc").find(runc)).or_else(|| {
             let mut names = path.split('/').skip(1);
@@ -100,8 +103,15 @@ impl Files<'_> {
     fn docker(&self, id: &str, home: Option<&str>) -> Option<Value> {
         let moved = self.json("/etc/docker/daemon.json").and_then(|config| text(&config["data-root"]));
         let usual = ["/var/lib/docker", "/var/snap/docker/common/var-lib-docker"].map(String::from);
-        (home.map(|home| format!("{home}/.local/share/docker")).into_iter().chain(moved).chain(usual))
-            .find_map(|folder| self.json(format!("{folder}/containers/{id}/config.v2.json")))
+        let own = home.map(|home| format!("{home}/.local/share/docker"));
+        let config_in = |folder: &str| self.json(format!("{folder}/containers/{id}/config.v2.json"));
+        own.into_iter().chain(moved).chain(usual).find_map(|root| {
+            config_in(&root).or_else(|| {
+                // With `userns-remap`, everything is one level down, in a folder called UID.GID.
+                let mut remapped = self.entries(&root).filter(|name| name.starts_with(char::is_numeric));
+                remapped.find_map(|name| config_in(&format!("{root}/{name}")))
+            })
+        })
     }
 
     /// Of the OCI bundle that containerd, CRI-O or crun keeps.

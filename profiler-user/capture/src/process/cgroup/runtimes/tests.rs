@@ -5,15 +5,19 @@ use super::*;
 const ID: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
 const POD: &str = "/kubepods/pod11111111-2222-3333-4444-555555555555/ID";
 
-/// The container's name, its pod and its namespace, with `-` for none.
-fn names(cgroup: &str, files: &[(&str, &str)]) -> String {
+fn identity(cgroup: &str, files: &[(&str, &str)]) -> Identity {
     let root = tempfile::tempdir().unwrap();
     for (path, content) in files {
         let path = root.path().join(path.replace("ID", ID));
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, content.replace("ID", ID)).unwrap();
     }
-    let found = Identity::as_seen_from(&cgroup.replace("ID", ID), &[Path::new("/nowhere"), root.path()]);
+    Identity::as_seen_from(&cgroup.replace("ID", ID), &[Path::new("/nowhere"), root.path()])
+}
+
+/// The container's name, its pod and its namespace, with `-` for none.
+fn names(cgroup: &str, files: &[(&str, &str)]) -> String {
+    let found = identity(cgroup, files);
     [found.container_name, found.pod, found.namespace].map(|name| name.unwrap_or("-".into())).join(" ")
 }
 
@@ -21,6 +25,8 @@ fn names(cgroup: &str, files: &[(&str, &str)]) -> String {
 fn docker_and_podman_give_a_name_wherever_they_keep_it() {
     let docker = r#"{"Name": "/web", "Config": {"Labels": {}}}"#;
     assert_eq!(names("/docker/ID", &[("var/lib/docker/containers/ID/config.v2.json", docker)]), "web - -");
+    let remapped = "var/lib/docker/100000.100000/containers/ID/config.v2.json";
+    assert_eq!(names("/docker/ID", &[(remapped, docker)]), "web - -");
     let moved =
         [("etc/docker/daemon.json", r#"{"data-root": "/d"}"#), ("d/containers/ID/config.v2.json", docker)];
     assert_eq!(names("/system.slice/docker-ID.scope", &moved), "web - -");
@@ -60,6 +66,25 @@ fn a_pod_is_named_by_its_runtime_or_else_by_the_kubelet() {
 }
 
 #[test]
+fn on_ecs_the_service_is_the_containers_name_in_its_task() {
+    let config = r#"{"Name": "/ecs-shop-7-web-c0ffee", "Config": {"Labels": {
+        "com.amazonaws.ecs.cluster": "arn:aws:ecs:us-west-2:123456789012:cluster/west",
+        "com.amazonaws.ecs.container-name": "web",
+        "com.amazonaws.ecs.task-arn": "arn:aws:ecs:us-west-2:123456789012:task/west/5f3a",
+        "com.amazonaws.ecs.task-definition-family": "shop",
+        "com.amazonaws.ecs.task-definition-version": "7"}}}"#;
+    let found = identity("/ecs/5f3a/ID", &[("var/lib/docker/containers/ID/config.v2.json", config)]);
+    let labels = found.labels().into_iter().filter_map(|(key, value)| Some(format!("{key}={}", value?)));
+    assert_eq!(
+        labels.skip(1).collect::<Vec<_>>().join(" "),
+        "container_name=ecs-shop-7-web-c0ffee ecs_cluster=west ecs_container=web ecs_task_family=shop \
+         ecs_task_id=5f3a ecs_task_revision=7"
+    );
+    assert_eq!(found.service_name(), Some("web"));
+    assert!(found.is_called("web") && found.is_called("ecs-shop-7-web-c0ffee") && !found.is_called("shop"));
+}
+
+#[test]
 fn a_bare_runtime_is_matched_by_its_cgroup() {
     let crun = [("run/crun/box/status", r#"{"cgroup-path": "/jobs/one"}"#)];
     assert_eq!(names("/jobs/one/child", &crun), "box - -");
@@ -67,6 +92,9 @@ fn a_bare_runtime_is_matched_by_its_cgroup() {
     assert_eq!(names("/jobs", &[("run/crun/box/status", r#"{"cgroup-path": ""}"#)]), "- - -");
     let runc = [("run/runc/box/state.json", r#"{"cgroup_paths": {"": "/sys/fs/cgroup/jobs/one"}}"#)];
     assert_eq!(names("/jobs/one", &runc), "box - -");
+    let on_v1 =
+        [("run/runc/box/state.json", r#"{"cgroup_paths": {"pids": "/sys/fs/cgroup/pids/jobs/one"}}"#)];
+    assert_eq!(names("/jobs/one", &on_v1), "box - -");
 }
 
 #[test]
