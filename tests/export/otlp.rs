@@ -130,3 +130,22 @@ fn tls_trusts_only_its_ca_presents_a_certificate_and_follows_replaced_files() {
     assert_eq!(stacks_with(&received, &[]).total(), by_system.stat("recorded") + by_flag.stat("recorded"));
     assert_eq!(stacks_with(&received, &[("service.name", "shop")]).total(), by_flag.stat("recorded"));
 }
+
+#[test]
+fn a_binary_without_a_build_id_is_known_by_its_hash_after_a_stay_in_the_spool() {
+    let workspace = Workspace::built("$CC $SRC/chain.c -Wl,--build-id=none -o app");
+    let collector = Collector::configure(&workspace, false);
+    let running = collector.start(&workspace);
+    workspace
+        .succeed(&format!("$RECORD --spool spool --otlp http://127.0.0.1:{} -- ./app 0.2", collector.http));
+    stacks_with(&Collector::stop(running, &workspace), &[]).expect_whole(CHAIN);
+    let file = std::fs::read(workspace.path("app")).unwrap();
+    let hashed = [&file[..4096], &file[file.len() - 4096..], &(file.len() as u64).to_be_bytes()].concat();
+    std::fs::write(workspace.path("hashed"), hashed).unwrap();
+    let hash = workspace.succeed("sha256sum hashed | head -c 32").stdout;
+    let received = workspace.read("otlp.json");
+    assert!(
+        received.contains("process.executable.build_id.htlhash") && received.contains(&hash),
+        "{received}"
+    );
+}

@@ -1,8 +1,9 @@
 //! An executable or library, and what makes two of them the same.
 
 use anyhow::{Context, Result};
+use sha2::{Digest, Sha256};
 
-use super::elf::Layout;
+use super::elf::{Layout, hex};
 use super::file::{MappedFile, Stamp};
 use super::go::GoTable;
 use super::handle::Handle;
@@ -39,6 +40,11 @@ impl Binary {
         file_name(&self.path)
     }
 
+    /// What OpenTelemetry knows a binary by if it has no build id. `None` if it has one, or can no longer be read.
+    pub fn htlhash(&self) -> Option<String> {
+        if self.layout.build_id.is_empty() { self.file.read(htlhash) } else { None }
+    }
+
     pub fn identity(&self) -> Identity {
         /// Shorter ids are set by hand, and need not change with the code.
         const SHORTEST_HASH: usize = 8;
@@ -54,4 +60,24 @@ impl Binary {
 
 pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or_default()
+}
+
+/// The hash of a file's head, tail and length.
+fn htlhash(file: &[u8]) -> String {
+    let part = file.len().min(4096);
+    let (head, tail, length) = (&file[..part], &file[file.len() - part..], file.len() as u64);
+    hex(&Sha256::digest([head, tail, &length.to_be_bytes()].concat())[..16])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The expected values are those of Python's `hashlib`.
+    #[test]
+    fn the_hash_follows_the_specification_for_short_and_long_files() {
+        let file: Vec<u8> = (0..10_000).map(|index| (index % 251) as u8).collect();
+        assert_eq!(htlhash(&file), "29e3194e821b97b5565d43a5156ad97a");
+        assert_eq!(htlhash(&file[..100]), "6f7e61d01e75215762f708a2727b9650");
+    }
 }

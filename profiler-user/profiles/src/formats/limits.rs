@@ -61,7 +61,7 @@ fn check_pprof(profile: &Profile, frames: usize, lines: usize) -> Result<()> {
 
     let types = metadata.sample_types.iter().chain(&metadata.period_type).flat_map(|it| [&it.name, &it.unit]);
     let names = functions.iter().flat_map(|it| [&it.name, &it.system_name, &it.file, &it.start_file]);
-    let paths = mappings.iter().flat_map(|it| [&it.path, &it.build_id]);
+    let paths = mappings.iter().flat_map(|it| [&it.path, &it.build_id, &it.htlhash]);
     let labels = label_sets.iter().flatten().flat_map(|label| match &label.value {
         LabelValue::Text(text) | LabelValue::Number { unit: text, .. } => [&label.key, text],
     });

@@ -59,6 +59,7 @@ fn add_location(profile: &mut Profile, frame: &str) -> u32 {
         profile.mappings.push(Mapping {
             path,
             build_id,
+            htlhash: String::new(),
             start: 0x1000,
             limit: 0x9000,
             file_offset: 64,

@@ -100,6 +100,8 @@ pub struct Mapping {
     pub path: String,
     /// Hexadecimal; empty if there is none.
     pub build_id: String,
+    /// OpenTelemetry's hash of the file's head, tail and length. Only a binary without a build id has one.
+    pub htlhash: String,
     pub start: u64,
     pub limit: u64,
     pub file_offset: u64,
@@ -152,14 +154,26 @@ impl Mapping {
     /// A mapping of which only the name is known.
     pub fn named(path: &str) -> Self {
         let (kind, limit) = (CodeKind::of_path(path), i64::MAX as u64);
-        Self { path: path.into(), build_id: String::new(), start: 0, limit, file_offset: 0, kind }
+        Self {
+            path: path.into(),
+            build_id: String::new(),
+            htlhash: String::new(),
+            start: 0,
+            limit,
+            file_offset: 0,
+            kind,
+        }
     }
 
     /// What one stretch of a binary has in common in all processes: build id, name, offset and number of pages.
     /// The name is part of it, since `lib:` patterns and `--by binary` go by names.
     pub fn identity(&self) -> (&str, &str, u64, u64) {
-        let name = if self.build_id.is_empty() { &self.path } else { self.file_name() };
-        (&self.build_id, name, self.file_offset, self.limit.saturating_sub(self.start).div_ceil(4096))
+        let (id, name) = if self.build_id.is_empty() {
+            (&self.htlhash, &*self.path)
+        } else {
+            (&self.build_id, self.file_name())
+        };
+        (id, name, self.file_offset, self.limit.saturating_sub(self.start).div_ceil(4096))
     }
 
     pub fn file_name(&self) -> &str {

@@ -66,7 +66,7 @@ impl Protocol {
     pub(super) fn split(&self, window: Profile, done: usize) -> WindowParts {
         match self {
             Self::Otlp(options) => WindowParts::new(views(window, WaitForm::Otlp), OTLP, done, |labels| {
-                otlp::relabel(labels, &options.resource)
+                otlp::relabel(labels, options)
             }),
             Self::Pyroscope { series_labels, .. } => {
                 WindowParts::new(views(window, WaitForm::Pyroscope), PYROSCOPE, done, |labels| {

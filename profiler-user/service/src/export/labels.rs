@@ -9,13 +9,14 @@ pub const MAX_LABELS: usize = 30;
 const MAX_NAME_BYTES: usize = 1024;
 const MAX_VALUE_BYTES: usize = 2048;
 /// What stays when there are too many.
-const OURS: [&str; 14] = [
+const OURS: [&str; 20] = [
     "service_name",
     "host",
     "comm",
     "exe",
     "pid",
     "thread",
+    "tid",
     "cgroup",
     "systemd_unit",
     "container_id",
@@ -24,6 +25,11 @@ const OURS: [&str; 14] = [
     "k8s_pod_uid",
     "k8s_namespace",
     "k8s_container",
+    "ecs_cluster",
+    "ecs_container",
+    "ecs_task_family",
+    "ecs_task_id",
+    "ecs_task_revision",
 ];
 
 pub fn is_ours(key: &str) -> bool {

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
+use profiler_capture::process::Hierarchy;
 use profiler_service::export::{
     Collector, Credentials, Exporter, OtlpEnvironment, Protocol, SpoolFolder, SpoolSettings,
 };
@@ -98,7 +99,8 @@ impl CollectorArguments {
             self.otlp.require_url()?;
         }
         for (url, number) in urls.into_iter().zip(1..) {
-            let options = environment.options(self.otlp_protocol.as_ref().map(|name| name == "grpc"))?;
+            let mut options = environment.options(self.otlp_protocol.as_ref().map(|name| name == "grpc"))?;
+            options.cgroup_line_start = Hierarchy::find().line_start();
             let address = environment.address(url, &options)?;
             let inherited = if number == 1 { environment.credentials()? } else { Credentials::default() };
             collectors.push(self.otlp.plan(Protocol::Otlp(options), number, address, inherited)?);

@@ -202,6 +202,7 @@ impl ProfileTables<'_> {
         let (mut mapping, mut address) = (whole_mapping("[unknown]", CodeKind::Native), offset.0);
         if let Some(binary) = self.names.binary_of(site) {
             (mapping.path, mapping.build_id) = (binary.path.clone(), binary.build_id.clone());
+            mapping.htlhash.clone_from(&binary.htlhash);
             let mapped = &binary.offsets;
             (mapping.start, mapping.limit, mapping.file_offset) =
                 (mapped.start.0, mapped.end.0, mapped.start.0);
@@ -213,6 +214,7 @@ impl ProfileTables<'_> {
             } else if !binary.code.is_empty() {
                 // The address is not one of that build's own, so nobody may look it up there.
                 mapping.build_id.clear();
+                mapping.htlhash.clear();
             }
         }
         let start = match self.names.name_of(site) {
@@ -245,5 +247,5 @@ fn whole_mapping(path: &str, kind: CodeKind) -> Mapping {
         CodeKind::Kernel => 1 << 32,
         CodeKind::Jit | CodeKind::Runtime => PAGE_BYTES,
     };
-    Mapping { path: path.into(), build_id: String::new(), start: 0, limit, file_offset: 0, kind }
+    Mapping { limit, kind, ..Mapping::named(path) }
 }

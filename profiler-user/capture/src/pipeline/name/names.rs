@@ -20,6 +20,7 @@ const MAX_BINARIES: usize = 1 << 20;
 pub struct BinaryInfo {
     pub path: String,
     pub build_id: String,
+    pub htlhash: String,
     /// It is empty if the file could not be opened.
     pub code: Vec<Segment>,
     /// What its mapping covers if the file could not be opened.

@@ -97,7 +97,8 @@ impl Binaries {
         }
         let (path, build_id) = (binary.path.clone(), hex(&binary.layout.build_id));
         let code = binary.layout.code().copied().collect();
-        let info = BinaryInfo { path, build_id, code, offsets: FileOffset(0)..Site::MAX_OFFSET };
+        let htlhash = binary.htlhash().unwrap_or_default();
+        let info = BinaryInfo { path, build_id, htlhash, code, offsets: FileOffset(0)..Site::MAX_OFFSET };
         let runtime = runtime.map(|(_, settings)| settings);
         let has_unwinder = self.runtimes.unwinding() & runtime_id.bit() != 0;
         self.enter(id, info, || {
@@ -116,7 +117,7 @@ impl Binaries {
     ) -> Option<BinaryId> {
         let key = Key::Missing(path.clone(), build_id.clone(), offsets.clone());
         let id = self.ids.get(&key).copied().or_else(|| self.new_id(key, &path, RuntimeId::NONE))?;
-        self.enter(id, BinaryInfo { path, build_id, code: Vec::new(), offsets }, Entry::default);
+        self.enter(id, BinaryInfo { path, build_id, offsets, ..BinaryInfo::default() }, Entry::default);
         Some(id)
     }
 

@@ -83,6 +83,9 @@ pub struct Mapping {
     pub has_line_numbers: bool,
     #[prost(bool, tag = "10")]
     pub has_inline_frames: bool,
+    /// Ours, like [`Line::discriminator`].
+    #[prost(int64, tag = "1000")]
+    pub htlhash: i64,
 }
 
 #[derive(Message)]

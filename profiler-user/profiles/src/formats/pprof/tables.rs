@@ -66,11 +66,23 @@ impl<'a> Strings<'a> {
         Ok(ValueType { name: self.get(name)?, unit: self.get(unit)? })
     }
 
-    pub fn mapping(&mut self, row: Message, ids: &mut Ids) -> Result<Mapping> {
-        let [id, start, limit, file_offset, path, build_id] = row.numbers()?;
+    pub fn mapping(&mut self, mut row: Message, ids: &mut Ids) -> Result<Mapping> {
+        let [mut id, mut start, mut limit, mut file_offset, mut path, mut build_id, mut htlhash] = [0; 7];
+        while let Some(field) = row.field()? {
+            match field {
+                (1, Value::Number(number)) => id = number,
+                (2, Value::Number(address)) => start = address,
+                (3, Value::Number(address)) => limit = address,
+                (4, Value::Number(offset)) => file_offset = offset,
+                (5, Value::Number(index)) => path = index,
+                (6, Value::Number(index)) => build_id = index,
+                (1000, Value::Number(index)) => htlhash = index,
+                _ => {}
+            }
+        }
         ids.add(id)?;
-        let (path, build_id) = (self.get(path)?, self.get(build_id)?);
-        Ok(Mapping { kind: CodeKind::of_path(&path), path, build_id, start, limit, file_offset })
+        let (path, build_id, htlhash) = (self.get(path)?, self.get(build_id)?, self.get(htlhash)?);
+        Ok(Mapping { kind: CodeKind::of_path(&path), path, build_id, htlhash, start, limit, file_offset })
     }
 
     pub fn function(&mut self, mut row: Message, ids: &mut Ids) -> Result<Function> {

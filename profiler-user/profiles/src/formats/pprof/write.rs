@@ -145,6 +145,7 @@ fn mappings<'a>(profile: &'a Profile, before: Rows, strings: &mut Strings<'a>) -
         has_filenames: symbolized,
         has_line_numbers: symbolized,
         has_inline_frames: symbolized,
+        htlhash: strings.index(&mapping.htlhash),
     })
     .collect()
 }

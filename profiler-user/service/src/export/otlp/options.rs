@@ -18,6 +18,8 @@ pub struct OtlpOptions {
     pub timeout: Option<Duration>,
     /// Attributes for every resource.
     pub resource: Vec<(String, String)>,
+    /// What comes before a cgroup's path in this machine's `/proc/PID/cgroup`. The default is that of cgroup v2.
+    pub cgroup_line_start: Option<String>,
 }
 
 impl OtlpOptions {
@@ -83,7 +85,7 @@ impl OtlpEnvironment<'_> {
         // The last value of a key wins.
         let resource = resource.into_iter().collect::<BTreeMap<_, _>>().into_iter().collect();
         let gzip = self.choice("COMPRESSION", [("gzip", true), ("none", false)])?;
-        Ok(OtlpOptions { uses_grpc, gzip, timeout: timeout.transpose()?, resource })
+        Ok(OtlpOptions { uses_grpc, gzip, timeout: timeout.transpose()?, resource, cgroup_line_start: None })
     }
 
     /// `flag` is the URL on the command line, if there is one.

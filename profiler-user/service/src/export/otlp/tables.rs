@@ -7,7 +7,9 @@ use indexmap::IndexSet;
 use opentelemetry_proto::tonic::common::v1::AnyValue;
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::profiles::v1development as otlp;
-use profiler_profiles::{CodeKind, Location, Profile, Runtime, ValueType};
+use profiler_profiles::{Location, Mapping, Profile, ValueType};
+
+use super::frame_type::frame_type;
 
 /// Starts with the zero value, which stands for "not set".
 struct Table<T>(IndexSet<T, RandomState>);
@@ -31,12 +33,18 @@ impl<T: Hash + Eq> Table<T> {
 #[derive(Default)]
 pub struct Tables {
     strings: Table<String>,
-    /// The index of each key, with its text. Like its locations, the library's attributes cannot be hashed.
-    attributes: Table<(i32, Option<String>)>,
+    /// The index of each key, with its value. Like its locations, the library's attributes cannot be hashed.
+    attributes: Table<(i32, Option<AttributeValue>)>,
     mappings: Table<otlp::Mapping>,
     functions: Table<otlp::Function>,
     locations: Table<LocationRow>,
     stacks: Table<otlp::Stack>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum AttributeValue {
+    Text(String),
+    Integer(i64),
 }
 
 #[derive(Default, PartialEq, Eq, Hash)]
@@ -55,35 +63,45 @@ impl Tables {
 
     pub fn attribute(&mut self, key: &str, text: &str) -> i32 {
         let key = self.string(key);
-        self.attributes.index((key, Some(text.into())))
+        self.attributes.index((key, Some(AttributeValue::Text(text.into()))))
+    }
+
+    pub fn integer_attribute(&mut self, key: &str, number: i64) -> i32 {
+        let key = self.string(key);
+        self.attributes.index((key, Some(AttributeValue::Integer(number))))
     }
 
     pub fn value_type(&mut self, kind: &ValueType) -> otlp::ValueType {
         otlp::ValueType { type_strindex: self.string(&kind.name), unit_strindex: self.string(&kind.unit) }
     }
 
+    /// Every mapping must have a build id. The frames of the kernel and of runtimes have none, so they get no mapping.
+    fn mapping(&mut self, mapping: &Mapping) -> Option<i32> {
+        let id = if !mapping.build_id.is_empty() {
+            self.attribute("process.executable.build_id.gnu", &mapping.build_id)
+        } else if !mapping.htlhash.is_empty() {
+            self.attribute("process.executable.build_id.htlhash", &mapping.htlhash)
+        } else {
+            return None;
+        };
+        let filename_strindex = self.string(&mapping.path);
+        Some(self.mappings.index(otlp::Mapping {
+            memory_start: mapping.start,
+            memory_limit: mapping.limit,
+            file_offset: mapping.file_offset,
+            filename_strindex,
+            attribute_indices: vec![id],
+        }))
+    }
+
     pub fn location(&mut self, piece: &Profile, location: &Location) -> i32 {
-        let mut row = LocationRow { address: location.address, ..Default::default() };
-        if let Some(mapping) = piece.mapping_of(location) {
-            let build_id = Some(&mapping.build_id).filter(|id| !id.is_empty());
-            let build_id = build_id.map(|id| self.attribute("process.executable.build_id.gnu", id));
-            let filename_strindex = self.string(&mapping.path);
-            row.mapping = self.mappings.index(otlp::Mapping {
-                memory_start: mapping.start,
-                memory_limit: mapping.limit,
-                file_offset: mapping.file_offset,
-                filename_strindex,
-                attribute_indices: build_id.into_iter().collect(),
-            });
-            // The conventions name generated code by its runtime, which a perf map does not tell.
-            let kind = match mapping.kind {
-                CodeKind::Kernel => Some("kernel"),
-                CodeKind::Jit => None,
-                CodeKind::Native => Some("native"),
-                CodeKind::Runtime => Runtime::of_path(&mapping.path).map(|it| it.frame_type),
-            };
-            row.attributes.extend(kind.map(|kind| self.attribute("profile.frame.type", kind)));
+        let mapping = piece.mapping_of(location).and_then(|mapping| self.mapping(mapping)).unwrap_or(0);
+        let mut row = LocationRow { mapping, ..Default::default() };
+        // An address means nothing without its mapping, but servers drop a frame that has neither one nor a name.
+        if row.mapping != 0 || location.lines.is_empty() {
+            row.address = location.address;
         }
+        row.attributes.extend(frame_type(piece, location).map(|it| self.attribute("profile.frame.type", it)));
         for line in &location.lines {
             let function = &piece.functions[line.function as usize];
             let [name_strindex, system_name_strindex, filename_strindex] =
@@ -111,8 +129,11 @@ impl Tables {
             lines,
             attribute_indices: attributes,
         };
-        let attribute = |(key_strindex, text): (i32, Option<String>)| {
-            let value = text.map(|text| AnyValue { value: Some(Value::StringValue(text)) });
+        let attribute = |(key_strindex, value): (i32, Option<AttributeValue>)| {
+            let value = value.map(|value| match value {
+                AttributeValue::Text(text) => AnyValue { value: Some(Value::StringValue(text)) },
+                AttributeValue::Integer(number) => AnyValue { value: Some(Value::IntValue(number)) },
+            });
             otlp::KeyValueAndUnit { key_strindex, value, unit_strindex: 0 }
         };
         otlp::ProfilesDictionary {

@@ -18,15 +18,15 @@ fn requests(window: &Profile, common: &[(&str, &str)], done: usize) -> Vec<Profi
     parts.map(|part| Message::decode(&*protocol.encode(part, 1)).unwrap()).collect()
 }
 
-fn request(window: &Profile, common: &[(&str, &str)]) -> ProfilesData {
+pub(super) fn request(window: &Profile, common: &[(&str, &str)]) -> ProfilesData {
     requests(window, common, 0).remove(0)
 }
 
-fn attributes(resource: &ResourceProfiles) -> Vec<KeyValue> {
+pub(super) fn attributes(resource: &ResourceProfiles) -> Vec<KeyValue> {
     resource.resource.clone().unwrap().attributes
 }
 
-fn text(value: &Option<AnyValue>) -> Option<&str> {
+pub(super) fn text(value: &Option<AnyValue>) -> Option<&str> {
     if let Value::StringValue(text) = value.as_ref()?.value.as_ref()? { Some(text) } else { None }
 }
 

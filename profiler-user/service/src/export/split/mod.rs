@@ -15,3 +15,8 @@ pub use parts::{Limits, Part, Pieces};
 pub use rows::shorten;
 pub use size::distinct_columns;
 pub use window::WindowParts;
+
+/// Whether a label tells the threads of one process apart.
+pub fn is_of_thread(label: &profiler_profiles::Label) -> bool {
+    label.key == "thread" || label.key == "tid"
+}

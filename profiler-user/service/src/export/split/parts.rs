@@ -5,6 +5,7 @@ use std::ops::Range;
 use profiler_profiles::{Label, Profile};
 use profiler_support::clock::MILLISECOND_NS;
 
+use super::is_of_thread;
 use super::rows::{cut_root, extract, normalize};
 use super::size::PieceSize;
 use super::timestamps::{Timestamps, series_of_processes};
@@ -59,7 +60,7 @@ impl Parts {
         order.sort_by_key(|&set| &keys[set]);
         window.label_sets.iter_mut().for_each(relabel);
         let series = (limits.pieces == Pieces::EachProcess).then(|| series_of_processes(&mut window, &order));
-        let process = |set: usize| window.label_sets[set].iter().filter(|label| label.key != "thread");
+        let process = |set: usize| window.label_sets[set].iter().filter(|label| !is_of_thread(label));
 
         let (mut ranks, mut groups) = (vec![0; keys.len()], vec![0; keys.len()]);
         for (rank, pair) in order.windows(2).enumerate() {

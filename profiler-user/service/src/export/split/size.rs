@@ -52,7 +52,7 @@ impl PieceSize {
         bytes += 28 + 24 * location.lines.len();
         if let Some(mapping) = location.mapping.filter(|&mapping| self.mappings.insert(mapping)) {
             let mapping = &window.mappings[mapping as usize];
-            bytes += 96 + mapping.path.len() + mapping.build_id.len();
+            bytes += 96 + mapping.path.len() + mapping.build_id.len() + mapping.htlhash.len();
         }
         for line in location.lines.iter().filter(|line| self.functions.insert(line.function)) {
             let function = &window.functions[line.function as usize];

@@ -6,6 +6,8 @@ use indexmap::IndexMap;
 use profiler_profiles::{Label, LabelValue, Profile};
 use profiler_support::clock::MILLISECOND_NS;
 
+use super::is_of_thread;
+
 /// Even in the short window that ends a recording, this many processes of a series keep their pids.
 const MIN_PROCESSES: usize = 100;
 
@@ -43,7 +45,7 @@ pub fn series_of_processes(window: &mut Profile, order: &[usize]) -> Vec<usize> 
     for &set in order {
         let labels = &mut window.label_sets[set];
         let entry =
-            all.entry(labels.iter().filter(|it| !is_number(it) && it.key != "thread").cloned().collect());
+            all.entry(labels.iter().filter(|it| !is_number(it) && !is_of_thread(it)).cloned().collect());
         series[set] = entry.index();
         let pids = entry.or_default();
         if pids.len() < room {
