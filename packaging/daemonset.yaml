@@ -17,8 +17,9 @@ data:
   config.toml: |
     otlp = "http://otel-collector.observability:4318"
     spool = "/var/lib/profiler/spool"
+    # This takes IPv6 and IPv4. On nodes that boot with ipv6.disable=1, write "0.0.0.0:7777".
+    listen = "[::]:7777"
     # Only /healthz answers without the token.
-    listen = "0.0.0.0:7777"
     listen-token-file = "/etc/profiler/secrets/listen-token"
 ---
 apiVersion: apps/v1
@@ -42,7 +43,6 @@ spec:
       terminationGracePeriodSeconds: 45
       nodeSelector:
         kubernetes.io/os: linux
-        kubernetes.io/arch: amd64
       tolerations:
         - operator: Exists
       containers:
@@ -54,6 +54,8 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName
+            - name: OTEL_RESOURCE_ATTRIBUTES
+              value: k8s.node.name=$(NODE_NAME)
           ports:
             - name: http
               containerPort: 7777
@@ -77,8 +79,9 @@ spec:
             allowPrivilegeEscalation: false
             capabilities:
               drop: [ALL]
-              # Add SYS_ADMIN where kernel.perf_event_paranoid is above 2, as it is on Debian.
-              add: [BPF, PERFMON, SYSLOG, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE]
+              # IPC_LOCK is for each CPU's perf buffer, since a pod cannot raise its limit on locked memory.
+              # Add SYS_ADMIN where kernel.perf_event_paranoid is above 2, as it is on Debian and Ubuntu.
+              add: [BPF, PERFMON, SYSLOG, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, IPC_LOCK]
             # The runtimes' default profiles differ on bpf and perf_event_open, and they keep a container from
             # reading other processes' entries in /proc.
             seccompProfile:

@@ -1,9 +1,8 @@
-//! What is shipped, as far as it can be tried without systemd, Docker or Kubernetes running.
+//! What is shipped, as far as it can be tried on this machine. The target `deploy` runs it in a guest.
 
-use std::path::Path;
-use std::{env, fs};
+use std::fs;
 
-use profiler_tests::{CHAIN, Workspace};
+use profiler_tests::{CHAIN, Workspace, packaged};
 
 use crate::servers::{Collector, free_ports, stacks_with};
 
@@ -14,16 +13,14 @@ fn settings<'a>(file: &'a str, start: &'a str) -> impl Iterator<Item = &'a str> 
     file.lines().filter_map(move |line| line.trim().strip_prefix(start))
 }
 
-fn packaged(name: &str) -> String {
-    let path = Path::new(&env::var_os("PROFILER_BIN").unwrap()).with_file_name("../package").join(name);
-    assert!(path.exists(), "{} is missing: run cargo xtask package", path.display());
-    path.display().to_string()
-}
-
 /// The unit's and the DaemonSet's, for setpriv.
 fn capabilities() -> String {
     let names = settings(UNIT, "AmbientCapabilities=").collect::<String>().replace("CAP_", "");
-    assert_eq!(settings(DAEMON_SET, "add: ").collect::<String>(), format!("[{}]", names.replace(' ', ", ")));
+    // The unit lifts the limit on locked memory, which a pod cannot do.
+    assert_eq!(
+        settings(DAEMON_SET, "add: ").collect::<String>(),
+        format!("[{}, IPC_LOCK]", names.replace(' ', ", "))
+    );
     let paranoia: i32 =
         fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap().trim().parse().unwrap();
     // As the package's drop-in does.
@@ -117,7 +114,7 @@ fn the_daemon_sets_pod_names_the_hosts_processes_and_passes_its_probe() {
     let (running, [port, _]) = (collector.start(&workspace), free_ports());
     let config = DAEMON_SET.split_once("config.toml: |").unwrap().1.split_once("---").unwrap().0;
     let config = config.replace("observability:4318", &format!("localhost:{}", collector.http));
-    fs::write(workspace.path("config.toml"), config.replace("0.0.0.0:7777", &format!("127.0.0.1:{port}")))
+    fs::write(workspace.path("config.toml"), config.replace("[::]:7777", &format!("127.0.0.1:{port}")))
         .unwrap();
     let arguments = settings(DAEMON_SET, "args: ").collect::<String>().replace("$(NODE_NAME)", "node-7");
     let arguments = serde_json::from_str::<Vec<String>>(&arguments).unwrap().join(" ");
