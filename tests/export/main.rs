@@ -4,6 +4,8 @@ mod failures;
 mod holding;
 mod otlp;
 mod series;
-mod servers;
 mod shipping;
 mod spool;
+mod waits;
+
+use profiler_tests::servers;

@@ -10,6 +10,7 @@ pub mod node;
 mod outcome;
 pub mod perl;
 pub mod python;
+pub mod servers;
 mod settings;
 mod wait;
 mod workspace;
@@ -22,7 +23,7 @@ pub use memory::MemoryCgroup;
 pub use outcome::{Outcome, Stacks};
 pub use settings::{PARANOIA, Setting, perf_paranoia};
 pub use wait::wait_until;
-pub use workspace::Workspace;
+pub use workspace::{Workspace, packaged};
 
 /// High enough that a workload of a fraction of a second gives a firm answer.
 pub const HERTZ: u32 = 499;

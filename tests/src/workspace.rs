@@ -166,6 +166,13 @@ impl AsRef<Path> for Workspace {
     }
 }
 
+/// The path of a file that `cargo xtask package` has built.
+pub fn packaged(name: &str) -> String {
+    let path = variable("PROFILER_BIN").with_file_name("../package").join(name);
+    assert!(path.exists(), "{} is missing: run cargo xtask package", path.display());
+    path.display().to_string()
+}
+
 fn variable(name: &str) -> PathBuf {
     env::var_os(name)
         .unwrap_or_else(|| panic!("{name} is not set: run these tests with `cargo xtask host`"))

@@ -23,6 +23,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
 
+use crate::arch::Arch;
 use crate::guest::{Job, Series};
 use crate::suite::Build;
 
@@ -80,8 +81,14 @@ enum Task {
     BenchWall(bench::WaitsArgs),
     /// Check that memory and descriptors stay flat under churn.
     Soak(bench::SoakArgs),
-    /// Build a static binary and a .deb, in target/package.
+    /// Build a static binary, a .deb and a container image, in target/package.
     Package {
+        /// The processor to build for. The files for arm64 go to target/package/arm64.
+        #[arg(long, default_value = "x86-64")]
+        arch: Arch,
+        /// Cargo's profile for the binary.
+        #[arg(long, default_value = "release")]
+        profile: String,
         /// Build only these.
         kinds: Vec<package::Kind>,
     },
@@ -125,7 +132,7 @@ fn run(task: Task) -> Result<ExitCode> {
         Task::Feed(args) => bench::in_namespace(|| bench::feed(&args))?,
         Task::BenchWall(args) => bench::in_namespace(|| bench::waits(&args))?,
         Task::Soak(args) => bench::in_namespace(|| bench::soak(&args))?,
-        Task::Package { kinds } => package::build(&kinds)?,
+        Task::Package { arch, profile, kinds } => package::build(arch, &profile, &kinds)?,
     }
     Ok(ExitCode::SUCCESS)
 }

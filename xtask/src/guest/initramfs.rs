@@ -34,8 +34,12 @@ pub fn write(scratch: &Path, kernel: &Kernel, job: &Job) -> Result<()> {
     if let Some(system) = system {
         fs::write(tree.join("system"), system.as_os_str().as_encoded_bytes())?;
     }
-    let modules = kernel.module_files(&["virtio_pci", "virtio_console", "virtiofs"])?;
-    for (order, file) in modules.iter().enumerate() {
+    let mut modules = vec!["virtio_pci", "virtio_console", "virtiofs"];
+    if kernel.has_systemd {
+        fs::write(tree.join("systemd-root"), system::fetch_with_systemd()?.as_os_str().as_encoded_bytes())?;
+        modules.push("overlay");
+    }
+    for (order, file) in kernel.module_files(&modules)?.iter().enumerate() {
         fs::copy(file, tree.join(format!("modules/{order:02}")))?;
     }
 

@@ -26,6 +26,8 @@ pub enum Series {
     /// With pages of 16 KiB.
     #[value(name = "arm64-6.12")]
     Arm6_12,
+    /// 6.12 below Debian 13, with systemd as its first process, Docker and containerd.
+    Systemd,
     /// Debian's newest source, built with lockdep and the lockup detectors.
     Debug,
 }
@@ -46,7 +48,7 @@ impl Series {
         Some(match self {
             Self::Linux5_10 => ("linux-image-cloud-amd64", &["bullseye"]),
             Self::Linux6_1 => ("linux-image-cloud-amd64", BOOKWORM),
-            Self::Linux6_12 => ("linux-image-6.12-cloud-amd64", BOOKWORM),
+            Self::Linux6_12 | Self::Systemd => ("linux-image-6.12-cloud-amd64", BOOKWORM),
             Self::Arm6_1 => ("linux-image-cloud-arm64", BOOKWORM),
             Self::Arm6_12 => ("linux-image-6.12-arm64-16k", BOOKWORM),
             Self::Debug => return None,
@@ -56,6 +58,8 @@ impl Series {
 
 pub struct Kernel {
     pub arch: Arch,
+    /// Whether it boots a whole system, and not this machine's files.
+    pub has_systemd: bool,
     /// As `uname -r` prints it.
     pub release: String,
     /// Holds `boot` and `lib/modules`.
@@ -64,11 +68,14 @@ pub struct Kernel {
 
 impl Kernel {
     pub fn fetch(series: Series) -> Result<Self> {
+        if series == Series::Systemd {
+            return Ok(Self { has_systemd: true, ..Self::fetch(Series::Linux6_12)? });
+        }
         let folder = match series.package() {
             Some((meta, suites)) => unpack(series, meta, suites)?,
             None => debug::build()?,
         };
-        Ok(Self { arch: series.arch(), release: release(&folder)?, folder })
+        Ok(Self { arch: series.arch(), has_systemd: false, release: release(&folder)?, folder })
     }
 
     pub fn image(&self) -> PathBuf {

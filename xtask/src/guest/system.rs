@@ -1,4 +1,4 @@
-//! The programs of a guest that cannot run this machine's.
+//! The programs of a guest that does not run this machine's.
 
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -26,6 +26,11 @@ const INSTALL: &str = r#"
         if [[ -e $target ]]; then cp --remove-destination "$target" "$link"; fi
     done"#;
 
+/// What a server has to run containers, and what the tests of `deploy` call.
+const SERVER_PACKAGES: &str = "base-files base-passwd bash dash coreutils findutils grep sed gzip tar util-linux mount kmod \
+                               procps libc-bin dpkg diffutils curl systemd dbus netbase ca-certificates docker.io \
+                               docker-cli containerd containernetworking-plugins gcc libc6-dev";
+
 /// A folder whose `usr` the guest gets in place of ours; `None` if ours will do.
 pub fn fetch(arch: Arch) -> Result<Option<PathBuf>> {
     if arch == Arch::X86_64 {
@@ -41,4 +46,24 @@ pub fn fetch(arch: Arch) -> Result<Option<PathBuf>> {
         Ok(fs::remove_dir_all(into.join("usr/share/doc"))?)
     })?;
     Ok(Some(folder))
+}
+
+/// The whole root of the guest that boots systemd. No package's scripts are run, so nothing starts on this machine.
+pub fn fetch_with_systemd() -> Result<PathBuf> {
+    debian::cached("system-trixie", Arch::X86_64, &["trixie"], |archive, into| {
+        archive.unpack_with_dependencies(&SERVER_PACKAGES.split(' ').collect::<Vec<_>>(), into)?;
+        // Installing would have made these.
+        fs::copy(into.join("usr/share/base-passwd/passwd.master"), into.join("etc/passwd"))?;
+        let groups = fs::read_to_string(into.join("usr/share/base-passwd/group.master"))?;
+        fs::write(into.join("etc/group"), groups + "docker:*:900:\n")?;
+        fs::write(into.join("etc/hosts"), "127.0.0.1 localhost\n")?;
+        fs::write(into.join("etc/resolv.conf"), "")?;
+        fs::remove_dir(into.join("var/run"))?;
+        std::os::unix::fs::symlink("/run", into.join("var/run"))?;
+        // It would read every library at each boot.
+        std::os::unix::fs::symlink("/dev/null", into.join("etc/systemd/system/ldconfig.service"))?;
+        // With this file, systemd does not take the boot for the first, on which it would enable every unit.
+        fs::write(into.join("etc/machine-id"), "")?;
+        Ok(fs::remove_dir_all(into.join("usr/share/doc"))?)
+    })
 }

@@ -16,7 +16,7 @@ pub use self::build::Build;
 use self::build::{on_workspace, workloads};
 use self::selection::Selection;
 use crate::arch::Arch;
-use crate::command::{Run, as_root, is_root};
+use crate::command::{Run, as_root, fetch_runtime, is_root};
 use crate::guest::{self, Job, Series};
 use crate::phases::Phases;
 use crate::{folders, package};
@@ -48,6 +48,9 @@ pub fn all(is_full: bool) -> Result<()> {
     for series in Series::X86_64 {
         in_guest(&mut phases, series, Build::NATIVE);
     }
+    if is_full {
+        in_guest(&mut phases, Series::Systemd, Build::NATIVE);
+    }
     if phases.run("the rest of the arm64 build", || join(cross_build)) {
         in_guest(&mut phases, Series::Arm6_12, arm64);
         if is_full {
@@ -64,6 +67,9 @@ pub fn on_host(filters: &[String]) -> Result<()> {
 }
 
 pub fn in_guests(kernels: &[Series], filters: &[String], timeout: Duration) -> Result<()> {
+    if kernels.contains(&Series::Systemd) {
+        package::build(Arch::X86_64, "release", &[])?;
+    }
     let mut phases = Phases::default();
     for &series in kernels {
         let (build, selection) = (Build::release(series.arch()), Selection::in_guest(series, filters));
@@ -86,7 +92,7 @@ fn build_for_host(selection: &Selection, debug_build: &mut Command) -> Result<()
     let debug = debug_build.run();
     join(release).and(debug)?;
     Build::NATIVE.tests(&selection.targets())?;
-    package::build(&[])
+    package::build(Arch::X86_64, "release", &[])
 }
 
 fn run_on_host(selection: &Selection) -> Result<()> {
@@ -114,8 +120,16 @@ fn run_on_host(selection: &Selection) -> Result<()> {
 }
 
 fn run_in_guest(series: Series, build: Build, selection: &Selection, timeout: Duration) -> Result<()> {
+    let mut variables = build.variables();
+    if series == Series::Systemd {
+        variables.push(("XDG_CACHE_HOME", folders::user_cache()?.into()));
+        variables.push((
+            "PROFILER_TEST_KUBELET",
+            fetch_runtime("kubernetes-node", "1.34")?.join("bin/kubelet").into(),
+        ));
+    }
     let script = selection.script(&build.tests(&selection.targets())?);
-    let job = Job { script, folder: tests_folder(), variables: build.variables(), timeout };
+    let job = Job { script, folder: tests_folder(), variables, timeout };
     ensure!(guest::run(series, &job)? == 0, "tests failed on Linux {}", series.name());
     Ok(())
 }

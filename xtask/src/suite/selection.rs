@@ -76,6 +76,7 @@ impl Selection {
     pub fn in_guest(series: Series, filters: &[String]) -> Self {
         match series {
             Series::Linux5_10 => Self::matching(&["old_kernel"], filters),
+            Series::Systemd => Self::matching(&["deploy"], filters),
             _ if filters.is_empty() => Self::matching(&["e2e", "machine"], filters).with_runtimes(),
             _ => Self::matching(&["e2e", "machine"], filters),
         }
@@ -88,7 +89,7 @@ impl Selection {
                     .with_runtimes()
             }
             Series::Arm6_1 | Series::Arm6_12 => Self(vec![("e2e", Tests::Named(ON_ARM64))]),
-            Series::Linux5_10 | Series::Debug => Self::in_guest(series, &[]),
+            Series::Linux5_10 | Series::Systemd | Series::Debug => Self::in_guest(series, &[]),
         }
     }
 

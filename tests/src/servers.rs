@@ -1,16 +1,19 @@
-//! The servers of `go/`, which `scripts/build-collector` builds, and what they have received.
+//! The servers of `export/go`, which `scripts/build-collector` builds, and what they have received.
 
 use std::collections::BTreeMap;
 use std::net::TcpListener;
 use std::path::PathBuf;
 use std::{env, fs};
 
-use profiler_tests::{Background, Stacks, Workspace};
 use serde_json::{Value, json};
+
+use crate::{Background, Stacks, Workspace};
 
 /// One profile, as a server has it.
 pub struct Received {
     pub labels: BTreeMap<String, String>,
+    /// The names under which a query finds it.
+    pub types: Vec<String>,
     /// From OTLP only.
     pub start_ns: u64,
     pub stacks: Stacks,
@@ -46,7 +49,10 @@ fn start(workspace: &Workspace, command: &str, [first, second]: [u16; 2]) -> Bac
 }
 
 fn lines(workspace: &Workspace, name: &str) -> Vec<Value> {
-    workspace.read(name).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    // A server that still runs may be in the middle of its last line.
+    let text = workspace.read(name);
+    let whole = text.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+    whole.map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
 fn list(value: &Value) -> &[Value] {
@@ -66,9 +72,14 @@ pub struct Collector {
 impl Collector {
     /// With `tls`, it has `server.pem` and `server.key`, and wants a client certificate from `ca.pem`.
     pub fn configure(workspace: &Workspace, tls: bool) -> Self {
+        Self::configure_on(workspace, "127.0.0.1", tls)
+    }
+
+    /// In a guest, which has no network, containers reach it at the address `[::]`.
+    pub fn configure_on(workspace: &Workspace, address: &str, tls: bool) -> Self {
         let [http, grpc] = free_ports();
         let protocol = |port| {
-            let mut protocol = json!({ "endpoint": format!("127.0.0.1:{port}") });
+            let mut protocol = json!({ "endpoint": format!("{address}:{port}") });
             if tls {
                 protocol["tls"] = json!({ "cert_file": "server.pem", "key_file": "server.key", "client_ca_file": "ca.pem" });
             }
@@ -91,6 +102,19 @@ impl Collector {
     /// Stops it, and returns all that it has written in any run.
     pub fn stop(running: Background, workspace: &Workspace) -> Vec<Received> {
         running.interrupt(workspace);
+        Self::received(workspace)
+    }
+
+    /// What it has written so far. All of it must be CPU time.
+    pub fn received(workspace: &Workspace) -> Vec<Received> {
+        let received = Self::received_of_any_type(workspace);
+        for profile in &received {
+            assert_eq!(profile.types, ["samples/count by cpu/nanoseconds"]);
+        }
+        received
+    }
+
+    pub fn received_of_any_type(workspace: &Workspace) -> Vec<Received> {
         let requests = lines(workspace, "otlp.json");
         let resources = requests.iter().flat_map(|request| {
             list(&request["resourceProfiles"])
@@ -115,7 +139,6 @@ fn from_otlp(resource: &Value, dictionary: &Value) -> Received {
     let kind = |field: &str| {
         string(&profile[field]["typeStrindex"]) + "/" + &string(&profile[field]["unitStrindex"])
     };
-    assert_eq!([kind("sampleType"), kind("periodType")], ["samples/count", "cpu/nanoseconds"]);
     let stacks = list(&profile["samples"]).iter().map(|sample| {
         let locations = list(&row("stackTable", &sample["stackIndex"])["locationIndices"]);
         let lines = locations.iter().flat_map(|index| list(&row("locationTable", index)["lines"]));
@@ -124,6 +147,7 @@ fn from_otlp(resource: &Value, dictionary: &Value) -> Received {
     });
     Received {
         labels: list(&resource["resource"]["attributes"]).iter().map(attribute).collect(),
+        types: vec![format!("{} by {}", kind("sampleType"), kind("periodType"))],
         start_ns: number(&profile["timeUnixNano"]),
         stacks: Stacks(stacks.collect()),
     }
@@ -175,13 +199,23 @@ impl StandIn {
 
     /// Fails if the server has refused anything, or lacks this type of profile.
     pub fn received(workspace: &Workspace, server: &str, kind: &str) -> Vec<Received> {
+        let received = Self::received_of_any_type(workspace, server);
+        for profile in &received {
+            assert!(profile.types.iter().any(|it| it == kind), "no {kind} in {:?}", profile.types);
+        }
+        received
+    }
+
+    /// Fails if the server has refused anything.
+    pub fn received_of_any_type(workspace: &Workspace, server: &str) -> Vec<Received> {
         let events = lines(workspace, "series.json");
         let series = events.iter().filter(|event| event["server"] == server).map(|event| {
-            assert!(event["refused"].is_null() && list(&event["types"]).contains(&kind.into()), "{event}");
+            assert!(event["refused"].is_null(), "{event}");
             let pairs = |field: &str| event[field].as_object().unwrap().iter();
             let stacks = pairs("stacks").map(|(stack, count)| format!("{stack} {count}\n"));
             Received {
                 labels: pairs("labels").map(|(key, value)| (key.clone(), text(value))).collect(),
+                types: list(&event["types"]).iter().map(text).collect(),
                 start_ns: 0,
                 stacks: Stacks::parse(&stacks.collect::<String>()),
             }

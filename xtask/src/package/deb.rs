@@ -1,17 +1,17 @@
-//! Builds what is shipped, into `target/package`.
+//! Builds the package for Debian and Ubuntu.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use clap::ValueEnum;
+use anyhow::{Context, Result};
 
-use crate::command::{Run, at_root, cargo};
+use super::VERSION;
+use super::binary::Binary;
+use crate::arch::Arch;
+use crate::command::{Run, at_root};
 use crate::folders;
 
-const VERSION: &str = env!("CARGO_PKG_VERSION");
 const CONFIG: &str = "etc/profiler/config.toml";
 
 /// Each file of the clone, and its place in the package.
@@ -32,50 +32,9 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("zsh", "usr/share/zsh/vendor-completions/_profiler"),
 ];
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Kind {
-    /// One file that needs no library.
-    Static,
-    /// For Debian and Ubuntu. It uses the system's C library, and so its name services and updates.
-    Deb,
-}
-
-/// With no kinds, builds all.
-pub fn build(kinds: &[Kind]) -> Result<()> {
-    let out = folders::target().join("package");
-    fs::create_dir_all(&out)?;
-    for kind in if kinds.is_empty() { Kind::value_variants() } else { kinds } {
-        let file = match kind {
-            Kind::Static => static_binary(&out)?,
-            Kind::Deb => deb(&out)?,
-        };
-        println!("{}", file.display());
-    }
-    Ok(())
-}
-
-fn release(verb: &str) -> Command {
-    let mut command = cargo();
-    command.args([verb, "--locked", "--release", "--package", "profiler-user", "--bin", "profiler"]);
-    command
-}
-
-fn static_binary(out: &Path) -> Result<PathBuf> {
-    // Only the last link needs the flag, so no library is compiled again.
-    release("rustc").args(["--", "-Ctarget-feature=+crt-static"]).run()?;
-    let file = out.join("profiler");
-    let copied = fs::copy(folders::target().join("release/profiler"), &file);
-    // Puts the usual binary back.
-    release("build").run()?;
-    copied?;
-    let headers = at_root("readelf").arg("--program-headers").arg(&file).read()?;
-    ensure!(!headers.contains("INTERP"), "{} is not static", file.display());
-    Ok(file)
-}
-
-fn deb(out: &Path) -> Result<PathBuf> {
-    release("build").run()?;
-    let binary = folders::target().join("release/profiler");
+pub fn build(binary: Binary, file: &Path) -> Result<()> {
+    // The manual and the completions are printed by a binary that runs here.
+    let native = Binary { arch: Arch::X86_64, ..binary }.build()?;
     let scratch = tempfile::tempdir()?;
     let tree = scratch.path().join("tree");
     let put = |place: &str, bytes: &[u8]| {
@@ -86,9 +45,9 @@ fn deb(out: &Path) -> Result<PathBuf> {
         let mode = if is_program { 0o755 } else { 0o644 };
         anyhow::Ok(fs::set_permissions(&path, fs::Permissions::from_mode(mode))?)
     };
-    let printed = |words: &[&str]| at_root(&binary).args(words).read().map(|text| text + "\n");
+    let printed = |words: &[&str]| at_root(&native).args(words).read().map(|text| text + "\n");
 
-    put("usr/bin/profiler", &fs::read(&binary)?)?;
+    put("usr/bin/profiler", &fs::read(binary.build()?)?)?;
     for (source, place) in COPIED {
         let bytes =
             fs::read(folders::root().join(source)).with_context(|| format!("cannot read {source}"))?;
@@ -107,24 +66,28 @@ fn deb(out: &Path) -> Result<PathBuf> {
     let sums = "find usr -type f -print0 | sort -z | xargs -0 md5sum";
     put("DEBIAN/md5sums", (at_root("sh").current_dir(&tree).args(["-c", sums]).read()? + "\n").as_bytes())?;
     put("DEBIAN/conffiles", format!("/{CONFIG}\n").as_bytes())?;
-    put("DEBIAN/control", control(scratch.path(), &tree)?.as_bytes())?;
+    put("DEBIAN/control", control(binary.arch, scratch.path(), &tree)?.as_bytes())?;
     // Whatever the caller's umask is.
     at_root("chmod").args(["-R", "u=rwX,go=rX"]).arg(&tree).run()?;
 
-    let file = out.join(format!("profiler_{VERSION}_amd64.deb"));
-    at_root("dpkg-deb").args(["--root-owner-group", "--build"]).arg(&tree).arg(&file).read()?;
-    Ok(file)
+    at_root("dpkg-deb").args(["--root-owner-group", "--build"]).arg(&tree).arg(file).read()?;
+    Ok(())
 }
 
-fn control(scratch: &Path, tree: &Path) -> Result<String> {
+fn control(arch: Arch, scratch: &Path, tree: &Path) -> Result<String> {
     // dpkg-shlibdeps will run only in what looks like a source package.
     fs::create_dir(scratch.join("debian"))?;
     fs::write(scratch.join("debian/control"), "")?;
-    let needs =
-        at_root("dpkg-shlibdeps").current_dir(scratch).arg("-O").arg(tree.join("usr/bin/profiler")).read()?;
+    let arch = arch.debian();
+    let needs = at_root("dpkg-shlibdeps")
+        .current_dir(scratch)
+        .env("DEB_HOST_ARCH", arch)
+        .arg("-O")
+        .arg(tree.join("usr/bin/profiler"))
+        .read()?;
     let needs = needs.strip_prefix("shlibs:Depends=").context("dpkg-shlibdeps named no library")?;
     let usage = at_root("du").args(["--summarize", "--apparent-size", "-k"]).arg(tree).read()?;
     let kib = usage.split_whitespace().next().context("du printed nothing")?;
     let fixed = fs::read_to_string(folders::root().join("packaging/debian/control"))?;
-    Ok(format!("{fixed}Version: {VERSION}\nDepends: {needs}\nInstalled-Size: {kib}\n"))
+    Ok(format!("{fixed}Architecture: {arch}\nVersion: {VERSION}\nDepends: {needs}\nInstalled-Size: {kib}\n"))
 }
