@@ -7,6 +7,7 @@ pub fn quantity(value: i64, of: &ValueType) -> String {
     match (of.name.as_str(), of.unit.as_str()) {
         _ if let Some(unit_ns) = of.unit_ns() => duration(value.saturating_mul(unit_ns)),
         ("samples", "count") if value == 1 => "1 sample".into(),
+        (_, "bytes") => size(value),
         (name, "count") => format!("{} {}", grouped(value), word(name)),
         (_, unit) => format!("{} {}", grouped(value), word(unit)),
     }
@@ -37,6 +38,16 @@ pub fn duration(nanoseconds: i64) -> String {
         1_000..1_000_000 => format!("{:.1} µs", value / 1e3),
         1_000_000..1_000_000_000 => format!("{:.1} ms", value / 1e6),
         _ => format!("{:.2} s", value / 1e9),
+    }
+}
+
+pub fn size(bytes: i64) -> String {
+    let value = bytes as f64;
+    match bytes.unsigned_abs().max(1).ilog2() {
+        0..10 => format!("{bytes} bytes"),
+        10..20 => format!("{:.1} KiB", value / 1024.0),
+        20..30 => format!("{:.1} MiB", value / f64::from(1 << 20)),
+        _ => format!("{:.2} GiB", value / f64::from(1 << 30)),
     }
 }
 

@@ -53,10 +53,14 @@ pub(super) struct Stack {
 }
 
 /// Sets each count to what a text format should give: samples, or else the weight. Where rates are mixed,
-/// they are the samples that the highest rate would have taken.
+/// they are the samples that the highest rate would have taken. Bytes, and events whose period is 1, are given as such.
 pub(super) fn count_for_text(stacks: &mut [Stack], metadata: &Metadata) {
     let weighs_time = metadata.default_type().is_some_and(|kind| kind.unit_ns() == Some(1));
+    let is_in_units = metadata.default_type().is_some_and(|kind| {
+        kind.is_bytes() || metadata.period == 1 && metadata.period_type.as_ref() == Some(kind)
+    });
     let period = match metadata.count_column() {
+        Some(_) if is_in_units => Some(1),
         Some(_) if weighs_time && metadata.has_mixed_rates() => metadata.period_ns(),
         Some(_) => None,
         None => Some(1),

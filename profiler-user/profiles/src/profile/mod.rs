@@ -17,6 +17,7 @@ mod hide;
 mod identity;
 mod label_table;
 mod labels;
+pub mod memory;
 mod merge;
 mod model;
 mod notes;

@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 /// A quantity and its unit, as pprof names them.
@@ -37,6 +36,14 @@ impl ValueType {
         Self::new("wall", "nanoseconds")
     }
 
+    pub fn alloc_space() -> Self {
+        Self::new("alloc_space", "bytes")
+    }
+
+    pub fn inuse_space() -> Self {
+        Self::new("inuse_space", "bytes")
+    }
+
     /// Whether this is its name, or its `name/unit`.
     pub fn is_named(&self, name: &str) -> bool {
         self.name == name || self.to_string() == name
@@ -57,13 +64,9 @@ impl ValueType {
         LEVELS.contains(&&*self.name)
     }
 
-    pub fn check_sums_over_time(&self) -> Result<()> {
-        ensure!(
-            !self.is_level(),
-            "{} is a level, which cannot be summed over time; choose one window, or another --sample-type",
-            self.name
-        );
-        Ok(())
+    /// Whether it is an amount of memory. A recording's count of samples is then that of its CPU time.
+    pub fn is_bytes(&self) -> bool {
+        self.unit == "bytes"
     }
 
     /// What a sentence calls it, as in "2 s of CPU time".

@@ -114,6 +114,24 @@ impl Profile {
         self.samples.iter_mut().for_each(|sample| sample.values = vec![sample.values[column]]);
     }
 
+    /// Zeroes the columns that pass the test, and drops the samples that have nothing left.
+    pub(super) fn clear_columns(&mut self, test: impl Fn(&ValueType) -> bool) {
+        for (column, _) in self.metadata.sample_types.iter().enumerate().filter(|(_, kind)| test(kind)) {
+            self.samples.iter_mut().for_each(|sample| sample.values[column] = 0);
+        }
+        self.samples.retain(|sample| sample.values.iter().any(|&value| value != 0));
+        self.compact();
+    }
+
+    /// Takes those columns away as well.
+    pub fn remove_columns(&mut self, test: impl Fn(&ValueType) -> bool) {
+        self.clear_columns(&test);
+        while let Some(column) = self.metadata.sample_types.iter().position(&test) {
+            self.metadata.sample_types.remove(column);
+            self.samples.iter_mut().for_each(|sample| _ = sample.values.remove(column));
+        }
+    }
+
     /// Multiplies every value. What rounding takes from one sample goes to the next, so totals stay true.
     pub fn scale(&mut self, ratio: f64) -> Result<()> {
         if ratio == 1.0 { Ok(()) } else { self.scale_each(&vec![ratio; self.metadata.sample_types.len()]) }

@@ -1,7 +1,7 @@
 //! Pyroscope's `Push` and Parca's `WriteRaw`. Both carry pprof files under the labels of a series.
 
 use bytes::Bytes;
-use profiler_profiles::{Label, Metadata, Profile};
+use profiler_profiles::{Label, Metadata, Profile, ValueType};
 use prost::Message;
 
 use super::labels::{MAX_LABELS, fit, is_ours};
@@ -45,12 +45,13 @@ fn series(mut profile: Profile, defaults: &[(&str, &str)]) -> (Vec<Pair>, Bytes)
     (shared.iter().map(|it| Pair { name: it.key.clone(), value: it.value.text().into() }).collect(), file)
 }
 
-/// The first part of Pyroscope's profile type. Its page knows CPU time as `process_cpu`.
+/// The first part of Pyroscope's profile type. Its page knows CPU time as `process_cpu`, and knows `memory`.
 fn pyroscope_name(metadata: &Metadata) -> String {
     let measured =
         metadata.default_type().filter(|kind| !kind.is_samples()).or(metadata.period_type.as_ref());
     match measured {
         Some(kind) if kind.is_cpu() => "process_cpu".into(),
+        Some(kind) if kind.is_bytes() => "memory".into(),
         Some(kind) => strict_name(&kind.name),
         None => "samples".into(),
     }
@@ -68,8 +69,10 @@ pub fn encode_push(part: Part, ids: &mut fastrand::Rng) -> Vec<u8> {
 pub fn encode_write_raw(part: Part) -> Vec<u8> {
     let series = part.pieces.into_iter().map(|profile| {
         let host = profile.text_label(&profile.samples[0], "host").unwrap_or_default().to_owned();
-        // The name for which Parca's page has a preset.
-        let (labels, file) = series(profile, &[("__name__", "parca_agent"), ("node", &host)]);
+        // The names for which Parca's page has presets.
+        let is_memory = profile.metadata.default_type().is_some_and(ValueType::is_bytes);
+        let name = if is_memory { "memory" } else { "parca_agent" };
+        let (labels, file) = series(profile, &[("__name__", name), ("node", &host)]);
         let samples = vec![RawSample { file, id: String::new() }];
         WriteRawSeries { labels: Some(LabelSet { labels }), samples }
     });

@@ -1,6 +1,6 @@
-//! A window with waits, as the profiles that each server knows.
+//! A window with waits or memory, as the profiles that each server knows.
 //!
-//! Its CPU time goes exactly as it would without them, so turning `--wall` on changes no existing series.
+//! Its CPU time goes exactly as it would without them, so turning `--wall` or `--memory` on changes no existing series.
 
 use profiler_profiles::waits::WAKER_LABEL;
 use profiler_profiles::{Profile, ValueType};
@@ -16,7 +16,40 @@ pub enum WaitForm {
     Parca,
 }
 
-pub fn views(window: Profile, form: WaitForm) -> Vec<Profile> {
+pub fn views(mut window: Profile, form: WaitForm) -> Vec<Profile> {
+    let memory = [ValueType::alloc_space(), ValueType::inuse_space()];
+    let mut of_memory = Vec::new();
+    if let [Some(allocated), Some(in_use)] =
+        memory.each_ref().map(|kind| window.metadata.column_named(&kind.name))
+    {
+        of_memory.extend([allocated, in_use].map(|column| memory_view(window.clone(), column, form)));
+        window.remove_columns(|kind| memory.contains(kind));
+    }
+    if matches!(form, WaitForm::Pyroscope) {
+        // It refuses a sample type with a dash, such as `page-faults`.
+        let metadata = &mut window.metadata;
+        for kind in metadata.sample_types.iter_mut().chain(&mut metadata.period_type) {
+            kind.name = kind.name.replace('-', "_");
+        }
+    }
+    let mut views = time_views(window, form);
+    views.append(&mut of_memory);
+    views
+}
+
+/// It has the period type of Go's heap profiles, which the servers' pages know.
+fn memory_view(mut window: Profile, column: usize, form: WaitForm) -> Profile {
+    window.keep_column(column);
+    let metadata = &mut window.metadata;
+    (metadata.period_type, metadata.period) = (Some(ValueType::new("space", "bytes")), 1);
+    // Parca sums the profiles that have a duration, and takes the others for levels.
+    if matches!(form, WaitForm::Parca) && metadata.sample_types[0].is_level() {
+        metadata.start_ns += std::mem::take(&mut metadata.duration_ns);
+    }
+    window
+}
+
+fn time_views(window: Profile, form: WaitForm) -> Vec<Profile> {
     let columns = [ValueType::cpu(), ValueType::off_cpu(), ValueType::wall()];
     let [Some(cpu), Some(off_cpu), Some(wall)] = columns.map(|kind| window.metadata.column_named(&kind.name))
     else {
@@ -71,6 +104,25 @@ mod tests {
             assert_eq!((&*waiting.metadata.type_names(), waiting.total()), (name, periods * PERIOD));
             assert_eq!(waiting.metadata.period_type, period_type);
         }
+    }
+
+    #[test]
+    fn memory_goes_apart_and_parca_gets_its_level_without_a_duration() {
+        let plain = recording(&[("app", "main;work", 3)]);
+        let mut window = recording(&[("app", "main;work", 3), ("app", "main;leak", 0)]);
+        window.metadata.sample_types.extend([ValueType::alloc_space(), ValueType::inuse_space()]);
+        window
+            .samples
+            .iter_mut()
+            .zip([[0, 0], [70, 50]])
+            .for_each(|(sample, bytes)| sample.values.extend(bytes));
+        let [running, allocated, in_use] = views(window, WaitForm::Parca).try_into().unwrap();
+        assert_eq!((&running.metadata, running.totals()), (&plain.metadata, plain.totals()));
+        assert_eq!(
+            (allocated.totals(), allocated.metadata.duration_ns),
+            (vec![70], plain.metadata.duration_ns)
+        );
+        assert_eq!((in_use.totals(), in_use.metadata.duration_ns), (vec![50], 0));
     }
 
     #[test]

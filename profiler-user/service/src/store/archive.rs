@@ -13,6 +13,7 @@ use super::coverage::{Coverage, Recorded};
 use super::deadline::Deadline;
 use super::entry::Entry;
 use super::index::{Group, Key, Segment};
+use super::latest::{LatestWindows, Windows};
 use super::layout::ALL_TIME;
 use super::source::{Source, union};
 
@@ -91,6 +92,10 @@ impl Selection {
 impl Part<'_> {
     pub fn takes(&self, group: &Group) -> bool {
         self.windows[group.window] && self.sets[group.set]
+    }
+
+    pub fn is_level(&self) -> bool {
+        self.segment.measure().is_some_and(ValueType::is_level)
     }
 
     pub fn label(&self, set: usize, key: &str) -> Option<&str> {
@@ -198,36 +203,57 @@ impl Archive {
         Ok(())
     }
 
-    /// For a query that sums the windows. A level cannot be summed over the windows of one store. Loose files may
-    /// be of any hosts and times, and are summed as pprof sums them.
+    /// For a query that sums the windows. Of a level, it takes only each host's latest.
     pub(super) fn walk(
         &self,
         selection: &Selection,
         mut visit: impl FnMut(&Part) -> Result<()>,
     ) -> Result<Coverage> {
-        let mut windows = vec![0; self.sources.len()];
-        self.walk_without_summing(selection, |part| {
-            let (head, source) = (&part.segment.head, part.source.0);
-            let taken =
-                head.windows.iter().zip(&part.windows).filter(|(it, taken)| **taken && !it.is_continued);
-            windows[source] += taken.count();
-            if windows[source] > 1 && !self.sources[source].is_files() {
-                part.segment.measure().into_iter().try_for_each(ValueType::check_sums_over_time)?;
-            }
-            visit(part)
-        })
+        let mut latest = LatestWindows::default();
+        let coverage = self.walk_without_summing(selection, |part| {
+            if part.is_level() { self.note_latest(part, &mut latest) } else { visit(part) }
+        })?;
+        if !coverage.measure.is_level() {
+            return Ok(coverage);
+        }
+        self.walk_among(selection, Some(&latest.finish()), visit)
+    }
+
+    /// The windows that [`Self::walk`] takes of a level.
+    pub(super) fn latest_windows(&self, selection: &Selection) -> Result<Windows> {
+        let mut latest = LatestWindows::default();
+        self.walk_without_summing(selection, |part| self.note_latest(part, &mut latest))?;
+        Ok(latest.finish())
+    }
+
+    fn note_latest(&self, part: &Part, latest: &mut LatestWindows) -> Result<()> {
+        let source = part.source.0;
+        for (at, host) in part.hosts()?.into_iter().enumerate().filter(|&(at, _)| part.windows[at]) {
+            latest.add(source, host, part.segment.head.windows[at].key, self.sources[source].is_files());
+        }
+        Ok(())
     }
 
     /// Calls `visit` with each segment of which the selection takes a window.
     pub(super) fn walk_without_summing(
         &self,
         selection: &Selection,
+        visit: impl FnMut(&Part) -> Result<()>,
+    ) -> Result<Coverage> {
+        self.walk_among(selection, None, visit)
+    }
+
+    fn walk_among(
+        &self,
+        selection: &Selection,
+        only: Option<&Windows>,
         mut visit: impl FnMut(&Part) -> Result<()>,
     ) -> Result<Coverage> {
         let (mut coverage, mut measure) = (Coverage::default(), None);
         let (mut recorded, sample_type) = (Recorded::within(&self.budget), self.sample_type_of(selection));
         self.each_slot(selection, |source, slot| {
             let taken = slot.iter().filter(|entry| self.takes(selection, entry));
+            let taken = taken.filter(|entry| only.is_none_or(|only| only.contains(&(source, entry.key))));
             let wanted: BTreeMap<_, _> = taken.map(|entry| (entry.key, entry)).collect();
             if wanted.is_empty() {
                 return Ok(());

@@ -11,6 +11,7 @@ mod hours;
 mod index;
 mod indexer;
 mod inventory;
+mod latest;
 mod layout;
 mod order;
 mod privacy;

@@ -62,8 +62,8 @@ impl Download {
     fn sum(&self, archive: &Archive, selection: &Selection) -> Result<(Profile, Reservation), Refusal> {
         let mut sum = ProfileSum::new(archive.is_filtered(selection), &archive.budget);
         let outcome = archive.each_window(selection, |mut window| {
-            if self.direction == Direction::BottomUp && window.shows_waits() {
-                window.cut_waits_at_application();
+            if self.direction == Direction::BottomUp && window.shows_blamed() {
+                window.cut_at_application();
             }
             sum.add(window)?;
             ensure!(

@@ -52,7 +52,7 @@ impl Sum {
     }
 
     fn merge(&mut self, profile: Profile) -> anyhow::Result<()> {
-        let merger = self.merger.get_or_insert_default();
+        let merger = self.merger.get_or_insert_with(Merger::in_order);
         let (max_bytes, slice_bytes) = (self.max_bytes.min(MAX_BYTES), profile.bytes());
         let has_room = |merger: &Merger| merger.bytes() + slice_bytes <= max_bytes;
         if let Some(spill) = self.spill.as_mut().filter(|spill| spill.has_room)

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 use profiler_profiles::formats::quantity::grouped;
+use profiler_profiles::memory::BEFORE_RECORDING;
 use profiler_profiles::waits::IdleThreads;
 use profiler_profiles::{FrameTable, Glob, Profile, TreeView};
 
@@ -84,8 +85,9 @@ pub fn run(arguments: &TopArguments) -> Result<()> {
         .or(arguments.callees.as_ref().map(TreeView::Callees))
         .or((arguments.tree || arguments.depth.is_some()).then_some(TreeView::Whole));
     let ranks_frames = view.is_none() && arguments.by.as_deref().is_none_or(|key| key == "binary");
-    if shows_waits && ranks_frames {
-        profile.cut_waits_at_application();
+    let is_cut = ranks_frames && profile.shows_blamed();
+    if is_cut {
+        profile.cut_at_application();
     }
     let mut table = match (view, arguments.by.as_deref()) {
         (Some(view), _) => tree::table(&profile, view, &whole, arguments.limit, arguments.depth, format)?,
@@ -111,6 +113,11 @@ pub fn run(arguments: &TopArguments) -> Result<()> {
         table.above.extend(about_waits(idle, &whole, ranks_frames));
         table.facts.insert("idle_threads".into(), idle.threads.into());
         table.facts.insert("idle".into(), idle.value.into());
+    }
+    if is_cut && !shows_waits {
+        table.above.push(
+            "Memory counts for the application's function that first touched it. --callees shows how.".into(),
+        );
     }
     table.print(format)
 }
@@ -146,6 +153,9 @@ fn heading(profile: &Profile, whole: &Whole, shows_processes: bool) -> Vec<Strin
         let busiest: Vec<_> = processes.iter().take(PROCESSES).map(share).collect();
         lines.push(format!("Busiest processes: {}", busiest.join(", ")));
     }
+    if let before @ 1.. = profile.bytes_before_recording() {
+        lines.push(format!("{} of it is {BEFORE_RECORDING}.", words::amount(before, &whole.kind)));
+    }
     if let Some(lost @ 1..) = metadata.notes.lost {
         lines.push(format!("{} more samples were lost; see profiler info.", grouped(lost as i64)));
     }
@@ -180,7 +190,13 @@ fn rank(order: Order, own: i64, total: i64) -> Reverse<(u64, u64)> {
 
 fn by_function(profile: &Profile, whole: &Whole, order: Order) -> Table {
     let mut functions = profile.hottest_functions(usize::MAX);
+    // The samples of a recording's other events weigh nothing here.
+    functions.retain(|function| function.total_value != 0 || !whole.kind.is_bytes());
     functions.sort_by_key(|function| rank(order, function.self_value, function.total_value));
+    if order == Order::Own {
+        // What was there before is often the most, but it says nothing of what is growing.
+        functions.sort_by_key(|function| (function.self_value == 0, function.name == BEFORE_RECORDING));
+    }
     let has_binaries = functions.iter().any(|function| !function.binary.is_empty());
     let binary = Column::text("binary", if has_binaries { "binary" } else { "" });
     let mut table = table_of(SELF_AND_TOTAL, [Column::text("function", "function"), binary]);

@@ -41,7 +41,7 @@ pub fn totals(profile: &Profile) -> String {
         total += &format!(" of {}", kind.title());
     }
     match profile.metadata.count_column() {
-        Some(counts) if !kind.is_samples() => {
+        Some(counts) if !kind.is_samples() && !kind.is_bytes() => {
             format!("{}, {total}", quantity(profile.total_of(Some(counts)), &ValueType::samples()))
         }
         _ => total,
@@ -55,7 +55,8 @@ pub fn wall_time(profile: &Profile) -> Option<String> {
     let hosts = over_hosts(&profile.metadata);
     let each = if hosts.is_empty() { "" } else { " per host" };
     let cores = cpu.map_or(String::new(), |cpu| format!(" ({:.2} cores{each})", cpu as f64 / wall as f64));
-    Some(format!("in {} of wall time{hosts}{cores}", duration(wall)))
+    let during = if shown_type(profile).is_level() { "at the end of" } else { "in" };
+    Some(format!("{during} {} of wall time{hosts}{cores}", duration(wall)))
 }
 
 /// What follows a wall time that several hosts have added to.

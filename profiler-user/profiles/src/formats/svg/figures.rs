@@ -18,7 +18,7 @@ impl Figures<'_> {
             let (base, new) = span.sides();
             return vec![format!("{} → {}", self.counted(base, shown), self.counted(new, shown))];
         }
-        if self.metadata.count_column().is_some() && !shown.is_samples() {
+        if self.metadata.count_column().is_some() && !shown.is_samples() && !shown.is_bytes() {
             return vec![self.counted(span.count, &ValueType::samples()), quantity(span.weight, shown)];
         }
         vec![self.counted(span.weight, shown)]

@@ -146,7 +146,7 @@ impl Matcher<'_> {
     /// A function's stub, and the parts and copies that a compiler makes of it, go with it.
     fn blocks_function(&mut self, name: &str, symbol: &str, origin: Origin) -> bool {
         // Without its last frame, a wait would pass for CPU time.
-        if waits::is_kind(name) {
+        if waits::is_kind(name) || super::memory::is_kind(name) {
             return false;
         }
         let plain = plain_name(name);

@@ -73,7 +73,8 @@ impl SymbolTree {
     pub fn add_up_to(&mut self, max_nodes: usize, profile: &Profile, samples: &[Sample]) -> Vec<u32> {
         let (table, column) = (FrameTable::new(profile), profile.metadata.default_column());
         let mut symbols = vec![None; table.frames.len()];
-        let blame = profile.shows_waits().then(|| Blame::new(profile));
+        let blame =
+            profile.samples.iter().any(|sample| profile.is_blamed(sample)).then(|| Blame::new(profile));
         let mut processes = vec![None; profile.label_sets.len()];
         let leaves = samples.iter().map_while(|sample| {
             if self.calls.nodes.len() > max_nodes {
@@ -99,7 +100,7 @@ impl SymbolTree {
                 self.vote(node, line, weight);
             }
             if let Some(blame) = &blame
-                && profile.wait_kind(sample).is_some()
+                && profile.is_blamed(sample)
                 && !self.blamed.contains_key(&node)
             {
                 let stack: Vec<_> = blame.table.stack(sample).collect();

@@ -1,11 +1,14 @@
 //! Sums profiles, one at a time.
 
+mod levels;
+
 use std::collections::hash_map::Entry;
 use std::hash::{BuildHasher, Hash};
 
 use anyhow::{Result, bail};
 use foldhash::HashMap;
 
+use self::levels::LatestLevels;
 use super::{Builder, Mapping, Metadata, Notes, Profile};
 
 /// Stands for a row's content. Comparing the rows themselves takes three cache misses for each.
@@ -31,14 +34,21 @@ pub struct Merger {
     fingerprinter: Fingerprinter,
     known_locations: HashMap<Fingerprint, u32>,
     known_samples: HashMap<Fingerprint, usize>,
+    /// They join the sum at its end.
+    levels: LatestLevels,
 }
 
 impl Merger {
-    /// Each sample keeps its own time, so rates may differ. Unlike sample types are refused, and so is a sum of
-    /// a level over time. A refusal changes nothing.
-    pub fn add(&mut self, profile: Profile) -> Result<()> {
-        self.check_levels(&profile.metadata)?;
-        self.add_run(profile)
+    /// For the slices of one recording, which come in the order of time even if the clock is set back.
+    pub fn in_order() -> Self {
+        Self { levels: LatestLevels { is_in_order: true, by_host: Vec::new() }, ..Self::default() }
+    }
+
+    /// Each sample keeps its own time, so rates may differ. A level is never summed over time: each host's latest
+    /// stands. Unlike sample types are refused, and a refusal changes nothing.
+    pub fn add(&mut self, mut profile: Profile) -> Result<()> {
+        self.take_levels(&mut profile)?;
+        self.add_samples(profile, true).map(drop)
     }
 
     /// Like [`Self::add`], for a sum that will become a mean or a difference. Those can be taken of a level too.
@@ -50,33 +60,29 @@ impl Merger {
     /// Like [`Self::add`], but returns the samples that the sum has no stack for, as a profile that adds no time
     /// and no notes.
     pub fn add_known(&mut self, mut profile: Profile) -> Result<Profile> {
-        self.check_levels(&profile.metadata)?;
-        profile.weigh_by_time();
+        self.take_levels(&mut profile)?;
         let mut is_left = self.add_samples(profile.clone(), false)?.into_iter();
         profile.samples.retain(|_| is_left.next() == Some(true));
         profile.compact();
         Ok(without_time(profile))
     }
 
-    /// Empties the sum of its samples and its notes on cgroups. Adding the result undoes that.
+    /// Empties the sum of its samples and its notes on cgroups, but not of its levels. Adding the result undoes that.
     pub fn take_samples(&mut self) -> Result<Profile> {
-        let mut sum = std::mem::take(self).finish();
+        let levels = std::mem::take(&mut self.levels);
+        let mut sum = std::mem::replace(self, Self { levels, ..Self::default() }).finish();
         let cgroups = std::mem::take(&mut sum.metadata.notes.cgroups);
-        self.add(Profile { metadata: sum.metadata.clone(), ..Profile::default() })?;
+        self.add_run(Profile { metadata: sum.metadata.clone(), ..Profile::default() })?;
         let mut samples = without_time(sum);
         samples.metadata.notes.cgroups = cgroups;
         Ok(samples)
     }
 
-    /// Two recordings of one host are taken for two times. The levels of different hosts do add up, and other
-    /// tools' files, which name no machine, are summed as pprof sums them.
-    fn check_levels(&self, next: &Metadata) -> Result<()> {
-        let Some(sum) = &self.metadata else { return Ok(()) };
-        let Notes { hosts, kernels, .. } = &next.notes;
-        let is_host_hidden = hosts.is_empty() && !kernels.is_empty();
-        if is_host_hidden || hosts.iter().any(|host| sum.notes.hosts.contains(host)) {
-            return next.sample_types.iter().try_for_each(|kind| kind.check_sums_over_time());
-        }
+    fn take_levels(&mut self, profile: &mut Profile) -> Result<()> {
+        profile.weigh_by_time();
+        self.metadata.iter().try_for_each(|sum| sum.check_alike(&profile.metadata))?;
+        self.levels.check(&profile.metadata)?;
+        self.levels.take_from(profile);
         Ok(())
     }
 
@@ -137,7 +143,7 @@ impl Merger {
 
     /// The distinct stacks so far.
     pub fn stacks(&self) -> usize {
-        self.builder.stacks()
+        self.builder.stacks() + self.levels.by_host.iter().map(|levels| levels.samples.len()).sum::<usize>()
     }
 
     pub fn label_sets(&self) -> usize {
@@ -146,7 +152,7 @@ impl Merger {
 
     /// About how much memory it takes.
     pub fn bytes(&self) -> u64 {
-        self.builder.bytes()
+        self.builder.bytes() + self.levels.by_host.iter().map(Profile::bytes).sum::<u64>()
     }
 
     /// Its index, and how far its addresses move: one binary lies elsewhere in each process.
@@ -180,8 +186,15 @@ impl Merger {
 
     /// The sum starts with the earliest profile, has the shortest period, and lasts as long as all together.
     /// With nothing added, it has no sample types.
-    pub fn finish(self) -> Profile {
+    pub fn finish(mut self) -> Profile {
+        let added = std::mem::take(&mut self.levels)
+            .by_host
+            .into_iter()
+            .try_for_each(|it| self.add_run(without_time(it)));
         let mut metadata = self.metadata.unwrap_or_default();
+        if let Err(error) = added {
+            metadata.notes.remarks.push(format!("Some of the memory in use is left out: {error}."));
+        }
         metadata.notes.merged.take_if(|count| *count <= 1);
         self.builder.finish(metadata)
     }

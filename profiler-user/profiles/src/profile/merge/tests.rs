@@ -86,6 +86,29 @@ fn a_level_is_summed_over_hosts_but_not_over_time() {
     assert_eq!(merged([allocated.clone(), allocated]).unwrap().total(), 10);
 }
 
+#[test]
+fn of_one_hosts_levels_the_latest_stands_and_all_else_adds_up() {
+    let window = |number: i64, stack, in_use| {
+        let mut window = recording(&[("a", stack, 1)]);
+        window.metadata.sample_types.extend([ValueType::alloc_space(), ValueType::inuse_space()]);
+        window.metadata.start_ns += number * window.metadata.duration_ns;
+        window.metadata.notes.hosts = vec!["web-1".into()];
+        window.samples[0].values.extend([10, in_use]);
+        window
+    };
+    let windows = [window(0, "old", 5), window(2, "new", 7), window(1, "new", 6)];
+    let sum = merged(windows.clone()).unwrap();
+    assert_eq!(sum.totals(), [3, 3 * PERIOD, 30, 7]);
+    assert_eq!(sum.hottest_functions(1)[0].name, "new");
+
+    let mut merger = Merger::in_order();
+    windows.into_iter().try_for_each(|window| merger.add(window)).unwrap();
+    let spilled = merger.take_samples().unwrap();
+    assert_eq!(spilled.totals(), [3, 3 * PERIOD, 30, 0]);
+    merger.add(spilled).unwrap();
+    assert_eq!(merger.finish().totals(), [3, 3 * PERIOD, 30, 6]);
+}
+
 proptest! {
     #![proptest_config(seeded(50))]
 

@@ -1,15 +1,15 @@
 //! Finding the application's function in a wait's stack. Its last frames are always the scheduler's, and those before
-//! them a library's.
+//! them a library's. The same goes for memory, which an allocator or `memset` touches first.
 
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
 use super::words;
-use crate::profile::{CodeKind, FrameTable, Location, Profile, Sample};
+use crate::profile::{CodeKind, FrameTable, Location, Profile, Sample, memory};
 
 /// How the file names of the system's libraries and of the runtimes' own begin.
-const SYSTEM_BINARIES: [&str; 20] = [
+const SYSTEM_BINARIES: [&str; 23] = [
     "libc.so",
     "libc-",
     "libc.musl",
@@ -20,6 +20,9 @@ const SYSTEM_BINARIES: [&str; 20] = [
     "libc++",
     "libgcc_s",
     "libgomp",
+    "libjemalloc",
+    "libtcmalloc",
+    "libmimalloc",
     "[vdso]",
     "libssl",
     "libcrypto",
@@ -84,6 +87,10 @@ const SYSTEM_CALLS: [&str; 20] = [
     "wait4",
     "fsync",
 ];
+
+/// Parts of the names of the native functions that allocate or fill memory on their callers' behalf.
+const ALLOCATOR_PARTS: [&str; 9] =
+    ["malloc", "calloc", "realloc", "memalign", "operator new", "memset", "memcpy", "memmove", "mmap"];
 
 /// Parts of the paths of source files: of other people's packages, and then of standard libraries.
 const PACKAGE_FOLDERS: [&str; 7] = [
@@ -180,10 +187,19 @@ impl<'a> Blame<'a> {
         stack.iter().map(owner).collect()
     }
 
-    /// The index of the frame that waited, in a stack that is given root first and is not empty.
+    /// The index of the frame that waited or took memory, in a stack that is given root first and is not empty.
     pub fn index_in(&self, stack: &[u32]) -> usize {
         let frame = |index: usize| &self.table.frames[stack[index] as usize];
-        let owners = self.owners_in(stack);
+        let mut owners = self.owners_in(stack);
+        if memory::is_kind(&frame(stack.len() - 1).name) {
+            // An allocator that is linked in looks like the application, and so do its own callees.
+            let is_allocator = |&index: &usize| {
+                frame(index).kind == Some(CodeKind::Native)
+                    && ALLOCATOR_PARTS.iter().any(|part| frame(index).name.contains(part))
+            };
+            let called = (1..stack.len()).find(is_allocator).unwrap_or(stack.len());
+            owners[called..].fill(Owner::Nobody);
+        }
         let owner = |index: usize| owners[index];
         let innermost =
             (0..stack.len()).filter(|&index| owner(index) != Owner::Nobody).max_by_key(|&index| owner(index));
@@ -226,11 +242,24 @@ fn owner(table: &FrameTable, index: u32) -> Owner {
 }
 
 impl Profile {
-    /// Ends each wait's stack at the application's function that waited, so that the wait is its self time.
-    pub fn cut_waits_at_application(&mut self) {
+    /// Whether the sample is a wait or memory, and so counts as the self value of the application's function.
+    pub(in crate::profile) fn is_blamed(&self, sample: &Sample) -> bool {
+        self.wait_kind(sample).is_some() || self.is_sampled_memory(sample)
+    }
+
+    /// Whether it shows any such sample.
+    pub fn shows_blamed(&self) -> bool {
+        let column = self.metadata.default_column();
+        self.samples.iter().any(|sample| sample.value(column) != 0 && self.is_blamed(sample))
+    }
+
+    /// Ends the stack of each such sample at that function.
+    pub fn cut_at_application(&mut self) {
         let blame = Blame::new(self);
         let frames_kept = self.samples.iter().map(|sample| {
-            self.wait_kind(sample)?;
+            if !self.is_blamed(sample) {
+                return None;
+            }
             Some(blame.index_in(&blame.table.stack(sample).collect::<Vec<_>>()) + 1)
         });
         let frames_kept: Vec<_> = frames_kept.collect();

@@ -44,9 +44,13 @@ pub fn waker_in(frame: &str) -> Option<&str> {
 impl Profile {
     /// The last frame of a wait, or `None` for time on the CPU.
     pub fn wait_kind(&self, sample: &Sample) -> Option<&'static str> {
+        let name = self.leaf_name(sample)?;
+        KINDS.into_iter().find(|&kind| kind == name)
+    }
+
+    pub(in crate::profile) fn leaf_name(&self, sample: &Sample) -> Option<&str> {
         let leaf = self.locations[*sample.stack.first()? as usize].lines.first()?;
-        let name = &self.functions[leaf.function as usize].name;
-        KINDS.into_iter().find(|kind| kind == name)
+        Some(&self.functions[leaf.function as usize].name)
     }
 
     /// Whether any of the time that it shows is off the CPU.

@@ -23,7 +23,7 @@ fn wall_profile(rows: &[(&str, &str, i64)]) -> Profile {
 }
 
 fn self_times(mut profile: Profile) -> Vec<(String, i64)> {
-    profile.cut_waits_at_application();
+    profile.cut_at_application();
     let functions = profile.hottest_functions(99).into_iter().filter(|function| function.self_value > 0);
     functions.map(|function| (function.name, function.self_value / PERIOD)).collect()
 }

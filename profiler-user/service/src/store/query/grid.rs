@@ -5,7 +5,7 @@ use std::ops::Range;
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::store::archive::{Archive, Selection};
+use crate::store::archive::{Archive, Part, Selection};
 use crate::store::coverage::{TIME_BYTES, joined};
 use crate::store::index::Key;
 
@@ -57,9 +57,11 @@ impl Grid {
             .map(move |at| (at, (to.min(at as f64 + 1.0) - from.max(at as f64)) * step_ns))
     }
 
-    /// Adds a window's value to `rates`, which are per second of recording: a gap does not dilute a column.
-    pub fn spread(&self, source: usize, key: &Key, value: i64, rates: &mut [f32]) {
-        let rate = value as f64 * 1e9 / (key.end_ns - key.start_ns).max(1) as f64;
+    /// Adds a window's value to `rates`, which are per second of recording: a gap does not dilute a column. For a
+    /// level, each column gets its mean instead.
+    pub fn spread(&self, part: &Part, key: &Key, value: i64, rates: &mut [f32]) {
+        let seconds = if part.is_level() { 1.0 } else { (key.end_ns - key.start_ns).max(1) as f64 / 1e9 };
+        let (rate, source) = (value as f64 / seconds, part.source.0);
         for (at, overlap) in self.overlaps(key.start_ns..key.end_ns).filter(|&(_, overlap)| overlap > 0.0) {
             // A window may have come since the grid was made.
             rates[at] += (rate * overlap / self.covered[source][at].max(overlap)) as f32;
@@ -81,8 +83,9 @@ impl Grid {
 pub struct Series {
     pub key: String,
     pub value: String,
+    /// Of a level, its peak.
     pub total: i64,
-    /// Per second, for each column.
+    /// For each column: per second, or the level.
     pub rates: Vec<f32>,
 }
 
@@ -91,9 +94,12 @@ impl Series {
         Self { key: key.into(), value: value.into(), total: 0, rates: vec![0.0; COLUMNS] }
     }
 
-    pub(super) fn add(&mut self, grid: &Grid, source: usize, window: &Key, value: i64) {
-        self.total = self.total.saturating_add(value);
-        grid.spread(source, window, value, &mut self.rates);
+    pub(super) fn add(&mut self, grid: &Grid, part: &Part, window: &Key, value: i64) {
+        grid.spread(part, window, value, &mut self.rates);
+        self.total = match part.is_level() && window.start_ns < window.end_ns {
+            true => self.total.max(self.rates[grid.column_of(window)].round() as i64),
+            false => self.total.saturating_add(value),
+        };
     }
 
     /// Takes in all but the `count` heaviest, and returns those.

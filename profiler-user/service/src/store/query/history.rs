@@ -25,9 +25,15 @@ pub struct Point {
 pub struct Chart {
     pub own: i64,
     pub total: i64,
-    /// Per second, for each column.
+    /// For each column: per second, or the level.
     pub own_rates: Vec<f32>,
     pub total_rates: Vec<f32>,
+}
+
+impl Chart {
+    fn add(&mut self, [own, total]: [i64; 2]) {
+        (self.own, self.total) = (self.own.saturating_add(own), self.total.saturating_add(total));
+    }
 }
 
 impl Archive {
@@ -60,14 +66,18 @@ impl Archive {
         let grid = Grid::new(self, selection)?;
         let mut chart =
             Chart { own: 0, total: 0, own_rates: vec![0.0; COLUMNS], total_rates: vec![0.0; COLUMNS] };
-        self.walk(selection, |part| {
+        let coverage = self.walk_without_summing(selection, |part| {
             values(part, &matches, |at, [own, total]| {
                 let window = &part.segment.head.windows[at];
-                (chart.own, chart.total) = (chart.own.saturating_add(own), chart.total.saturating_add(total));
-                grid.spread(part.source.0, &window.key, own, &mut chart.own_rates);
-                grid.spread(part.source.0, &window.key, total, &mut chart.total_rates);
+                chart.add([own, total]);
+                grid.spread(part, &window.key, own, &mut chart.own_rates);
+                grid.spread(part, &window.key, total, &mut chart.total_rates);
             })
         })?;
+        if coverage.measure.is_level() {
+            (chart.own, chart.total) = (0, 0);
+            self.walk(selection, |part| values(part, &matches, |_, latest| chart.add(latest)))?;
+        }
         Ok(chart)
     }
 }

@@ -40,7 +40,7 @@ impl Archive {
         });
         let mut series: Vec<_> = series.collect();
         let mut rest = Series::new("", "");
-        self.walk(selection, |part| {
+        self.walk_without_summing(selection, |part| {
             let find_series = |key: &str| series_of_keys.get(key).copied().unwrap_or(shown.len());
             let series_of: Vec<_> =
                 part.segment.with_symbols(|all| Ok(all.iter().map(|it| find_series(it.0)).collect()))?;
@@ -51,7 +51,7 @@ impl Archive {
             })?;
             for (window, sums) in part.segment.head.windows.iter().zip(sums) {
                 for (series, value) in series.iter_mut().chain([&mut rest]).zip(sums).filter(|it| it.1 != 0) {
-                    series.add(grid, part.source.0, &window.key, value);
+                    series.add(grid, part, &window.key, value);
                 }
             }
             Ok(())

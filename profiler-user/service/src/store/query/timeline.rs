@@ -66,8 +66,8 @@ impl Archive {
             (vec![0.0; COLUMNS], BTreeMap::<_, Mark>::new(), BTreeSet::new());
         let max_series = self.budget.part(4 * SERIES_BYTES, MAX_SERIES);
         let (mut memory, mut has_overflowed) = (self.budget.reserve_nothing(), false);
-        let coverage = self.walk(selection, |part| {
-            let (head, source) = (&part.segment.head, part.source.0);
+        let coverage = self.walk_without_summing(selection, |part| {
+            let head = &part.segment.head;
             memory.resize(max_series.min(series.len() + head.sets.len()) * SERIES_BYTES)?;
             let mut names = vec![None; head.sets.len()];
             for group in part.segment.groups()?.iter().filter(|group| part.takes(group)) {
@@ -77,7 +77,7 @@ impl Archive {
                     (series_name(key, value), key, value)
                 });
                 if shown.as_ref().is_some_and(|shown| !shown.contains(name)) {
-                    rest.add(&grid, source, &head.windows[group.window].key, group.value);
+                    rest.add(&grid, part, &head.windows[group.window].key, group.value);
                     continue;
                 }
                 if shown.is_none() && !series.contains_key(name) && series.len() >= max_series {
@@ -90,12 +90,12 @@ impl Archive {
                     Some(known) => known,
                     None => series.entry(name.clone()).or_insert(Series::new(key, value)),
                 };
-                series.add(&grid, source, &head.windows[group.window].key, group.value);
+                series.add(&grid, part, &head.windows[group.window].key, group.value);
             }
             for (window, trouble, cgroup) in part.troubles() {
                 let lost_ns = window.period.saturating_mul(trouble.lost as i64);
                 let missed_ns = lost_ns.saturating_add(trouble.stalled_ns as i64);
-                grid.spread(source, &window.key, missed_ns, &mut missed);
+                grid.spread(part, &window.key, missed_ns, &mut missed);
                 let [from_ms, to_ms] = [window.key.start_ns, window.key.end_ns].map(|ns| ns / MILLISECOND_NS);
                 let mark =
                     marks.entry(grid.column_of(&window.key)).or_insert(Mark { from_ms, ..Mark::default() });

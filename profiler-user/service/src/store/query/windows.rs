@@ -3,21 +3,26 @@
 use std::io;
 
 use anyhow::Result;
-use profiler_profiles::{Label, LabelTable, Profile, SOURCE_LABEL};
+use profiler_profiles::{Label, LabelTable, Profile, SOURCE_LABEL, ValueType};
 
 use crate::store::archive::{Archive, Selection};
 use crate::store::budget::is_over_budget;
 use crate::store::coverage::Coverage;
 
 impl Archive {
-    /// Each has only the samples that the selection takes, and shows its sample type.
+    /// Each has only the samples that the selection takes, and shows its sample type. Of a level that the selection names,
+    /// it visits only each host's latest window.
     pub fn each_window(
         &self,
         selection: &Selection,
         mut visit: impl FnMut(Profile) -> Result<()>,
     ) -> Result<()> {
+        let name = self.sample_type_of(selection).and_then(|name| name.split('/').next());
+        let is_level = name.is_some_and(|name| ValueType::new(name, "").is_level());
+        let latest = is_level.then(|| self.latest_windows(selection)).transpose()?;
         self.each_slot(selection, |source, entries| {
-            for entry in entries.iter().filter(|entry| self.takes(selection, entry)) {
+            let is_wanted = |key| latest.as_ref().is_none_or(|latest| latest.contains(&(source, key)));
+            for entry in entries.iter().filter(|entry| self.takes(selection, entry) && is_wanted(entry.key)) {
                 selection.deadline.check()?;
                 let (mut window, _memory) = match self.sources[source].read(entry, &self.budget) {
                     Ok(read) => read,

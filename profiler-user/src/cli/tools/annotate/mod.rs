@@ -49,8 +49,8 @@ pub fn run(arguments: &AnnotateArguments) -> Result<()> {
     let reader = Reader::new(&arguments.reading)?;
     let mut profile = reader.sum(&reader.sources(&top::files_or_default(&arguments.files)?, &[])?)?;
     reader.finish();
-    if profile.shows_waits() {
-        profile.cut_waits_at_application();
+    if profile.shows_blamed() {
+        profile.cut_at_application();
     }
     ensure!(
         !profile.is_difference(),

@@ -7,7 +7,7 @@ import { byId, field, fill, make, setOptions, setPressed } from "./dom.js";
 import { nameButton, nameRoom } from "./functions.js";
 import { renderMessages } from "./header.js";
 import { BY_FUNCTION, hasTimeline, isComparing, scaling, shown, state, timelineQuery, update } from "./state.js";
-import { amount, growth, rate, scaledBy, signed, spanText } from "./units.js";
+import { amount, growth, isLevel, rate, scaledBy, signed, spanText } from "./units.js";
 
 /** The widest that the button of the function that stands out gets, by layout.css. */
 const SUSPECT_WIDTH = 280;
@@ -70,7 +70,7 @@ async function toggleComparison(source) {
 /** @type {(graph: Graph, total: number) => Child[]} */
 function sideSummary({ measure, windows, duration_ns, from_ms, to_ms }, total) {
   if (!windows) return [make("span.muted", "nothing was recorded")];
-  const perSecond = duration_ns > 0 && ` · ${rate((total * 1e9) / duration_ns, measure)}`;
+  const perSecond = duration_ns > 0 && !isLevel(measure.name) && ` · ${rate((total * 1e9) / duration_ns, measure)}`;
   return [from_ms > 0 && make("span.muted", spanText([from_ms, to_ms], shown.range)), make("b", amount(total, measure.unit), perSecond)];
 }
 
@@ -93,7 +93,7 @@ export function renderComparison() {
   const found = suspect(tree);
   const fits = nameRoom(Math.min(SUSPECT_WIDTH, innerWidth / 2), "600 13px");
   fill(byId("suspect"), found ? [make("span.muted", "Stands out"), nameButton(found.symbol, fits), tinted(1, signed(found.grown, tree.graph.measure.unit))] : []);
-  const byRate = tree.graph.duration_ns && tree.baseGraph.duration_ns ? [["rate", "per second"]] : [];
+  const byRate = tree.graph.duration_ns && tree.baseGraph.duration_ns && !isLevel(tree.graph.measure.name) ? [["rate", "per second"]] : [];
   setOptions("scale", [...byRate, ["total", "as totals"], ["share", "as shares"]], scaling());
 }
 

@@ -10,13 +10,14 @@ const SVG_ROW = 18;
 const SVG_LETTER = 7.3;
 
 /**
- * The counts are those that `profiler convert` gives: samples or periods where there are any, and else the values.
+ * The counts are those that `profiler convert` gives: samples or periods of time where there are any, and else the values.
  * @param {Columns} tree
  * @param {FileContent} content
  */
 export function foldedFile(tree, { profile, measure, now, before }) {
-  const isCounted = profile.count_column !== null && measure === profile.sample_types.at(-1) && !profile.has_mixed_rates;
-  const period = (measure.unit === "nanoseconds" && profile.period_ns) || 1;
+  const isTime = measure.unit === "nanoseconds";
+  const isCounted = (isTime || measure.name === "samples") && profile.count_column !== null && measure === profile.sample_types.at(-1) && !profile.has_mixed_rates;
+  const period = (isTime && profile.period_ns) || 1;
   // Readers take a number at the end of a name for a count.
   const harmless = (/** @type {string} */ name) => name.replaceAll(";", ":").replace(/ (?=[\d.]*$)/, "_");
   const names = tree.symbols.map(([kind, , name]) => harmless(name) + (kind === "k" ? "_[k]" : ""));

@@ -10,6 +10,7 @@ import { amount, counted, percent, scaledBy, signed } from "./units.js";
 
 const PAGE_ROWS = 100;
 const WAITS_NOTE = "A wait is the self time of the application's function that waited.";
+const MEMORY_NOTE = "Memory counts for the application's function that first touched it.";
 /** What a name's button takes beside its text, by theme.css. */
 const NAME_PADDING = 30;
 
@@ -110,7 +111,7 @@ function renderRows() {
     return element;
   });
   fill(byId("function-rows"), rows);
-  const notes = [tree.factor !== 1 && `Changes are from Before ${scaledBy(tree.factor)}.`, tree.graph.has_waits && WAITS_NOTE];
+  const notes = [tree.factor !== 1 && `Changes are from Before ${scaledBy(tree.factor)}.`, tree.graph.has_waits && (tree.graph.measure.unit === "bytes" ? MEMORY_NOTE : WAITS_NOTE)];
   byId("table-note").textContent = notes.filter(Boolean).join(" ");
   byId("more").hidden = indices.length <= listed.rows;
   byId("more").textContent = `Show more of ${counted(indices.length, "function")}`;

@@ -43,7 +43,7 @@ function renderSummary({ graph, baseGraph, now }) {
   const sums = [
     figure(amount(total, unit), name === "cpu" ? "of CPU" : ["count", "bytes", "nanoseconds"].includes(unit) ? name : `${unit} of ${name}`),
     graph.duration_ns > 0 && unit === "nanoseconds" && figure(rate((total * 1e9) / graph.duration_ns, graph.measure)),
-    graph.samples > 0 && name !== "samples" && !countsPeriods && figure(counted(graph.samples, "sample")),
+    graph.samples > 0 && name !== "samples" && unit !== "bytes" && !countsPeriods && figure(counted(graph.samples, "sample")),
     graph.from_ms > 0 && make("span", spanText([graph.from_ms, graph.to_ms])),
   ];
   const troubles = Object.entries(troubleTexts(graph.trouble)).map(([kind, text]) => text && make(`span.badge.${kind}`, text));

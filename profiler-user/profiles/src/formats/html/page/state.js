@@ -1,5 +1,7 @@
 // The view, which lives in the URL, and the data that was loaded for it.
 
+import { isLevel } from "./units.js";
+
 /** @type {Record<string, number>} */
 export const REACHES = { "5m": 3e5, "15m": 9e5, "1h": 36e5, "6h": 216e5, "24h": 864e5, "7d": 6048e5, all: Infinity };
 /** The server takes it in place of a label's key. */
@@ -150,7 +152,8 @@ export function sampleTypeName() {
   return known?.name ?? wanted;
 }
 
-/** Ranges of time differ in length by chance, and files on purpose. */
+/** Ranges of time differ in length by chance, and files on purpose. A level does not depend on the length. */
 export function scaling() {
+  if (isLevel(sampleTypeName())) return state.scale === "share" ? "share" : "total";
   return ["rate", "total", "share"].includes(state.scale) ? state.scale : state.base ? "rate" : "total";
 }

@@ -8,7 +8,7 @@ import { fittingName, shortName } from "./names.js";
 import { GUTTER, drawScale, drawTimes, hatching, steps } from "./plot.js";
 import { BY_FUNCTION, hasTimeline, shown, state, update } from "./state.js";
 import { figures, hideTip, showTip } from "./tooltip.js";
-import { amount, percent, rate, spanText, troubleTexts } from "./units.js";
+import { amount, isLevel, percent, rate, spanText, troubleTexts } from "./units.js";
 
 const MARK_KINDS = /** @type {const} */ (["throttled", "late", "lost"]);
 const MARK_HEIGHT = 4;
@@ -37,6 +37,7 @@ function isSlight({ from_ms, to_ms, late_ticks, stalled_ns }) {
 
 /** @param {Measure} measure */
 function rateTitle({ name, unit }) {
+  if (isLevel(name)) return "In use";
   if (unit !== "nanoseconds") return "Rate";
   return name === "cpu" ? "CPU cores" : "Threads";
 }

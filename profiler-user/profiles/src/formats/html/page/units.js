@@ -60,11 +60,20 @@ export function growth(before, now) {
 }
 
 /**
- * A second of CPU time in each second is one core. Of any other time, it is one thread.
+ * Whether it is what there was at one moment, such as the memory in use. `LEVELS` in value_type.rs has the same.
+ * @param {string} sampleTypeName
+ */
+export function isLevel(sampleTypeName) {
+  return ["inuse_space", "inuse_objects"].includes(sampleTypeName);
+}
+
+/**
+ * A second of CPU time in each second is one core. Of any other time, it is one thread. A level has no rate.
  * @param {number} perSecond
  * @param {Measure} measure
  */
 export function rate(perSecond, { name, unit }) {
+  if (isLevel(name)) return amount(perSecond, unit);
   if (unit !== "nanoseconds") return `${amount(perSecond, unit)}/s`;
   const busy = perSecond / 1e9;
   return `${busy > 0 && busy < 0.095 ? Number(busy.toPrecision(2)) : threeDigits(busy)} ${name === "cpu" ? "cores" : "threads"}`;
