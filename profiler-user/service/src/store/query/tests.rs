@@ -269,8 +269,15 @@ fn a_stores_level_has_a_history_but_no_sum_over_time() {
         Archive::new(vec![Source::store(folder.path(), None)], QueryBudget::default()),
         Selection::default(),
     );
-    assert!(archive.graph(&all).err().unwrap().to_string().starts_with("inuse_space is a level"));
-    assert!(archive.label_values(&all, "comm").is_err());
+    assert_eq!(archive.graph(&all).unwrap().own.iter().sum::<i64>(), 7);
+    assert_eq!(archive.label_values(&all, "comm").unwrap(), [("app".into(), 7)]);
+    assert_eq!(archive.label_values(&seconds(0, 10), "comm").unwrap(), [("app".into(), 5)]);
+    for by in [None, Some("(function)")] {
+        let series = archive.timeline(&seconds(0, 20), by).unwrap().series.remove(0);
+        assert_eq!((series.rates[0].round(), series.rates[719].round(), series.total), (5.0, 7.0, 7));
+    }
+    let chart = archive.chart(&seconds(0, 20), |symbol| symbol.name == "f").unwrap();
+    assert_eq!((chart.total, chart.total_rates[0].round()), (7, 5.0));
     let (points, _) = archive.history(&all, |symbol| symbol.name == "f").unwrap();
     assert_eq!(points.iter().map(|point| point.total).collect::<Vec<_>>(), [5, 7]);
     let last = Selection { range: points[1].start_ns..i64::MAX, ..all };
