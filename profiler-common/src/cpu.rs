@@ -2,6 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::countdown::Countdown;
+use crate::counter::CounterReading;
 use crate::event::{Account, Event};
 use crate::wait::WaitBudget;
 
@@ -22,11 +24,22 @@ pub struct CpuState {
     /// The ends of long waits and of threads that found no room in the ring, and the length of those waits.
     pub lost_wait_ends: u64,
     pub lost_wait_ns: u64,
+    /// For page faults, or for a software event that takes the clock's place.
+    pub countdown: Countdown,
+    pub populate_countdown: Countdown,
+    /// The reports of memory that was moved or given back that found no room in the ring.
+    pub lost_memory_moves: u64,
+    /// As of the hardware counter's last sample.
+    pub counter: CounterReading,
     _padding: [u8; USED_BYTES.next_multiple_of(128) - USED_BYTES],
 }
 
-const USED_BYTES: usize =
-    size_of::<TickClock>() + size_of::<WaitBudget>() + 5 * 8 + Event::COUNT * size_of::<Account>();
+const USED_BYTES: usize = size_of::<TickClock>()
+    + size_of::<WaitBudget>()
+    + 2 * size_of::<Countdown>()
+    + size_of::<CounterReading>()
+    + 5 * 8
+    + Event::COUNT * size_of::<Account>();
 
 /// Works out how much time each tick of the CPU clock stands for.
 #[repr(C)]

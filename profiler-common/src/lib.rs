@@ -8,10 +8,13 @@
 extern crate std;
 
 pub mod address;
+pub mod countdown;
+pub mod counter;
 pub mod cpu;
 pub mod event;
 pub mod hash;
 pub mod maple;
+pub mod memory;
 pub mod record;
 pub mod runtime;
 pub mod scope;

@@ -16,6 +16,7 @@ pub mod kind {
     pub const RUNTIME_CODE: u32 = 2;
     pub const THREAD: u32 = 3;
     pub const WAKER: u32 = 4;
+    pub const MEMORY: u32 = 5;
 }
 
 /// The kernel's own default limit, `perf_event_max_stack`.

@@ -17,6 +17,10 @@ pub struct Settings {
     pub page_bytes: u64,
     /// About this many waits a second get a stack on each CPU. It is 0 if waits are not recorded.
     pub wait_samples_a_second: u64,
+    /// The same for a software event that takes the clock's place. It is 0 for any other event.
+    pub event_samples_a_second: u64,
+    /// How many CPUs the machine can have.
+    pub possible_cpus: u32,
     /// The inode number of the profiler's PID namespace.
     pub pid_namespace: u32,
     /// 1 if processes are chosen by marks, patterns and cgroups; 0 for all of the namespace.
@@ -83,6 +87,9 @@ pub struct Offsets {
     /// Of `mm_lock_seq`, which the kernel raises when a process's VMAs change, or 0 if it has none.
     pub mm_version: u32,
     pub mm_start_stack: u32,
+    pub mm_brk: u32,
+    /// Of the word that counts its anonymous pages.
+    pub mm_anonymous_pages: u32,
     pub mm_vdso: u32,
     pub mm_exe_file: u32,
     pub vma_start: u32,
@@ -91,6 +98,7 @@ pub struct Offsets {
     pub vma_flags: u32,
     pub vma_page_offset: u32,
     pub vma_file: u32,
+    pub vma_operations: u32,
     pub file_inode: u32,
     pub file_dentry: u32,
     pub dentry_name: u32,

@@ -5,11 +5,13 @@ mod accounting;
 mod assembly;
 mod command;
 mod containers;
+mod events;
 mod generated;
 mod go;
 #[cfg(target_arch = "x86_64")]
 mod guesses;
 mod lifetimes;
+mod memory;
 mod names;
 mod output;
 mod perf_sampler;

@@ -19,7 +19,8 @@ pub fn begin_sample(scratch: &mut Scratch, event: Event, time_ns: u64, weight: u
     let task = Task(current_task());
     let leader = task.leader();
     let pid = leader.pid();
-    let is_in_scope = scope::contains(task, leader, pid, Caller::Sample);
+    let caller = if event == Event::Populate { Caller::SystemCall } else { Caller::Sample };
+    let is_in_scope = scope::contains(task, leader, pid, caller);
     if is_in_scope == Some(false) {
         return false;
     }

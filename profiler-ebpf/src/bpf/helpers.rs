@@ -5,8 +5,11 @@ use core::intrinsics::{AtomicOrdering, atomic_and, atomic_cxchg, atomic_or, atom
 use core::ptr::from_mut;
 
 use aya_ebpf::EbpfContext;
+use aya_ebpf::bindings::{seq_file, task_struct};
 use aya_ebpf::helpers::generated as raw;
+use aya_ebpf::programs::PerfEventContext;
 use bytemuck::Pod;
+use profiler_common::counter::CounterReading;
 use profiler_common::runtime::Memory;
 
 #[inline(always)]
@@ -100,6 +103,33 @@ pub fn kernel_stack(context: &impl EbpfContext, into: &mut [u64]) -> u64 {
         raw::bpf_get_stack(context.as_ptr(), into.as_mut_ptr().cast(), size_of_val(into) as u32, 0)
     };
     bytes.max(0) as u64 / 8
+}
+
+/// The present value of the event that has run the program.
+#[inline(always)]
+pub fn counter_reading(context: &PerfEventContext) -> Option<CounterReading> {
+    let mut reading: CounterReading = bytemuck::zeroed();
+    let (into, bytes) = ((&raw mut reading).cast(), size_of::<CounterReading>() as u32);
+    // SAFETY: the helper writes the given length, and any bytes are a valid reading.
+    (unsafe { raw::bpf_perf_prog_read_value(context.as_ptr().cast(), into, bytes) } == 0).then_some(reading)
+}
+
+/// The kernel's `bpf_iter__task`.
+#[repr(C)]
+pub struct TaskIterator {
+    /// The kernel's `bpf_iter_meta` begins with the file that is being read.
+    meta: *const *mut seq_file,
+    /// Null in a last call.
+    pub task: *mut task_struct,
+}
+
+impl TaskIterator {
+    /// Gives a record to whoever reads the iterator.
+    #[inline(always)]
+    pub fn write<T: Pod>(&self, record: &mut T) {
+        // SAFETY: the kernel vouches for the iterator, and the helper reads the given length.
+        unsafe { raw::bpf_seq_write(*self.meta, from_mut(record).cast(), size_of::<T>() as u32) };
+    }
 }
 
 /// Writes the kernel's own words for an address, up to a zero.

@@ -9,6 +9,7 @@ use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, PerCpuArray, ProgramArray,
 use aya_ebpf::macros::btf_map;
 use profiler_common::cpu::CpuState;
 use profiler_common::maple::Node;
+use profiler_common::memory::{Allocations, MemoryRecord, ProcessRecord};
 use profiler_common::record::{
     BindingKey, Count, Header, MAX_KERNEL_FRAMES, SYMBOL_BYTES, StackKey, UnwindState,
 };
@@ -50,10 +51,9 @@ pub fn settings() -> *const Settings {
 #[btf_map]
 pub static CPUS: Array<CpuState, 1, MAPPED> = Array::new();
 
-/// Only for the programs that run with interrupts off.
 #[inline(always)]
 pub fn cpu_state() -> Option<&'static mut CpuState> {
-    // SAFETY: only this CPU's programs write the fields that they use, and they never nest.
+    // SAFETY: only this CPU's programs write it, and those that can nest write different fields.
     CPUS.get_ptr_mut(cpu()).map(|state| unsafe { &mut *state })
 }
 
@@ -139,6 +139,14 @@ pub fn announced(code: CodeId) -> Option<Shared> {
 #[btf_map]
 pub static SLEEPER: Array<SleeperRecord, 1> = Array::new();
 
+/// By [`Allocations::slot`].
+#[btf_map]
+pub static ALLOCATIONS: Array<Allocations, 1> = Array::new();
+
+/// The working memory of the iterator over processes.
+#[btf_map]
+pub static PROCESS: Array<ProcessRecord, 1> = Array::new();
+
 type CountMap = HashMap<StackKey, Count, 1>;
 
 /// Its one slot holds the count map in use.
@@ -159,7 +167,7 @@ pub fn ring() -> *mut c_void {
     from_ref(&RING).cast_mut().cast()
 }
 
-/// By CPU number, since a per-CPU value holds at most 32 KiB.
+/// By CPU number, since a per-CPU value holds at most 32 KiB. If memory is recorded, a second set follows.
 #[btf_map]
 static SCRATCH: Array<Scratch, 1> = Array::new();
 
@@ -191,6 +199,7 @@ pub struct Scratch {
     pub runtime_frames: [RuntimeFrame; MAX_RUNTIME_FRAMES],
     /// For the runtime that is unwinding.
     pub runtime_process: RuntimeProcess,
+    pub memory: MemoryRecord,
     /// Outlives the sample. Never stale: a binary's number is not used again.
     pub rules: [CachedRule; CACHED_RULES],
 }
@@ -248,6 +257,13 @@ pub fn scratch() -> Option<&'static mut Scratch> {
     SCRATCH.get_ptr_mut(cpu()).map(|scratch| unsafe { &mut *scratch })
 }
 
+/// For the program at the end of system calls, inside which any perf event program can run.
+#[inline(always)]
+pub fn system_call_scratch() -> Option<&'static mut Scratch> {
+    // SAFETY: the value is this CPU's and this program's, and the kernel never nests a program in itself.
+    SCRATCH.get_ptr_mut(setting!(possible_cpus).wrapping_add(cpu())).map(|scratch| unsafe { &mut *scratch })
+}
+
 /// Patterns are matched in a loop, whose state is kept here.
 #[repr(C)]
 pub struct CommSearch {
@@ -257,4 +273,4 @@ pub struct CommSearch {
 
 /// One for each program, as a sample can interrupt the others.
 #[btf_map]
-pub static COMM_SEARCHES: PerCpuArray<CommSearch, 4> = PerCpuArray::new();
+pub static COMM_SEARCHES: PerCpuArray<CommSearch, 6> = PerCpuArray::new();

@@ -1,5 +1,6 @@
 //! The entry points. A module imports only those above it in the path of a sample:
-//! helpers, maps, arch, task, threads, cgroup, scope, vma, rules, walk, send, announce, runtime, runtimes, capture, tick, wait, sleepers.
+//! helpers, maps, arch, task, threads, cgroup, scope, vma, rules, walk, send, announce, runtime, runtimes, capture, tick, perf_event,
+//! wait, sleepers, memory, processes.
 
 mod announce;
 mod arch;
@@ -7,6 +8,9 @@ mod capture;
 mod cgroup;
 mod helpers;
 mod maps;
+mod memory;
+mod perf_event;
+mod processes;
 mod rules;
 mod runtime;
 mod runtimes;
@@ -33,6 +37,12 @@ static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
 #[perf_event]
 pub fn on_tick(context: PerfEventContext) -> u32 {
     tick::take(&context);
+    0
+}
+
+#[perf_event]
+pub fn on_event(context: PerfEventContext) -> u32 {
+    perf_event::take(&context);
     0
 }
 
@@ -67,8 +77,34 @@ pub fn on_thread_end(context: RawTracePointContext) -> i32 {
 /// aya has no macro for iterators.
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "iter/task")]
-pub extern "C" fn list_sleepers(iterator: &sleepers::TaskIterator) -> i32 {
+pub extern "C" fn list_sleepers(iterator: &helpers::TaskIterator) -> i32 {
     sleepers::describe(iterator);
+    0
+}
+
+#[raw_tracepoint(tracepoint = "mm_page_alloc")]
+pub fn on_page_alloc(context: RawTracePointContext) -> i32 {
+    let (order, flags): (u64, u64) = (context.arg(1), context.arg(2));
+    memory::note_allocation(context.arg(0), order as u32, flags as u32);
+    0
+}
+
+#[perf_event]
+pub fn on_fault(context: PerfEventContext) -> u32 {
+    memory::take_fault(&context);
+    0
+}
+
+#[raw_tracepoint(tracepoint = "sys_exit")]
+pub fn on_syscall_exit(context: RawTracePointContext) -> i32 {
+    memory::end_system_call(context.arg(0), context.arg(1));
+    0
+}
+
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task")]
+pub extern "C" fn list_processes(iterator: &helpers::TaskIterator) -> i32 {
+    processes::describe(iterator);
     0
 }
 

@@ -16,6 +16,8 @@ pub enum Caller {
     Exit,
     ThreadEnd,
     Iterator,
+    SystemCall,
+    ProcessList,
 }
 
 /// `pid` is the leader's. `None` if that depends on a cgroup without a verdict.

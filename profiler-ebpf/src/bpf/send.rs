@@ -6,6 +6,7 @@ use core::mem::MaybeUninit;
 use aya_ebpf::bindings::{BPF_NOEXIST, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP, bpf_dynptr};
 use aya_ebpf::helpers::generated as raw;
 use bytemuck::Pod;
+use profiler_common::countdown::Density;
 use profiler_common::event::Event;
 use profiler_common::hash::mix;
 use profiler_common::record::{Count, MAX_STACK_PAGES, STACK_PAGE_BYTES, StackSpan, UnwindState};
@@ -116,9 +117,21 @@ pub fn send_record<T: Pod>(wake: u64, fill: impl FnOnce(&mut T)) -> bool {
 /// Wakes the reader only if the ring is filling up.
 #[inline(always)]
 pub fn wake_flag() -> u64 {
+    if unread_bytes() < setting!(wake_bytes) { BPF_RB_NO_WAKEUP } else { BPF_RB_FORCE_WAKEUP }.into()
+}
+
+/// The same density, or a lower one while the ring is half full. A new process's stacks are all copied, and fewer,
+/// heavier samples keep the total right where lost ones would not.
+#[inline(always)]
+pub fn affordable(density: Density) -> Density {
+    let factor = if unread_bytes() < 2 * setting!(wake_bytes) { 1 } else { 16 };
+    Density { least_interval: factor * density.least_interval, ..density }
+}
+
+#[inline(always)]
+fn unread_bytes() -> u64 {
     // SAFETY: `ring()` is a ring buffer.
-    let waiting = unsafe { raw::bpf_ringbuf_query(ring(), BPF_RB_AVAIL_DATA.into()) };
-    if waiting < setting!(wake_bytes) { BPF_RB_NO_WAKEUP } else { BPF_RB_FORCE_WAKEUP }.into()
+    unsafe { raw::bpf_ringbuf_query(ring(), BPF_RB_AVAIL_DATA.into()) }
 }
 
 verified_once! {

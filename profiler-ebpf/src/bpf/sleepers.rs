@@ -1,9 +1,6 @@
 //! The task iterator, which describes waiting threads. User space needs it for those that fell asleep before the
 //! recording began, and for those whose wait is long but was not sampled.
 
-use core::ptr::from_mut;
-
-use aya_ebpf::bindings::{seq_file, task_struct};
 use aya_ebpf::helpers::generated as raw;
 use profiler_common::event::Event;
 use profiler_common::record::kind;
@@ -12,21 +9,12 @@ use profiler_common::unwind::Stop;
 use profiler_common::wait::{BEFORE_RECORDING_NS, SleeperRecord, ThreadWaits, Wait, task_state};
 
 use super::arch::read_registers_at;
-use super::helpers::{now_ns, opaque, verified_once};
+use super::helpers::{TaskIterator, now_ns, opaque, verified_once};
 use super::maps::SLEEPER;
 use super::scope::{self, Caller};
 use super::task::{self, Task};
 use super::threads::{self, thread_waits};
 use super::{capture, wait};
-
-/// The kernel's `bpf_iter__task`.
-#[repr(C)]
-pub struct TaskIterator {
-    /// The kernel's `bpf_iter_meta` begins with the file that is being read.
-    meta: *const *mut seq_file,
-    /// Null in a last call.
-    task: *mut task_struct,
-}
 
 #[inline(always)]
 pub fn describe(iterator: &TaskIterator) {
@@ -48,8 +36,7 @@ pub fn describe(iterator: &TaskIterator) {
     let bytes =
         unsafe { raw::bpf_get_task_stack(task, frames.as_mut_ptr().cast(), size_of_val(frames) as u32, 0) };
     record.header.kernel_frames = (bytes.max(0) / 8) as u16;
-    // SAFETY: the kernel vouches for the iterator, and the helper reads the given length.
-    unsafe { raw::bpf_seq_write(*iterator.meta, from_mut(record).cast(), size_of::<SleeperRecord>() as u32) };
+    iterator.write(record);
 }
 
 verified_once! {

@@ -141,6 +141,12 @@ impl Task {
     }
 }
 
+/// The kernel's count of a process's anonymous memory, without what each CPU or thread has yet to add to it.
+#[inline(always)]
+pub fn anonymous_bytes(mm: u64) -> u64 {
+    (member::<i64>(mm, setting!(offsets.mm_anonymous_pages)).max(0) as u64).wrapping_mul(setting!(page_bytes))
+}
+
 /// Leaves an empty name if there is no executable.
 #[inline(always)]
 pub fn read_exe_name(mm: u64, into: &mut [u8]) {

@@ -8,7 +8,9 @@ use profiler_common::unwind::Stop;
 use super::helpers::{member, read_kernel_into, verified_once};
 use super::maps::{Scratch, setting};
 
+const VM_WRITE: u64 = 2;
 const VM_EXEC: u64 = 4;
+const VM_MAYSHARE: u64 = 0x80;
 /// Bits above these in a change time's nanoseconds are flags.
 const NANOSECOND_MASK: u32 = (1 << 30) - 1;
 
@@ -69,6 +71,27 @@ fn describe(scratch: &mut Scratch, vma: u64) {
         into.file_key = BindingKey::VDSO;
     }
     into.key = BindingKey(mix(mix(scratch.record.header.image.0, into.start), into.file_key.0));
+}
+
+/// Which pages of a VMA are anonymous.
+pub enum Backing {
+    Anonymous,
+    /// Those that have been written to.
+    PrivateFile,
+    Other,
+}
+
+/// A VMA that cannot be found is taken for the usual kind.
+#[inline(always)]
+pub fn backing(scratch: &mut Scratch, address: u64) -> Backing {
+    match find_vma(scratch, address) {
+        0 | UNSURE => Backing::Anonymous,
+        vma if member::<u64>(vma, setting!(offsets.vma_operations)) == 0 => Backing::Anonymous,
+        vma if member::<u64>(vma, setting!(offsets.vma_flags)) & (VM_WRITE | VM_MAYSHARE) == VM_WRITE => {
+            Backing::PrivateFile
+        }
+        _ => Backing::Other,
+    }
 }
 
 /// Where the VMA around `address` ends.

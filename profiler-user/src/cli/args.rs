@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 use profiler_capture::kernel::doctor::SamplerChoice;
+use profiler_capture::record::PerfEvent;
 use profiler_profiles::Glob;
 
 use super::help::EXAMPLES;
@@ -52,6 +53,14 @@ pub struct RecordArguments {
     /// With --wall, also record who ended each wait
     #[arg(long, requires = "wall", help_heading = EVENTS)]
     pub wakers: bool,
+    /// Record the memory that each stack makes resident too, and how much of it is still in use
+    #[arg(long, help_heading = EVENTS)]
+    pub memory: bool,
+    /// Sample on this perf event in place of the CPU clock: page-faults, major-faults, context-switches,
+    /// cpu-migrations, cycles, instructions, cache-misses or branch-misses
+    #[arg(short, long, value_name = "NAME", value_parser = PerfEvent::named, help_heading = EVENTS)]
+    #[arg(conflicts_with_all = ["wall", "memory"])]
+    pub event: Option<PerfEvent>,
     /// Profile these processes and their descendants, present and future
     #[arg(short, long, value_name = "PID[,PID]", value_delimiter = ',', value_parser = values::pid)]
     #[arg(allow_negative_numbers = true, help_heading = SCOPE)]
@@ -87,7 +96,7 @@ pub struct RecordArguments {
     /// So does a prefix, such as firefox: or chrome: for a timeline, or llvm: for a compiler. `-` is stdout
     #[arg(short, long, value_name = "[FORMAT:]FILE", help_heading = "Output")]
     pub output: Vec<Target>,
-    /// Write only this sample type to the outputs, such as cpu or off_cpu with --wall
+    /// Write only this sample type to the outputs, such as cpu or off_cpu with --wall, or alloc_space with --memory
     #[arg(long, value_name = "NAME", help_heading = "Output")]
     pub sample_type: Option<String>,
     /// Set a label on every sample; repeatable

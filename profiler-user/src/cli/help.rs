@@ -24,6 +24,8 @@ What to profile (by default, the whole machine):
 
 What to record (by default, CPU time):
       --wall             time off the CPU, too
+      --memory           the memory that each stack makes resident, too
+  -e, --event NAME       another event, such as page-faults or cache-misses
   -F, --freq HZ          samples a second on each CPU; 99 by default
   -d, --duration TIME    stop after this long, such as 30s or 5m
 

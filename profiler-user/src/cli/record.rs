@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use profiler_capture::kernel::check_event;
 use profiler_capture::kernel::doctor::{Facts, Request};
 use profiler_capture::process::{CgroupChoice, Hierarchy};
 use profiler_capture::record::{Options, Recording, Scope};
@@ -45,6 +46,7 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
     let request = Request { open_scope: scope.if_open(), ..doctor::request(&arguments.kernel)? };
     // Before any file, store or port is prepared.
     request.plan(&facts).map_err(doctor::failure)?;
+    arguments.event.into_iter().try_for_each(check_event)?;
     let mut signals = Signals::catch_all_but_interrupt()?;
     let (outputs, plan) = destinations(&arguments, processor.shown_host())?;
     let makes_windows = plan.is_some();
@@ -56,6 +58,8 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
     let adds_thread_ids = !makes_windows && !processor.hides("pid") && !processor.hides("tid");
     let options = Options {
         frequency: arguments.kernel.freq,
+        event: arguments.event,
+        records_memory: arguments.memory,
         records_waits: arguments.wall,
         records_wakers: arguments.wakers,
         keeps_each_tick: outputs.needs_times(),
@@ -169,10 +173,16 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
 /// Before sampling starts, so that no recording is made in vain.
 fn check_sample_type(arguments: &RecordArguments) -> Result<()> {
     let Some(name) = &arguments.sample_type else { return Ok(()) };
-    let mut sample_types = vec![ValueType::samples(), ValueType::cpu()];
-    sample_types.extend([ValueType::off_cpu(), ValueType::wall()].into_iter().filter(|_| arguments.wall));
+    let (event, records_waits, records_memory) = (arguments.event, arguments.wall, arguments.memory);
+    let mut sample_types = vec![ValueType::samples()];
+    sample_types.extend(Options { event, records_waits, records_memory, ..Options::default() }.event_types());
+    sample_types.extend(records_waits.then(ValueType::wall));
     let recorded = Metadata { sample_types, ..Metadata::default() };
-    let hint = if arguments.wall { "" } else { "; --wall adds off_cpu and wall" };
+    let hint = match name.contains("_space") {
+        true if !records_memory => "; --memory adds alloc_space and inuse_space",
+        false if !records_waits => "; --wall adds off_cpu and wall",
+        _ => "",
+    };
     ensure!(
         recorded.column_named(name).is_some(),
         "--sample-type: this recording will have no '{name}', only {}{hint}",
@@ -197,6 +207,10 @@ fn destinations(arguments: &RecordArguments, host: Option<String>) -> Result<(Ou
     let default_folder = if makes_windows { None } else { Some(Path::new("")) };
     let mut outputs = Outputs::prepare_with_defaults_in(default_folder, targets, stats, owner)?;
     outputs.style = arguments.style.style();
+    ensure!(
+        !(arguments.memory && outputs.needs_times()),
+        "a timeline cannot be recorded together with --memory, whose samples have no length in time"
+    );
     if !makes_windows {
         return Ok((outputs, None));
     }

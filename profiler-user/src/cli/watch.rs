@@ -89,6 +89,7 @@ async fn show_progress(recording: &Recording, duration: Option<Duration>) -> End
         let cores = ticks.taken as f64 / f64::from(recording.frequency()) / recording.elapsed().as_secs_f64();
         let (elapsed, samples, lost) =
             (seconds(recording.elapsed()), count(ticks.taken), count(ticks.lost_ring_full));
-        terminal::progress(&format!("  {elapsed}{limit}, {samples} samples, {cores:.2} cores, {lost} lost"));
+        let used = if recording.event().is_none() { format!(" {cores:.2} cores,") } else { String::new() };
+        terminal::progress(&format!("  {elapsed}{limit}, {samples} samples,{used} {lost} lost"));
     }
 }

@@ -32,6 +32,10 @@ const ON_EACH_KERNEL: &[&str] = &[
     // The scheduler's hooks and the task iterator.
     "waits::each_thread_adds_up_to_the_clock_and_agrees_with_schedstat",
     "waits::a_wait_has_its_stack_its_kind_and_its_waker",
+    // The flags of page allocations, the count of anonymous pages, and the software events.
+    "memory::each_stack_has_what_it_made_resident_and_what_it_still_holds",
+    "memory::running_processes_add_up_to_the_kernels_count_with_what_they_had_before",
+    "events::page_faults_add_up_to_those_of_getrusage",
     // Privileges, of which Debian's kernels ask more.
     "containers::from_a_container_with_the_hosts_pids_it_names_other_containers",
     "containers::from_a_container_with_its_own_pids_it_sees_that_container_alone",
@@ -46,11 +50,13 @@ const RUNTIMES_ON_EACH_KERNEL: &[&str] = &[
     "perl::debians_stripped_perl_has_its_frames_among_native_and_kernel_ones",
 ];
 
-/// Native, kernel, Go and Python frames.
+/// Native, kernel, Go and Python frames, the registers of faults and system calls, and the emulated counter.
 const ON_ARM64: &[&str] = &[
     "verifier::every_program_keeps_to_its_budget_of_steps",
     "unwinding::with_signed_return_addresses",
     "unwinding::stripped_go_has_whole_stacks_with_inlining",
+    "memory::each_stack_has_what_it_made_resident_and_what_it_still_holds",
+    "events::cycles_have_whole_stacks_or_the_machine_is_said_to_lack_them",
     "go::stacks_lead_back_through_growth_c_and_faults",
     "python::debians_stripped_python_has_its_frames_among_native_and_kernel_ones",
 ];

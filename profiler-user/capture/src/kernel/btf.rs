@@ -74,6 +74,8 @@ impl KernelTypes {
             mm_tree_root: mm.offset("mm_mt.ma_root").unwrap_or(0),
             mm_version: mm.offset("mm_lock_seq").unwrap_or(0),
             mm_start_stack: mm.offset("start_stack")?,
+            mm_brk: mm.offset("brk")?,
+            mm_anonymous_pages: anonymous_pages_offset(&mm)?,
             mm_vdso: mm.offset("context.vdso")?,
             mm_exe_file: mm.offset("exe_file")?,
             vma_start: vma.offset("vm_start")?,
@@ -82,6 +84,7 @@ impl KernelTypes {
             vma_flags: vma.offset("vm_flags|flags")?,
             vma_page_offset: vma.offset("vm_pgoff")?,
             vma_file: vma.offset("vm_file")?,
+            vma_operations: vma.offset("vm_ops")?,
             file_inode: file.offset("f_inode")?,
             file_dentry: file.offset("f_path.dentry")?,
             dentry_name: dentry.offset("d_name.name")?,
@@ -156,6 +159,14 @@ impl KernelTypes {
         }
         constants
     }
+}
+
+/// It is the second of the counts in `rss_stat`. They are plain words up to Linux 6.1, and per-CPU counters after it.
+fn anonymous_pages_offset(mm: &Structure) -> Result<u32> {
+    let counter = mm.target("rss_stat")?;
+    let is_plain = mm.btf.resolve_name(&counter.layout)? == "mm_rss_stat";
+    let stride = if is_plain { 8 } else { counter.layout.size() as u32 };
+    Ok(mm.offset("rss_stat")? + stride + counter.offset("count")?)
 }
 
 /// A struct or a union. A path names a member as C does, such as `f_path.dentry`.

@@ -11,10 +11,11 @@ use profiler_common::record::{Count, StackKey};
 use profiler_support::sync::lock;
 
 use super::cpus::CpuStates;
+use super::memory::BpfMemory;
 use super::pod::AyaPod;
 use super::sys;
 use super::waits::BpfWaits;
-use crate::pipeline::{Counters, ThreadList, TickTotals};
+use crate::pipeline::{Counters, ProcessList, ThreadList, TickTotals};
 
 type CountMap = HashMap<MapData, AyaPod<StackKey>, AyaPod<Count>>;
 
@@ -22,6 +23,7 @@ pub struct BpfCounters {
     pub(super) cpus: Arc<CpuStates>,
     pub(super) counts: Mutex<Counts>,
     pub(super) waits: Option<Arc<BpfWaits>>,
+    pub(super) memory: Option<Arc<BpfMemory>>,
 }
 
 impl Counters for BpfCounters {
@@ -35,6 +37,10 @@ impl Counters for BpfCounters {
 
     fn threads(&self) -> Option<Result<ThreadList>> {
         self.waits.as_ref().map(|waits| waits.list())
+    }
+
+    fn processes(&self) -> Option<Result<ProcessList>> {
+        self.memory.as_ref().map(|memory| memory.list())
     }
 }
 

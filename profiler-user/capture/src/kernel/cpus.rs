@@ -7,7 +7,7 @@ use profiler_common::cpu::CpuState;
 use profiler_common::event::Event;
 
 use super::mapped::SharedWords;
-use crate::pipeline::{TickTotals, WaitTotals};
+use crate::pipeline::{MemoryTotals, TickTotals, WaitTotals};
 
 const WORDS: usize = size_of::<CpuState>() / 8;
 
@@ -47,6 +47,14 @@ impl CpuStates {
         }
     }
 
+    /// A counter's program cannot see for how long the kernel has throttled it.
+    pub(super) fn add_stall(&self, cpu: u32, length_ns: u64) {
+        if let Some(words) = self.cpus().get(cpu as usize) {
+            words[offset_of!(CpuState, clock.stalled_ns) / 8].fetch_add(length_ns, Ordering::Relaxed);
+            words[offset_of!(CpuState, clock.max_gap_ns) / 8].fetch_max(length_ns, Ordering::Relaxed);
+        }
+    }
+
     /// Makes every CPU look its bindings up again.
     pub(super) fn outdate_bindings(&self) {
         for words in self.cpus() {
@@ -58,6 +66,8 @@ impl CpuStates {
         let totals = self.cpus().iter().map(Self::read).map(|cpu| {
             let (account, waits) =
                 (cpu.accounts[Event::CpuClock as usize], cpu.accounts[Event::OffCpu as usize]);
+            let (faults, calls) =
+                (cpu.accounts[Event::Fault as usize], cpu.accounts[Event::Populate as usize]);
             TickTotals {
                 ticks: account.seen,
                 taken: account.taken,
@@ -78,6 +88,14 @@ impl CpuStates {
                     lost_table_full: waits.lost_table_full,
                     lost_ends: cpu.lost_wait_ends,
                     lost_ns: cpu.lost_wait_ns,
+                },
+                memory: MemoryTotals {
+                    drawn: faults.seen + calls.seen,
+                    sampled: faults.taken + calls.taken,
+                    not_anonymous: faults.skipped + calls.skipped,
+                    out_of_scope: faults.out_of_scope + calls.out_of_scope,
+                    lost_ring_full: faults.lost_ring_full + calls.lost_ring_full,
+                    lost_moves: cpu.lost_memory_moves,
                 },
             }
         });

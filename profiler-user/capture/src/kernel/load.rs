@@ -5,11 +5,11 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use aya::maps::{Array, Map, RingBuf};
-use aya::programs::ProgramFd;
 use aya::{Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
 use profiler_code::runtimes::{RUNTIMES, RuntimeKind};
 use profiler_common::cpu::CpuState;
+use profiler_common::memory::ALLOCATION_SLOTS;
 use profiler_common::record::{MAX_COUNT_KEYS, MAX_VERDICTS, SYMBOL_BYTES};
 use profiler_common::runtime::{ANNOUNCED_SLOTS, RUNTIME_MAPPING_SLOTS, RuntimeMapping};
 use profiler_common::scope::{CommPattern, marks};
@@ -26,10 +26,11 @@ use super::counts::{BpfCounters, Counts};
 use super::cpus::CpuStates;
 use super::mapped::SharedWords;
 use super::maps::{BpfMaps, MAX_RUNTIME_BINARIES};
+use super::memory::BpfMemory;
 use super::pod::AyaPod;
 use super::programs::{NAME_ADDRESS, Programs, SharedPrograms};
 use super::ring;
-use super::sampler::BpfSampler;
+use super::sampler::{BpfSampler, Hooks};
 use super::scope::PidFilter;
 use super::symbol::SymbolPrinter;
 use super::tables::{KernelTables, MAX_BINDINGS, MAX_PAGES, MAX_ROWS};
@@ -87,8 +88,8 @@ fn try_loading(wanted: &LoadOptions) -> Result<Loaded> {
 
     let cpus =
         aya::util::nr_cpus().map_err(|(path, error)| anyhow::anyhow!("cannot read {path}: {error}"))?;
-    let ticks_a_second =
-        online_cpu_count() * (u64::from(wanted.options.frequency) + wait_samples_a_second(&wanted.options));
+    let ticks = u64::from(wanted.options.frequency).max(event_samples_a_second(&wanted.options));
+    let ticks_a_second = online_cpu_count() * (ticks + wait_samples_a_second(&wanted.options));
     // Room for a tenth of a second in which every tick carries 25 KiB of stack.
     let ring_bytes = (ticks_a_second * 2560).next_power_of_two().clamp(4 << 20, 64 << 20);
     let ring_bytes = wanted
@@ -99,7 +100,8 @@ fn try_loading(wanted: &LoadOptions) -> Result<Loaded> {
     let count_capacity = (10 * ticks_a_second).clamp(1024, MAX_COUNT_KEYS.into()) as u32;
     let mark_words = if wanted.filters_pids { marks::WORDS } else { 1 };
     let thread_slots = if wanted.options.records_waits { ThreadSlot::COUNT } else { 1 };
-    let settings = settings(wanted, ring_bytes)?;
+    let settings = settings(wanted, ring_bytes, cpus as u32)?;
+    let records_memory = wanted.options.records_memory;
     let is_verbose = log::log_enabled!(log::Level::Debug);
     let log_level = if is_verbose { aya_log::Level::Debug as u8 } else { 0 };
     let global = AyaPod(settings);
@@ -107,7 +109,8 @@ fn try_loading(wanted: &LoadOptions) -> Result<Loaded> {
         .override_global("SETTINGS", &global, true)
         .override_global(aya_log::LEVEL, &log_level, true)
         .map_max_entries("CPUS", cpus as u32)
-        .map_max_entries("SCRATCH", cpus as u32)
+        .map_max_entries("SCRATCH", if records_memory { 2 * cpus } else { cpus } as u32)
+        .map_max_entries("ALLOCATIONS", if records_memory { ALLOCATION_SLOTS } else { 1 })
         .map_max_entries("RUNTIME_SCRATCH", cpus as u32)
         .map_max_entries("RUNTIME_BINARIES", MAX_RUNTIME_BINARIES)
         .map_max_entries("THREADS", if wanted.options.records_waits { waits::max_threads() } else { 1 })
@@ -162,7 +165,8 @@ fn try_loading(wanted: &LoadOptions) -> Result<Loaded> {
     };
 
     let programs = maps.programs.clone();
-    let tick = load_programs(&mut lock(&programs), wanted.filters_pids, settings.scoped != 0)?;
+    attach_scope(&mut lock(&programs), wanted.filters_pids, settings.scoped != 0)?;
+    let tick = lock(&programs).load(if wanted.options.event.is_some() { "on_event" } else { "on_tick" })?;
     // `find_self` has left this record.
     let own_cgroup = match ring.next().and_then(|record| ring::parse(&record)) {
         Some((_, Record::Cgroup { path, .. })) => path,
@@ -181,17 +185,18 @@ fn try_loading(wanted: &LoadOptions) -> Result<Loaded> {
         }
         None => None,
     };
+    let memory = records_memory.then(|| BpfMemory::load(&mut lock(&programs))).transpose()?.map(Arc::new);
     let sampler = BpfSampler::new(
         programs.clone(),
         tick,
-        waits.clone(),
+        Hooks { waits: waits.clone(), memory: memory.clone() },
         ring,
         logger,
         states.clone(),
-        settings.period_ns,
+        wanted.options,
     )?;
     let sleepers = waits.clone().map(|waits| waits as _);
-    let counters = BpfCounters { cpus: states, counts: Mutex::new(counts), waits };
+    let counters = BpfCounters { cpus: states, counts: Mutex::new(counts), waits, memory };
     Ok(Loaded { sampler, counters, maps, symbol_printer, marks, sleepers, own_cgroup, map_bytes, programs })
 }
 
@@ -200,11 +205,16 @@ fn wait_samples_a_second(options: &Options) -> u64 {
     if options.records_waits { (2 * u64::from(options.frequency)).clamp(400, 4000) } else { 0 }
 }
 
+/// On each CPU, for a software event in the clock's place. Up to this rate, every occurrence is sampled.
+fn event_samples_a_second(options: &Options) -> u64 {
+    if options.event.is_some_and(|event| !event.is_hardware) { options.frequency.max(1000).into() } else { 0 }
+}
+
 fn online_cpu_count() -> u64 {
     aya::util::online_cpus().map_or(1, |cpus| cpus.len() as u64)
 }
 
-fn settings(wanted: &LoadOptions, ring_bytes: u64) -> Result<Settings> {
+fn settings(wanted: &LoadOptions, ring_bytes: u64, possible_cpus: u32) -> Result<Settings> {
     let types = KernelTypes::load()?;
     let mut seed = [0; 8];
     rustix::rand::getrandom(&mut seed, rustix::rand::GetRandomFlags::INSECURE)?;
@@ -228,6 +238,8 @@ fn settings(wanted: &LoadOptions, ring_bytes: u64) -> Result<Settings> {
         page_bytes: rustix::param::page_size() as u64,
         wake_bytes: ring_bytes / 4,
         wait_samples_a_second: wait_samples_a_second(&wanted.options),
+        event_samples_a_second: event_samples_a_second(&wanted.options),
+        possible_cpus,
         pid_namespace: std::fs::metadata("/proc/self/ns/pid").context("cannot read /proc/self/ns/pid")?.ino()
             as u32,
         scoped: (wanted.filters_pids || !wanted.comm_patterns.is_empty() || wanted.chooses_cgroups).into(),
@@ -247,8 +259,7 @@ fn runtimes_that(test: fn(&RuntimeKind) -> bool) -> u16 {
     RUNTIMES.iter().filter(|runtime| test(runtime)).map(|runtime| runtime.id.bit()).sum()
 }
 
-/// Returns the program for the clock events.
-fn load_programs(programs: &mut Programs, follows_forks: bool, is_scoped: bool) -> Result<ProgramFd> {
+fn attach_scope(programs: &mut Programs, follows_forks: bool, is_scoped: bool) -> Result<()> {
     programs.load("find_self")?;
     programs.run("find_self", 0).context("cannot find this PID namespace's depth")?;
     if follows_forks {
@@ -259,7 +270,7 @@ fn load_programs(programs: &mut Programs, follows_forks: bool, is_scoped: bool) 
         programs.load("on_exit")?;
         programs.attach("on_exit", "sched_process_exit")?;
     }
-    programs.load("on_tick")
+    Ok(())
 }
 
 fn locked_bytes(map: &Map) -> u64 {

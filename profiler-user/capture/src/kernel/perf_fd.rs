@@ -15,6 +15,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::param::page_size;
 
 use super::mapped::SharedWords;
+use crate::pipeline::PerfEvent;
 
 const HEAD_WORD: usize = offset_of!(perf_event_mmap_page, data_head) / 8;
 const TAIL_WORD: usize = offset_of!(perf_event_mmap_page, data_tail) / 8;
@@ -149,6 +150,17 @@ pub fn software_attributes(event: u32, period: u64) -> perf_event_attr {
     attributes.sample_period = period;
     attributes.set_use_clockid(1);
     attributes.set_disabled(1);
+    attributes
+}
+
+/// The same for an event whose period the kernel adjusts, so that it is sampled about so many times a second.
+pub fn event_attributes(event: PerfEvent, frequency: u32) -> perf_event_attr {
+    // The period's field holds the frequency.
+    let mut attributes = software_attributes(event.config, frequency.into());
+    attributes.set_freq(1);
+    if event.is_hardware {
+        attributes.type_ = bindings::PERF_TYPE_HARDWARE;
+    }
     attributes
 }
 

@@ -8,6 +8,7 @@ use bytemuck::{Pod, pod_read_unaligned, try_from_bytes};
 use profiler_code::runtimes::CodeRecord;
 use profiler_code::unwind::{StackCopy, UserStack};
 use profiler_common::event::Event;
+use profiler_common::memory::{MemoryRecord, ProcessRecord};
 use profiler_common::record::{CgroupNotice, Header, UnwindState, kind};
 use profiler_common::unwind::Stop;
 use profiler_common::wait::{SleeperRecord, ThreadRecord, WakerRecord};
@@ -19,7 +20,17 @@ use crate::pipeline::{CallChainEntry, Record, Sample, Sleeper, WaitSample, Wakeu
 /// The record, after its time.
 pub fn parse(mut record: &[u8]) -> Option<(u64, Record)> {
     match u32::from_ne_bytes(*record.first_chunk()?) {
-        kind::SAMPLE => sample(record).map(|sample| (sample.tick.time_ns, Record::Sample(Box::new(sample)))),
+        kind::SAMPLE => {
+            let sample = Box::new(sample(record)?);
+            let is_memory = sample.event == Event::Fault as u8 || sample.event == Event::Populate as u8;
+            Some((
+                sample.tick.time_ns,
+                if is_memory { Record::MemorySample(sample) } else { Record::Sample(sample) },
+            ))
+        }
+        kind::MEMORY => {
+            take(&mut record).map(|record: MemoryRecord| (record.time_ns, Record::Memory(record.into())))
+        }
         kind::CGROUP => {
             let notice: &CgroupNotice = try_from_bytes(record).ok()?;
             let names: Vec<_> =
@@ -57,6 +68,12 @@ pub fn sleeper(record: &SleeperRecord) -> Option<Sample> {
         registers,
     };
     Some(Sample { wait: Some(WaitSample::Sleeper(sleeper.into())), key: None, ..sample })
+}
+
+/// What the task iterator has said of a process.
+pub fn process(record: &ProcessRecord) -> Option<Sample> {
+    let header = Header { weight: record.anonymous_bytes, bypasses_count_map: 1, ..record.header };
+    sample(bytemuck::bytes_of(&header))
 }
 
 fn sample(mut record: &[u8]) -> Option<Sample> {

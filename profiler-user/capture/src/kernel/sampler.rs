@@ -9,17 +9,18 @@ use anyhow::{Context, Result};
 use aya::maps::{MapData, RingBuf};
 use aya::programs::ProgramFd;
 use aya_log::EbpfLogger;
-use profiler_support::clock;
+use profiler_support::clock::{self, SECOND_NS};
 use profiler_support::sync::lock;
 
 use super::cpus::CpuStates;
 use super::jitter::JitteredPeriod;
-use super::perf::CpuEvent;
+use super::memory::BpfMemory;
+use super::perf::{CpuEvent, Trigger};
 use super::perf_fd::{online_cpus, wait_for_any};
 use super::programs::SharedPrograms;
 use super::waits::BpfWaits;
 use super::{ring, sideband};
-use crate::pipeline::{Batch, Record, Sample, Sampler};
+use crate::pipeline::{Batch, Options, Record, Sample, Sampler};
 
 /// A CPU that has not ticked for this long, and for three periods, may have been offline.
 const SILENCE_NS: u64 = 50_000_000;
@@ -32,7 +33,8 @@ pub struct BpfSampler {
     ring: RingBuf<MapData>,
     logger: Option<EbpfLogger<&'static dyn log::Log>>,
     program: ProgramFd,
-    waits: Option<Arc<BpfWaits>>,
+    hooks: Hooks,
+    options: Options,
     /// Some thread is being watched until then.
     watched_until_ns: u64,
     states: Arc<CpuStates>,
@@ -43,10 +45,17 @@ pub struct BpfSampler {
     programs: SharedPrograms,
 }
 
+/// The sources beside the clock.
+pub struct Hooks {
+    pub waits: Option<Arc<BpfWaits>>,
+    pub memory: Option<Arc<BpfMemory>>,
+}
+
 struct Cpu {
     event: CpuEvent,
     ticks: u64,
     seen_alive_ns: u64,
+    throttled_since_ns: Option<u64>,
 }
 
 impl Sampler for BpfSampler {
@@ -55,7 +64,10 @@ impl Sampler for BpfSampler {
             .values()
             .try_for_each(|cpu| cpu.event.set_enabled(true))
             .context("cannot start the clock events")?;
-        if let Some(waits) = &self.waits {
+        if let Some(memory) = &self.hooks.memory {
+            memory.start(&mut lock(&self.programs))?;
+        }
+        if let Some(waits) = &self.hooks.waits {
             self.records.push((clock::monotonic_ns(), Record::WaitsBegin));
             let sleepers = waits.start(&mut lock(&self.programs))?.into_iter();
             self.records
@@ -84,7 +96,10 @@ impl Sampler for BpfSampler {
     }
 
     fn stop(&mut self) {
-        if let Some(waits) = &self.waits {
+        if let Some(memory) = &self.hooks.memory {
+            memory.stop(&mut lock(&self.programs));
+        }
+        if let Some(waits) = &self.hooks.waits {
             waits.stop(&mut lock(&self.programs));
         }
         for (number, cpu) in &self.cpus {
@@ -105,18 +120,20 @@ impl BpfSampler {
     pub(super) fn new(
         programs: SharedPrograms,
         program: ProgramFd,
-        waits: Option<Arc<BpfWaits>>,
+        hooks: Hooks,
         ring: RingBuf<MapData>,
         logger: Option<EbpfLogger<&'static dyn log::Log>>,
         states: Arc<CpuStates>,
-        period_ns: u64,
+        options: Options,
     ) -> Result<Self> {
+        let period_ns = SECOND_NS / u64::from(options.frequency);
         let mut sampler = Self {
             cpus: BTreeMap::new(),
             ring,
             logger,
             program,
-            waits,
+            hooks,
+            options,
             watched_until_ns: 0,
             states,
             period: JitteredPeriod::new(period_ns, fastrand::u64(..), clock::monotonic_ns()),
@@ -135,11 +152,21 @@ impl BpfSampler {
     }
 
     fn open(&mut self, cpu: u32) -> std::io::Result<()> {
-        let event = CpuEvent::open(cpu, self.period.period_ns(), self.program.as_fd())?;
+        let on_fault = self.hooks.memory.as_ref().map(|memory| memory.on_fault.as_fd());
+        let trigger = match self.options.event {
+            Some(event) => Trigger::Event { event, frequency: self.options.frequency },
+            None => Trigger::Clock { period_ns: self.period.period_ns() },
+        };
+        let event = CpuEvent::open(cpu, trigger, self.program.as_fd(), on_fault)?;
         self.states.restart(cpu);
         self.cpus.insert(
             cpu,
-            Cpu { event, ticks: self.states.ticks_on(cpu), seen_alive_ns: clock::monotonic_ns() },
+            Cpu {
+                event,
+                ticks: self.states.ticks_on(cpu),
+                seen_alive_ns: clock::monotonic_ns(),
+                throttled_since_ns: None,
+            },
         );
         Ok(())
     }
@@ -158,7 +185,8 @@ impl BpfSampler {
             if let Record::Thread(record) = &record {
                 self.watched_until_ns = self.watched_until_ns.max(record.thread.watched_until_ns);
             }
-            let is_last = bytes >= max_bytes && matches!(record, Record::Sample(_) | Record::Thread(_));
+            let is_last =
+                bytes >= max_bytes && (record.sample().is_some() || matches!(record, Record::Thread(_)));
             self.records.push((time_ns, record));
             if is_last {
                 until_ns = until_ns.min(time_ns);
@@ -177,8 +205,16 @@ impl BpfSampler {
     }
 
     fn read_sideband(&mut self, cpu: u32) {
-        let Some(Cpu { event, .. }) = self.cpus.get_mut(&cpu) else { return };
-        let was_full = event.read_records(|record| sideband::parse(record, &mut self.records));
+        let Some(Cpu { event, throttled_since_ns, .. }) = self.cpus.get_mut(&cpu) else { return };
+        let was_full = event.read_records(|record| {
+            // The clock's program sees its own gaps.
+            if self.options.event.is_some()
+                && let Some(length_ns) = sideband::throttled_ns(record, throttled_since_ns)
+            {
+                self.states.add_stall(cpu, length_ns);
+            }
+            sideband::parse(record, &mut self.records);
+        });
         // The kernel reports a loss only once there is room again, which is too late to stop trusting.
         if was_full && let Some(&(last_ns, _)) = self.records.last() {
             self.records.push((last_ns, Record::Lost { records: 0 }));
@@ -186,7 +222,7 @@ impl BpfSampler {
     }
 
     fn vary_period(&mut self) {
-        if !self.period.advance(clock::monotonic_ns()) {
+        if self.options.event.is_some() || !self.period.advance(clock::monotonic_ns()) {
             return;
         }
         let period_ns = self.period.period_ns();

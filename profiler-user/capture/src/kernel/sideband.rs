@@ -1,7 +1,9 @@
 //! Perf's records of what processes map, and of the code that the kernel generates.
 
 use bytes::Buf;
-use perf_event_open_sys::bindings::{PERF_RECORD_SAMPLE, PERF_SAMPLE_TIME, perf_event_attr};
+use perf_event_open_sys::bindings::{
+    PERF_RECORD_SAMPLE, PERF_RECORD_THROTTLE, PERF_RECORD_UNTHROTTLE, PERF_SAMPLE_TIME, perf_event_attr,
+};
 use profiler_code::symbols::GeneratedCode;
 use profiler_common::address::{Address, FileOffset};
 use profiler_profiles::formats::perf_data::{self, Facts, FileIdentity, Map};
@@ -29,6 +31,18 @@ pub fn parse(mut records: &[u8], into: &mut Vec<(u64, Record)>) {
     while let Some((time_ns, record)) = next_record(&mut records) {
         into.extend(record.and_then(|record| convert(record, time_ns)).map(|record| (time_ns, record)));
     }
+}
+
+/// The length of the throttling that this record ends, if it does. `began_ns` holds the start of one that has not ended.
+pub fn throttled_ns(mut record: &[u8], began_ns: &mut Option<u64>) -> Option<u64> {
+    let (kind, _, body) = split_record(&mut record)?;
+    let time_ns = u64::from_ne_bytes(*body.first_chunk()?);
+    match kind {
+        PERF_RECORD_THROTTLE => *began_ns = Some(time_ns),
+        PERF_RECORD_UNTHROTTLE => return Some(time_ns.saturating_sub(began_ns.take()?)),
+        _ => {}
+    }
+    None
 }
 
 /// Its time, and the record if it is of a kind that we need.

@@ -1,8 +1,7 @@
 //! The scheduler's hooks, the maps of threads that they keep, and the iterator that describes waiting threads.
 
-use std::fs::File;
-use std::io::{self, BufReader, Read};
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::io;
+use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicU64, Ordering, fence};
 
 use anyhow::{Context, Result};
@@ -15,8 +14,7 @@ use profiler_support::clock;
 use super::mapped::SharedWords;
 use super::pod::AyaPod;
 use super::programs::Programs;
-use super::ring;
-use super::sys::{self, bpf};
+use super::{iterator, ring, sys};
 use crate::pipeline::{Options, Sample, Sleeper, Sleepers, ThreadList};
 use crate::process::procfs;
 
@@ -114,15 +112,9 @@ impl BpfWaits {
 
     /// The threads in scope that are waiting, or only one of them.
     fn iterate(&self, tid: Option<u32>) -> io::Result<Vec<Sample>> {
-        let mut file = BufReader::new(File::from(open_iterator(&self.iterator, tid)?));
-        let (mut record, mut sleepers) = (SleeperRecord::zeroed(), Vec::new());
-        loop {
-            match file.read_exact(bytemuck::bytes_of_mut(&mut record)) {
-                Ok(()) => sleepers.extend(ring::sleeper(&record)),
-                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(sleepers),
-                Err(error) => return Err(error),
-            }
-        }
+        let mut sleepers = Vec::new();
+        iterator::read(&self.iterator, tid, |record: &SleeperRecord| sleepers.extend(ring::sleeper(record)))?;
+        Ok(sleepers)
     }
 }
 
@@ -150,34 +142,4 @@ impl Sleepers for BpfWaits {
         }
         self.iterate(Some(tid)).inspect_err(|error| log::debug!("thread {tid}: {error}")).ok()?.pop()
     }
-}
-
-/// aya cannot limit an iterator to one thread.
-fn open_iterator(program: &ProgramFd, tid: Option<u32>) -> io::Result<OwnedFd> {
-    const LINK_CREATE: u32 = 28;
-    const ITER_CREATE: u32 = 33;
-    const TRACE_ITER: u32 = 28;
-    #[repr(C)]
-    #[derive(Clone, Copy, Pod, Zeroable)]
-    struct Link {
-        program: i32,
-        target: u32,
-        attach_type: u32,
-        flags: u32,
-        filter: u64,
-        filter_bytes: u64,
-    }
-    // The kernel's `bpf_iter_link_info`: a thread's id, a process's id, and a pidfd.
-    let filter = [tid.unwrap_or(0), 0, 0];
-    let mut link = Link {
-        program: program.as_fd().as_raw_fd(),
-        attach_type: TRACE_ITER,
-        filter: (&raw const filter) as u64,
-        filter_bytes: size_of_val(&filter) as u64,
-        ..Link::zeroed()
-    };
-    // SAFETY: the filter outlives the call, which returns a new descriptor.
-    let link = unsafe { OwnedFd::from_raw_fd(bpf(LINK_CREATE, &mut link)?) };
-    // SAFETY: these attributes hold no address, and the call returns a new descriptor.
-    Ok(unsafe { OwnedFd::from_raw_fd(bpf(ITER_CREATE, &mut [link.as_raw_fd(), 0])?) })
 }

@@ -2,19 +2,25 @@
 
 use profiler_code::runtimes::RuntimeKind;
 use profiler_common::unwind::RuntimeId;
+use profiler_profiles::ValueType;
 
+use super::perf_event::PerfEvent;
 use crate::process::{CgroupChoice, Hierarchy};
 
 /// What the user chooses about a recording.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
     pub frequency: u32,
+    /// It takes the place of the CPU clock.
+    pub event: Option<PerfEvent>,
     /// Keeps each tick's time and thread. Such a recording must not be cut.
     pub keeps_each_tick: bool,
     /// Records time off the CPU too.
     pub records_waits: bool,
     /// Adds who ended each wait.
     pub records_wakers: bool,
+    /// Records the memory that each stack makes resident too.
+    pub records_memory: bool,
     /// Gives samples the label `tid`.
     pub keeps_thread_ids: bool,
     /// Nobody has asked for that label, so new stacks go without it once the profile is large.
@@ -36,9 +42,32 @@ impl Options {
         Self { frequency, ..Self::default() }
     }
 
+    /// What the weights of each event measure. A stack's event is an index into these.
+    pub fn event_types(&self) -> Vec<ValueType> {
+        let mut types = vec![self.event.map_or(ValueType::cpu(), PerfEvent::sample_type)];
+        if self.records_waits {
+            types.push(ValueType::off_cpu());
+        }
+        if self.records_memory {
+            types.extend([ValueType::alloc_space(), ValueType::inuse_space()]);
+        }
+        types
+    }
+
+    pub fn allocated_event(&self) -> u8 {
+        1 + u8::from(self.records_waits)
+    }
+
+    pub fn in_use_event(&self) -> u8 {
+        self.allocated_event() + 1
+    }
+
     /// Something among them that only the BPF sampler can record, in words.
     pub fn needs_bpf(&self) -> Option<&'static str> {
-        self.records_waits.then_some("time off the CPU (--wall)")
+        let waits = self.records_waits.then_some("time off the CPU (--wall)");
+        waits
+            .or(self.records_memory.then_some("memory (--memory)"))
+            .or(self.event.map(|_| "another event (--event)"))
     }
 }
 
@@ -57,6 +86,8 @@ pub struct Config {
     pub skipped_threads: &'static [&'static str],
     /// The process that starts the COMMAND. Its child is out of scope until it calls `exec`.
     pub launcher: Option<u32>,
+    /// The processes that the user has named by their PIDs.
+    pub target_pids: Vec<u32>,
     pub runtimes: &'static [RuntimeKind],
     pub hierarchy: Hierarchy,
     pub cgroups: CgroupChoice,

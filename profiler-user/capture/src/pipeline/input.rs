@@ -7,6 +7,7 @@ use profiler_code::runtimes::CodeRecord;
 use profiler_code::symbols::GeneratedCode;
 use profiler_code::unwind::{StackCopy, UserStack};
 use profiler_common::address::Address;
+use profiler_common::memory::MemoryRecord;
 use profiler_common::record::{ImageKey, StackKey, Vma};
 use profiler_common::runtime::Thread;
 use profiler_common::unwind::{Registers, Stop};
@@ -47,6 +48,9 @@ pub enum Record {
     WaitsBegin,
     Thread(Box<ThreadRecord>),
     Wakeup(Box<Wakeup>),
+    Memory(Box<MemoryRecord>),
+    /// A sample that weighs the bytes that became resident. It follows the record with its addresses.
+    MemorySample(Box<Sample>),
     KernelCodeLoaded(GeneratedCode),
     KernelCodeUnloaded(Range<u64>),
     /// Records about processes may be missing from here on, or up to here. The count is 0 if it is unknown.
@@ -57,7 +61,7 @@ pub enum Record {
 
 impl Record {
     pub fn sample(&self) -> Option<&Sample> {
-        if let Self::Sample(sample) = self { Some(sample) } else { None }
+        if let Self::Sample(sample) | Self::MemorySample(sample) = self { Some(sample) } else { None }
     }
 }
 
@@ -139,6 +143,12 @@ pub struct ThreadList {
     pub threads: Vec<(u64, ThreadWaits)>,
     /// No wait is timed after it.
     pub is_last: bool,
+}
+
+/// The processes in scope just after `time_ns`. Each is a sample without frames that weighs its anonymous memory.
+pub struct ProcessList {
+    pub time_ns: u64,
+    pub processes: Vec<Sample>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,11 +8,14 @@
 mod budget;
 mod config;
 mod input;
+mod perf_event;
 mod source;
 mod stack;
 mod totals;
 
 mod aggregate;
+
+mod memory;
 
 mod name;
 
@@ -30,9 +33,12 @@ mod tests;
 pub use aggregate::{AggregatedStack, Aggregator};
 pub use budget::Budget;
 pub use config::{Config, Limits, Options, SamplerKind};
-pub use input::{Batch, CallChainEntry, Record, Sample, Sleeper, ThreadList, WaitSample, Wakeup};
+pub use input::{
+    Batch, CallChainEntry, ProcessList, Record, Sample, Sleeper, ThreadList, WaitSample, Wakeup,
+};
 pub use name::{Description, Names, assemble};
+pub use perf_event::PerfEvent;
 pub use source::{Counters, Host, KernelMaps, MappedBinary, Sampler, Sleepers};
-pub use stack::Frame;
+pub use stack::{Frame, MemoryKind};
 pub use stages::{Cut, CutRequest, Message, Output, Pipeline};
-pub use totals::{TickTotals, WaitTotals};
+pub use totals::{MemoryTotals, TickTotals, WaitTotals};

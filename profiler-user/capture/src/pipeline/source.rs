@@ -14,7 +14,7 @@ use profiler_common::runtime::{RuntimeBinary, RuntimeMapping, RuntimeProcess};
 use profiler_common::unwind::{BinaryId, Binding, Row, Rule, RuntimeId, Site};
 use profiler_common::wait::ThreadWaits;
 
-use super::input::{Batch, Sample, Sleeper, ThreadList};
+use super::input::{Batch, ProcessList, Sample, Sleeper, ThreadList};
 use super::stack::Frame;
 use super::totals::TickTotals;
 use crate::process::{Listing, Mapping, ProcessView};
@@ -134,6 +134,11 @@ pub trait Counters: Send + Sync {
 
     /// `None` unless waits are recorded.
     fn threads(&self) -> Option<Result<ThreadList>> {
+        None
+    }
+
+    /// `None` unless memory is recorded.
+    fn processes(&self) -> Option<Result<ProcessList>> {
         None
     }
 }

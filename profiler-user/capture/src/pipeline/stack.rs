@@ -138,6 +138,33 @@ pub struct Task {
     /// How it was waiting, or `None` if it was running. This and the next become its last frames.
     pub wait: Option<WaitKind>,
     pub waker: Option<Waker>,
+    /// `None` unless the stack weighs memory. This becomes its last frame.
+    pub memory: Option<MemoryKind>,
+}
+
+impl Task {
+    /// Waits and memory have a weight, but no number of samples.
+    pub fn is_tick(&self) -> bool {
+        self.wait.is_none() && self.memory.is_none()
+    }
+}
+
+/// How memory became resident.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum MemoryKind {
+    Touched,
+    Copied,
+    Populated,
+    BeforeRecording,
+    Inherited,
+    Unsampled,
+}
+
+impl MemoryKind {
+    /// The other kinds are what the samples leave of the kernel's count.
+    pub fn is_sampled(self) -> bool {
+        matches!(self, Self::Touched | Self::Copied | Self::Populated)
+    }
 }
 
 /// Who ended a wait.

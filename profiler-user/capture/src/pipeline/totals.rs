@@ -16,6 +16,7 @@ pub struct TickTotals {
     /// CPU time in scope that had no ticks, which only events on single threads can miss. It is known at the end.
     pub unsampled_ns: u64,
     pub waits: WaitTotals,
+    pub memory: MemoryTotals,
 }
 
 /// The same for the times that a thread in scope left a CPU.
@@ -34,6 +35,19 @@ pub struct WaitTotals {
     /// The ends of long waits and of threads that found no room in the ring, and the length of those waits.
     pub lost_ends: u64,
     pub lost_ns: u64,
+}
+
+/// The same for the page faults and system calls that were drawn for a sample of memory.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct MemoryTotals {
+    pub drawn: u64,
+    pub sampled: u64,
+    /// The pages were a file's, or shared.
+    pub not_anonymous: u64,
+    pub out_of_scope: u64,
+    pub lost_ring_full: u64,
+    /// The reports of memory that was moved or given back that found no room in the ring.
+    pub lost_moves: u64,
 }
 
 type Combine = fn(u64, u64) -> u64;
@@ -61,6 +75,20 @@ impl TickTotals {
             ended_wait_ns: combine(self.ended_wait_ns, other.ended_wait_ns),
             unsampled_ns: combine(self.unsampled_ns, other.unsampled_ns),
             waits: self.waits.combined(&other.waits, combine),
+            memory: self.memory.combined(&other.memory, combine),
+        }
+    }
+}
+
+impl MemoryTotals {
+    fn combined(&self, other: &Self, combine: Combine) -> Self {
+        Self {
+            drawn: combine(self.drawn, other.drawn),
+            sampled: combine(self.sampled, other.sampled),
+            not_anonymous: combine(self.not_anonymous, other.not_anonymous),
+            out_of_scope: combine(self.out_of_scope, other.out_of_scope),
+            lost_ring_full: combine(self.lost_ring_full, other.lost_ring_full),
+            lost_moves: combine(self.lost_moves, other.lost_moves),
         }
     }
 }

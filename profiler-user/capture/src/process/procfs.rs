@@ -90,6 +90,11 @@ pub fn status_numbers(tid: u32, key: &str) -> Option<Vec<u32>> {
     status_line(tid, key)?.split_ascii_whitespace().map(|number| number.parse().ok()).collect()
 }
 
+/// The resident anonymous memory of a live thread's process.
+pub fn anonymous_bytes(tid: u32) -> Option<u64> {
+    Some(status_line(tid, "RssAnon")?.strip_suffix(" kB")?.parse::<u64>().ok()? << 10)
+}
+
 fn status_line(tid: u32, key: &str) -> Option<String> {
     let text = fs::read(format!("/proc/{tid}/status")).ok()?;
     let text = String::from_utf8_lossy(&text);

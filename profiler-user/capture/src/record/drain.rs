@@ -156,20 +156,25 @@ fn start_counting(
             Ok(drained) => queue.send(Message::Counts(drained)),
             Err(error) => log::warn!("{error:#}"),
         };
-        let list_threads = || match counters.threads() {
-            Some(Ok(list)) => queue.send(Message::Threads(list)),
-            Some(Err(error)) => log::warn!("{error:#}"),
-            None => {}
+        let list_tasks = || {
+            let threads = counters.threads().map(|list| list.map(Message::Threads));
+            let processes = counters.processes().map(|list| list.map(Message::Processes));
+            for list in threads.into_iter().chain(processes) {
+                match list {
+                    Ok(list) => queue.send(list),
+                    Err(error) => log::warn!("{error:#}"),
+                }
+            }
         };
         loop {
             match commands.recv_timeout(COUNT_INTERVAL) {
                 Err(RecvTimeoutError::Timeout) if queue.has_room() => {
-                    list_threads();
+                    list_tasks();
                     drain(true);
                 }
                 Err(RecvTimeoutError::Timeout) => {}
                 Ok(Command::Cut { is_for_snapshot, reply }) => {
-                    list_threads();
+                    list_tasks();
                     let point = CutPoint::now(counters.totals());
                     drain(true);
                     let reply = Box::new(move |cut| drop(reply.send((point, cut))));
@@ -177,7 +182,7 @@ fn start_counting(
                     wakeup.signal();
                 }
                 Ok(Command::Stop) | Err(RecvTimeoutError::Disconnected) => {
-                    list_threads();
+                    list_tasks();
                     return drain(false);
                 }
             }

@@ -8,6 +8,7 @@
 mod bpf;
 mod drain;
 mod host;
+mod memory_stats;
 mod perf;
 mod queue;
 mod read_ahead;
@@ -22,6 +23,7 @@ mod tests;
 mod threads;
 mod wait_stats;
 
+pub use memory_stats::MemoryStats;
 pub use recording::{Recording, Stopped};
 pub use scope::Scope;
 pub use slice::{Slice, Slicer};
@@ -29,4 +31,4 @@ pub use stats::{Blame, Stats, reason, share};
 pub use threads::OWN_THREADS;
 pub use wait_stats::WaitStats;
 
-pub use crate::pipeline::{Options, SamplerKind};
+pub use crate::pipeline::{Options, PerfEvent, SamplerKind};

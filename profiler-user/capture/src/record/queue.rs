@@ -36,6 +36,7 @@ impl Queue {
             + match &message {
                 Message::Batch(batch) => batch.bytes,
                 Message::Counts(counts) => size_of_val(&counts[..]),
+                Message::Processes(list) => size_of_val(&list.processes[..]),
                 Message::Threads(list) => size_of_val(&list.threads[..]),
                 Message::Cut(_) => 0,
             };

@@ -16,7 +16,7 @@ use super::queue::Queue;
 use super::read_ahead::SavedMappings;
 use super::slice::{Slice, Slicer};
 use super::threads::{spawn, stall_limit};
-use crate::pipeline::{Budget, Config, Counters, Host, Output, Pipeline, Sampler, TickTotals};
+use crate::pipeline::{Budget, Config, Counters, Host, Output, PerfEvent, Pipeline, Sampler, TickTotals};
 
 /// These two hold unless the memory limit allows less.
 const MAX_QUEUED_BYTES: usize = 64 << 20;
@@ -89,6 +89,11 @@ impl Recording {
 
     pub fn frequency(&self) -> u32 {
         self.slicer.output.config.options.frequency
+    }
+
+    /// `None` for the CPU clock.
+    pub fn event(&self) -> Option<PerfEvent> {
+        self.slicer.output.config.options.event
     }
 
     pub fn elapsed(&self) -> Duration {

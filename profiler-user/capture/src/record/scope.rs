@@ -73,6 +73,7 @@ impl Scope {
             options,
             skipped_threads: if options.is_of_own_process { &OWN_THREADS } else { &[] },
             launcher: self.command.is_some().then(std::process::id),
+            target_pids: self.pids.clone(),
             runtimes: RUNTIMES,
             hierarchy,
             cgroups: self.cgroups.clone(),

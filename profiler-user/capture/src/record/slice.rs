@@ -5,14 +5,14 @@ use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use profiler_common::event::Event;
 use profiler_profiles::timeline::{Events, Timeline};
 use profiler_profiles::{Blocklist, Profile, TRUNCATED};
 use profiler_support::memory::release_freed_memory;
 use profiler_support::sync::lock;
 
 use super::drain::{Command, CutPoint};
-use super::stats::{Stats, sample_type};
+use super::memory_stats::MemoryStats;
+use super::stats::Stats;
 use super::threads::stall_limit;
 use super::wait_stats::WaitStats;
 use crate::pipeline::{Aggregator, Cut, Description, Names, Output, assemble};
@@ -121,6 +121,8 @@ impl Slicer {
         stats.sampler = self.output.config.sampler;
         let lost_ns = stats.kernel.waits.lost_ns;
         stats.waits = options.records_waits.then(|| WaitStats { lost_ns, ..WaitStats::default() });
+        stats.memory = options.records_memory.then(MemoryStats::default);
+        stats.event = options.event;
         stats
     }
 
@@ -132,7 +134,7 @@ impl Slicer {
         blocklist: &Blocklist,
     ) -> Slice {
         let (mut stats, names) = (self.stats_until(end), lock(&self.output.names));
-        stats.add_stacks(&stacks, &names, blocklist);
+        stats.add_stacks(&stacks, &names, blocklist, &self.output.config.options);
         let (start, accounted) = (self.start(), self.counted_with(&stacks));
         *lock(&self.last_cut) = (end, accounted);
         if is_last {
@@ -149,8 +151,7 @@ impl Slicer {
         stats: &Stats,
         start: CutPoint,
     ) -> Timeline {
-        let is_on = |&event: &Event| event != Event::OffCpu || stats.waits.is_some();
-        let events = Event::ALL.iter().copied().filter(is_on).map(sample_type).collect();
+        let events = self.output.config.options.event_types();
         let metadata = stats.metadata(start.unix_ns);
         let description = Description { events, metadata, names_services: true, empty_stack: TRUNCATED };
         assemble(stacks, names, &self.output.config, description)

@@ -61,7 +61,7 @@ impl Snapshot<'_> {
             }
         }
         let names = lock(&slicer.output.names);
-        self.stats.add_stacks(&part, &names, self.blocklist);
+        self.stats.add_stacks(&part, &names, self.blocklist, &slicer.output.config.options);
         let profile = slicer.assemble(part, &names, &self.stats, self.start).profile;
         Some(Slice { profile, stats: self.stats.clone(), events: Events::Untimed })
     }

@@ -4,14 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use profiler_code::symbols::is_unnamed;
-use profiler_common::event::Event;
 use profiler_common::unwind::{RuntimeId, Stop};
 use profiler_profiles::{Blocklist, Metadata, Profile, Rate, ValueType};
 use profiler_support::clock::SECOND_NS;
 use serde_json::{Value, json};
 
+use super::memory_stats::MemoryStats;
 use super::wait_stats::WaitStats;
-use crate::pipeline::{AggregatedStack, Aggregator, Frame, Names, SamplerKind, TickTotals};
+use crate::pipeline::{
+    AggregatedStack, Aggregator, Frame, Names, Options, PerfEvent, SamplerKind, TickTotals,
+};
 use crate::process::procfs::host_name;
 
 const MAX_SHOWN_BINARIES: usize = 20;
@@ -29,6 +31,11 @@ pub struct Stats {
     /// Taken by the kernel, but not in the profile when it had to be written.
     pub lost_unresolved: u64,
     pub cpu_ns: u64,
+    /// The event that has taken the clock's place, and how many of those the profile holds.
+    pub event: Option<PerfEvent>,
+    pub events: u64,
+    /// `None` unless memory is recorded.
+    pub memory: Option<MemoryStats>,
     /// `None` unless waits are recorded.
     pub waits: Option<WaitStats>,
     /// `None` when everything is profiled, and with the perf sampler.
@@ -66,7 +73,13 @@ impl Stats {
         Self { frequency, cpus, duration, kernel, ..Self::default() }
     }
 
-    pub(super) fn add_stacks(&mut self, stacks: &Aggregator, names: &Names, blocklist: &Blocklist) {
+    pub(super) fn add_stacks(
+        &mut self,
+        stacks: &Aggregator,
+        names: &Names,
+        blocklist: &Blocklist,
+        options: &Options,
+    ) {
         let tasks = stacks.tasks.iter();
         let is_blocked: Vec<_> = tasks
             .map(|task| {
@@ -81,13 +94,22 @@ impl Stats {
                 }
                 continue;
             }
+            if let (Some(memory), Some(kind)) = (&mut self.memory, stacks.tasks[stack.task as usize].memory) {
+                if stack.event == options.allocated_event() {
+                    memory.add_allocated(stack, count.weight, is_blocked[stack.task as usize]);
+                } else if !is_blocked[stack.task as usize] {
+                    memory.add_in_use(kind, count.weight);
+                }
+                continue;
+            }
             if is_blocked[stack.task as usize] {
                 self.blocked += count.samples;
                 continue;
             }
             self.recorded += count.samples;
-            if stack.event == Event::CpuClock as u8 {
-                self.cpu_ns += count.weight;
+            match self.event {
+                Some(_) => self.events += count.weight,
+                None => self.cpu_ns += count.weight,
             }
             *self.stops.entry(stack.stop).or_default() += count.samples;
             if stacks.frames_of(stack).any(|frame| matches!(frame, Frame::Runtime { .. })) {
@@ -110,6 +132,9 @@ impl Stats {
             waits.lost_ns += stacks.lost_wait_ns;
             waits.read_while_waiting += stacks.sleepers;
         }
+        if let Some(memory) = &mut self.memory {
+            memory.lost_bytes += stacks.lost_memory_bytes;
+        }
         self.lost_unresolved += stacks.unresolved;
         self.kernel.out_of_scope += stacks.out_of_scope;
         self.copies += stacks.copies;
@@ -131,6 +156,10 @@ impl Stats {
         if let Some(waits) = &next.waits {
             self.waits.get_or_insert_default().add(waits);
         }
+        if let Some(memory) = &next.memory {
+            self.memory.get_or_insert_default().add(memory);
+        }
+        (self.event, self.events) = (next.event, self.events + next.events);
         self.unnamed += next.unnamed;
         self.copies += next.copies;
         self.interpreted += next.interpreted;
@@ -157,12 +186,16 @@ impl Stats {
 
     pub(super) fn metadata(&self, start_unix_ns: i64) -> Metadata {
         let mut metadata = Metadata {
-            period_type: Some(sample_type(Event::CpuClock)),
+            period_type: Some(ValueType::cpu()),
             period: (SECOND_NS / u64::from(self.frequency)) as i64,
             start_ns: start_unix_ns,
             duration_ns: self.duration.as_nanos() as i64,
             ..Metadata::default()
         };
+        if let Some(event) = self.event {
+            // The samples' weights vary, so the only period that they share is one event.
+            (metadata.period_type, metadata.period) = (Some(event.sample_type()), 1);
+        }
         let notes = &mut metadata.notes;
         notes.hosts = vec![host_name()];
         notes.kernels = vec![rustix::system::uname().release().to_string_lossy().into()];
@@ -283,15 +316,13 @@ impl Stats {
         if let Some(waits) = self.waits {
             json["waits"] = waits.to_json(&self.kernel.waits);
         }
+        if let Some(memory) = self.memory {
+            json["memory"] = memory.to_json(&self.kernel.memory);
+        }
+        if let Some(event) = self.event {
+            json["event"] = json!({"name": event.name, "count": self.events});
+        }
         json
-    }
-}
-
-/// What an event's weights measure.
-pub fn sample_type(event: Event) -> ValueType {
-    match event {
-        Event::CpuClock => ValueType::cpu(),
-        Event::OffCpu => ValueType::off_cpu(),
     }
 }
 

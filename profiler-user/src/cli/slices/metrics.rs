@@ -37,6 +37,13 @@ pub fn write(stats: &Stats, out: &mut Metrics) {
     if let Some(waits) = &stats.waits {
         write_waits(stats, waits, out);
     }
+    if stats.memory.is_some() {
+        let kernel = &stats.kernel.memory;
+        for (kind, count) in [("sample", kernel.lost_ring_full), ("release", kernel.lost_moves)] {
+            let help = "Records of memory that found the buffer full.";
+            out.counter("profiler_lost_memory_records_total", help, &[("kind", kind)], count);
+        }
+    }
 }
 
 fn write_waits(stats: &Stats, waits: &WaitStats, out: &mut Metrics) {

@@ -1,6 +1,7 @@
 //! What a recording tells its user in words.
 
 mod figures;
+mod memory;
 mod quality;
 mod unread;
 mod waits;
@@ -29,16 +30,24 @@ pub fn announce(processor: &Processor, recording: &Recording, duration: Option<D
         None => "until Ctrl-C".into(),
     };
     let cpus = if recording.cpus() == 1 { "1 CPU".into() } else { format!("{} CPUs", recording.cpus()) };
-    say(format!("Profiling {} at {} Hz on {cpus}, {until}.", processor.shown_scope(), recording.frequency()));
+    let rate = match recording.event() {
+        Some(event) => format!("by {}", event.name),
+        None => format!("at {} Hz", recording.frequency()),
+    };
+    say(format!("Profiling {} {rate} on {cpus}, {until}.", processor.shown_scope()));
 }
 
 pub fn report(profile: &Profile, stats: &Stats, scope: &Scope) -> Vec<String> {
     let (samples, wall) = (count(stats.recorded), seconds(stats.duration));
-    let used = format!("{:.2} of {} cores used", stats.cores(), stats.cpus);
+    let used = match stats.event {
+        Some(event) => format!("{} {}", count(stats.events), event.name),
+        None => format!("{:.2} of {} cores used", stats.cores(), stats.cpus),
+    };
     let mut lines = vec![String::new(), format!("{samples} samples in {wall} of wall time: {used}.")];
     lines.extend(why_quiet(stats, scope));
     lines.extend(most_throttled(profile));
     let width = terminal::columns(std::io::stderr()).unwrap_or(200);
+    lines.extend(stats.memory.iter().flat_map(memory::overview));
     if let Some(waits) = &stats.waits {
         let mut shown = profile.clone();
         let idle = shown.set_idle_threads_aside();
@@ -47,23 +56,28 @@ pub fn report(profile: &Profile, stats: &Stats, scope: &Scope) -> Vec<String> {
         if shown.select_sample_type("cpu").is_ok() {
             lines.extend(busiest(&shown, stats, width));
         }
-    } else {
+    } else if stats.memory.is_none() {
         lines.extend(busiest(profile, stats, width));
+    }
+    if stats.memory.is_some() {
+        lines.extend(memory::largest(profile, width));
     }
     lines.push(String::new());
     lines.extend(quality::report(stats));
     lines.extend(unread::report(profile));
     lines.extend(stats.waits.iter().flat_map(|waits| waits::quality(stats, waits)));
+    lines.extend(stats.memory.iter().flat_map(|memory| memory::quality(stats, memory)));
     lines
 }
 
-/// Where the CPU time went.
+/// Where the CPU time went, or the events in its place.
 fn busiest(profile: &Profile, stats: &Stats, width: usize) -> Vec<String> {
     let mut lines = Vec::new();
     if profile.samples.is_empty() {
         return lines;
     }
-    let of_total = |value: i64| percent(value as u64, stats.cpu_ns);
+    let of_total =
+        |value: i64| percent(value as u64, if stats.event.is_some() { stats.events } else { stats.cpu_ns });
     let busiest = [("programs", "comm", 1), ("containers", "container_name", 2)];
     for (title, label, at_least) in busiest {
         let totals = profile.totals_by_label(label);
@@ -98,7 +112,10 @@ fn most_throttled(profile: &Profile) -> Option<String> {
 
 /// So that an empty graph is no riddle.
 pub fn why_quiet(stats: &Stats, scope: &Scope) -> Option<String> {
-    if stats.waits.is_some_and(|waits| waits.off_cpu_ns > 0) {
+    if let Some(event) = stats.event {
+        return (stats.recorded == 0).then(|| format!("No {} were sampled in this scope.", event.name));
+    }
+    if stats.memory.is_some() || stats.waits.is_some_and(|waits| waits.off_cpu_ns > 0) {
         return None;
     }
     if stats.sampler == SamplerKind::Perf && !scope.is_everything() {

@@ -17,7 +17,7 @@ pub fn try_loading(facts: &Facts, frequency: u32) -> Finding {
 
 fn load_all(frequency: u32) -> Result<Finding> {
     // With every kind of scope, the verifier can skip no part of the programs.
-    let options = Options { records_waits: true, ..Options::at(frequency) };
+    let options = Options { records_waits: true, records_memory: true, ..Options::at(frequency) };
     let comm_patterns = vec![comm_pattern(&Glob::new("*")?)];
     let loaded = load(&LoadOptions { options, filters_pids: true, comm_patterns, chooses_cgroups: true })?;
     let mut programs = lock(&loaded.programs);

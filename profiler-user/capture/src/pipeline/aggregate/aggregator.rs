@@ -53,6 +53,8 @@ pub struct Aggregator {
     pub lost_process_records: u64,
     /// The time off the CPU whose thread or cgroup never became known.
     pub lost_wait_ns: u64,
+    /// The same for memory.
+    pub lost_memory_bytes: u64,
     /// The stacks that were read from the memory of a waiting thread.
     pub sleepers: u64,
     /// It takes no new stack once its profile would be this large.
@@ -103,10 +105,10 @@ impl Aggregator {
             as u64
     }
 
-    /// Counts one sample, or a wait's time alone, and returns its stack's index.
+    /// Counts one sample, or only the weight of a wait or of memory, and returns its stack's index.
     pub fn add(&mut self, stack: &Stack, tick: Tick) -> usize {
         let index = self.index_of(stack);
-        self.count(index, Count { samples: stack.task.wait.is_none().into(), weight: tick.weight });
+        self.count(index, Count { samples: stack.task.is_tick().into(), weight: tick.weight });
         if let Some(ticks) = &mut self.ticks {
             ticks.push(Tick { stack: index as u32, ..tick });
         }
@@ -185,8 +187,8 @@ impl Aggregator {
             self.overflowed.insert(name.clone());
         }
         let (comm, exe) = if self.overflowed.contains(&name) { name } else { (Some("".into()), None) };
-        let task =
-            self.tasks.insert_full(Task { comm, exe, wait: stack.task.wait, ..Task::default() }).0 as u32;
+        let Task { wait, memory, .. } = stack.task;
+        let task = self.tasks.insert_full(Task { comm, exe, wait, memory, ..Task::default() }).0 as u32;
         self.insert(AggregatedStack { event: stack.event, task, stop: Stop::ProfileFull, frames: [].into() })
     }
 

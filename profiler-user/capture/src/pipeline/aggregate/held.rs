@@ -11,9 +11,10 @@ const MAX_BYTES: usize = 32 << 20;
 #[derive(Default)]
 pub struct Held {
     pub samples: Vec<UnwoundSample>,
-    /// The ticks and the time off the CPU for which there was no room.
+    /// The ticks, the time off the CPU and the memory for which there was no room.
     pub dropped: u64,
     pub dropped_wait_ns: u64,
+    pub dropped_bytes: u64,
 }
 
 impl Held {
@@ -21,6 +22,7 @@ impl Held {
         for sample in std::mem::take(&mut self.samples) {
             match sample.stack.task.wait {
                 Some(_) => self.dropped_wait_ns += sample.tick.weight,
+                None if sample.stack.task.memory.is_some() => self.dropped_bytes += sample.tick.weight,
                 None => self.dropped += 1,
             }
         }

@@ -10,7 +10,7 @@ use profiler_common::wait::WaitKind;
 use profiler_profiles::timeline::{Events, Timeline};
 use profiler_profiles::{
     CodeKind, Function, Label, Line, Location, Mapping, Metadata, Profile, Sample, TRUNCATED, ValueType,
-    waits,
+    memory, waits,
 };
 use profiler_support::sync::lock;
 
@@ -18,7 +18,7 @@ use super::dispatch;
 use super::names::Names;
 use crate::pipeline::aggregate::Aggregator;
 use crate::pipeline::config::Config;
-use crate::pipeline::stack::{Frame, Task, Waker};
+use crate::pipeline::stack::{Frame, MemoryKind, Task, Waker};
 
 const PAGE_BYTES: u64 = 4096;
 
@@ -58,8 +58,11 @@ pub fn assemble(sums: Aggregator, names: &Names, config: &Config, description: D
             locations.len() as u32 - 1
         })
     };
-    let wait_frames: Vec<Vec<_>> =
-        sums.tasks.iter().map(|task| wait_markers(task).map(&mut marker).collect()).collect();
+    let last_frames: Vec<Vec<_>> = sums
+        .tasks
+        .iter()
+        .map(|task| wait_markers(task).chain(memory_marker(task)).map(&mut marker).collect())
+        .collect();
     let no_stack = marker(waits::NO_STACK.into());
 
     // An event whose weights are numbers of samples shares the first column.
@@ -73,13 +76,13 @@ pub fn assemble(sums: Aggregator, names: &Names, config: &Config, description: D
     let counted = sums.stacks.into_iter().zip(0..).filter(|((_, count), _)| !count.is_empty());
     let samples = counted.map(|((stack, count), number)| {
         let mut frames = stack.frames.into_vec();
-        let wait_frames = &wait_frames[stack.task as usize];
-        if frames.is_empty() {
-            frames.push(if wait_frames.is_empty() || stack.stop.truncates() { empty } else { no_stack });
-        } else if stack.stop.truncates() {
-            frames.push(truncated);
+        let (task, last_frames) = (&sums.tasks[stack.task as usize], &last_frames[stack.task as usize]);
+        if stack.stop.truncates() {
+            frames.push(if frames.is_empty() { empty } else { truncated });
+        } else if frames.is_empty() && task.memory.is_none_or(MemoryKind::is_sampled) {
+            frames.push(if task.is_tick() { empty } else { no_stack });
         }
-        frames.splice(..0, wait_frames.iter().copied());
+        frames.splice(..0, last_frames.iter().copied());
         let mut label_set = stack.task;
         if sums.ticks.is_some() {
             label_sets.push([&[Timeline::link(number)], &label_sets[label_set as usize][..]].concat());
@@ -123,6 +126,18 @@ fn wait_markers(task: &Task) -> impl Iterator<Item = String> {
         Waker::Interrupt => waits::INTERRUPT,
     });
     kind.map(String::from).into_iter().chain(waker.map(waits::woken_by))
+}
+
+fn memory_marker(task: &Task) -> Option<String> {
+    let marker = match task.memory? {
+        MemoryKind::Touched => memory::FIRST_TOUCH,
+        MemoryKind::Copied => memory::COPY_ON_WRITE,
+        MemoryKind::Populated => memory::POPULATED,
+        MemoryKind::BeforeRecording => memory::BEFORE_RECORDING,
+        MemoryKind::Inherited => memory::INHERITED,
+        MemoryKind::Unsampled => waits::NO_STACK,
+    };
+    Some(marker.into())
 }
 
 fn labels(task: &Task, host: Option<&str>, names_services: bool) -> Vec<Label> {

@@ -1,5 +1,6 @@
 //! Passing each record through the stages, in the order of time.
 
+mod memory;
 mod waits;
 
 use std::collections::VecDeque;
@@ -16,7 +17,8 @@ use profiler_support::sync::lock;
 use crate::pipeline::aggregate::{Aggregator, Cgroups, HeldSamples, JitProcesses, KernelCounts, Throttling};
 use crate::pipeline::budget::{Budget, Degradation};
 use crate::pipeline::config::Config;
-use crate::pipeline::input::{Batch, Record, Sample, ThreadList};
+use crate::pipeline::input::{Batch, ProcessList, Record, Sample, ThreadList};
+use crate::pipeline::memory::{MemoryTracker, Targets};
 use crate::pipeline::name::{Namer, Names};
 use crate::pipeline::source::Host;
 use crate::pipeline::stack::{Frame, Stack, UnwoundSample};
@@ -30,6 +32,8 @@ pub enum Message {
     Counts(Vec<(StackKey, Count)>),
     /// It comes with each of those, and is taken once the batches have reached its time.
     Threads(ThreadList),
+    /// The same holds for this.
+    Processes(ProcessList),
     /// It follows the counts up to its time, and is answered once the batches have reached that time too.
     Cut(CutRequest),
 }
@@ -84,6 +88,7 @@ impl Output {
 pub struct Pipeline {
     unwinder: Unwinder,
     waits: Waits,
+    memory: MemoryTracker,
     cgroups: Cgroups,
     held: HeldSamples,
     throttling: Throttling,
@@ -92,7 +97,9 @@ pub struct Pipeline {
     output: Output,
     /// These wait for the records from before them.
     thread_lists: VecDeque<ThreadList>,
+    process_lists: VecDeque<ProcessList>,
     cut: Option<CutRequest>,
+    has_been_cut: bool,
     swept_ns: u64,
 }
 
@@ -108,7 +115,13 @@ impl Pipeline {
             counts: KernelCounts::default(),
             waits: Waits::default(),
             thread_lists: VecDeque::new(),
+            memory: MemoryTracker::new(
+                budget,
+                Targets { pids: config.target_pids.clone(), launcher: config.launcher },
+            ),
+            process_lists: VecDeque::new(),
             cut: None,
+            has_been_cut: false,
             swept_ns: 0,
             output,
         };
@@ -127,6 +140,7 @@ impl Pipeline {
             }
             Message::Counts(counts) => self.counts.add_drain(counts, &mut lock(&self.output.stacks)),
             Message::Threads(list) => self.thread_lists.push_back(list),
+            Message::Processes(list) => self.process_lists.push_back(list),
             Message::Cut(request) => self.cut = Some(request),
         }
     }
@@ -149,6 +163,10 @@ impl Pipeline {
                 if !matches!(change, Change::Map(_)) {
                     self.jit.end_process(pid, time_ns, &mut |stack, tick| _ = self.output.add(stack, tick));
                 }
+                if self.output.config.options.records_memory {
+                    self.take_process_lists(host, time_ns);
+                    self.memory.follow_process(pid, &change);
+                }
                 self.unwinder.processes.apply(pid, time_ns, change);
             }
             Record::Cgroup { id, path } => self.cgroups.announce(host, id, path, time_ns),
@@ -160,6 +178,11 @@ impl Pipeline {
                 self.count_waits(host);
             }
             Record::Wakeup(wakeup) => self.take_wakeup(host, &wakeup),
+            Record::Memory(record) => {
+                self.cut_before(host, time_ns);
+                self.memory.add_record(&record);
+            }
+            Record::MemorySample(sample) => self.take_memory_sample(host, *sample),
             Record::KernelCodeLoaded(code) => host.kernel_symbols().add(code),
             Record::KernelCodeUnloaded(addresses) => host.kernel_symbols().remove(&addresses),
             Record::Lost { records } => {
@@ -180,8 +203,10 @@ impl Pipeline {
     pub fn finish(mut self, host: &mut dyn Host) {
         self.counts.add_drain(Vec::new(), &mut lock(&self.output.stacks));
         self.take_thread_lists(host, u64::MAX);
+        self.take_process_lists(host, u64::MAX);
         self.cgroups.decide_all(host);
         self.release_held(host);
+        self.count_memory_in_use(host, true);
         self.flush(host);
     }
 
@@ -248,6 +273,7 @@ impl Pipeline {
             if is_chosen {
                 lock(&self.output.stacks).unresolved += held.dropped;
                 lock(&self.output.stacks).lost_wait_ns += held.dropped_wait_ns;
+                lock(&self.output.stacks).lost_memory_bytes += held.dropped_bytes;
                 held.samples.into_iter().for_each(|sample| self.count(host, sample));
             } else {
                 held.drop_samples();
@@ -310,6 +336,7 @@ impl Pipeline {
     /// Answers a cut that waits from before `time_ns`.
     fn cut_before(&mut self, host: &mut dyn Host, time_ns: u64) {
         self.take_thread_lists(host, time_ns);
+        self.take_process_lists(host, time_ns);
         let Some(request) = self.cut.take_if(|request| request.time_ns < time_ns) else { return };
         self.counts.settle(&mut lock(&self.output.stacks));
         let cut =
@@ -321,6 +348,11 @@ impl Pipeline {
         self.request_names(host);
         let mut waiting = Aggregator::new(self.output.config.limits, false);
         self.jit.copy_waiting(&mut |stack, tick| _ = waiting.add(stack, tick));
+        // After a cut, the slices that the snapshot is added to have a level already.
+        if !self.has_been_cut {
+            let in_use = self.memory.in_use(self.output.config.options.in_use_event());
+            in_use.for_each(|sample| _ = waiting.add(&sample.stack, sample.tick));
+        }
         let kept = lock(&self.output.stacks);
         (waiting.unresolved, waiting.out_of_scope) = (kept.unresolved, kept.out_of_scope);
         let kept_counts = kept.stacks.values().copied().collect();
@@ -328,6 +360,8 @@ impl Pipeline {
     }
 
     fn end_slice(&mut self, host: &mut dyn Host, end_ns: u64) -> Cut {
+        self.has_been_cut = true;
+        self.count_memory_in_use(host, false);
         self.flush(host);
         let named = self.unwinder.binaries.namer.caught_up();
         let mut next = lock(&self.output.stacks);

@@ -112,7 +112,7 @@ impl Unwinder {
         let tid = if self.config.options.keeps_thread_ids { tick.tid } else { 0 };
         let (exe, is_kernel_thread) = (process.exe.clone(), stop == Stop::KernelThread);
         let task =
-            Task { pid: tick.pid, tid, cgroup, comm, thread, exe, is_kernel_thread, wait: None, waker: None };
+            Task { pid: tick.pid, tid, cgroup, comm, thread, exe, is_kernel_thread, ..Task::default() };
         let stack = Stack { event, task, stop, frames };
         let used_ns = if host.is_live() { tick.time_ns } else { clock::monotonic_ns() };
         self.binaries.note_use(stack.sites(), tick.pid, used_ns);

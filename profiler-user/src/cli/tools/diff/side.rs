@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use profiler_profiles::{FrameTable, Glob, Merger, Profile, Run, comparable_name};
+use profiler_common::memory::DENSITY as MEMORY;
+use profiler_profiles::{FrameTable, Glob, Merger, Profile, Run, ValueType, comparable_name};
 use profiler_service::store::store_of;
 
 use crate::cli::output::Target;
@@ -33,6 +34,8 @@ impl Side {
         let (mut merger, mut totals, mut durations) = (Merger::default(), Vec::new(), Vec::<i64>::new());
         let mut functions = vec![Vec::new(); globs.len()];
         let (mut runs_of_stores, mut samples) = (HashMap::new(), 0.0);
+        // The windows of a store that has a level are summed by themselves, so that its latest stands for its run.
+        let mut with_levels = HashMap::<usize, Merger>::new();
         reader.each(&sources, |source, Loaded { mut profile, is_difference, samples: kept, .. }| {
             ensure!(!is_difference, "{} is a difference already", source.name());
             samples += kept;
@@ -48,15 +51,22 @@ impl Side {
             let mut total = whole_run(&profile, column);
             // Noise is judged by the samples that were really taken.
             total.sample_weight *= reader.format.options.scale.abs();
+            let is_level = column.is_some_and(|column| metadata.sample_types[column].is_level());
+            let add_part = if is_level { replace_part } else { add_part };
             add_part(&mut totals, run, total);
             for (value, runs) in time_below(&profile, globs, column).into_iter().zip(&mut functions) {
                 add_part(runs, run, Run { value, ..total });
             }
             durations.resize(totals.len(), 0);
             durations[run] = durations[run].saturating_add(profile.metadata.duration_ns);
-            let added = if store.is_some() { merger.add(profile) } else { merger.add_run(profile) };
+            let added = if store.is_some() && metadata.sample_types.iter().any(ValueType::is_level) {
+                with_levels.entry(run).or_default().add(profile)
+            } else {
+                merger.add_run(profile)
+            };
             added.with_context(|| format!("cannot add {}", source.name()))
         })?;
+        with_levels.into_values().try_for_each(|store| merger.add_run(store.finish()))?;
         let name = if path == Path::new("-") { "stdin".into() } else { path.display().to_string() };
         let mut mean = merger.finish();
         reader.select(&mut mean).with_context(|| format!("cannot use {name}"))?;
@@ -74,8 +84,8 @@ impl Side {
     /// For a table, in which a wait is the self time of the application's function that waited.
     pub fn with_waits_cut(&self) -> Cow<'_, Self> {
         let mut side = Cow::Borrowed(self);
-        if self.mean.shows_waits() {
-            side.to_mut().mean.cut_waits_at_application();
+        if self.mean.shows_blamed() {
+            side.to_mut().mean.cut_at_application();
         }
         side
     }
@@ -107,10 +117,13 @@ impl Side {
     }
 
     /// Afterwards every run of both sides has the base's mean wall time. Returns whether any had another, and
-    /// changes nothing unless all are known.
+    /// changes nothing unless all are known. A level does not depend on the wall time.
     pub fn stretch_to(&mut self, base: &mut Self) -> Result<bool> {
         let (wanted, all) = (base.mean.metadata.duration_ns, [&self.durations[..], &base.durations].concat());
-        if all.iter().any(|&wall| wall <= 0) || all.iter().all(|&wall| wall == wanted) {
+        if words::shown_type(&self.mean).is_level()
+            || all.iter().any(|&wall| wall <= 0)
+            || all.iter().all(|&wall| wall == wanted)
+        {
             return Ok(false);
         }
         let own = std::mem::replace(&mut self.mean.metadata.duration_ns, wanted);
@@ -157,11 +170,24 @@ fn add_part(runs: &mut Vec<Run>, index: usize, part: Run) {
     run.value += part.value;
 }
 
+/// The same for a level. A store's windows come in the order of time.
+fn replace_part(runs: &mut Vec<Run>, index: usize, part: Run) {
+    match runs.get_mut(index) {
+        Some(run) => *run = part,
+        None => runs.push(part),
+    }
+}
+
 fn whole_run(profile: &Profile, column: Option<usize>) -> Run {
     let (metadata, value) = (&profile.metadata, profile.total_of(column) as f64);
     let counts = metadata.count_column();
     let samples = profile.total_of(counts);
-    let sample_weight = if samples > 0 {
+    let is_memory = column.is_some_and(|column| metadata.sample_types[column].is_bytes());
+    let sample_weight = if is_memory && !metadata.notes.kernels.is_empty() {
+        // A recording does not count its samples of memory. They get sparser as it grows faster.
+        (value / MEMORY.samples_a_second as f64)
+            .clamp(MEMORY.least_interval as f64, MEMORY.most_interval as f64)
+    } else if samples > 0 {
         value / samples as f64
     } else if counts.is_some() {
         metadata.period_ns().filter(|_| column != counts).unwrap_or(1) as f64
