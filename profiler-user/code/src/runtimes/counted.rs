@@ -1,9 +1,26 @@
 //! Anchors for an interpreter that keeps no address on the native stack, but calls its evaluator once for each frame.
 
+use std::ops::Range;
+
+use profiler_common::address::{ElfAddress, FileOffset};
 use profiler_common::runtime::{COUNTED_ANCHOR, anchor};
 use profiler_common::unwind::Site;
 
-use crate::unwind::UserStack;
+use crate::binary::Layout;
+use crate::unwind::{UserStack, cold_part};
+
+/// The file offsets of the function at these addresses and of its cold part, each as a start and an end.
+pub fn evaluator_parts(elf: &Layout, bytes: &[u8], hot: Range<u64>) -> [[u64; 2]; 2] {
+    let cold = cold_part(elf, bytes, &hot).unwrap_or_default();
+    [hot, cold].map(|part| {
+        let start = elf.starting_at(ElfAddress(part.start)).map_or(0, |rest| rest.offset.0);
+        [start, start.saturating_add(part.end - part.start)]
+    })
+}
+
+pub fn is_in_parts(parts: &[[u64; 2]], offset: FileOffset) -> bool {
+    parts.iter().any(|&[start, end]| (start..end).contains(&offset.0))
+}
 
 /// Pairs the frames that have a counted anchor with the native frames of the evaluator, in order.
 pub fn count_out_anchors(stack: &mut UserStack, mut is_evaluator: impl FnMut(Site) -> bool) {
@@ -16,14 +33,16 @@ pub fn count_out_anchors(stack: &mut UserStack, mut is_evaluator: impl FnMut(Sit
     // The innermost call may not have linked its frame yet, or may have unlinked it. Only a whole stack shows that.
     let is_whole = !stack.stop.truncates() && stack.cut_runtimes & runtime.bit() == 0;
     let unlinked = usize::from(is_whole && anchors.len() == frames.len() + 1);
+    // Or the innermost frame was linked before its call was made. It then joins the frames of its caller.
+    let uncalled = usize::from(is_whole && frames.len() == anchors.len() + 1);
     for (index, frame) in frames.into_iter().enumerate() {
-        frame.anchor = anchors.get(unlinked + index).copied().unwrap_or(0);
+        let call = (unlinked + index).checked_sub(uncalled);
+        frame.anchor = call.and_then(|call| anchors.get(call)).copied().unwrap_or(0);
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use profiler_common::address::FileOffset;
     use profiler_common::runtime::{CodeId, RuntimeFrame};
     use profiler_common::unwind::{BinaryId, RuntimeId, Stop};
 
@@ -45,6 +64,7 @@ mod tests {
         assert_eq!(anchors("aEbEm", 2, Stop::Entry), [201, 401]);
         assert_eq!(anchors("EaEbEm", 2, Stop::Entry), [301, 501]);
         assert_eq!(anchors("EaEbE", 2, Stop::NoRule), [101, 301]);
+        assert_eq!(anchors("aEbEm", 3, Stop::Entry), [0, 201, 401]);
         assert_eq!(anchors("aEb", 2, Stop::NoRule), [201, 0]);
     }
 }

@@ -17,6 +17,7 @@ use self::code::Code;
 use self::listing::{Learner, Lister, ThreadStates};
 use self::outline::Outlines;
 use super::announced::Announced;
+use super::counted::is_in_parts;
 use super::runtime::{
     CodeRecord, Instance, Runtime, RuntimeKind, SharedFunction, Unsupported, settings_of, unknown_function,
 };
@@ -88,8 +89,7 @@ impl Runtime for Python {
     }
 
     fn is_evaluator(&self, binary: &RuntimeBinary, offset: FileOffset) -> bool {
-        let parts = settings_of::<Interpreter>(binary).evaluator;
-        parts.iter().any(|&[start, end]| (start..end).contains(&offset.0))
+        is_in_parts(&settings_of::<Interpreter>(binary).evaluator, offset)
     }
 }
 

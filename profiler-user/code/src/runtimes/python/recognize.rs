@@ -4,15 +4,14 @@ use std::ops::Range;
 
 use bytemuck::cast_mut;
 use object::{Object, ObjectSymbol};
-use profiler_common::address::ElfAddress;
 use profiler_common::runtime::python::{Interpreter, Offsets};
 use profiler_common::runtime::{Memory, RuntimeBinary};
 
 use super::layouts::LAYOUTS;
 use crate::binary::{self, Binary};
+use crate::runtimes::counted::evaluator_parts;
 use crate::runtimes::file_memory::FileMemory;
 use crate::runtimes::runtime::runtime_binary;
-use crate::unwind::cold_part;
 
 /// From this version on, `_PyRuntime` begins with `_Py_DebugOffsets`.
 const FIRST_SELF_DESCRIBING: u32 = 13;
@@ -77,15 +76,9 @@ fn examine(elf: &binary::Layout, bytes: &[u8]) -> Result<Option<RuntimeBinary>, 
     let mut interpreter = Interpreter { runtime, layout, evaluator: Default::default() };
     if layout.minor < 10 {
         let hot = symbols.evaluator.ok_or_else(unusual)?;
-        let cold = cold_part(elf, bytes, &hot).unwrap_or_default();
-        interpreter.evaluator = [hot, cold].map(|part| file_offsets(elf, part));
+        interpreter.evaluator = evaluator_parts(elf, bytes, hot);
     }
     runtime_binary(elf, &interpreter).map(Some).ok_or_else(unusual)
-}
-
-fn file_offsets(elf: &binary::Layout, addresses: Range<u64>) -> [u64; 2] {
-    let start = elf.starting_at(ElfAddress(addresses.start)).map_or(0, |rest| rest.offset.0);
-    [start, start.saturating_add(addresses.end - addresses.start)]
 }
 
 impl Symbols {
