@@ -7,6 +7,7 @@ mod columns;
 pub mod compare;
 mod copy;
 mod fde;
+mod fiber;
 mod go;
 mod greenlet;
 mod guess;

@@ -10,7 +10,7 @@ use profiler_support::arch::Arch;
 
 use super::code::{Code, Span, overlap};
 use super::fde::{Findings, FrameSection, Table};
-use super::{arm64, go, greenlet, x86_64};
+use super::{arm64, fiber, go, greenlet, x86_64};
 use crate::binary::{Binary, Segment};
 
 /// This much code without any FDE in a runtime's binary is its own compiler's output, as V8's builtins are.
@@ -92,6 +92,9 @@ impl Tables {
             let is_embedded = self.has_unwinder && gap.end - gap.start >= EMBEDDED_CODE_BYTES;
             let inferred = inferred_rules(&code, gap, wanted, Table { arch, column }).into_iter();
             rules.extend(inferred.filter(|&(_, rule)| !is_embedded || is_without_frame_record(rule)));
+        }
+        if column.is_none() {
+            rules.extend(fiber::rules(&self.binary.layout, arch, file, wanted));
         }
         for code in self.code(file, wanted) {
             match (arch, column) {
