@@ -9,6 +9,7 @@ mod memory;
 pub mod node;
 mod outcome;
 pub mod perl;
+pub mod php;
 pub mod python;
 pub mod servers;
 mod settings;

@@ -6,6 +6,7 @@ mod guided;
 mod java;
 mod node;
 mod perl;
+mod php;
 mod pprof;
 mod python;
 mod runtimes;

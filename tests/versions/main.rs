@@ -3,6 +3,7 @@
 mod java;
 mod node;
 mod perl;
+mod php;
 
 use profiler_tests::{go, python};
 

@@ -9,7 +9,7 @@ use crate::{bpf, layouts};
 type Check = fn() -> Result<()>;
 
 pub fn all() -> Result<()> {
-    let checks: [(&str, Check); 11] = [
+    let checks: [(&str, Check); _] = [
         ("rustfmt", || cargo().args(["fmt", "--all", "--check"]).run()),
         ("clippy", clippy),
         ("the library", library),
@@ -19,6 +19,7 @@ pub fn all() -> Result<()> {
         ("shellcheck", shellcheck),
         ("Python", || at_root("pyflakes3").arg("tests/workloads").run()),
         ("Perl", perl),
+        ("PHP", php),
         ("Go", go),
         ("JavaScript", javascript),
     ];
@@ -57,6 +58,11 @@ fn shellcheck() -> Result<()> {
 fn perl() -> Result<()> {
     let files = at_root("git").args(["ls-files", "*.pl"]).read()?;
     at_root("perlcritic").arg("--quiet").args(files.lines()).run()
+}
+
+fn php() -> Result<()> {
+    let files = at_root("git").args(["ls-files", "*.php"]).read()?;
+    files.lines().try_for_each(|file| at_root("php").args(["-n", "-l", file]).read().map(drop))
 }
 
 fn go() -> Result<()> {

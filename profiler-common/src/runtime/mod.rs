@@ -11,6 +11,7 @@ mod block;
 mod description;
 pub mod jvm;
 pub mod perl;
+pub mod php;
 pub mod python;
 mod recent;
 mod thread;

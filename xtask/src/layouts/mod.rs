@@ -2,6 +2,7 @@
 //! `xtask/layouts` is compiled once for each build, and prints that build's row.
 
 mod perl;
+mod php;
 mod python;
 mod table;
 
@@ -14,6 +15,7 @@ use crate::folders;
 
 const TABLES: &[Table] = &[
     // One for each interpreter.
+    php::TABLE,
     python::TABLE,
     perl::TABLE,
 ];

@@ -2,5 +2,6 @@
 
 mod jvm;
 mod perl;
+mod php;
 mod python;
 mod v8;

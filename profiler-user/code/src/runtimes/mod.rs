@@ -5,6 +5,7 @@ mod counted;
 mod file_memory;
 mod jvm;
 mod perl;
+mod php;
 mod process_memory;
 mod python;
 mod runtime;
@@ -21,4 +22,4 @@ pub use runtime::{
 };
 pub use weave::{Woven, weave};
 
-pub const RUNTIMES: &[RuntimeKind] = &[python::PYTHON, jvm::JVM, v8::V8, perl::PERL];
+pub const RUNTIMES: &[RuntimeKind] = &[python::PYTHON, jvm::JVM, v8::V8, php::PHP, perl::PERL];

@@ -1,0 +1,49 @@
+//! Debian's PHP, which is stripped.
+
+use profiler_tests::{Workspace, fetch, php};
+
+#[test]
+fn php_has_names_files_lines_and_order() {
+    php::check_interpreter("php -n");
+}
+
+#[test]
+fn code_from_the_tracing_jit_has_whole_stacks() {
+    php::check_jit(&format!("php -n {}", php::LOAD_OPCACHE), "tracing");
+}
+
+#[test]
+fn a_fibers_stack_is_whole_from_where_it_began() {
+    php::check_fibers("php -n");
+}
+
+#[test]
+fn fpms_workers_never_get_the_names_of_an_earlier_request() {
+    php::check_fpm(&format!("{}/bin/php-fpm -n", fetch("php", "bookworm")));
+}
+
+#[test]
+fn a_stack_past_the_limit_keeps_its_leaf_end_and_says_so() {
+    let outcome = php::record(&Workspace::empty(), "-- php -n", "too_deep");
+    outcome.stacks.expect_some(&format!(r"[truncated]{} App\burn", r" App\descend".repeat(2047)));
+}
+
+#[test]
+fn a_process_that_was_asleep_already_has_its_frames() {
+    let workspace = Workspace::empty();
+    let workload = workspace.start_workload("exec php -n $SRC/shop.php 0 asleep");
+    let stacks = workspace.succeed(&format!("$RECORD --wall -d 1 --pid {}", workload.pid())).stacks;
+    stacks.expect_some(r"_start .. {main:shop.php} App\asleep array_map App\forgotten fgets .. [sleeping]");
+    stacks.expect_none("[truncated]");
+}
+
+#[test]
+fn an_unknown_version_gets_native_stacks_and_one_warning() {
+    let workspace = Workspace::empty();
+    workspace
+        .succeed("sed 's|X-Powered-By: PHP/8|X-Powered-By: PHP/9|' $(command -v php) >php; chmod +x php");
+    let outcome = workspace.record("sh -c 'for _ in 1 2; do ./php -n $SRC/shop.php 0.1 names; done'");
+    assert_eq!(outcome.stderr.matches("/php is PHP 9.").count(), 1, "{}", outcome.stderr);
+    outcome.stacks.expect_some("_start .. execute_ex");
+    outcome.stacks.expect_none(r"App\burn");
+}
