@@ -13,6 +13,7 @@ pub mod php;
 pub mod python;
 pub mod servers;
 mod settings;
+pub mod ruby;
 mod wait;
 mod workspace;
 

@@ -9,4 +9,5 @@ mod perl;
 mod php;
 mod pprof;
 mod python;
+mod ruby;
 mod runtimes;

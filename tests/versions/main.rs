@@ -18,3 +18,4 @@ fn every_python_has_names_files_lines_and_order() {
     let [_, between @ .., _] = python::VERSIONS;
     between.into_iter().for_each(python::check_version);
 }
+mod ruby;

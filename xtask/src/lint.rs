@@ -20,6 +20,7 @@ pub fn all() -> Result<()> {
         ("Python", || at_root("pyflakes3").arg("tests/workloads").run()),
         ("Perl", perl),
         ("PHP", php),
+        ("Ruby", ruby),
         ("Go", go),
         ("JavaScript", javascript),
     ];
@@ -63,6 +64,11 @@ fn perl() -> Result<()> {
 fn php() -> Result<()> {
     let files = at_root("git").args(["ls-files", "*.php"]).read()?;
     files.lines().try_for_each(|file| at_root("php").args(["-n", "-l", file]).read().map(drop))
+}
+
+fn ruby() -> Result<()> {
+    let files = at_root("git").args(["ls-files", "*.rb"]).read()?;
+    at_root("rubocop").args(["--lint", "--cache=false", "--format=emacs"]).args(files.lines()).run()
 }
 
 fn go() -> Result<()> {

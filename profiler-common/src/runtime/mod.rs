@@ -14,6 +14,7 @@ pub mod perl;
 pub mod php;
 pub mod python;
 mod recent;
+pub mod ruby;
 mod thread;
 pub mod tls;
 pub mod v8;

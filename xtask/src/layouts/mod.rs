@@ -5,6 +5,7 @@ mod perl;
 mod php;
 mod python;
 mod table;
+mod ruby;
 
 use std::fs;
 
@@ -18,6 +19,7 @@ const TABLES: &[Table] = &[
     php::TABLE,
     python::TABLE,
     perl::TABLE,
+    ruby::TABLE,
 ];
 
 /// Writes one runtime's table, or all of them.

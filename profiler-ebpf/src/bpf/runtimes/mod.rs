@@ -4,4 +4,5 @@ mod jvm;
 mod perl;
 mod php;
 mod python;
+mod ruby;
 mod v8;

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use profiler_common::address::{ElfAddress, FileOffset};
-use profiler_common::runtime::{COUNTED_ANCHOR, anchor};
-use profiler_common::unwind::Site;
+use profiler_common::runtime::{COUNTED_ANCHOR, RuntimeFrame, anchor};
+use profiler_common::unwind::{RuntimeId, Site};
 
 use crate::binary::Layout;
 use crate::unwind::{UserStack, cold_part};
@@ -27,9 +27,18 @@ pub fn count_out_anchors(stack: &mut UserStack, mut is_evaluator: impl FnMut(Sit
     let frames: Vec<_> =
         stack.runtime_frames.iter_mut().filter(|frame| frame.anchor == COUNTED_ANCHOR).collect();
     let Some(runtime) = frames.first().map(|frame| frame.code.runtime()) else { return };
-    let native = stack.sites.iter().zip(&stack.stack_pointers);
-    let calls = native.filter(|&(&site, _)| site.runtime() == runtime && is_evaluator(site));
-    let anchors: Vec<_> = calls.map(|(_, &stack_pointer)| anchor(stack_pointer.into())).collect();
+    let (mut anchors, mut generated) = (Vec::new(), None);
+    for (&site, &stack_pointer) in stack.sites.iter().zip(&stack.stack_pointers) {
+        if site.runtime() != runtime {
+            continue;
+        }
+        if is_evaluator(site) {
+            anchors.push(anchor(generated.take().unwrap_or(stack_pointer).into()));
+        } else if site.binary().is_none() {
+            // The evaluator has left its frames to this code, so what lies between the two only makes calls.
+            generated.get_or_insert(stack_pointer);
+        }
+    }
     // The innermost call may not have linked its frame yet, or may have unlinked it. Only a whole stack shows that.
     let is_whole = !stack.stop.truncates() && stack.cut_runtimes & runtime.bit() == 0;
     let unlinked = usize::from(is_whole && anchors.len() == frames.len() + 1);
@@ -39,24 +48,59 @@ pub fn count_out_anchors(stack: &mut UserStack, mut is_evaluator: impl FnMut(Sit
         let call = (unlinked + index).checked_sub(uncalled);
         frame.anchor = call.and_then(|call| anchors.get(call)).copied().unwrap_or(0);
     }
+    if is_whole {
+        join_outermost(stack, runtime);
+    }
+}
+
+/// A stack may begin with frames that no evaluator runs, as a Ruby enumerator's does with a C method. They join the
+/// outermost frames that have an anchor.
+fn join_outermost(stack: &mut UserStack, runtime: RuntimeId) {
+    let is_listed =
+        |frame: &&mut RuntimeFrame| frame.code.runtime() == runtime && frame.unwound_index().is_none();
+    let mut from_root = stack.runtime_frames.iter_mut().filter(is_listed).rev();
+    if let Some(root) = from_root.next().filter(|root| root.anchor == 0)
+        && let Some(anchored) = from_root.find(|frame| frame.anchor != 0)
+    {
+        root.anchor = std::mem::take(&mut anchored.anchor);
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use profiler_common::runtime::{CodeId, RuntimeFrame};
-    use profiler_common::unwind::{BinaryId, RuntimeId, Stop};
+    use profiler_common::address::Address;
+    use profiler_common::runtime::CodeId;
+    use profiler_common::unwind::{BinaryId, Stop};
 
     use super::*;
 
-    /// Native frames are letters, each 100 bytes long, and `E` is the evaluator.
     fn anchors(native: &str, frames: usize, stop: Stop) -> Vec<u32> {
-        let site = |letter: u8| Site::in_binary(BinaryId::new(1, RuntimeId(1)), FileOffset(letter.into()));
-        let frame = RuntimeFrame { code: CodeId::new(RuntimeId(1), 1), position: 0, anchor: COUNTED_ANCHOR };
+        anchors_of(native, &vec![COUNTED_ANCHOR; frames], stop)
+    }
+
+    /// Native frames are letters, each 100 bytes long. `E` is the evaluator, and `J` is generated code.
+    fn anchors_of(native: &str, listed: &[u32], stop: Stop) -> Vec<u32> {
+        let site = |letter: u8| match letter {
+            b'J' => Site::generated(Address(0x1000), RuntimeId(1)),
+            _ => Site::in_binary(BinaryId::new(1, RuntimeId(1)), FileOffset(letter.into())),
+        };
+        let frame = |&anchor| RuntimeFrame { code: CodeId::new(RuntimeId(1), 1), position: 0, anchor };
         let mut stack = UserStack::native(native.bytes().map(site).collect(), stop);
         stack.stack_pointers = (1..=native.len() as u32).map(|index| 100 * index).collect();
-        stack.runtime_frames = vec![frame; frames];
+        stack.runtime_frames = listed.iter().map(frame).collect();
         count_out_anchors(&mut stack, |it| it == site(b'E'));
         stack.runtime_frames.iter().map(|frame| frame.anchor).collect()
+    }
+
+    #[test]
+    fn frames_go_with_the_generated_code_that_their_evaluator_has_called() {
+        assert_eq!(anchors("aJbEcEJdEm", 3, Stop::Entry), [201, 601, 701]);
+    }
+
+    #[test]
+    fn frames_that_no_evaluator_runs_join_the_outermost_that_one_does() {
+        let anchors = |stop| anchors_of("aEbEm", &[COUNTED_ANCHOR, COUNTED_ANCHOR, 0, 0], stop);
+        assert_eq!([anchors(Stop::Entry), anchors(Stop::NoRule)], [[201, 0, 0, 401], [201, 401, 0, 0]]);
     }
 
     #[test]

@@ -8,6 +8,7 @@ mod perl;
 mod php;
 mod process_memory;
 mod python;
+mod ruby;
 mod runtime;
 mod source_file;
 pub mod tls;
@@ -22,4 +23,4 @@ pub use runtime::{
 };
 pub use weave::{Woven, weave};
 
-pub const RUNTIMES: &[RuntimeKind] = &[python::PYTHON, jvm::JVM, v8::V8, php::PHP, perl::PERL];
+pub const RUNTIMES: &[RuntimeKind] = &[python::PYTHON, jvm::JVM, v8::V8, ruby::RUBY, php::PHP, perl::PERL];

@@ -20,7 +20,8 @@ type Group<'a> = (usize, &'a [RuntimeFrame]);
 /// Gives `add` every frame, leaf first, and returns why the stack ends. A runtime whose anchors do not fit the native
 /// stack gets no frames.
 pub fn weave(stack: &mut UserStack, mut add: impl FnMut(Woven)) -> Stop {
-    stack.runtime_frames.sort_by_key(|frame| frame.code.runtime().0);
+    // A list may end without an anchor, so no unwound frame may follow it.
+    stack.runtime_frames.sort_by_key(|frame| (frame.code.runtime().0, frame.unwound_index().is_none()));
     let (mut groups, mut end, mut stop) = (Vec::new(), stack.sites.len(), stack.stop);
     for frames in stack.runtime_frames.chunk_by(|one, next| one.code.runtime() == next.code.runtime()) {
         let runtime = frames[0].code.runtime();

@@ -22,14 +22,19 @@ pub fn cold_part(layout: &Layout, file: &[u8], function: &Range<u64>) -> Option<
         .filter(|instruction| instruction.flow_control() == FlowControl::ConditionalBranch)
         .map(|branch| branch.near_branch_target())
         .find(|target| !function.contains(target))?;
+    function_at(layout, file, target)
+}
+
+/// The function around an ELF address, as far as its FDE says.
+pub fn function_at(layout: &Layout, file: &[u8], address: u64) -> Option<Range<u64>> {
     let mut findings = Findings::default();
     FrameSection::eh_frame(layout, file)?.look(
         file,
-        &(target..target.saturating_add(1)),
+        &(address..address.saturating_add(1)),
         None,
         &mut findings,
     );
-    findings.functions.into_iter().find(|part| part.contains(&target))
+    findings.functions.into_iter().find(|function| function.contains(&address))
 }
 
 #[cfg(all(test, target_arch = "x86_64"))]

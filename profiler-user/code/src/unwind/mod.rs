@@ -14,6 +14,6 @@ mod guess;
 mod tables;
 mod x86_64;
 
-pub(crate) use cold::cold_part;
+pub(crate) use cold::{cold_part, function_at};
 pub use copy::{AddressSpace, StackCopy, UserRegisters, UserStack};
 pub use tables::Tables;

@@ -27,6 +27,15 @@ impl Locator<'_> {
                 break;
             }
         }
+        if stack.stop.truncates()
+            && let Some(copy) = copy_both_ends(&self.sampled.memory, registers, thread)
+        {
+            let mut longer = UserStack::native(Vec::new(), Stop::Entry);
+            copy.unwind(self, &mut longer);
+            if longer.sites.len() > stack.sites.len() {
+                stack = longer;
+            }
+        }
         for (address, site) in std::mem::take(&mut self.runtime_places) {
             self.list_frames(address, site, thread, &mut stack);
         }
@@ -53,4 +62,19 @@ fn copy_stack(memory: &impl Memory, registers: Registers, pages: usize) -> Stack
         (0..).zip(bytes.chunks_mut(STACK_PAGE_BYTES)).map(read).take_while(|&is_read| is_read).count();
     bytes.truncate(readable * STACK_PAGE_BYTES);
     StackCopy { registers: registers.into(), cursor, span, readable_pages: u64::MAX, bytes }
+}
+
+/// For a stack with a huge frame in its middle, such as the megabyte that each of Ruby's threads keeps there. The C library
+/// puts the thread pointer just beyond the root of a stack that it has made. `None` if it lies elsewhere.
+fn copy_both_ends(memory: &impl Memory, registers: Registers, thread: &Thread) -> Option<StackCopy> {
+    let cursor = registers.sampled_frame();
+    if !cursor.is_near(thread.pointer) {
+        return None;
+    }
+    let span = StackSpan::new(cursor.sp, thread.pointer);
+    let (mut bytes, mut readable_pages) = (vec![0; span.pages as usize * STACK_PAGE_BYTES], 0);
+    for (page, into) in (0..).zip(bytes.chunks_mut(STACK_PAGE_BYTES)) {
+        readable_pages |= u64::from(memory.read(span.source(page), into)) << page;
+    }
+    Some(StackCopy { registers: registers.into(), cursor, span, readable_pages, bytes })
 }
