@@ -2,6 +2,7 @@
 
 mod background;
 mod container;
+pub mod dotnet;
 mod fetch;
 pub mod go;
 pub mod java;
@@ -11,9 +12,9 @@ mod outcome;
 pub mod perl;
 pub mod php;
 pub mod python;
+pub mod ruby;
 pub mod servers;
 mod settings;
-pub mod ruby;
 mod wait;
 mod workspace;
 

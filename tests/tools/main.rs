@@ -1,6 +1,7 @@
 //! Tests that need other programs: readers of our files, servers and language runtimes.
 
 mod debuginfod;
+mod dotnet;
 mod guide;
 mod guided;
 mod java;

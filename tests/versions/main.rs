@@ -1,5 +1,6 @@
 //! The versions of each runtime between the oldest and the newest, which `tools` checks.
 
+mod dotnet;
 mod java;
 mod node;
 mod perl;

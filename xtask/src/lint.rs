@@ -53,6 +53,7 @@ fn library() -> Result<()> {
 fn shellcheck() -> Result<()> {
     let files = at_root("find").args([".ci", "scripts", "xtask/sh", "-type", "f"]).read()?;
     let files = files + "\npackaging/debian/postinst\npackaging/debian/postrm\npackaging/debian/prerm";
+    let files = files + "\ntests/workloads/csc";
     at_root("shellcheck").arg("--external-sources").args(files.lines()).run()
 }
 

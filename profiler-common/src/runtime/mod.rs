@@ -9,6 +9,7 @@
 
 mod block;
 mod description;
+pub mod dotnet;
 pub mod jvm;
 pub mod perl;
 pub mod php;
@@ -183,6 +184,7 @@ pub struct Unwound {
     /// the code is still the same. With the token 0, a perf map names the frame.
     pub code: CodeId,
     pub position: i32,
+    /// In the kernel, [`Stop::NeedsCopy`] leaves the whole frame to user space.
     pub caller: Result<Cursor, Stop>,
 }
 
@@ -272,6 +274,13 @@ pub fn member<T: Pod>(memory: &(impl Memory + ?Sized), base: u64, offset: u32) -
     } else {
         T::zeroed()
     }
+}
+
+/// The same, for a reader that must tell a zero from memory that is not there.
+#[inline(always)]
+pub fn try_member<T: Pod>(memory: &(impl Memory + ?Sized), base: u64, offset: u32) -> Option<T> {
+    let mut value = T::zeroed();
+    memory.read(base.wrapping_add(offset.into()), bytemuck::bytes_of_mut(&mut value)).then_some(value)
 }
 
 /// The sampled thread. Its memory is its stack as it was at the sample, and need hold nothing else.

@@ -11,6 +11,7 @@ use super::maps::{Scratch, setting};
 const VM_WRITE: u64 = 2;
 const VM_EXEC: u64 = 4;
 const VM_MAYSHARE: u64 = 0x80;
+const VM_SHARED: u64 = 8;
 /// Bits above these in a change time's nanoseconds are flags.
 const NANOSECOND_MASK: u32 = (1 << 30) - 1;
 
@@ -70,7 +71,10 @@ fn describe(scratch: &mut Scratch, vma: u64) {
     } else if into.start == member::<u64>(scratch.mm, setting!(offsets.mm_vdso)) && into.start >> 32 != 0 {
         into.file_key = BindingKey::VDSO;
     }
-    into.key = BindingKey(mix(mix(scratch.record.header.image.0, into.start), into.file_key.0));
+    // A JIT compiler may write its code through a second mapping of a shared file, which changes that file's times.
+    let is_shared = member::<u64>(vma, setting!(offsets.vma_flags)) & VM_SHARED != 0;
+    let content = if is_shared { into.file_inode } else { into.file_key.0 };
+    into.key = BindingKey(mix(mix(scratch.record.header.image.0, into.start), content));
 }
 
 /// Which pages of a VMA are anonymous.

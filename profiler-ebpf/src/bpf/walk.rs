@@ -286,6 +286,9 @@ fn push_unwound(
     unwound: Unwound,
     cursor: &mut Cursor,
 ) -> Result<(), Stop> {
+    if matches!(unwound.caller, Err(Stop::NeedsCopy)) {
+        return Err(Stop::NeedsCopy);
+    }
     let index = scratch.record.header.user_frames.into();
     if u64::from(scratch.record.header.runtime_frames) >= max_runtime_frames() {
         return Err(Stop::TooDeep);

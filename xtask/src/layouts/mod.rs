@@ -4,8 +4,8 @@
 mod perl;
 mod php;
 mod python;
-mod table;
 mod ruby;
+mod table;
 
 use std::fs;
 

@@ -1,5 +1,6 @@
 //! One BPF program for each language runtime. None is attached: the program that takes a sample passes it on.
 
+mod dotnet;
 mod jvm;
 mod perl;
 mod php;

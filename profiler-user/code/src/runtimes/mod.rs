@@ -2,6 +2,7 @@
 
 mod announced;
 mod counted;
+mod dotnet;
 mod file_memory;
 mod jvm;
 mod perl;
@@ -23,4 +24,5 @@ pub use runtime::{
 };
 pub use weave::{Woven, weave};
 
-pub const RUNTIMES: &[RuntimeKind] = &[python::PYTHON, jvm::JVM, v8::V8, ruby::RUBY, php::PHP, perl::PERL];
+pub const RUNTIMES: &[RuntimeKind] =
+    &[python::PYTHON, jvm::JVM, v8::V8, ruby::RUBY, php::PHP, perl::PERL, dotnet::DOTNET];

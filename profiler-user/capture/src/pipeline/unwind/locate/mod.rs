@@ -117,7 +117,9 @@ impl<'a> Locator<'a> {
             })?
         };
         let site = code.binding.site(address.0);
-        let (key, position) = if code.file.is_some() || vma.file_key == BindingKey::VDSO {
+        // A runtime's file may hold managed code too, in mappings of its own, as a single-file .NET program does.
+        let is_all_native = self.binaries.runtimes.unwinding() & site.runtime().bit() == 0;
+        let (key, position) = if code.file.is_some() && is_all_native || vma.file_key == BindingKey::VDSO {
             (vma.file_key, vma.file_offset + (address.0 - vma.start))
         } else {
             (vma.key, address.0)

@@ -14,21 +14,32 @@ type Place = (Address, Site);
 impl Locator<'_> {
     /// Asks each runtime whose binary the process has mapped. No stack need have passed through that binary yet.
     pub(super) fn runtime_that_owns(&mut self, generated: &Mapping) -> Option<RuntimeId> {
+        // Looking for binaries opens every mapped file, and a .NET process has hundreds. So those that are attached
+        // come first.
+        if let Some(id) =
+            (1..RuntimeId::COUNT as u8).map(RuntimeId).find(|&id| self.is_owned_by(id, generated))
+        {
+            return Some(id);
+        }
         let mut starting = None;
         for place in self.runtime_binaries() {
             let id = place.1.runtime();
             self.attach(id, Some(place));
             if self.is_waiting(id) {
                 starting = Some(id);
-            } else if let Some((runtime, Some(instance))) =
-                self.binaries.runtimes.in_process(id, self.sampled)
-                && runtime.owns(&instance, &generated.addresses)
-            {
+            } else if self.is_owned_by(id, generated) {
                 return Some(id);
             }
         }
         // The answer lasts, and a runtime can still refuse each frame.
         starting
+    }
+
+    fn is_owned_by(&mut self, id: RuntimeId, generated: &Mapping) -> bool {
+        match self.binaries.runtimes.in_process(id, self.sampled) {
+            Some((runtime, Some(instance))) => runtime.owns(&instance, &generated.addresses),
+            _ => false,
+        }
     }
 
     /// Tries once for each sample, until it is settled. Without a place, it looks for the runtime's binary.
