@@ -27,17 +27,31 @@ fn short_lived_processes_have_whole_stacks_and_only_the_command_counts() {
 fn a_stack_beyond_its_copy_is_marked_and_counted() {
     let workspace = Workspace::built("$CC $SRC/deep.c -o app");
     record(&workspace, "./app 200 0.1").stacks.expect_whole("_start .. main descend .. leaf");
-    let outcome = record(&workspace, "./app 600 0.1");
+    let outcome = record(&workspace, "./app 2000 0.1");
     outcome.stacks.expect_whole("[truncated] descend .. leaf");
     assert_eq!(outcome.stats["truncated_by_reason"]["copy_ended"], outcome.stats["truncated"]);
 }
 
 #[test]
+fn a_stack_that_stays_larger_than_its_copy_is_finished_from_the_process() {
+    let workspace = Workspace::built("$CC $SRC/deep.c -o app");
+    let profiler =
+        workspace.start_profiler(&format!("exec {RECORD} --store store --interval 300ms -- ./app 400 600"));
+    let whole = format!("_start .. main {}leaf", "descend ".repeat(401));
+    workspace.wait_for_window(&whole);
+    profiler.signal(libc::SIGTERM);
+    profiler.wait(&workspace).expect_accounted().stacks.without("[truncated]").expect_whole(&whole);
+}
+
+#[test]
 #[cfg(target_arch = "x86_64")]
 fn go_stacks_lead_back_from_the_system_stack() {
-    let workspace = Workspace::built("go build -ldflags='-s -w' -o app $SRC/collect.go");
-    let marking = record(&workspace, "./app").stacks.matching("runtime.gcDrain");
-    marking.expect_share("runtime.goexit .. runtime.systemstack .. runtime.gcDrain", 0.95);
+    let workspace = Workspace::built("go build -ldflags='-s -w' -o app $SRC/callers.go");
+    let walking = record(&workspace, "./app").stacks.matching("runtime.tracebackPCs");
+    walking.expect_share(
+        "runtime.goexit runtime.main main.main .. runtime.systemstack .. runtime.tracebackPCs",
+        0.95,
+    );
 }
 
 #[test]

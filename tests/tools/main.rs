@@ -6,6 +6,7 @@ mod guide;
 mod guided;
 mod java;
 mod node;
+mod perf_sampler;
 mod perl;
 mod php;
 mod pprof;

@@ -154,7 +154,7 @@ impl PerfPlan {
         let kernel = if self.access.sees_kernel() { "" } else { "time in the kernel, " };
         format!(
             "sampling with perf events alone, {why}. The profile will lack {kernel}the frames of interpreters such \
-             as Python, and the callers of stacks larger than {} KiB",
+             as Python, and some callers of stacks larger than {} KiB",
             stack_bytes >> 10
         )
     }

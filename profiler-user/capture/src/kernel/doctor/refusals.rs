@@ -49,6 +49,10 @@ pub fn explain_perf(facts: &Facts, error: &anyhow::Error) -> Finding {
         return Topic::Sampler.broken(process.to_string(), ANY_PROCESS_FIX);
     }
     let text = format!("{error:#}");
+    // A kernel refuses the attributes that it does not know.
+    if io_cause(error).is_some_and(|cause| matches!(cause.raw_os_error(), Some(libc::EINVAL | libc::E2BIG))) {
+        return Topic::Sampler.broken(text, "use Linux 5.3 or later");
+    }
     let refusal = io_cause(error).and_then(|cause| with_fix(facts, cause, &text));
     refusal.unwrap_or_else(|| Topic::Sampler.broken(text, REPORT))
 }

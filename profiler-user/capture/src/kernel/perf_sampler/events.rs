@@ -12,6 +12,7 @@ use anyhow::{Context, Result};
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
 use profiler_profiles::formats::perf_data::Facts;
 use profiler_support::clock::SECOND_NS;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CpuSet, sched_setaffinity};
 
 use super::access::Access;
@@ -143,7 +144,10 @@ impl Events {
         for _ in 0..MAX_PASSES {
             let before = watched.len();
             for pid in list() {
-                for tid in procfs::threads(pid).into_iter().filter(|&tid| watched.insert(tid)) {
+                let mut threads = procfs::threads(pid);
+                threads.retain(|&tid| watched.insert(tid));
+                make_room_for_descriptors(2 * watched.len() * self.cpus.len());
+                for tid in threads {
                     self.watch_thread(pid, tid)?;
                 }
             }
@@ -243,6 +247,14 @@ fn open_buffer(cpu: u32, bytes: usize, wakeup_bytes: usize) -> io::Result<PerfBu
     attributes.wakeup_watermark = wakeup_bytes as u32;
     attributes.set_watermark(1);
     PerfBuffer::map(PerfFd::open(attributes, Target::CallingThread, cpu)?, bytes)
+}
+
+/// A program that profiles itself may have a low soft limit, most of which it needs for its own files.
+fn make_room_for_descriptors(count: usize) {
+    let limit = getrlimit(Resource::Nofile);
+    if limit.current.is_some_and(|current| count as u64 > current / 4) {
+        setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).ok();
+    }
 }
 
 /// An event that never occurs.
