@@ -19,6 +19,10 @@ use super::walk::{self, Unwinder};
 
 /// A runtime implements [`Unwinder::unwind_frame`] if it generates code, [`Self::list_frames`] if it interprets, or both.
 pub trait Runtime: Unwinder {
+    /// Prepares the working memory, before the first call of [`Unwinder::unwind_frame`] in a turn.
+    #[inline(always)]
+    fn begin_unwinding() {}
+
     /// Pushes the current thread's interpreted frames. If it fails, the stack goes without them.
     #[inline(always)]
     fn list_frames(_scratch: &mut Scratch) -> Option<()> {
@@ -71,6 +75,7 @@ pub fn take_turn<R: Runtime>(context: &impl SampleContext) {
         // Without the process, the stop stays `NeedsCopy`, and user space attaches the runtime to it.
         scratch.runtimes.next_unwinder = RuntimeId::NONE;
         if find_runtime_process(scratch, R::ID.0.into()) != 0 {
+            R::begin_unwinding();
             walk::resume::<R>(scratch);
         }
     } else {

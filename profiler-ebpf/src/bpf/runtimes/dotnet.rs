@@ -1,8 +1,7 @@
 //! CoreCLR's frames.
 
 use aya_ebpf::btf_maps::Array;
-use aya_ebpf::macros::{btf_map, perf_event};
-use aya_ebpf::programs::PerfEventContext;
+use aya_ebpf::macros::btf_map;
 use profiler_common::runtime::dotnet::{Frame, ID, KNOWN_FRAME_SLOTS, KnownFrame, Layout, Native, Outcome};
 use profiler_common::runtime::{CodeId, Unwound};
 use profiler_common::unwind::{Cursor, RuntimeId, Site, Stop};
@@ -18,19 +17,19 @@ const MAX_STEPS: usize = 256;
 #[btf_map]
 static DOTNET_FRAMES: Array<KnownFrame, KNOWN_FRAME_SLOTS> = Array::new();
 
-#[perf_event]
-pub fn on_dotnet(context: PerfEventContext) -> u32 {
-    if let Some(frame) = frame() {
-        // What is there is from another sample.
-        frame.section.end = 0;
-    }
-    runtime::run::<Dotnet>(&context);
-    0
-}
+runtime::programs!(Dotnet, on_dotnet, on_dotnet_wait);
 
 struct Dotnet;
 
-impl Runtime for Dotnet {}
+impl Runtime for Dotnet {
+    #[inline(always)]
+    fn begin_unwinding() {
+        if let Some(frame) = frame() {
+            // What is there is from another sample.
+            frame.section.end = 0;
+        }
+    }
+}
 
 impl Unwinder for Dotnet {
     const ID: RuntimeId = ID;
