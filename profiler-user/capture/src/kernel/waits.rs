@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering, fence};
 use anyhow::{Context, Result};
 use aya::maps::{HashMap, IterableMap, Map, MapData};
 use aya::programs::ProgramFd;
-use bytemuck::{Pod, Zeroable};
+use bytemuck::Zeroable;
 use profiler_common::wait::{SleeperRecord, ThreadSlot, ThreadWaits};
 use profiler_support::clock;
 
