@@ -220,7 +220,7 @@ impl Reader {
         const LARGEST_CONSTANT: u64 = 0xff;
         self.path = match self.heap.element(memory, self.body.path, 1) {
             0 => self.body.path,
-            ..=LARGEST_CONSTANT => self.heap.element(memory, self.body.path, 0),
+            1..=LARGEST_CONSTANT => self.heap.element(memory, self.body.path, 0),
             real_path => real_path,
         };
         stage::FILE
