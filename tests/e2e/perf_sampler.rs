@@ -27,20 +27,19 @@ fn short_lived_processes_have_whole_stacks_and_only_the_command_counts() {
 fn a_stack_beyond_its_copy_is_marked_and_counted() {
     let workspace = Workspace::built("$CC $SRC/deep.c -o app");
     record(&workspace, "./app 200 0.1").stacks.expect_whole("_start .. main descend .. leaf");
-    let outcome = record(&workspace, "./app 2000 0.1");
+    let outcome = record(&workspace, "./app 600 0.1");
     outcome.stacks.expect_whole("[truncated] descend .. leaf");
     assert_eq!(outcome.stats["truncated_by_reason"]["copy_ended"], outcome.stats["truncated"]);
 }
 
+/// By the time that a sample is read, the thread is as deep again under another caller, with the same bytes near the
+/// end of the copy. So nothing may be taken from the process.
 #[test]
-fn a_stack_that_stays_larger_than_its_copy_is_finished_from_the_process() {
-    let workspace = Workspace::built("$CC $SRC/deep.c -o app");
-    let profiler =
-        workspace.start_profiler(&format!("exec {RECORD} --store store --interval 300ms -- ./app 400 600"));
-    let whole = format!("_start .. main {}leaf", "descend ".repeat(401));
-    workspace.wait_for_window(&whole);
-    profiler.signal(libc::SIGTERM);
-    profiler.wait(&workspace).expect_accounted().stacks.without("[truncated]").expect_whole(&whole);
+fn a_stack_beyond_its_copy_gets_no_caller_from_a_later_time() {
+    let workspace = Workspace::built("$CC $SRC/turns.c -o app");
+    let stacks = record(&workspace, "./app 400 0.3").stacks;
+    stacks.expect_whole("[truncated] descend .. left_leaf");
+    stacks.expect_whole("[truncated] descend .. right_leaf");
 }
 
 #[test]

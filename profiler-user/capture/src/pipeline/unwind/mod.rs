@@ -13,9 +13,9 @@ use profiler_common::unwind::Stop;
 use profiler_support::clock;
 
 use self::binaries::Binaries;
-use self::locate::{CachedCode, Locator, StackReadings};
+use self::locate::{CachedCode, Locator};
 use self::runtimes::SampledProcess;
-use super::config::{Config, SamplerKind};
+use super::config::Config;
 use super::input::{CallChainEntry, Sample, WaitSample};
 use super::name::Namer;
 use super::source::Host;
@@ -25,7 +25,6 @@ use crate::process::{ProcessView, Processes};
 pub struct Unwinder {
     pub processes: Processes<CachedCode>,
     pub binaries: Binaries,
-    readings: StackReadings,
     config: Arc<Config>,
 }
 
@@ -34,7 +33,6 @@ impl Unwinder {
         Self {
             processes: Processes::new(config.limits.processes),
             binaries: Binaries::new(&config, namer),
-            readings: StackReadings::default(),
             config,
         }
     }
@@ -86,9 +84,6 @@ impl Unwinder {
         } else if let Some(copy) = &copy {
             locator.unwind(copy, vma, &mut user);
             locator.finish_go_stack(&call_chain, &mut user);
-            if self.config.sampler == SamplerKind::Perf {
-                locator.finish_large_stack(copy, &mut self.readings, &mut user);
-            }
         } else if let Some(WaitSample::Sleeper(sleeper)) = &wait
             && let Some(registers) = sleeper.registers
         {

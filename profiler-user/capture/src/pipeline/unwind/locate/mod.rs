@@ -2,7 +2,6 @@
 //! passed on to the kernel, so that it can unwind the next such stack alone.
 
 mod go;
-mod outer;
 mod owners;
 mod sleeper;
 
@@ -15,7 +14,6 @@ use profiler_common::record::{BindingKey, Vma};
 use profiler_common::runtime::{Memory, RuntimeMapping, SampledThread, Unwound};
 use profiler_common::unwind::{BinaryId, Binding, Column, Cursor, Rule, RuntimeId, Site, Stop};
 
-pub use self::outer::StackReadings;
 use super::binaries::Binaries;
 use super::runtimes::SampledProcess;
 use crate::pipeline::source::{Host, MappedBinary};

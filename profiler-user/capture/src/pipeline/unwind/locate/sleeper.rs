@@ -52,28 +52,16 @@ impl Locator<'_> {
     }
 }
 
+/// Up to the first page that cannot be read.
 fn copy_stack(memory: &impl Memory, registers: Registers, pages: usize) -> StackCopy {
     let cursor = registers.sampled_frame();
-    let (start, bytes) = read_stack(memory, cursor.sp, pages);
-    StackCopy {
-        registers: registers.into(),
-        cursor,
-        span: StackSpan::contiguous(start),
-        readable_pages: u64::MAX,
-        bytes,
-    }
-}
-
-/// The address of the stack pointer's page, and the bytes from there up to the first page that cannot be read.
-pub(super) fn read_stack(memory: &impl Memory, sp: u64, pages: usize) -> (u64, Vec<u8>) {
-    let start = sp - sp % STACK_PAGE_BYTES as u64;
-    let span = StackSpan::contiguous(start);
+    let span = StackSpan::contiguous(cursor.sp - cursor.sp % STACK_PAGE_BYTES as u64);
     let mut bytes = vec![0; pages * STACK_PAGE_BYTES];
     let read = |(page, into): (u64, &mut [u8])| memory.read(span.source(page), into);
     let readable =
         (0..).zip(bytes.chunks_mut(STACK_PAGE_BYTES)).map(read).take_while(|&is_read| is_read).count();
     bytes.truncate(readable * STACK_PAGE_BYTES);
-    (start, bytes)
+    StackCopy { registers: registers.into(), cursor, span, readable_pages: u64::MAX, bytes }
 }
 
 /// For a stack with a huge frame in its middle, such as the megabyte that each of Ruby's threads keeps there. The C library
