@@ -53,6 +53,17 @@ fn go_stacks_lead_back_from_the_system_stack() {
     );
 }
 
+/// A worker may move its own goroutine's stack while it marks, so its frame pointer is not followed back.
+#[test]
+fn go_collector_stacks_start_at_their_worker_with_either_sampler() {
+    let workspace = Workspace::built("go build -ldflags='-s -w' -o app $SRC/collect.go");
+    for sampler in ["perf", "bpf"] {
+        let outcome = workspace.succeed(&format!("exec $RECORD --sampler {sampler} -- ./app"));
+        let marking = outcome.expect_accounted().stacks.matching("runtime.gcDrain");
+        marking.expect_share("app runtime.gcBgMarkWorker.func2 .. runtime.gcDrain", 0.95);
+    }
+}
+
 #[test]
 fn a_pid_a_name_and_a_cgroup_add_up_in_a_service() {
     let (workspace, cgroup) = (Workspace::with_chain(), Cgroup::create());

@@ -1,5 +1,5 @@
-//! Finishing a Go stack from perf's call chain. Go's runtime leaves a goroutine's stack for its thread's own, as for
-//! garbage collection, and a copy holds only one of them. But all Go code keeps frame pointers, which lead back.
+//! Finishing a Go stack from perf's call chain. Go's runtime leaves a goroutine's stack for its thread's own, in
+//! `systemstack`, and a copy holds only one of them. But all Go code keeps frame pointers, which lead back.
 
 use profiler_code::unwind::{AddressSpace, UserStack};
 use profiler_common::unwind::{Rule, Stop};
