@@ -110,10 +110,10 @@ fn auto_says_why_it_does_without_bpf_and_refuses_what_needs_it() {
         "{report}"
     );
     for profiler in [&format!("{without_btf} $RECORD"), RECORD] {
-        workspace
-            .run(&format!("{profiler} --wall -d 1 -p $$"))
-            .expect_status(1)
-            .expect_said("(--wall) needs BPF");
+        for (flag, value) in [("--wall", ""), ("--memory", ""), ("--event", "page-faults")] {
+            let outcome = workspace.run(&format!("{profiler} {flag} {value} -d 1 -p $$"));
+            outcome.expect_status(1).expect_said(&format!("({flag}) needs BPF"));
+        }
     }
 }
 
