@@ -10,7 +10,7 @@ fn record(workspace: &Workspace, command: &str) -> Outcome {
 fn java_is_unwound_and_named_from_user_space() {
     let workspace = Workspace::built("javac -Xlint:all -Werror -d . $SRC/Chain.java");
     let stacks = record(&workspace, "java Chain").stacks;
-    stacks.matching("JavaMain .. Chain.outer").expect_share("start_thread .. Chain.main Chain.outer", 0.95);
+    stacks.matching("Chain.leaf").expect_share("start_thread .. Chain.main Chain.outer Chain.leaf", 0.95);
 }
 
 #[test]

@@ -1,4 +1,8 @@
+import java.lang.management.ManagementFactory;
+import java.lang.management.ThreadMXBean;
+
 public class Chain {
+    static final ThreadMXBean THREADS = ManagementFactory.getThreadMXBean();
     static long sink;
 
     static void leaf() {
@@ -6,7 +10,8 @@ public class Chain {
     }
 
     static void outer() {
-        for (long end = System.nanoTime() + 1_500_000_000L; System.nanoTime() < end; ) leaf();
+        long end = THREADS.getCurrentThreadCpuTime() + 1_500_000_000L;
+        while (THREADS.getCurrentThreadCpuTime() < end) leaf();
     }
 
     public static void main(String[] arguments) {
