@@ -1,16 +1,18 @@
 # compare-rbspy.rb COLLAPSED STATS, with `go tool pprof -raw` of the same run as input.
-# A function's share is of the samples whose innermost Ruby frame it is. rbspy gives no class before Ruby 3.3, so both
-# sides go without.
+# A function's share is of the samples whose innermost method or block it is. In a stripped Ruby 3.1, rbspy names no class
+# and no C method. So both sides go without classes, and count a C method with its caller.
 require "json"
 
 def key(name, file)
   label = name.sub(/ \([^()]*\.\w+(:\d+)?\)\z/, "").sub(/[A-Z][\w:]*[#.]/, "")
-  file.empty? ? label : "#{label} (#{File.basename(file)})"
+  "#{label} (#{File.basename(file)})"
 end
 
 def count_ours(raw)
   ruby = raw[/^(\d+): \S+ \[ruby\]/, 1]
-  keys = raw.scan(/^ *(\d+): 0x\h+ M=#{ruby} (.*?) (\S*):\d+:\d+ s=/).to_h { |id, name, file| [id, key(name, file)] }
+  # A file that `eval` was given may have spaces in its name. A C method has no file.
+  locations = raw.scan(/^ *(\d+): 0x\h+ M=#{ruby} (.*?) (inline template|\S+):\d+:\d+ s=/)
+  keys = locations.to_h { |id, name, file| [id, key(name, file)] }
   raw.scan(/^ +(\d+) +\d+: ([\d ]+)$/).each_with_object(Hash.new(0)) do |(samples, ids), counts|
     leaf = keys.values_at(*ids.split).compact.first
     counts[leaf] += samples.to_i if leaf
@@ -18,13 +20,14 @@ def count_ours(raw)
 end
 
 def count_theirs(collapsed)
-  collapsed.scan(/([^;\n]*) - ([^;\n]*?)(?::\d+)? (\d+)$/).each_with_object(Hash.new(0)) do |(name, file, samples), counts|
-    is_c_method = name.end_with?(" [c function]")
-    counts[key(name.delete_suffix(" [c function]"), is_c_method ? "" : file)] += samples.to_i
+  collapsed.scan(/^(.*) (\d+)$/).each_with_object(Hash.new(0)) do |(stack, samples), counts|
+    leaf = stack.split(";").grep_v(/ \[c function\]/).last or next
+    counts[key(*leaf.sub(/:\d+\z/, "").split(" - ", 2))] += samples.to_i
   end
 end
 
 sides = [count_ours($stdin.read), count_theirs(File.read(ARGV[0]))]
+abort "One of the two profiles has no Ruby frames." if sides.any?(&:empty?)
 totals = sides.map { |counts| counts.values.sum }
 rows = sides.flat_map(&:keys).uniq.map { |name| [name, *sides.zip(totals).map { |counts, all| 100.0 * counts[name] / all }] }
 rows.max_by(20) { |_, *shares| shares.max }.each do |name, ours, theirs|

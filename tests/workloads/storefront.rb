@@ -12,6 +12,10 @@ class Storefront < Rails::Application
   config.hosts.clear
 end
 
+# A controller gets the helpers of the routes only if it is defined after this.
+Storefront.initialize!
+Storefront.routes.draw { resources :shelves, only: :show }
+
 Item = Struct.new(:name, :price, :tags)
 
 class ShelvesController < ActionController::Base
@@ -30,8 +34,6 @@ class ShelvesController < ActionController::Base
   end
 end
 
-Storefront.initialize!
-Storefront.routes.draw { resources :shelves, only: :show }
 server = Puma::Server.new(Rails.application, Puma::Events.strings, min_threads: 4, max_threads: 4)
 puts "http://127.0.0.1:#{server.add_tcp_listener('127.0.0.1', 0).addr[1]}"
 $stdout.flush
