@@ -8,7 +8,7 @@ use bytemuck::{Pod, Zeroable};
 use super::ID;
 use super::classes::{MAX_VARIABLES, Member, Search};
 use super::layout::Interpreter;
-use super::objects::{Heap, kind};
+use super::objects::{Heap, Literal, kind};
 use super::stack::Step;
 use crate::hash::mix;
 use crate::runtime::{CodeId, Facts, Memory, Text};
@@ -20,6 +20,8 @@ pub mod numbers {
     /// The address of the first instruction, and how many words the instructions take.
     pub const INSTRUCTIONS: usize = 2;
     pub const WORDS: usize = 3;
+    /// A `Literal` for each of the label, the class and the file, in the order of the texts.
+    pub const LITERALS: usize = 4;
 }
 
 /// The places of a description's texts. A C method has only the first two.
@@ -142,20 +144,27 @@ impl Reader {
     pub fn describe(&self, facts: &mut Facts) {
         let body = &self.body;
         facts.numbers[numbers::IS_SINGLETON] = self.is_singleton.into();
-        facts.texts[texts::LABEL] = self.label.text;
-        facts.texts[texts::CLASS] = self.class.text;
+        self.describe_name(facts, texts::LABEL, self.label.text);
+        self.describe_name(facts, texts::CLASS, self.class.text);
         if body.path == 0 {
             facts.numbers[numbers::FIRST_LINE..=numbers::WORDS].fill(0);
+            facts.numbers[numbers::LITERALS + texts::FILE] = Literal::NONE.0;
             facts.texts[texts::FILE..].fill(Text::default());
             return;
         }
         facts.numbers[numbers::FIRST_LINE] = body.first_line;
         facts.numbers[numbers::INSTRUCTIONS] = body.instructions;
         facts.numbers[numbers::WORDS] = body.words;
-        facts.texts[texts::FILE] = self.file.text;
+        self.describe_name(facts, texts::FILE, self.file.text);
         facts.texts[texts::LINE_INDEX] = Text::name(body.line_index, line_index_bytes(body.words));
         let bytes = body.line_count.wrapping_mul(self.heap.layout.line_entry_bytes.into());
         facts.texts[texts::LINE_ENTRIES] = Text { address: body.line_entries, bytes };
+    }
+
+    #[inline(always)]
+    fn describe_name(&self, facts: &mut Facts, index: usize, text: Text) {
+        facts.texts[index] = text;
+        facts.numbers[numbers::LITERALS + index] = self.heap.literal(text).0;
     }
 
     #[inline(always)]
@@ -281,7 +290,12 @@ impl Reader {
     #[inline(always)]
     fn read_text(&mut self, memory: &impl Memory, object: u64) -> Option<Known> {
         let text = self.heap.string(memory, object)?;
-        Some(Known { object, text, hash: self.heap.block.hash_text(memory, 1, text)? })
+        let hash = match self.heap.literal(text) {
+            Literal::NONE => self.heap.block.hash_text(memory, 1, text)?,
+            // Another build may have another text at that ELF address, so the address in the process counts too.
+            Literal(place) => mix(mix(1, place), text.address),
+        };
+        Some(Known { object, text, hash })
     }
 }
 

@@ -16,6 +16,8 @@ pub struct Interpreter {
     pub vm: u64,
     /// The ELF address of the binary's code, and its size.
     pub code: [u32; 2],
+    /// The ELF address of `.rodata`, and its size.
+    pub constants: [u32; 2],
     /// The ELF address of `ruby_global_symbols`.
     pub symbols: u32,
     pub layout: Layout,

@@ -9,6 +9,7 @@ mod stack;
 
 pub use function::{Reader, numbers, texts};
 pub use layout::{Interpreter, Layout, Offsets};
+pub use objects::Literal;
 pub use stack::{Step, Walk};
 
 use super::CodeId;

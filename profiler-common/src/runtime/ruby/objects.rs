@@ -25,6 +25,18 @@ pub mod kind {
 /// Set in a string whose bytes lie outside the object, and in an array whose elements lie inside it.
 const USER_FLAG_1: u64 = 1 << 13;
 
+/// Where a text is in the interpreter's binary. It has the ELF address in its high half, and the length in its low one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Literal(pub u64);
+
+impl Literal {
+    pub const NONE: Self = Self(0);
+
+    pub fn text(self) -> Option<Text> {
+        (self != Self::NONE).then(|| Text::name(self.0 >> 32, (self.0 as u32).into()))
+    }
+}
+
 /// One process's heap. It is working memory, which is too large for the BPF stack.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -34,6 +46,9 @@ pub struct Heap {
     /// The addresses of `ruby_global_symbols` and `ruby_current_vm_ptr`.
     symbols: u64,
     pub vm: u64,
+    load_bias: u64,
+    /// The ELF address of the interpreter's `.rodata`, and its size.
+    constants: [u32; 2],
     /// What was read last.
     pub block: Block,
 }
@@ -44,6 +59,20 @@ impl Heap {
         self.layout = interpreter.layout;
         self.symbols = load_bias.wrapping_add(interpreter.symbols.into());
         self.vm = load_bias.wrapping_add(interpreter.vm);
+        (self.load_bias, self.constants) = (load_bias, interpreter.constants);
+    }
+
+    /// Some strings, such as the label `<main>`, point to a literal in the interpreter's binary. That page is often not
+    /// in memory, since `fork` copies no page tables for a file, so such a text is read from the file instead.
+    #[inline(always)]
+    pub fn literal(&self, text: Text) -> Literal {
+        let address = text.address.wrapping_sub(self.load_bias);
+        let [start, bytes] = self.constants;
+        if address.wrapping_sub(start.into()) < bytes.into() {
+            Literal(address << 32 | text.bytes)
+        } else {
+            Literal::NONE
+        }
     }
 
     /// Reads as much as every object has into the block, and returns its flags. `None` if the collector has just moved

@@ -1,12 +1,14 @@
 //! A method or a block, as the kernel has described it.
 
-use profiler_common::runtime::ruby::{Layout, numbers, texts};
-use profiler_common::runtime::{CodeId, Facts};
+use profiler_common::runtime::ruby::{Layout, Literal, numbers, texts};
+use profiler_common::runtime::{CodeId, Facts, Memory};
 use profiler_profiles::Function;
 use profiler_support::prehashed::Prehashed;
 
 use super::lines::Lines;
+use crate::binary::Binary;
 use crate::runtimes::announced::Announced;
+use crate::runtimes::file_memory::FileMemory;
 use crate::runtimes::runtime::SharedFunction;
 
 pub type Functions = Announced<Known>;
@@ -17,20 +19,29 @@ pub struct Known {
     pub lines: Lines,
 }
 
-/// A function without a label stays unknown.
-pub fn learn(functions: &mut Functions, code: CodeId, description: &[u8], layout: &Layout) {
+/// `binary` holds the interpreter. A function without a label stays unknown.
+pub fn learn(functions: &mut Functions, code: CodeId, description: &[u8], binary: &Binary, layout: &Layout) {
     let Some((facts, copied)) = Facts::parse(description) else { return };
-    let text = |index: usize| String::from_utf8_lossy(copied[index].unwrap_or_default());
-    if text(texts::LABEL).is_empty() {
+    let [label, class, file] = [texts::LABEL, texts::CLASS, texts::FILE].map(|index| match copied[index] {
+        Some(bytes) => String::from_utf8_lossy(bytes).into_owned(),
+        None => read_literal(binary, Literal(facts.numbers[numbers::LITERALS + index])).unwrap_or_default(),
+    });
+    if label.is_empty() {
         return;
     }
-    let name = qualify(&text(texts::LABEL), &text(texts::CLASS), facts.numbers[numbers::IS_SINGLETON] != 0);
+    let name = qualify(&label, &class, facts.numbers[numbers::IS_SINGLETON] != 0);
     let start_line = (facts.numbers[numbers::FIRST_LINE] as i64).max(0);
-    let function =
-        Function { file: text(texts::FILE).into(), start_line: start_line as _, ..Function::named(name) };
+    let function = Function { file, start_line: start_line as _, ..Function::named(name) };
     let lines = Lines::new(&facts, &copied, layout);
     let bytes = 200 + function.name.len() + function.file.len() + lines.bytes();
     functions.insert(code, Known { function: Prehashed::new(function).into(), lines }, bytes);
+}
+
+fn read_literal(binary: &Binary, literal: Literal) -> Option<String> {
+    let text = literal.text()?;
+    let mut bytes = vec![0; text.bytes as usize];
+    let is_read = binary.file.read(|file| FileMemory(&binary.layout, file).read(text.address, &mut bytes))?;
+    is_read.then(|| String::from_utf8_lossy(&bytes).into())
 }
 
 /// As a backtrace has it from Ruby 3.4 on: `Cart#total`, `Cart.build` or `block (2 levels) in Cart#total`.

@@ -7,11 +7,13 @@ use profiler_common::runtime::{
 };
 
 use super::function::{self, Functions};
+use crate::binary::Binary;
 use crate::runtimes::runtime::{Instance, settings_of};
 
 /// The frames, and whether they are all. `None` if the thread has none, or if they cannot be read.
 pub fn list(
     instance: &Instance,
+    binary: &Binary,
     thread: &Thread,
     functions: &mut Functions,
 ) -> Option<(Vec<RuntimeFrame>, bool)> {
@@ -28,7 +30,7 @@ pub fn list(
         let step = walk.step;
         if step.is_call() {
             let code = recent.get(step.key()).unwrap_or_else(|| {
-                let code = identify(memory, &mut reader, &step, &interpreter.layout, functions)
+                let code = identify(memory, &mut reader, &step, binary, &interpreter.layout, functions)
                     .unwrap_or(UNREADABLE);
                 recent.insert(step.key(), code);
                 code
@@ -46,6 +48,7 @@ fn identify(
     memory: &impl Memory,
     reader: &mut Reader,
     step: &Step,
+    binary: &Binary,
     layout: &Layout,
     functions: &mut Functions,
 ) -> Option<CodeId> {
@@ -55,7 +58,7 @@ fn identify(
     if functions.get(code).is_none() {
         let mut description = Description::zeroed();
         reader.describe(&mut description.facts);
-        function::learn(functions, code, description.complete(memory), layout);
+        function::learn(functions, code, description.complete(memory), binary, layout);
     }
     Some(code)
 }

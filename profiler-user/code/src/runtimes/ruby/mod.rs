@@ -65,9 +65,9 @@ impl Runtime for Ruby {
         }
     }
 
-    fn learn(&mut self, record: &CodeRecord, _: &Binary, settings: &RuntimeBinary) {
+    fn learn(&mut self, record: &CodeRecord, binary: &Binary, settings: &RuntimeBinary) {
         let layout = &settings_of::<Interpreter>(settings).layout;
-        function::learn(&mut self.functions, record.header.code, &record.body, layout);
+        function::learn(&mut self.functions, record.header.code, &record.body, binary, layout);
     }
 
     fn forget_unused(&mut self, now_ns: u64) -> bool {
@@ -77,11 +77,11 @@ impl Runtime for Ruby {
     fn list_frames(
         &mut self,
         instance: &Instance,
-        _: &Binary,
+        binary: &Binary,
         thread: &Thread,
         frames: &mut Vec<RuntimeFrame>,
     ) -> bool {
-        let Some((listed, is_whole)) = listing::list(instance, thread, &mut self.functions) else {
+        let Some((listed, is_whole)) = listing::list(instance, binary, thread, &mut self.functions) else {
             return true;
         };
         frames.extend(listed);

@@ -82,11 +82,13 @@ impl Build<'_> {
         let code = elf
             .code()
             .find(|segment| (segment.address.0..segment.addresses().end.0).contains(&evaluator.start))?;
+        let constants = elf.section(".rodata")?.extent;
         let mut interpreter = Interpreter {
             context,
             symbols: symbols.try_into().ok()?,
             vm,
             code: [code.address.0.try_into().ok()?, code.size.try_into().ok()?],
+            constants: [constants.address.0.try_into().ok()?, constants.size.try_into().ok()?],
             evaluator: evaluator_parts(elf, bytes, evaluator),
             layout,
         };

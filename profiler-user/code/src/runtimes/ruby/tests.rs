@@ -113,7 +113,7 @@ fn each_sleeping_thread_has_the_labels_and_lines_that_ruby_gives() {
         let listed = SNAPSHOT.list(&Replay(&SNAPSHOT.bytes), *pointer);
         assert_eq!(listed.len(), expected.len());
         for ((function, line), (label, expected_line)) in listed.iter().zip(expected) {
-            let name = ["Shelf#", "Shelf.", "Kernel#", "Array#"]
+            let name = ["Shelf#", "Shelf.", "Kernel#", "Array#", "RubyVM::InstructionSequence#"]
                 .iter()
                 .fold(function.name.to_string(), |name, class| name.replace(class, ""));
             // A backtrace gives a C method its caller's line.
@@ -127,6 +127,27 @@ fn each_sleeping_thread_has_the_labels_and_lines_that_ruby_gives() {
         ("Kernel#sleep", "Shelf#nest", "a/shelf.rb", 7)
     );
     assert!(SNAPSHOT.list(&Replay(&SNAPSHOT.bytes), 0x1000).is_empty());
+}
+
+/// A forked child has no page of the interpreter's constants until it reads one.
+struct Forked(Range<u64>);
+
+impl Memory for Forked {
+    fn read(&self, at: u64, into: &mut [u8]) -> bool {
+        !self.0.contains(&at) && Replay(&SNAPSHOT.bytes).read(at, into)
+    }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_label_in_a_page_that_is_not_in_memory_is_read_from_the_binary() {
+    let constants = SNAPSHOT.binary.layout.section(".rodata").unwrap().extent;
+    let start = SNAPSHOT.load_bias + constants.address.0;
+    let memory = Forked(start..start + constants.size);
+    assert!(SNAPSHOT.reads.keys().any(|(at, _)| memory.0.contains(at)));
+    for (pointer, _) in &SNAPSHOT.threads {
+        assert_eq!(SNAPSHOT.list(&memory, *pointer), SNAPSHOT.list(&Replay(&SNAPSHOT.bytes), *pointer));
+    }
 }
 
 #[test]

@@ -12,7 +12,9 @@ class Shelf
   def self.fill = [1].each { new.nest(0) }
 end
 
-threads = [-> { Shelf.fill }, -> { sleep }].map do |work|
+# The label of this code is a literal in libruby.
+literal = -> { RubyVM::InstructionSequence.compile("sleep").eval }
+threads = [-> { Shelf.fill }, -> { sleep }, literal].map do |work|
   Thread.new do
     Thread.current[:pointer] = PTHREAD_SELF.call
     work.call
