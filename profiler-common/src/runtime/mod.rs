@@ -249,6 +249,13 @@ pub trait Memory {
         let mut word = 0;
         if self.read(base.wrapping_add(offset.into()), bytemuck::bytes_of_mut(&mut word)) { word } else { 0 }
     }
+
+    /// Unlike [`Self::word`], it tells a zero from a failure.
+    #[inline(always)]
+    fn try_word(&self, base: u64, offset: u32) -> Option<u64> {
+        let mut word = 0;
+        self.read(base.wrapping_add(offset.into()), bytemuck::bytes_of_mut(&mut word)).then_some(word)
+    }
 }
 
 impl Memory for &dyn Memory {

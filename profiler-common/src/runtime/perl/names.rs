@@ -12,6 +12,8 @@ use crate::runtime::{Block, CodeId, Facts, Memory, Text, member};
 /// The indexes of a function's numbers among its facts.
 pub const KIND: usize = 0;
 pub const FIRST_LINE: usize = 1;
+/// It tells a sub without a package from one whose package's name could not be copied.
+pub const HAS_PACKAGE: usize = 2;
 
 /// The indexes of its texts. A sub's package and name are hash keys, which end in a zero and a byte of flags.
 pub const PACKAGE: usize = 0;
@@ -55,7 +57,7 @@ struct Key {
 impl Key {
     #[inline(always)]
     fn read(memory: &impl Memory, address: u64) -> Option<Self> {
-        let head = word(memory, address, 0)?;
+        let head = memory.try_word(address, 0)?;
         Some(Self { head, text: Text::name(address.wrapping_add(8), (head >> 32) + 2) })
     }
 }
@@ -110,6 +112,7 @@ impl Reader {
         }
         let name = Key::read(memory, name)?;
         (facts.numbers[KIND], facts.numbers[FIRST_LINE]) = (Kind::Sub as u64, first_line);
+        facts.numbers[HAS_PACKAGE] = (self.last_package.text.address != 0).into();
         (facts.texts[PACKAGE], facts.texts[NAME]) = (self.last_package.text, name.text);
         self.add_file(memory, mix(mix(self.last_package.head, name.head), first_line), file, facts)
     }
@@ -126,7 +129,7 @@ impl Reader {
             return Some(Key::default());
         }
         let aux = if layout.hv_aux == 0 {
-            let buckets = word(memory, block.at(0), layout.hv_last_bucket)?.wrapping_add(1);
+            let buckets = memory.try_word(block.at(0), layout.hv_last_bucket)?.wrapping_add(1);
             block.at(layout.sv_value).wrapping_add(buckets.wrapping_mul(8))
         } else {
             block.at(0).wrapping_add(layout.hv_aux.into())
@@ -134,7 +137,7 @@ impl Reader {
         block.read(memory, aux, layout.aux_name_count).then_some(())?;
         // A stash with aliases has an array of names, and its own is the first.
         let has_aliases = block.at(layout.aux_name_count) as u32 != 0;
-        let name = if has_aliases { word(memory, block.at(0), 0)? } else { block.at(0) };
+        let name = if has_aliases { memory.try_word(block.at(0), 0)? } else { block.at(0) };
         if name == 0 { Some(Key::default()) } else { Key::read(memory, name) }
     }
 
@@ -158,13 +161,13 @@ impl Reader {
             return Some(CodeId::new(ID, hash | 1));
         }
         if kind != Kind::Main {
-            let length = word(memory, word(memory, subject, 0)?, layout.string_length)?;
+            let length = memory.try_word(memory.try_word(subject, 0)?, layout.string_length)?;
             facts.texts[NAME] = Text::name(memory.word(subject, layout.sv_value), length);
             hash = self.block.hash_text(memory, hash, facts.texts[NAME])?;
         }
-        let mut file = word(memory, cop, layout.cop_file)?;
+        let mut file = memory.try_word(cop, layout.cop_file)?;
         if !interpreter.is_threaded() {
-            file = word(memory, word(memory, file, 0)?, layout.gv_name)?.wrapping_add(BEFORE_PATH);
+            file = memory.try_word(memory.try_word(file, 0)?, layout.gv_name)?.wrapping_add(BEFORE_PATH);
         }
         self.add_file(memory, hash, file, facts)
     }
@@ -186,11 +189,4 @@ fn first_line(memory: &impl Memory, layout: &Layout, op: u64) -> u64 {
         return 0;
     }
     member::<u32>(memory, op, layout.cop_line).into()
-}
-
-/// Unlike [`Memory::word`], it tells a zero from a failure.
-#[inline(always)]
-fn word(memory: &impl Memory, base: u64, offset: u32) -> Option<u64> {
-    let mut word = 0;
-    memory.read(base.wrapping_add(offset.into()), bytemuck::bytes_of_mut(&mut word)).then_some(word)
 }

@@ -3,11 +3,14 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::layout::Layout;
-use super::objects::{Heap, kind};
+use super::objects::{Heap, LARGEST_CONSTANT, kind};
 use crate::runtime::Memory;
 
 /// Before 3.3, a class with more instance variables than this may go without its name.
 pub const MAX_VARIABLES: u64 = 256;
+
+/// What a search finds in memory that it cannot read. No object has this address, so its function goes without a name.
+const UNREADABLE: u64 = 1;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Member {
@@ -44,21 +47,10 @@ impl Search {
 
     #[inline(always)]
     pub fn begin(&mut self, memory: &impl Memory, heap: &Heap, class: u64, member: Member) {
-        let (layout, offsets) = (&heap.layout, &heap.layout.offsets);
-        let offset = if member == Member::Path { offsets.class_path } else { offsets.class_attached };
         self.finish(0);
         (self.class, self.wants_path) = (class, (member == Member::Path).into());
-        match layout.version {
-            301 => {
-                let table = memory.word(memory.word(class, offsets.class_variables), offsets.extension_table);
-                self.next = memory.word(table, offsets.table_entries);
-                self.steps_left = memory.word(table, offsets.table_bound).min(MAX_VARIABLES);
-            }
-            302 => {
-                self.shapes = memory.word(memory.word(heap.vm, 0), offsets.vm_shapes);
-                (self.next, self.steps_left) = (memory.word(class, 0) >> 32, MAX_VARIABLES);
-            }
-            _ => self.found = memory.word(class, offset),
+        if self.find_start(memory, heap, member).is_none() {
+            self.finish(UNREADABLE);
         }
     }
 
@@ -70,41 +62,77 @@ impl Search {
         } else {
             self.try_shape(memory, heap)
         };
-        if let Some(found) = result {
-            self.finish(found);
+        if result.is_none() {
+            self.finish(UNREADABLE);
         }
+    }
+
+    // Each of the following returns `None` if memory cannot be read.
+
+    #[inline(always)]
+    fn find_start(&mut self, memory: &impl Memory, heap: &Heap, member: Member) -> Option<()> {
+        let (class, offsets) = (self.class, &heap.layout.offsets);
+        match heap.layout.version {
+            301 => {
+                let extension = memory.try_word(class, offsets.class_variables)?;
+                let table = memory.try_word(extension, offsets.extension_table)?;
+                if table != 0 {
+                    self.next = memory.try_word(table, offsets.table_entries)?;
+                    self.steps_left = memory.try_word(table, offsets.table_bound)?.min(MAX_VARIABLES);
+                }
+            }
+            302 => {
+                self.shapes = memory.try_word(memory.try_word(heap.vm, 0)?, offsets.vm_shapes)?;
+                (self.next, self.steps_left) = (memory.try_word(class, 0)? >> 32, MAX_VARIABLES);
+            }
+            _ if member == Member::Path => self.found = memory.try_word(class, offsets.class_path)?,
+            _ => self.found = memory.try_word(class, offsets.class_attached)?,
+        }
+        Some(())
     }
 
     /// An entry is a hash, a key and a value. They are in the order of insertion, so those wanted here come early.
     #[inline(always)]
-    fn try_entry(&mut self, memory: &impl Memory, heap: &mut Heap) -> Option<u64> {
+    fn try_entry(&mut self, memory: &impl Memory, heap: &mut Heap) -> Option<()> {
         const DELETED: u64 = u64::MAX;
         let entry = &mut heap.block;
-        if !entry.read(memory, self.next, 16) {
-            return Some(0);
-        }
+        entry.read(memory, self.next, 16).then_some(())?;
         self.next = self.next.wrapping_add(24);
         if entry.at(0) == DELETED || !self.may_be_wanted(&heap.layout, entry.at(8)) {
-            return None;
+            return Some(());
         }
-        self.checked(memory, entry.at(16))
+        self.try_value(memory, entry.at(16))
     }
 
     /// A shape names an object's last variable, and its parent the one before. The root's number is 0.
     #[inline(always)]
-    fn try_shape(&mut self, memory: &impl Memory, heap: &mut Heap) -> Option<u64> {
+    fn try_shape(&mut self, memory: &impl Memory, heap: &mut Heap) -> Option<()> {
+        if self.next == 0 {
+            self.finish(0);
+            return Some(());
+        }
         let Heap { layout, block: shape, .. } = heap;
         let offsets = &layout.offsets;
         let at = self.shapes.wrapping_add(self.next.wrapping_mul(layout.shape_bytes.into()));
-        if self.next == 0 || !shape.read(memory, at, offsets.shape_parent) {
-            return Some(0);
-        }
+        shape.read(memory, at, offsets.shape_parent).then_some(())?;
         self.next = (shape.at(offsets.shape_parent) as u32).into();
         let place = (shape.at(offsets.shape_count) as u32).wrapping_sub(1).wrapping_mul(8);
         if !self.may_be_wanted(layout, shape.at(offsets.shape_id)) {
-            return None;
+            return Some(());
         }
-        self.checked(memory, memory.word(memory.word(self.class, offsets.class_variables), place))
+        self.try_value(memory, memory.try_word(memory.try_word(self.class, offsets.class_variables)?, place)?)
+    }
+
+    /// A path that has just been moved is taken too, so that its function counts as unreadable.
+    #[inline(always)]
+    fn try_value(&mut self, memory: &impl Memory, value: u64) -> Option<()> {
+        let may_be_path = value > LARGEST_CONSTANT;
+        if self.wants_path == 0
+            || may_be_path && matches!(memory.try_word(value, 0)? & kind::MASK, kind::STRING | kind::MOVED)
+        {
+            self.finish(value);
+        }
+        Some(())
     }
 
     /// `__classpath__` has no fixed `ID`. But it is among the first names that Ruby interns, and unlike a program's own
@@ -118,12 +146,5 @@ impl Search {
             return id == layout.attached_id.into();
         }
         id & 15 == STATIC_LOCAL && (id >> 4).wrapping_sub(layout.first_free_serial.into()) < FIRST_NAMES
-    }
-
-    /// A path that has just been moved is taken too, so that its function counts as unreadable.
-    #[inline(always)]
-    fn checked(&self, memory: &impl Memory, value: u64) -> Option<u64> {
-        let is_path = || matches!(memory.word(value, 0) & kind::MASK, kind::STRING | kind::MOVED);
-        (self.wants_path == 0 || is_path()).then_some(value)
     }
 }

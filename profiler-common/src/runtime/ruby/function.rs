@@ -8,7 +8,7 @@ use bytemuck::{Pod, Zeroable};
 use super::ID;
 use super::classes::{MAX_VARIABLES, Member, Search};
 use super::layout::Interpreter;
-use super::objects::{Heap, Literal, kind};
+use super::objects::{Heap, LARGEST_CONSTANT, Literal, kind};
 use super::stack::Step;
 use crate::hash::mix;
 use crate::runtime::{CodeId, Facts, Memory, Text};
@@ -22,6 +22,8 @@ pub mod numbers {
     pub const WORDS: usize = 3;
     /// A `Literal` for each of the label, the class and the file, in the order of the texts.
     pub const LITERALS: usize = 4;
+    /// It tells a function without a class from one whose class's name could not be copied.
+    pub const HAS_CLASS: usize = 7;
 }
 
 /// The places of a description's texts. A C method has only the first two.
@@ -144,6 +146,7 @@ impl Reader {
     pub fn describe(&self, facts: &mut Facts) {
         let body = &self.body;
         facts.numbers[numbers::IS_SINGLETON] = self.is_singleton.into();
+        facts.numbers[numbers::HAS_CLASS] = (self.class.text.address != 0).into();
         self.describe_name(facts, texts::LABEL, self.label.text);
         self.describe_name(facts, texts::CLASS, self.class.text);
         if body.path == 0 {
@@ -184,7 +187,7 @@ impl Reader {
         let offsets = &heap.layout.offsets;
         self.owner = heap.block.at(offsets.method_owner);
         if step.iseq == 0 {
-            let id = memory.word(heap.block.at(offsets.method_definition), offsets.definition_id);
+            let id = memory.try_word(heap.block.at(offsets.method_definition), offsets.definition_id)?;
             self.label.object = heap.name_of(memory, id);
         }
         Some(())
@@ -225,8 +228,6 @@ impl Reader {
     /// A path is a string, or an array of the path as it was given and the real path. Code from `eval` has no real path.
     #[inline(always)]
     fn find_path(&mut self, memory: &impl Memory) -> u32 {
-        /// No constant such as `nil` is larger, and no object has such an address.
-        const LARGEST_CONSTANT: u64 = 0xff;
         self.path = match self.heap.element(memory, self.body.path, 1) {
             0 => self.body.path,
             1..=LARGEST_CONSTANT => self.heap.element(memory, self.body.path, 0),

@@ -22,6 +22,9 @@ pub mod kind {
     pub const ISEQ: u64 = 0x701a;
 }
 
+/// No constant such as `nil` is larger, and no object has such an address.
+pub const LARGEST_CONSTANT: u64 = 0xff;
+
 /// Set in a string whose bytes lie outside the object, and in an array whose elements lie inside it.
 const USER_FLAG_1: u64 = 1 << 13;
 

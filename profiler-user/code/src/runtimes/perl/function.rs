@@ -1,6 +1,6 @@
 //! A function's name and file, from what the kernel has said about it.
 
-use profiler_common::runtime::perl::{FILE, FIRST_LINE, KIND, Kind, NAME, PACKAGE};
+use profiler_common::runtime::perl::{FILE, FIRST_LINE, HAS_PACKAGE, KIND, Kind, NAME, PACKAGE};
 use profiler_common::runtime::{CodeId, Facts};
 use profiler_profiles::Function;
 use profiler_support::prehashed::Prehashed;
@@ -21,7 +21,7 @@ pub fn learn(functions: &mut Functions, code: CodeId, description: &[u8]) {
 }
 
 fn parse(description: &[u8]) -> Option<Function> {
-    let (Facts { numbers, texts: places }, texts) = Facts::parse(description)?;
+    let (Facts { numbers, .. }, texts) = Facts::parse(description)?;
     let text = |index: usize| texts[index].map(String::from_utf8_lossy);
     let name = match Kind::from_number(numbers[KIND]) {
         Kind::None => return None,
@@ -29,7 +29,7 @@ fn parse(description: &[u8]) -> Option<Function> {
         Kind::Main => "(main)".into(),
         Kind::Require => format!("require {}", text(NAME)?),
         Kind::Do => format!("do {}", text(NAME)?),
-        Kind::Sub if places[PACKAGE].address == 0 => hash_key(texts[NAME]?)?,
+        Kind::Sub if numbers[HAS_PACKAGE] == 0 => hash_key(texts[NAME]?)?,
         Kind::Sub => format!("{}::{}", hash_key(texts[PACKAGE]?)?, hash_key(texts[NAME]?)?),
     };
     let path = text(FILE)?;

@@ -19,14 +19,14 @@ pub struct Known {
     pub lines: Lines,
 }
 
-/// `binary` holds the interpreter. A function without a label stays unknown.
+/// `binary` holds the interpreter. If a part of its name could not be read, the function stays unknown.
 pub fn learn(functions: &mut Functions, code: CodeId, description: &[u8], binary: &Binary, layout: &Layout) {
     let Some((facts, copied)) = Facts::parse(description) else { return };
     let [label, class, file] = [texts::LABEL, texts::CLASS, texts::FILE].map(|index| match copied[index] {
         Some(bytes) => String::from_utf8_lossy(bytes).into_owned(),
         None => read_literal(binary, Literal(facts.numbers[numbers::LITERALS + index])).unwrap_or_default(),
     });
-    if label.is_empty() {
+    if label.is_empty() || class.is_empty() && facts.numbers[numbers::HAS_CLASS] != 0 {
         return;
     }
     let name = qualify(&label, &class, facts.numbers[numbers::IS_SINGLETON] != 0);

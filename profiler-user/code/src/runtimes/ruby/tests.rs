@@ -1,4 +1,4 @@
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
@@ -129,10 +129,10 @@ fn each_sleeping_thread_has_the_labels_and_lines_that_ruby_gives() {
     assert!(SNAPSHOT.list(&Replay(&SNAPSHOT.bytes), 0x1000).is_empty());
 }
 
-/// A forked child has no page of the interpreter's constants until it reads one.
-struct Forked(Range<u64>);
+/// A read fails if it begins at one of these addresses.
+struct Missing(Range<u64>);
 
-impl Memory for Forked {
+impl Memory for Missing {
     fn read(&self, at: u64, into: &mut [u8]) -> bool {
         !self.0.contains(&at) && Replay(&SNAPSHOT.bytes).read(at, into)
     }
@@ -141,12 +141,39 @@ impl Memory for Forked {
 #[test]
 #[cfg(target_arch = "x86_64")]
 fn a_label_in_a_page_that_is_not_in_memory_is_read_from_the_binary() {
+    // A forked child has no page of the interpreter's constants until it reads one.
     let constants = SNAPSHOT.binary.layout.section(".rodata").unwrap().extent;
     let start = SNAPSHOT.load_bias + constants.address.0;
-    let memory = Forked(start..start + constants.size);
+    let memory = Missing(start..start + constants.size);
     assert!(SNAPSHOT.reads.keys().any(|(at, _)| memory.0.contains(at)));
     for (pointer, _) in &SNAPSHOT.threads {
         assert_eq!(SNAPSHOT.list(&memory, *pointer), SNAPSHOT.list(&Replay(&SNAPSHOT.bytes), *pointer));
+    }
+}
+
+/// The read with this number fails, as one does while the kernel copies or moves its page.
+struct FailsOnce(Cell<isize>);
+
+impl Memory for FailsOnce {
+    fn read(&self, at: u64, into: &mut [u8]) -> bool {
+        self.0.replace(self.0.get() - 1) != 0 && Replay(&SNAPSHOT.bytes).read(at, into)
+    }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_read_that_fails_leaves_a_name_right_or_takes_all_of_it() {
+    for (pointer, _) in &SNAPSHOT.threads {
+        let whole = SNAPSHOT.list(&Replay(&SNAPSHOT.bytes), *pointer);
+        for failing in 0.. {
+            let memory = FailsOnce(Cell::new(failing));
+            for ((function, _), (right, _)) in SNAPSHOT.list(&memory, *pointer).iter().zip(&whole) {
+                assert!(function.name.is_empty() || function.name == right.name, "{}", function.name);
+            }
+            if memory.0.get() >= 0 {
+                break;
+            }
+        }
     }
 }
 

@@ -131,6 +131,17 @@ fn stacks_that_form_a_circle_end_at_the_limit() {
     assert_eq!(circle.frames().len(), MAX_RUNTIME_FRAMES);
 }
 
+#[test]
+fn a_sub_whose_package_cannot_be_copied_has_no_name() {
+    let mut partial = SLEEPER.clone();
+    let begins_name =
+        |at: u64| (0..).zip(b"Shop\0").all(|(index, byte)| SLEEPER.bytes.get(&(at + index)) == Some(byte));
+    partial.bytes.retain(|&at, _| !begins_name(at));
+    let frames = partial.frames();
+    assert!(frames[0].starts_with(' '), "{frames:?}");
+    assert_eq!(frames[1..], SLEEPER.expected[1..]);
+}
+
 proptest! {
     #![proptest_config(profiler_testing::seeded(200))]
 
