@@ -45,8 +45,8 @@ impl Ruby {
         ] {
             stacks.expect_some(&format!("_start .. <main> Array#each .. block·in·<main> {pattern}"));
         }
-        stacks.expect_some("start_thread .. block·in·Object#threads Object#in_thread Object#burn");
-        stacks.matching("start_thread").expect_none("<main>");
+        stacks.without("[truncated]").expect_some("block·in·Object#threads Object#in_thread Object#burn");
+        stacks.matching("block·in·Object#threads").expect_none("<main>");
         for pattern in ["block·in·Object#fibers Object#in_fiber", "Enumerator#each Shelf#each"] {
             stacks.expect_some(&format!("{pattern} Object#burn"));
             stacks.matching(pattern).expect_none("<main>");
@@ -89,8 +89,8 @@ impl Ruby {
         let record = format!("$PROFILER --wall --duration 0.5 --pid {} -o out.folded", workload.pid());
         let stacks = self.workspace.succeed(&record).stacks;
         stacks.expect_some("_start .. Object#asleep BasicObject#instance_eval .. block·in·Object#asleep Object#gate IO#sysread");
-        stacks.expect_some(
-            "start_thread .. Native.call native_call block·(2·levels)·in·Object#asleep Kernel#sleep",
-        );
+        let whole = stacks.without("[truncated]");
+        whole.expect_some("Native.call native_call block·(2·levels)·in·Object#asleep Kernel#sleep");
+        whole.matching("Native.call").expect_none("<main>");
     }
 }
