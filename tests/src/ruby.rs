@@ -54,11 +54,12 @@ impl Ruby {
         let named = stacks.matching("Object#spin");
         named.expect_none("[jit]");
         named.expect_none("*vm_exec*");
-        // While YJIT compiles, the code that has called it is not executable, and a native stack ends there.
-        let allowed = if self.command.contains("--yjit") { named.total() / 10 } else { 0 };
+        // While a JIT compiles, the code that has called it is not executable, and a native stack ends there.
+        let allowed = if self.command.contains("jit") { named.total() / 10 } else { 0 };
         assert!(named.count("[truncated]") <= allowed, "{named}");
         // While the kernel copies a page for a forked child, that page is unmapped, and a name in it cannot be read.
-        stacks.without("Kernel#fork").without("do_wp_page_[k]").expect_none("[ruby]");
+        // A forked child frees its heap in `ruby_stop`, while it still has frames.
+        stacks.without("ruby_stop").without("do_wp_page_[k]").expect_none("[ruby]");
         assert!(
             outcome.stat("interpreted") > 4 * outcome.stat("interpreter_native_only"),
             "{}",
