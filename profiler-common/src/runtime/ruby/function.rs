@@ -186,7 +186,7 @@ impl Reader {
         }
         let offsets = &heap.layout.offsets;
         self.owner = heap.block.at(offsets.method_owner);
-        if step.iseq == 0 {
+        if step.has_name_of_method() {
             let id = memory.try_word(heap.block.at(offsets.method_definition), offsets.definition_id)?;
             self.label.object = heap.name_of(memory, id);
         }
@@ -203,7 +203,9 @@ impl Reader {
         let Heap { layout, block, .. } = &mut self.heap;
         let (offsets, body) = (&layout.offsets, &mut self.body);
         block.read(memory, block.at(offsets.iseq_body), offsets.body_line_index).then_some(())?;
-        self.label.object = block.at(offsets.body_label);
+        if !step.has_name_of_method() {
+            self.label.object = block.at(offsets.body_label);
+        }
         body.path = block.at(offsets.body_path);
         // In 3.1 it is a Ruby integer, whose lowest bit is a tag.
         body.first_line =

@@ -50,12 +50,20 @@ pub struct Step {
     /// The low half of the address of its next instruction.
     pub pc: u32,
     pub anchor: u32,
+    /// Whether it runs a string that was given to `eval`.
+    pub is_eval: u64,
 }
 
 impl Step {
     #[inline(always)]
     pub fn is_call(&self) -> bool {
         self.iseq != 0 || self.method != 0
+    }
+
+    /// A C method has no label, and from 3.4 on that of an `eval` is `<compiled>`.
+    #[inline(always)]
+    pub fn has_name_of_method(&self) -> bool {
+        self.method != 0 && (self.iseq == 0 || self.is_eval != 0)
     }
 
     /// Within one stack, frames with the same key run the same function.
@@ -106,6 +114,7 @@ impl Walk {
             flag::C_METHOD => {}
             flag::METHOD | flag::BLOCK | flag::CLASS | flag::TOP | flag::EVAL | flag::RESCUE => {
                 (self.step.iseq, self.step.pc) = (iseq, pc);
+                self.step.is_eval = (flags & flag::KIND_MASK == flag::EVAL).into();
                 if flags & flag::FINISH != 0 {
                     self.step.anchor = COUNTED_ANCHOR;
                 }
