@@ -54,8 +54,8 @@ impl Ruby {
         let named = stacks.matching("Object#spin");
         named.expect_none("[jit]");
         named.expect_none("*vm_exec*");
-        // While a JIT compiles, the code that has called it is not executable, and a native stack ends there.
-        let allowed = if self.command.contains("jit") { named.total() / 10 } else { 0 };
+        // While YJIT compiles, the code that has called it is not executable, and a native stack ends there.
+        let allowed = if self.command.contains("--yjit") { named.total() / 10 } else { 0 };
         assert!(named.count("[truncated]") <= allowed, "{named}");
         // While the kernel copies a page for a forked child, that page is unmapped, and a name in it cannot be read.
         // A forked child frees its heap in `ruby_stop`, while it still has frames.

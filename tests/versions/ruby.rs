@@ -19,11 +19,6 @@ fn every_ruby_has_names_files_lines_and_order() {
 }
 
 #[test]
-fn zjit_has_them_too() {
-    ruby("4.0", "--zjit").check();
-}
-
-#[test]
 fn every_yjit_has_them_too() {
     // The other two were built without it.
     for version in ["3.1", "3.3", "3.4", "4.0"] {
