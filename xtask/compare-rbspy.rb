@@ -36,4 +36,4 @@ end
 stats = JSON.parse(File.read(ARGV[1]))
 flawed = stats.values_at("truncated", "unnamed_runtime_frame", "interpreter_native_only").sum
 puts format("At least %.1f%% of %d stacks are whole and have every Ruby frame's name. rbspy took %d samples.",
-            100 - 100.0 * flawed / stats["recorded"], stats["recorded"], totals[1])
+            100 - (100.0 * flawed / stats["recorded"]), stats["recorded"], totals[1])

@@ -6,7 +6,7 @@ SECONDS = Float(ARGV.shift)
 
 def cpu_time = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID)
 
-def step(sum) = (sum * 3 + 1) % 1009
+def step(sum) = ((sum * 3) + 1) % 1009
 
 def spin
   sum = turn = 0
@@ -31,7 +31,7 @@ end
 
 module Shop
   module Taxed
-    def total = super
+    def total = super || 0
   end
 
   module Café

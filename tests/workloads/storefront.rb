@@ -19,7 +19,7 @@ Storefront.routes.draw { resources :shelves, only: :show }
 Item = Struct.new(:name, :price, :tags)
 
 class ShelvesController < ActionController::Base
-  ITEMS = Array.new(200) { |index| Item.new("Tea & cake #{index}", index * 37 % 100 + 0.5, %w[green loose]) }
+  ITEMS = Array.new(200) { |index| Item.new("Tea & cake #{index}", (index * 37 % 100) + 0.5, %w[green loose]) }
   PAGE = <<~ERB.freeze
     <h1><%= params[:id].titleize %></h1>
     <% @items.each do |item| %>
