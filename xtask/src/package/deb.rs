@@ -66,7 +66,7 @@ pub fn build(binary: Binary, file: &Path) -> Result<()> {
     let sums = "find usr -type f -print0 | sort -z | xargs -0 md5sum";
     put("DEBIAN/md5sums", (at_root("sh").current_dir(&tree).args(["-c", sums]).read()? + "\n").as_bytes())?;
     put("DEBIAN/conffiles", format!("/{CONFIG}\n").as_bytes())?;
-    put("DEBIAN/control", control(binary.arch, scratch.path(), &tree)?.as_bytes())?;
+    put("DEBIAN/control", control(binary.arch, &libraries(&native)?, &tree)?.as_bytes())?;
     // Whatever the caller's umask is.
     at_root("chmod").args(["-R", "u=rwX,go=rX"]).arg(&tree).run()?;
 
@@ -74,18 +74,21 @@ pub fn build(binary: Binary, file: &Path) -> Result<()> {
     Ok(())
 }
 
-fn control(arch: Arch, scratch: &Path, tree: &Path) -> Result<String> {
-    // dpkg-shlibdeps will run only in what looks like a source package.
-    fs::create_dir(scratch.join("debian"))?;
-    fs::write(scratch.join("debian/control"), "")?;
+/// The packages that a binary for this processor needs. They stand for those of the other processor too, which uses
+/// the same functions of the same Debian release. Asked about that one, dpkg would name the cross compiler's packages.
+fn libraries(native: &Path) -> Result<String> {
+    // dpkg-shlibdeps will run only in what looks like a source package, with the binary installed in it.
+    let source = tempfile::tempdir()?;
+    fs::create_dir_all(source.path().join("debian/profiler/DEBIAN"))?;
+    fs::write(source.path().join("debian/control"), "")?;
+    let installed = source.path().join("debian/profiler/profiler");
+    fs::copy(native, &installed)?;
+    let printed = at_root("dpkg-shlibdeps").current_dir(&source).arg("-O").arg(installed).read()?;
+    Ok(printed.strip_prefix("shlibs:Depends=").context("dpkg-shlibdeps named no library")?.into())
+}
+
+fn control(arch: Arch, needs: &str, tree: &Path) -> Result<String> {
     let arch = arch.debian();
-    let needs = at_root("dpkg-shlibdeps")
-        .current_dir(scratch)
-        .env("DEB_HOST_ARCH", arch)
-        .arg("-O")
-        .arg(tree.join("usr/bin/profiler"))
-        .read()?;
-    let needs = needs.strip_prefix("shlibs:Depends=").context("dpkg-shlibdeps named no library")?;
     let usage = at_root("du").args(["--summarize", "--apparent-size", "-k"]).arg(tree).read()?;
     let kib = usage.split_whitespace().next().context("du printed nothing")?;
     let fixed = fs::read_to_string(folders::root().join("packaging/debian/control"))?;
