@@ -9,6 +9,8 @@ use anyhow::{Result, ensure};
 use crate::arch::Arch;
 use crate::command::{Run, at_root};
 
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
 #[derive(Clone, Copy)]
 pub struct Binary<'a> {
     pub arch: Arch,

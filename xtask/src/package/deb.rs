@@ -6,8 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::VERSION;
-use super::binary::Binary;
+use super::binary::{Binary, VERSION};
 use crate::arch::Arch;
 use crate::command::{Run, at_root};
 use crate::folders;

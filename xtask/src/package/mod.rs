@@ -9,11 +9,9 @@ use std::fs;
 use anyhow::Result;
 use clap::ValueEnum;
 
-use self::binary::Binary;
+use self::binary::{Binary, VERSION};
 use crate::arch::Arch;
 use crate::folders;
-
-const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Kind {
