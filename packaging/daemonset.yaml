@@ -102,6 +102,8 @@ spec:
               readOnly: true
             - name: state
               mountPath: /var/lib/profiler
+            - name: copies
+              mountPath: /var/tmp
       volumes:
         - name: config
           configMap:
@@ -114,6 +116,9 @@ spec:
           hostPath:
             path: /sys/fs/cgroup
             type: Directory
+        # Binaries on FUSE and network mounts are copied here while they are in use.
+        - name: copies
+          emptyDir: {}
         # On the node, so that the spool outlasts the pod.
         - name: state
           hostPath:
