@@ -3,7 +3,9 @@
 use profiler_tests::servers::Collector;
 use serde_json::{Value, json};
 
-use crate::machine::{Machine, USER, remapped_users, set_sysctl, shipped};
+use crate::machine::{
+    FREQUENCY, Machine, USER, WORKLOAD_CPUS, expect_bpf_in, remapped_users, set_sysctl, shipped,
+};
 
 const MANUAL: &str = include_str!("../../docs/deploy.md");
 
@@ -33,16 +35,18 @@ fn expect_the_command_to_work(mut docker_settings: Value) {
     refused.expect_status(1).expect_said("CAP_SYS_ADMIN");
 
     set_sysctl("perf_event_paranoid", 2);
-    workspace.succeed(&format!("{command} --interval 2s"));
+    workspace.succeed(&format!("{command} --freq {FREQUENCY}"));
     let id = workspace
-        .succeed(&format!("docker run --detach --network none --name web --user {USER} workload /app 3600"));
+        .succeed(&format!("docker run --detach --network none --name web --cpus {WORKLOAD_CPUS} --user {USER} workload /app 3600"));
     machine.expect_workload_in_collector(&[
         ("container.id", id.stdout.trim()),
         ("container.name", "web"),
         ("service.name", "web"),
         ("host.name", "localhost"),
     ]);
+    machine.expect_profiler_to_have_var_tmp();
     let ended =
         workspace.succeed("docker kill web >&2; docker stop --time 600 profiler >&2; docker wait profiler");
     assert_eq!(ended.stdout, "0\n");
+    expect_bpf_in(&workspace.succeed("docker logs profiler").stderr);
 }

@@ -5,10 +5,12 @@
 use std::fs;
 
 use profiler_tests::servers::Collector;
-use profiler_tests::{Background, Workspace, wait_until};
+use profiler_tests::{Background, Workspace};
 use serde_json::{Value, json};
 
-use crate::machine::{IMAGE, Machine, USER, set_sysctl, shipped};
+use crate::machine::{
+    FREQUENCY, IMAGE, Machine, USER, WORKLOAD_CPUS, expect_bpf_in, set_sysctl, shipped, wait_slowly_until,
+};
 
 const DAEMON_SET: &str = include_str!("../../packaging/daemonset.yaml");
 const NODE_ADDRESS: &str = "fd00:1::1";
@@ -35,39 +37,29 @@ fn the_pod_names_another_pod_and_passes_its_probe_over_ipv6() {
         shipped("image.tar")
     ));
     write_profilers_pod(workspace, &format!("[{NODE_ADDRESS}]:{}", collector.http));
+    write_workloads_pod(workspace);
     let _kubelet = start_kubelet(workspace);
 
     let ask_kubelet = |path: &str| workspace.run(&format!("curl --silent localhost:10255{path}")).stdout;
-    wait_until("the kubelet's probe has passed", || {
+    wait_slowly_until("the kubelet's probe has passed", || {
         let is_success =
             |line: &str| line.starts_with("prober_probe_total") && line.contains("\"successful\"");
         ask_kubelet("/metrics/probes").lines().any(is_success)
     });
     let pods: Value = serde_json::from_str(&ask_kubelet("/pods")).unwrap();
-    let status = &pods["items"][0]["status"];
-    assert_eq!(status["podIPs"], json!([{"ip": "fd00:2::2"}]));
+    let is_profiler = |pod: &&Value| pod["metadata"]["name"] == "profiler-node-7";
+    let status = &pods["items"].as_array().unwrap().iter().find(is_profiler).unwrap()["status"];
+    let address = status["podIP"].as_str().unwrap();
+    assert!(address.starts_with("fd00:2::") && status["podIPs"] == json!([{"ip": address}]), "{status}");
     assert_eq!(status["containerStatuses"][0]["restartCount"], 0);
-    let answers = workspace.succeed(
-        "ask() { $1 curl --silent --output /dev/null --write-out '%{http_code} ' \"${@:2}\"; }
-        ask env 'http://[fd00:2::2]:7777/metrics'
-        ask env --oauth2-bearer hush 'http://[fd00:2::2]:7777/metrics'
+    let answers = workspace.succeed(&format!(
+        "ask() {{ $1 curl --silent --output /dev/null --write-out '%{{http_code}} ' \"${{@:2}}\"; }}
+        ask env 'http://[{address}]:7777/metrics'
+        ask env --oauth2-bearer hush 'http://[{address}]:7777/metrics'
         ask \"nsenter --net --target $(pgrep -x profiler)\" http://127.0.0.1:7777/healthz",
-    );
+    ));
     assert_eq!(answers.stdout, "401 200 200 ", "without the token, with it, and over IPv4");
 
-    let workload = json!({
-        "apiVersion": "v1",
-        "kind": "Pod",
-        "metadata": {"name": "shop", "namespace": "prod"},
-        "spec": {"containers": [{
-            "name": "web",
-            "image": "workload",
-            "imagePullPolicy": "Never",
-            "command": ["/app", "3600"],
-            "securityContext": {"runAsUser": USER},
-        }]},
-    });
-    fs::write(workspace.path("pods/shop.json"), workload.to_string()).unwrap();
     // The kubelet adds its node's name to that of a pod from a file.
     machine.expect_workload_in_collector(&[
         ("k8s.pod.name", "shop-node-7"),
@@ -77,14 +69,16 @@ fn the_pod_names_another_pod_and_passes_its_probe_over_ipv6() {
         ("host.name", "node-7"),
         ("service.name", "web"),
     ]);
+    machine.expect_profiler_to_have_var_tmp();
+    expect_bpf_in(&workspace.succeed("cat /var/log/pods/*/profiler/0.log").stdout);
 }
 
 /// The DaemonSet's template. Only an API server has ConfigMaps and Secrets, so folders take their place, with the
 /// links and modes that the kubelet would give them.
 fn write_profilers_pod(workspace: &Workspace, collector: &str) {
     let settings = DAEMON_SET.split_once("config.toml: |\n").unwrap().1.split_once("---").unwrap().0;
-    let settings = settings.replace("otel-collector.observability:4318", collector) + "interval = \"2s\"\n";
-    fs::write(workspace.path("config.toml"), settings).unwrap();
+    let settings = settings.replace("otel-collector.observability:4318", collector);
+    fs::write(workspace.path("config.toml"), format!("{settings}freq = {FREQUENCY}\n")).unwrap();
     workspace.succeed(
         "project() { install -D -m $3 $2 $1/..first/$2; ln -s ..first $1/..data; ln -s ..data/$2 $1/$2; }
         printf hush > listen-token; project config config.toml 644; project secrets listen-token 400",
@@ -102,6 +96,23 @@ fn write_profilers_pod(workspace: &Workspace, collector: &str) {
         pod = pod.replacen(shipped, &ours, 1);
     }
     fs::write(workspace.path("pods/profiler.yaml"), pod).unwrap();
+}
+
+fn write_workloads_pod(workspace: &Workspace) {
+    let workload = json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": "shop", "namespace": "prod"},
+        "spec": {"containers": [{
+            "name": "web",
+            "image": "workload",
+            "imagePullPolicy": "Never",
+            "command": ["/app", "3600"],
+            "resources": {"limits": {"cpu": WORKLOAD_CPUS}},
+            "securityContext": {"runAsUser": USER},
+        }]},
+    });
+    fs::write(workspace.path("pods/shop.json"), workload.to_string()).unwrap();
 }
 
 fn start_kubelet(workspace: &Workspace) -> Background {
@@ -128,6 +139,7 @@ fn start_kubelet(workspace: &Workspace) -> Background {
     fs::write(workspace.path("kubelet.json"), settings.to_string()).unwrap();
     workspace.start_workload(&format!(
         "/run/guest/busybox ip address add {NODE_ADDRESS}/128 dev lo; echo
-        exec systemd-cat $PROFILER_TEST_KUBELET --config kubelet.json --hostname-override node-7 --node-ip {NODE_ADDRESS}"
+        exec systemd-cat $PROFILER_TEST_KUBELET --config kubelet.json --hostname-override node-7 --node-ip {NODE_ADDRESS} \
+            --housekeeping-interval 10m"
     ))
 }

@@ -2,9 +2,12 @@
 
 use std::path::Path;
 
-use profiler_tests::{CHAIN, Stacks, wait_until};
+use profiler_tests::{CHAIN, Stacks};
 
-use crate::machine::{FIRST_REMAPPED_USER, Machine, USER, remapped_users, set_sysctl, shipped};
+use crate::machine::{
+    FIRST_REMAPPED_USER, FREQUENCY, Machine, USER, WORKLOAD_CPUS, expect_bpf_in, remapped_users, set_sysctl,
+    shipped, wait_slowly_until,
+};
 
 /// What the ECS agent tells Docker about a task's container.
 const AS_ON_ECS: &str = "--name ecs-shop-7-web-c0ffee --label com.amazonaws.ecs.cluster=west \
@@ -25,8 +28,8 @@ fn the_service_names_a_container_in_a_user_namespace_and_follows_its_package() {
     assert_eq!(["ActiveState", "UnitFileState"].map(property), ["inactive\n", "disabled\n"]);
 
     workspace.succeed(&format!(
-        "echo PROFILER_INTERVAL=2s > /etc/profiler/environment; systemctl enable --now profiler
-        docker run --detach --network none --user {USER} {AS_ON_ECS} workload /app 3600"
+        "echo PROFILER_FREQ={FREQUENCY} > /etc/profiler/environment; systemctl enable --now profiler
+        docker run --detach --network none --cpus {WORKLOAD_CPUS} --user {USER} {AS_ON_ECS} workload /app 3600"
     ));
     let stacks = || {
         let labels = "container_name=ecs-shop-7-web-c0ffee,service_name=web,ecs_cluster=west,ecs_task_family=shop,ecs_task_id=5f3a";
@@ -36,11 +39,12 @@ fn the_service_names_a_container_in_a_user_namespace_and_follows_its_package() {
                 .stdout,
         )
     };
-    wait_until("the store has the workload's stacks", || stacks().has_some("leaf"));
+    wait_slowly_until("the store has the workload's stacks", || stacks().has_some("leaf"));
     let owners = workspace.succeed("ps -o uid= -C app | xargs; docker kill ecs-shop-7-web-c0ffee >&2").stdout;
     assert_eq!(owners, format!("{}\n", FIRST_REMAPPED_USER + USER));
     stacks().expect_whole(CHAIN);
     assert_eq!(property("NRestarts"), "0\n");
+    expect_bpf_in(&workspace.succeed("journalctl --unit profiler").stdout);
 
     let before = property("MainPID");
     workspace.succeed(&install);
