@@ -56,7 +56,7 @@ fn the_pod_names_another_pod_and_passes_its_probe_over_ipv6() {
         "ask() {{ $1 curl --silent --output /dev/null --write-out '%{{http_code}} ' \"${{@:2}}\"; }}
         ask env 'http://[{address}]:7777/metrics'
         ask env --oauth2-bearer hush 'http://[{address}]:7777/metrics'
-        ask \"nsenter --net --target $(pgrep -x profiler)\" http://127.0.0.1:7777/healthz",
+        ask \"nsenter --net --target $(pgrep -x profiler)\" --oauth2-bearer hush http://127.0.0.1:7777/metrics",
     ));
     assert_eq!(answers.stdout, "401 200 200 ", "without the token, with it, and over IPv4");
 
