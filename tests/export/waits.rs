@@ -4,6 +4,8 @@ use profiler_tests::{Stacks, Workspace};
 
 use crate::servers::{Collector, Received, StandIn};
 
+const PERIOD_NS: u64 = 1_000_000_000 / 499;
+
 /// The stacks of one type of profile.
 fn of_type(all: &[Received], name: &str) -> Stacks {
     let has_type = |profile: &&Received| profile.types.iter().any(|it| it == name);
@@ -16,18 +18,20 @@ fn every_server_gets_all_cpu_time_and_all_waits_under_its_own_names() {
     let (stand_in, collector) = (StandIn::start(&workspace), Collector::configure(&workspace, false));
     let running = collector.start(&workspace);
     workspace.succeed(&format!(
-        "$PROFILER --wall -F 499 -o out.pb.gz --interval 300ms --otlp http://127.0.0.1:{} {} \
+        "$PROFILER --wall -F 499 -o out.pb.gz --stats stats.json --interval 300ms --otlp http://127.0.0.1:{} {} \
          --pyroscope-header X-Scope-OrgID=team -- sh -c './app 0.2; sleep 0.5'",
         collector.http,
         stand_in.flags()
     ));
     running.interrupt(&workspace);
-    let [samples, off_cpu, wall] = ["samples", "off_cpu", "wall"].map(|name| {
+    let [cpu, off_cpu, wall] = ["cpu", "off_cpu", "wall"].map(|name| {
         let printed =
-            workspace.succeed(&format!("$PROFILER top out.pb.gz --sample-type {name} --format json"));
+            workspace.succeed(&format!("$PROFILER top out.pb.gz --idle --sample-type {name} --format json"));
         serde_json::from_str::<serde_json::Value>(&printed.stdout).unwrap()["total"].as_u64().unwrap()
     });
-    assert!(samples > 0 && wall > off_cpu && off_cpu >= 400_000_000, "{samples} {off_cpu} {wall}");
+    assert!(cpu > 0 && wall > off_cpu && off_cpu >= 400_000_000, "{cpu} {off_cpu} {wall}");
+    let stats: serde_json::Value = serde_json::from_str(&workspace.read("stats.json")).unwrap();
+    let windows = stats["collectors"][0]["sent"].as_u64().unwrap();
 
     let otlp = Collector::received_of_any_type(&workspace);
     let [parca, pyroscope] =
@@ -44,7 +48,10 @@ fn every_server_gets_all_cpu_time_and_all_waits_under_its_own_names() {
         (&pyroscope, "cpu:nanoseconds", "wall:nanoseconds", wall),
     ] {
         let (running, waiting) = (of_type(received, cpu_type), of_type(received, wait_type));
-        assert_eq!([running.total(), waiting.total()], [samples, wait_total], "{wait_type}");
+        // Each window's CPU time is rounded to whole samples.
+        let sent_cpu = running.total() * PERIOD_NS;
+        assert!(sent_cpu.abs_diff(cpu) <= windows * PERIOD_NS, "{cpu_type}: {sent_cpu} of {cpu}");
+        assert_eq!(waiting.total(), wait_total, "{wait_type}");
         running.expect_none("[sleeping]");
         waiting.expect_some("*nanosleep* .. [sleeping]");
     }
