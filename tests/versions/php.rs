@@ -39,6 +39,11 @@ fn php_8_2() {
 }
 
 #[test]
+fn php_8_3() {
+    php::check_fibers(&check_version_8("8.3"));
+}
+
+#[test]
 fn php_8_4() {
     php::check_fibers(&check_version_8("trixie"));
 }
@@ -52,9 +57,9 @@ fn php_8_5() {
 }
 
 #[test]
-fn fpm_of_every_debian_with_and_without_opcache() {
-    for release in ["bullseye", "bookworm", "trixie"] {
-        let fpm = program(release, "php-fpm");
+fn every_fpm_with_and_without_opcache() {
+    for version in ["bullseye", "bookworm", "8.3", "trixie"] {
+        let fpm = program(version, "php-fpm");
         php::check_fpm(&fpm);
         php::check_fpm(&format!(
             "{fpm} {LOAD_OPCACHE} {OPCACHE} -d opcache.jit=tracing -d opcache.jit_buffer_size=16M"

@@ -5,8 +5,8 @@
 
 #include "probe.h"
 
-// No registry has the headers of 8.3, so its row is made from those of 8.2. It moved one member of zend_op_array
-// into the padding of another, and so all that come after them by a word.
+// Neither Debian nor conda-forge has the headers of 8.3, so its row is made from those of 8.2. It moved one member of
+// zend_op_array into the padding of another, and so all that come after them by a word.
 #ifdef NEXT_MINOR
 _Static_assert(PHP_VERSION_ID / 100 == 802, "only 8.3 is derived");
 #define MINOR 3
