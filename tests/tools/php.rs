@@ -38,6 +38,15 @@ fn a_process_that_was_asleep_already_has_its_frames() {
 }
 
 #[test]
+fn waits_have_php_frames_whether_they_began_before_the_recording_or_in_it() {
+    Workspace::empty().expect_waits(
+        "exec php -n $SRC/shop.php 0 asleep naps",
+        r"_start .. {main:shop.php} App\asleep array_map App\forgotten fgets ..",
+        r"_start .. {main:shop.php} App\naps array_map App\nap usleep ..",
+    );
+}
+
+#[test]
 fn an_unknown_version_gets_native_stacks_and_one_warning() {
     let workspace = Workspace::empty();
     workspace

@@ -115,6 +115,9 @@ function descend($depth) { return $depth ? descend($depth - 1) + 1 : burn(); }
 function deep() { descend(1100); }
 function too_deep() { descend(3000); }
 
+function nap() { usleep(3000); }
+function naps() { array_map('App\nap', range(1, 200)); }
+
 function forgotten() {
     echo "\n";
     fgets(STDIN);

@@ -69,6 +69,21 @@ impl Heap {
         frame
     }
 
+    /// Runs a generator that two others wait for in `yield from`. The list has one placeholder for both of those.
+    fn delegate(&mut self) {
+        let (offsets, resumer) = (self.layout.offsets, self.word(GLOBALS, self.layout.offsets.globals_frame));
+        let generators = [(); 3].map(|()| self.allocate(offsets.generator_placeholder + 64));
+        for (index, name) in ["supply", "relay", "produce"].into_iter().enumerate() {
+            let frame = self.call(["", name, "/app/Cart.php"], true);
+            self.set(generators[index], offsets.generator_frame, frame);
+            self.set(generators[index], offsets.generator_delegate, *generators.get(index + 1).unwrap_or(&0));
+        }
+        let placeholder = generators[0] + u64::from(offsets.generator_placeholder);
+        self.set(placeholder, offsets.frame_this, generators[0]);
+        self.set(placeholder, offsets.frame_previous, resumer);
+        self.set(self.word(GLOBALS, offsets.globals_frame), offsets.frame_previous, placeholder);
+    }
+
     fn word(&self, base: u64, offset: u32) -> u64 {
         (&self.bytes[..]).word(base, offset)
     }
@@ -112,6 +127,7 @@ impl Heap {
 }
 
 const STACK: [&str; 4] = ["price:7|", "array_map:0", "Cart::total:7", "{main:index.php}:7|"];
+const GENERATORS: [&str; 3] = ["produce:7|", "relay:7", "supply:7"];
 
 #[test]
 fn every_layout_gives_names_lines_and_anchors() {
@@ -120,6 +136,15 @@ fn every_layout_gives_names_lines_and_anchors() {
             Heap::with_stack(layout).list(&mut Php::default()),
             (STACK.map(String::from).into(), true)
         );
+    }
+}
+
+#[test]
+fn a_generator_is_listed_under_those_that_yield_from_it() {
+    for layout in LAYOUTS {
+        let mut heap = Heap::with_stack(layout);
+        heap.delegate();
+        assert_eq!(heap.list(&mut Php::default()).0, [&GENERATORS[..], &STACK].concat());
     }
 }
 
@@ -195,9 +220,28 @@ proptest! {
         damage in profiler_testing::damage(),
         layout in prop::sample::select(LAYOUTS),
     ) {
-        let (whole, mut php) = (Heap::with_stack(&layout), Php::default());
+        let (mut whole, mut php) = (Heap::with_stack(&layout), Php::default());
+        whole.delegate();
         let damaged = Heap { bytes: damage.apply(&whole.bytes, 480..whole.bytes.len()), layout };
         profiler_testing::expect_calm(|| assert!(damaged.list(&mut php).0.len() <= MAX_RUNTIME_FRAMES));
-        prop_assert_eq!(whole.list(&mut php).0, STACK);
+        prop_assert_eq!(whole.list(&mut php).0, [&GENERATORS[..], &STACK].concat());
+    }
+
+    #[test]
+    fn any_code_is_survived_and_leads_into_the_evaluator(
+        mut code in prop::collection::vec(any::<u8>(), 64),
+        arch in prop::sample::select(&[Arch::X86_64, Arch::Arm64][..]),
+        (ip, sp, fp) in (0..64u64, any::<u64>(), any::<u64>()),
+    ) {
+        // On x86-64: jmp rax. On arm64: mov x29, sp; br x0.
+        code.extend_from_slice(match arch {
+            Arch::X86_64 => b"\xff\xe0",
+            Arch::Arm64 => b"\xfd\x03\x00\x91\x00\x00\x1f\xd6",
+        });
+        code.resize(4096, 0);
+        if let Some(jit) = jit::find_jump(arch, &code, 0x1000) {
+            let unwound = jit.unwind(&&code[..], &Cursor::caller(ip, sp, fp)).unwrap();
+            prop_assert!((0x1000..=0x2000).contains(&unwound.caller.unwrap().ip));
+        }
     }
 }
