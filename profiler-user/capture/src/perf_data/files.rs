@@ -20,7 +20,7 @@ use profiler_support::files::open_regular;
 
 use super::provenance::{is_from_here, is_same_build, perfs_copy};
 use crate::pipeline::MappedBinary;
-use crate::process::{Backing, Mapping, generation, without_deleted_mark};
+use crate::process::{Backing, Mapping, generation, is_shared_memory, without_deleted_mark};
 
 const MAX_FILES: usize = 1 << 20;
 
@@ -43,10 +43,11 @@ impl Files {
     }
 
     pub fn add(&mut self, map: &Map) -> Result<Mapping> {
-        const GENERATED: [&[u8]; 5] = [b"//anon", b"/anon_hugepage", b"/dev/zero", b"/memfd:", b"/SYSV"];
+        const GENERATED: [&[u8]; 2] = [b"//anon", b"/memfd:"];
         let is_special =
             [VDSO_PATH, "[vsyscall]", "[unknown]"].iter().any(|name| map.path == name.as_bytes());
         let is_generated = !is_special && map.path.starts_with(b"[")
+            || is_shared_memory(map.path)
             || GENERATED.iter().any(|start| map.path.starts_with(start));
         let addresses = Address(map.addresses.start)..Address(map.addresses.end);
         if is_generated {

@@ -58,6 +58,11 @@ pub fn without_deleted_mark(path: &[u8]) -> &[u8] {
     path.strip_suffix(b" (deleted)").unwrap_or(path)
 }
 
+/// Whether this is one of the names that the kernel gives to anonymous memory that is shared. It has an inode like a file.
+pub fn is_shared_memory(path: &[u8]) -> bool {
+    ["/dev/zero", "/anon_hugepage", "/SYSV"].iter().any(|start| path.starts_with(start.as_bytes()))
+}
+
 impl Mapping {
     pub fn file(&self) -> Option<&Arc<FileName>> {
         match &self.backing {

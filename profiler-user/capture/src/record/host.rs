@@ -9,7 +9,7 @@ use profiler_common::unwind::Site;
 
 use super::read_ahead::SavedMappings;
 use crate::pipeline::{Host, KernelMaps, MappedBinary, Options, Sleepers};
-use crate::process::{Listing, Mapping, Opened, ProcessView, jit_owner, procfs};
+use crate::process::{Listing, Mapping, Opened, ProcessView, is_shared_memory, jit_owner, procfs};
 
 #[derive(Default)]
 pub struct LiveHost {
@@ -84,6 +84,10 @@ impl LiveHost {
             let binary = binary::vdso().ok().filter(|_| mapping.addresses.start.0 >> 32 != 0)?;
             return Some(MappedBinary::Found { binary: Box::new(binary), is_layered: false });
         };
+        // It holds no binary. Opening it fails if its bounds have just changed, and it would then pass for a missing one.
+        if is_shared_memory(name.path.as_os_str().as_encoded_bytes()) {
+            return Some(MappedBinary::Other);
+        }
         let opened = view.open_with_root(mapping, self.saved_mappings.root_of(view.image));
         let opened = opened.or_else(|| Opened::among(self.executed.as_mut()?, name))?;
         let path = name.path.to_string_lossy();
@@ -104,4 +108,25 @@ impl LiveHost {
 fn watch_executed_files() -> Option<ExecutedFiles> {
     let watched = ExecutedFiles::watch(&["/".as_ref(), ".".as_ref(), &std::env::temp_dir()]);
     watched.inspect_err(|error| log::debug!("cannot watch for programs that start: {error}")).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use profiler_common::address::Address;
+
+    use super::*;
+    use crate::process::Backing;
+
+    #[test]
+    fn shared_memory_that_cannot_be_opened_is_not_a_missing_binary() {
+        let is_missing = |path: &str| {
+            let backing = Backing::new(path.as_bytes(), 1, 1234, 0, 0);
+            let mapping =
+                Mapping { addresses: Address(0x1000)..Address(0x2000), offset: FileOffset(0), backing };
+            matches!(LiveHost::default().open(ProcessView::of(0), &mapping), MappedBinary::Missing { .. })
+        };
+        let paths =
+            ["/dev/zero (deleted)", "/anon_hugepage (deleted)", "/SYSV0000002a (deleted)", "/gone/app"];
+        assert_eq!(paths.map(is_missing), [false, false, false, true]);
+    }
 }
