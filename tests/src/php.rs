@@ -12,12 +12,14 @@ pub const LOAD_OPCACHE: &str = "-d zend_extension=opcache";
 
 /// `command` ends with PHP and its flags. The parts of `shop.php` start once the kernel reads PHP's frames.
 pub fn record(workspace: &Workspace, command: &str, parts: &str) -> Outcome {
-    record_from_gate(workspace, &format!("{command} $SRC/shop.php 0.1 gate {parts}"))
+    record_from_gate(workspace, "_start", &format!("{command} $SRC/shop.php 0.1 gate {parts}"))
 }
 
-pub fn record_from_gate(workspace: &Workspace, arguments: &str) -> Outcome {
-    let mut profiler = workspace.start_profiler(&format!("exec $RECORD -v {arguments}"));
-    profiler.wait_for_line("debug: loaded on_php");
+/// Opens the gate once its stacks are whole from the native frame `root` on. By then any JIT's code is known too.
+pub fn record_from_gate(workspace: &Workspace, root: &str, arguments: &str) -> Outcome {
+    let mut profiler =
+        workspace.start_profiler(&format!("exec $RECORD --store store --interval 300ms {arguments}"));
+    workspace.wait_for_window(&format!(r"{root} .. App\gate"));
     profiler.release();
     profiler.wait(workspace).expect_status(0).expect_no_loss()
 }
@@ -47,13 +49,15 @@ pub fn expect_parts(stacks: &Stacks, root: &str) {
 }
 
 #[track_caller]
-fn expect_every_part(outcome: &Outcome) {
-    let stacks = &outcome.stacks;
+fn expect_every_part(stacks: &Stacks) {
     expect_parts(stacks, "_start");
     stacks.expect_whole(r"App\reuse App\as_red App\run_new {main:red.php}");
     stacks.expect_whole(r"App\reuse App\as_tan App\run_new {main:tan.php}");
     stacks.expect_some(r"App\reuse {eval} App\burn");
-    assert!(outcome.stat("interpreted") > 4 * outcome.stat("interpreter_native_only"), "{}", outcome.stats);
+    // How long the gate's stacks are native depends on the profiler's speed. The evaluator shows only in native ones.
+    let after_gate = stacks.without("zend_lookup_class_ex");
+    let native_only = after_gate.matching("execute_ex");
+    assert!(20 * native_only.total() < after_gate.count("{main:shop.php}"), "{native_only}");
 }
 
 /// Nearly all of a function's samples in `out.pb.gz` are on the line with this text.
@@ -70,7 +74,7 @@ fn expect_line(workspace: &Workspace, function: &str, text: &str) {
 pub fn check_interpreter(php: &str) {
     eprintln!("{php}");
     let workspace = Workspace::empty();
-    expect_every_part(&record(&workspace, &format!("-o out.pb.gz -- {php}"), EVERY_PART));
+    expect_every_part(&record(&workspace, &format!("-o out.pb.gz -- {php}"), EVERY_PART).stacks);
     expect_line(&workspace, r"App\Shop::pay", "The tests look for this line");
     expect_line(&workspace, r"App\burn", "The time is spent on this line");
 }
@@ -81,10 +85,10 @@ pub fn check_jit(php: &str, mode: &str) {
     let php = format!("{php} {OPCACHE} -d opcache.jit={mode} -d opcache.jit_buffer_size=16M");
     let workspace = Workspace::empty();
     workspace.succeed(&format!("{php} -r 'exit(opcache_get_status()[\"jit\"][\"on\"] ? 0 : 1);'"));
-    let outcome = record(&workspace, &format!("-- {php}"), EVERY_PART);
-    expect_every_part(&outcome);
-    outcome.stacks.matching(r"App\burn").expect_share("_start", 0.97);
-    outcome.stacks.expect_none(r"App\burn [jit]");
+    let stacks = record(&workspace, &format!("-- {php}"), EVERY_PART).stacks;
+    expect_every_part(&stacks);
+    stacks.matching(r"App\burn").expect_share("_start", 0.97);
+    stacks.expect_none(r"App\burn [jit]");
 }
 
 pub fn check_fibers(php: &str) {

@@ -75,7 +75,9 @@ fn each_thread_of_a_threaded_build_has_its_own_frames() {
          -L{folder}/lib -Wl,-rpath,{folder}/lib -lphp -o app"
     ));
     let queries = "0,gate 0.1,methods,callbacks 0.1,generators,names 0.1,deep";
-    let stacks = php::record_from_gate(&workspace, &format!("-- ./app $SRC/shop.php {queries}")).stacks;
+    let stacks =
+        php::record_from_gate(&workspace, "start_thread", &format!("-- ./app $SRC/shop.php {queries}"))
+            .stacks;
     php::expect_parts(&stacks, "start_thread serve");
     stacks.expect_none(r"main .. App\burn");
 }

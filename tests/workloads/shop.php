@@ -18,12 +18,18 @@ function burn() {
     return $x;
 }
 
-function gate() {
+function wait_for_input() {
     do {
         for ($i = 0; $i < 50000; $i++);
         [$read, $none] = [[STDIN], null];
     } while (!stream_select($read, $none, $none, 0, 2000));
     fgets(STDIN);
+}
+
+// It waits in an autoloader, so that the frame zend_lookup_class_ex marks its stacks even while they are native.
+function gate() {
+    spl_autoload_register('App\wait_for_input');
+    class_exists('Gate');
 }
 
 trait Greeting {
