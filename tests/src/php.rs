@@ -18,7 +18,7 @@ pub fn record(workspace: &Workspace, command: &str, parts: &str) -> Outcome {
 /// Opens the gate once its stacks are whole from the native frame `root` on. By then any JIT's code is known too.
 pub fn record_from_gate(workspace: &Workspace, root: &str, arguments: &str) -> Outcome {
     let mut profiler =
-        workspace.start_profiler(&format!("exec $RECORD --store store --interval 300ms {arguments}"));
+        workspace.start_profiler(&format!("exec $RECORD --store store --interval 500ms {arguments}"));
     workspace.wait_for_window(&format!(r"{root} .. App\gate"));
     profiler.release();
     profiler.wait(workspace).expect_status(0).expect_no_loss()
@@ -79,13 +79,16 @@ pub fn check_interpreter(php: &str) {
     expect_line(&workspace, r"App\burn", "The time is spent on this line");
 }
 
-/// `php` has opcache loaded. `mode` is `function` or `tracing`.
+/// Adds the flags for a JIT, and checks that they work. `php` has opcache loaded. `mode` is `function` or `tracing`.
+pub fn with_jit(php: &str, mode: &str) -> String {
+    let php = format!("{php} {OPCACHE} -d opcache.jit={mode} -d opcache.jit_buffer_size=16M");
+    Workspace::empty().succeed(&format!("{php} -r 'exit(opcache_get_status()[\"jit\"][\"on\"] ? 0 : 1);'"));
+    php
+}
+
 pub fn check_jit(php: &str, mode: &str) {
     eprintln!("{php} with the {mode} JIT");
-    let php = format!("{php} {OPCACHE} -d opcache.jit={mode} -d opcache.jit_buffer_size=16M");
-    let workspace = Workspace::empty();
-    workspace.succeed(&format!("{php} -r 'exit(opcache_get_status()[\"jit\"][\"on\"] ? 0 : 1);'"));
-    let stacks = record(&workspace, &format!("-- {php}"), EVERY_PART).stacks;
+    let stacks = record(&Workspace::empty(), &format!("-- {}", with_jit(php, mode)), EVERY_PART).stacks;
     expect_every_part(&stacks);
     stacks.matching(r"App\burn").expect_share("_start", 0.97);
     stacks.expect_none(r"App\burn [jit]");

@@ -7,6 +7,16 @@ fn php_has_names_files_lines_and_order() {
     php::check_interpreter("php -n");
 }
 
+/// The guests run this one. Under emulation the tracing JIT would spend a part's whole time compiling.
+#[test]
+fn compiled_php_has_its_frames_among_native_and_kernel_ones() {
+    let php = php::with_jit(&format!("php -n {}", php::LOAD_OPCACHE), "function");
+    let stacks = php::record(&Workspace::empty(), &format!("-- {php}"), "callbacks").stacks;
+    stacks.expect_some(r"_start .. {main:shop.php} App\callbacks array_map .. App\called_back App\burn");
+    stacks.expect_some(r"_start .. {main:shop.php} App\callbacks fread .. read .. ksys_read_[k]");
+    stacks.expect_none("[php]");
+}
+
 #[test]
 fn code_from_the_tracing_jit_has_whole_stacks() {
     php::check_jit(&format!("php -n {}", php::LOAD_OPCACHE), "tracing");
