@@ -43,9 +43,12 @@ pub fn expect_parts(stacks: &Stacks, root: &str) {
         stacks.expect_some(&format!("{root} .. {{main:shop.php}} {pattern}"));
     }
     stacks.without(r"App\supply").expect_some(r"App\generators .. App\produce App\burn");
-    for wrong in ["{main:shop.php} .. execute_ex", "[php]", r"App\burn .. App\burn"] {
+    for wrong in ["{main:shop.php} .. execute_ex", r"App\burn .. App\burn"] {
         stacks.expect_none(wrong);
     }
+    // When a file or an `eval` ends, PHP frees its name a moment before it unlinks its frame.
+    stacks.without(r"App\run_new [php]").without(r"App\reuse [php]").expect_none("[php]");
+    assert!(50 * stacks.count("[php]") <= stacks.count(r"App\reuse"), "{}", stacks.matching("[php]"));
 }
 
 #[track_caller]
