@@ -11,10 +11,13 @@ fn php_has_names_files_lines_and_order() {
 #[test]
 fn compiled_php_has_its_frames_among_native_and_kernel_ones() {
     let php = php::with_jit(&format!("php -n {}", php::LOAD_OPCACHE), "function");
-    let stacks = php::record(&Workspace::empty(), &format!("-- {php}"), "callbacks").stacks;
+    // A guest on a busy host misses many ticks, so this runs longer than the others.
+    let arguments = format!("-- {php} $SRC/shop.php 0.4 gate callbacks");
+    let outcome = php::record_from_gate(&Workspace::empty(), "_start", &arguments);
+    let stacks = outcome.stacks.without(r"App\gate");
     stacks.expect_some(r"_start .. {main:shop.php} App\callbacks array_map .. App\called_back App\burn");
     stacks.expect_some(r"_start .. {main:shop.php} App\callbacks fread .. read .. ksys_read_[k]");
-    stacks.expect_none("[php]");
+    outcome.stacks.expect_none("[php]");
 }
 
 #[test]
