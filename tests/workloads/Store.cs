@@ -10,6 +10,7 @@ using Microsoft.AspNetCore.Builder;
 using Microsoft.AspNetCore.Hosting;
 using Microsoft.AspNetCore.Mvc;
 using Microsoft.Extensions.DependencyInjection;
+using Microsoft.Extensions.Hosting;
 using Microsoft.Extensions.Logging;
 
 var builder = WebApplication.CreateBuilder();
@@ -22,7 +23,7 @@ app.UseResponseCompression();
 app.MapControllers();
 await app.StartAsync();
 Console.WriteLine($"{app.Urls.First()}/orders/7?filter=item-1.*5");
-await Task.Delay(-1);
+await app.WaitForShutdownAsync();
 
 public record Item(string Name, decimal Price, string Digest);
 
