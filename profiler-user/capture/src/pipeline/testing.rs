@@ -15,7 +15,8 @@ use super::input::{CallChainEntry, Record, Sample};
 use super::source::{Host, MappedBinary};
 use crate::process::{Backing, Change, Listing, Mapping, ProcessView};
 
-/// Its files are missing, so that a frame is named `FILE+OFFSET`, except that those below `/real` are the test itself.
+/// Its files are missing, so that a frame is named `FILE+OFFSET`, except that those below `/real` are the test itself,
+/// and that a `.dll` is no ELF file.
 #[derive(Default)]
 pub struct TestHost {
     /// What `/proc` would show, by PID.
@@ -37,6 +38,7 @@ impl Host for TestHost {
                 binary: Box::new(own_binary(&file.path.to_string_lossy())),
                 is_layered: false,
             },
+            None if mapping.file_name().is_some_and(|name| name.ends_with(".dll")) => MappedBinary::Other,
             None => {
                 MappedBinary::Missing { build_id: String::new(), offsets: FileOffset(0)..Site::MAX_OFFSET }
             }

@@ -316,3 +316,17 @@ fn the_walk_passes_between_native_code_and_two_runtimes_in_both_directions() {
     let mappings: Vec<_> = sums.profile.mappings.iter().map(|mapping| &*mapping.path).collect();
     assert_eq!(mappings, ["[jvm]", "/app", "[v8]"]);
 }
+
+#[test]
+fn files_of_code_that_no_runtime_owns_are_opened_twice_each() {
+    const RUNTIMES: &[RuntimeKind] = &[toy(1, "[jvm]", || Box::new(Toy("jvm")))];
+    let mut run = Run::new(Config { runtimes: RUNTIMES, ..Config::default() });
+    let (opened, opens) = channel();
+    run.host.on_open = Some(Box::new(move || opened.send(()).unwrap()));
+    let starts = (1..=50).map(|number| number << 16);
+    run.feed([process(5, Change::Exec)]);
+    run.feed(starts.clone().map(|start| map(5, start, &format!("/{start}.dll"))));
+    run.feed(starts.clone().chain(starts).map(|start| sample(5, "app", &[start]).into()));
+    // Once in the search for runtimes, and once for its first sample.
+    assert_eq!(opens.try_iter().count(), 2 * 50);
+}

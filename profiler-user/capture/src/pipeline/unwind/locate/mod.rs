@@ -28,6 +28,14 @@ pub struct Code {
     binding: Binding,
     /// The file as it was when opened, if the mapping is of that very file; and whether it is layered.
     file: Option<(Stamp, bool)>,
+    /// The search for runtimes has found that it is no binary's, and has not asked whose code it is.
+    is_provisional: bool,
+}
+
+impl Code {
+    fn new(address: Address, site: Site, file: Option<(Stamp, bool)>) -> Self {
+        Self { binding: Binding::new(address.0, site), file, is_provisional: false }
+    }
 }
 
 /// One process at the time of one sample.
@@ -171,7 +179,8 @@ impl<'a> Locator<'a> {
         let is_current = |code: &Code| {
             code.binding.site(address.0).binary().is_none_or(|(id, _)| self.binaries.is_current(id))
         };
-        if let Some(code) = entry.cached.get().filter(is_current) {
+        let is_enough = |code: &Code| !code.is_provisional || self.is_looking_for_runtimes;
+        if let Some(code) = entry.cached.get().filter(is_current).filter(is_enough) {
             return Some(code);
         }
         let mapping = entry.mapping.clone();
@@ -182,9 +191,7 @@ impl<'a> Locator<'a> {
 
     fn examine(&mut self, mapping: &Mapping, address: Address) -> Option<Code> {
         let offset = mapping.offset_of(address);
-        let in_binary = |id: BinaryId, file| {
-            Some(Code { binding: Binding::new(address.0, Site::in_binary(id, offset)), file })
-        };
+        let in_binary = |id: BinaryId, file| Some(Code::new(address, Site::in_binary(id, offset), file));
         // A file's call chains can hold stray addresses, and one of those must not decide for its whole mapping.
         let is_live = self.host.is_live();
         let holds_code = |binary: &Binary| !is_live || holds_code(binary, offset);
@@ -228,10 +235,12 @@ impl<'a> Locator<'a> {
     }
 
     fn moved_or_generated(&mut self, mapping: &Mapping, address: Address) -> Code {
-        self.moved(mapping, address).unwrap_or_else(|| {
-            let runtime = self.runtime_that_owns(mapping).unwrap_or(RuntimeId::NONE);
-            Code { binding: Binding::new(address.0, Site::generated(address, runtime)), file: None }
-        })
+        let generated = |runtime| Code::new(address, Site::generated(address, runtime), None);
+        if self.is_looking_for_runtimes {
+            return Code { is_provisional: true, ..generated(RuntimeId::NONE) };
+        }
+        self.moved(mapping, address)
+            .unwrap_or_else(|| generated(self.runtime_that_owns(mapping).unwrap_or(RuntimeId::NONE)))
     }
 
     /// Memory of no binary may lie where the binary that is mapped around it has its code: programs move
@@ -242,7 +251,7 @@ impl<'a> Locator<'a> {
         let MappedBinary::Found { binary, .. } = self.host.open(self.view, neighbour) else { return None };
         let offset = moved_code_offset(&listing, neighbour, &binary.layout, address)?;
         let site = Site::in_binary(self.binaries.add(self.host, *binary)?, offset);
-        Some(Code { binding: Binding::new(address.0, site), file: None })
+        Some(Code::new(address, site, None))
     }
 
     fn find_site(&mut self, address: Address) -> Result<Site, Stop> {

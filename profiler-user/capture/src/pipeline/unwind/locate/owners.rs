@@ -69,8 +69,7 @@ impl Locator<'_> {
     /// Where the process has the binaries of runtimes that unwind.
     fn runtime_binaries(&mut self) -> Vec<Place> {
         let unwinding = self.binaries.runtimes.unwinding();
-        // A file that is examined on the way may turn out to hold generated code too.
-        if unwinding == 0 || self.is_looking_for_runtimes {
+        if unwinding == 0 {
             return Vec::new();
         }
         self.is_looking_for_runtimes = true;
@@ -84,10 +83,7 @@ impl Locator<'_> {
         for address in files {
             let Some(code) = self.code_at(address) else { continue };
             let site = code.binding.site(address.0);
-            if site.binary().is_none() {
-                // No runtime was asked about it, so that answer must not be kept.
-                self.process.mapping_at(address, self.time_ns).inspect(|entry| entry.cached.set(None));
-            } else if unwinding & site.runtime().bit() != 0 {
+            if site.binary().is_some() && unwinding & site.runtime().bit() != 0 {
                 places.push((address, site));
             }
         }
