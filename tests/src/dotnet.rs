@@ -82,7 +82,7 @@ impl Shop {
     }
 
     pub fn check_frames(&self) {
-        let outcome = self.record("methods generics async deep calls exceptions natives proxy");
+        let outcome = self.record("methods generics async deep calls exceptions handlers natives proxy");
         let stacks = &outcome.stacks;
         // Once a lambda is optimised, it ends with a tail call.
         let repeated = |part: &str, rest: &str| format!("{MAIN} ~.{part} ~.Repeat .. {rest}");
@@ -104,6 +104,10 @@ impl Shop {
         expect_always(stacks, "Acme.*.Area", &repeated("Calls", "~.Dispatch Acme.*.Area"));
         stacks.without(&in_shop("Acme.Strip.Area ~.Twice")).expect_none(&in_shop("~.Twice"));
         expect_always(stacks, "~.Refund ~.Burn", &format!("{MAIN} ~.Exceptions ~.Repeat ~.Refund"));
+        for handler in ["System.Collections.Generic.List<T>..ctor*", "System.Linq.Enumerable.Count<TSource>"]
+        {
+            stacks.expect_some(&in_shop(&format!("{MAIN} ~.Handlers .. {handler} Acme.Failing.Dispose")));
+        }
         stacks.expect_some(&in_shop(&format!("{MAIN} ~.Proxy ~.Repeat Acme.Proxy.Forward ~.Burn")));
         let call_back = "Acme.Native.CallBack .. call_back Acme.Native.CalledBack";
         expect_always(

@@ -1,8 +1,10 @@
 // Shop SECONDS PART...: waits for a line, runs each part for that much CPU time, creates the file `done`, and waits again.
 using System;
+using System.Collections;
 using System.Collections.Generic;
 using System.Diagnostics;
 using System.IO;
+using System.Linq;
 using System.Reflection;
 using System.Reflection.Emit;
 using System.Runtime.CompilerServices;
@@ -54,13 +56,24 @@ interface IShape { long Area(long x); }
 class Square : IShape { [MethodImpl(NoInlining | AggressiveOptimization)] public long Area(long x) => long.MaxValue / (x + 1); }
 class Strip : IShape { [MethodImpl(NoInlining | AggressiveOptimization)] public long Area(long x) => long.MaxValue / Shop.Twice(x + 1); }
 
+/// Whoever enumerates it must dispose of it in an exception handler.
+class Failing : IEnumerable<string>, IEnumerator<string> {
+    public string Current => "";
+    object IEnumerator.Current => Current;
+    public IEnumerator<string> GetEnumerator() => this;
+    IEnumerator IEnumerable.GetEnumerator() => this;
+    public bool MoveNext() => throw new InvalidOperationException();
+    public void Reset() {}
+    public void Dispose() => Shop.Repeat(Shop.Burn);
+}
+
 public static class Shop {
     public static long Sink;
     static double seconds;
 
     /// Repeats the work on this thread for the time of one part. Optimised code would inline some of the work.
     [MethodImpl(NoInlining | NoOptimization)]
-    static void Repeat(Action work) {
+    public static void Repeat(Action work) {
         for (double end = Native.CpuTime() + seconds; Native.CpuTime() < end;) work();
     }
 
@@ -150,6 +163,18 @@ public static class Shop {
 
     static void Exceptions() => Repeat(Refund);
 
+    /// The handlers in the framework's ReadyToRun code start at any byte, so this tries several.
+    static void Handlers() {
+        Action<Failing>[] readers = [it => new List<string>(it), it => string.Concat(it), it => it.Count(), it => it.First()];
+        foreach (var read in readers) {
+            try {
+                read(new Failing());
+            } catch (InvalidOperationException) {
+                Sink++;
+            }
+        }
+    }
+
     [MethodImpl(NoInlining)] static void AsRed(Action code) { for (int i = 0; i < 20; i++) code(); }
     [MethodImpl(NoInlining)] static void AsTan(Action code) { for (int i = 0; i < 20; i++) code(); }
 
@@ -223,6 +248,7 @@ public static class Shop {
             ["methods"] = Methods, ["generics"] = Generics, ["framework"] = Framework, ["async"] = Async,
             ["natives"] = Natives, ["deep"] = Deep, ["calls"] = Calls, ["exceptions"] = Exceptions,
             ["dynamic"] = Dynamic, ["unload"] = Unload, ["proxy"] = Proxy, ["naps"] = Naps,
+            ["handlers"] = Handlers,
         };
         new Thread(Hibernate) { IsBackground = true }.Start();
         Console.WriteLine("ready");

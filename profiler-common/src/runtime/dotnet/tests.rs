@@ -138,7 +138,7 @@ fn a_unit_of_the_nibble_map_gives_the_last_start() {
 #[test]
 fn a_token_keeps_all_its_parts() {
     let method = |start, check, offset| Token::Method { start, check, offset };
-    let largest = method((1 << 48) - 4, Token::check_of(u64::MAX), Token::MAX_OFFSET);
+    let largest = method((1 << 48) - 1, Token::check_of(u64::MAX), Token::MAX_OFFSET);
     for token in [Token::Hidden, Token::Unknown, method(START, 0, 7), largest] {
         let (code, position) = token.pack();
         assert_eq!((Token::unpack(code, position), code.runtime()), (token, ID));

@@ -16,12 +16,12 @@ pub enum Token {
     },
 }
 
-/// An address has 48 bits, of which the lowest two are zeros.
-const START_BITS: u32 = 46;
-const OFFSET_BITS: u32 = 20;
+/// All of an address is kept, since an exception handler in a ReadyToRun image may start at any byte.
+const START_BITS: u32 = 48;
+const OFFSET_BITS: u32 = 18;
 /// The check has the rest of the position, and the rest of the code's token.
 const LOW_CHECK_BITS: u32 = 32 - OFFSET_BITS;
-const CHECK_BITS: u32 = LOW_CHECK_BITS + 13;
+const CHECK_BITS: u32 = LOW_CHECK_BITS + 11;
 
 impl Token {
     /// It stands for any later offset too, so it has no line.
@@ -39,7 +39,7 @@ impl Token {
             Self::Hidden => (1, 0),
             Self::Unknown => (2, 0),
             Self::Method { start, check, offset } => (
-                u64::from(check >> LOW_CHECK_BITS) << START_BITS | start >> 2 & ((1 << START_BITS) - 1),
+                u64::from(check >> LOW_CHECK_BITS) << START_BITS | start & ((1 << START_BITS) - 1),
                 check << OFFSET_BITS | offset.min(Self::MAX_OFFSET),
             ),
         };
@@ -51,7 +51,7 @@ impl Token {
             (1, _) => Self::Hidden,
             (2, _) => Self::Unknown,
             (token, position) => Self::Method {
-                start: (token & ((1 << START_BITS) - 1)) << 2,
+                start: token & ((1 << START_BITS) - 1),
                 check: ((token >> START_BITS) as u32) << LOW_CHECK_BITS | position >> OFFSET_BITS,
                 offset: position & Self::MAX_OFFSET,
             },
