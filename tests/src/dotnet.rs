@@ -55,7 +55,9 @@ impl Shop {
     /// The runtime is running before the profiler starts, and until that has ended.
     pub fn record_with(&self, flags: &str, parts: &str) -> Outcome {
         let Self { workspace, command } = self;
-        let mut workload = workspace.start_workload(&format!("rm -f done; exec {command} 0.15 {parts}"));
+        // A runtime that is killed leaves its diagnostic sockets behind.
+        let mut workload =
+            workspace.start_workload(&format!("rm -f done; TMPDIR=$PWD exec {command} 0.15 {parts}"));
         let profiler =
             workspace.start_profiler(&format!("exec $RECORD {flags} -o out.pb.gz --pid {}", workload.pid()));
         workload.release();
@@ -76,7 +78,7 @@ impl Shop {
     }
 
     #[track_caller]
-    fn expect_line(&self, name: &str, file: &str, text: &str) {
+    pub fn expect_line(&self, name: &str, file: &str, text: &str) {
         let source = self.workspace.succeed(&format!("cat $SRC/{file}")).stdout;
         self.expect_place(name, file, 1 + source.lines().position(|line| line.contains(text)).unwrap());
     }

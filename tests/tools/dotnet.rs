@@ -11,7 +11,7 @@ fn a_dotnet_method_never_gets_the_name_of_one_that_was_freed() {
 }
 
 #[test]
-fn ready_to_run_code_has_names_and_lines_in_a_container() {
+fn dotnets_ready_to_run_code_has_names_and_lines_in_a_container() {
     Shop::new(NEWEST).check_ready_to_run_in_a_container(NEWEST);
 }
 
@@ -43,7 +43,7 @@ fn a_perf_map_doubles_no_dotnet_frame() {
 }
 
 #[test]
-fn a_single_file_program_has_its_methods_once_each() {
+fn a_single_file_dotnet_program_has_its_methods_once_each_and_the_lines_of_the_pdb_beside_it() {
     let (mut shop, root) = (Shop::new(NEWEST), dotnet::root(NEWEST));
     shop.workspace.succeed(&format!(
         "cp {root}/sdk/*/Microsoft.NET.HostModel.dll .
@@ -51,10 +51,12 @@ fn a_single_file_program_has_its_methods_once_each() {
         echo '{{\"runtimeOptions\": {{\"configProperties\": {{\"System.Globalization.Invariant\": true}}}}}}' >Shop.runtimeconfig.json
         framework=$(echo {root}/shared/Microsoft.NETCore.App/*)
         cp $framework/Microsoft.NETCore.App.deps.json Shop.deps.json
-        {root}/dotnet Bundle.dll {root}/packs/*.Host.*/*/runtimes/*/native/singlefilehost $framework/*.dll Shop.dll Shop.*.json",
+        {root}/dotnet Bundle.dll {root}/packs/*.Host.*/*/runtimes/*/native/singlefilehost $framework/*.dll Shop.dll Shop.*.json
+        mv Shop.pdb single",
         dotnet::compiler(NEWEST)
     ));
     shop.command = "single/shop".into();
     let chain = "Acme.Shop.Main Acme.Shop.Framework System.Collections.Generic.List<T>.ForEach *b__* Acme.Shop.Repeat";
     shop.record("framework").stacks.expect_whole(&format!("__libc_start_main* .. {chain} Acme.Shop.Burn"));
+    shop.expect_line("Acme.Shop.Framework", "Shop.cs", ".ForEach(");
 }

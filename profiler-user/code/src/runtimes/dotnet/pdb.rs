@@ -35,7 +35,7 @@ pub struct SourceLines {
 }
 
 impl Pdb {
-    /// It is in the image, beside the assembly's file, or where it was built.
+    /// It is in the image, beside the assembly's file or the program's, or where it was built.
     pub fn find(memory: &dyn Memory, image: Image, pid: u32, assembly: &Path) -> Option<Self> {
         if let Some((at, size)) = debug_entry(memory, image, EMBEDDED_PDB) {
             let mut compressed = vec![0; size.min(MAX_PDB_BYTES) as usize];
@@ -46,8 +46,11 @@ impl Pdb {
         let entry = read_bytes(memory, at, size)?;
         let (id, built_at) = (entry.get(4..20)?, text(entry.get(24..)?));
         // It may have been built on Windows.
-        let beside = assembly.with_file_name(built_at.rsplit(['/', '\\']).next()?);
-        [beside, PathBuf::from(&built_at)].iter().find_map(|path| {
+        let name = built_at.rsplit(['/', '\\']).next()?;
+        // The assemblies of a single-file program have no paths of their own.
+        let program = std::fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
+        let paths = [assembly.with_file_name(name), program.with_file_name(name), PathBuf::from(&built_at)];
+        paths.iter().filter(|path| path.is_absolute()).find_map(|path| {
             let file =
                 source_file::open(pid, path).filter(|file| file.facts.stamp.size <= MAX_PDB_BYTES.into())?;
             Self::read(file.reader(0)).filter(|pdb| pdb.id().is_some_and(|own| own == id))
