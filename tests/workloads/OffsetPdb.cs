@@ -1,5 +1,6 @@
 // Writes a PDB for the runtime's own ReadyToRun library. In it, each IL offset of List<T>.ForEach has the line 1000 + offset.
 using System.Collections.Generic;
+using System.Collections.Immutable;
 using System.IO;
 using System.Linq;
 using System.Reflection.Metadata;
@@ -22,5 +23,5 @@ for (int before = 1; before < row; before++) tables.AddMethodDebugInformation(de
 tables.AddMethodDebugInformation(document, tables.GetOrAddBlob(points));
 
 var pdb = new BlobBuilder();
-new PortablePdbBuilder(tables, [.. new int[MetadataTokens.TableCount]], default, _ => id).Serialize(pdb);
+new PortablePdbBuilder(tables, ImmutableArray.Create(new int[MetadataTokens.TableCount]), default, _ => id).Serialize(pdb);
 File.WriteAllBytes(args[0], pdb.ToArray());
