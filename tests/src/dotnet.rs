@@ -52,8 +52,12 @@ impl Shop {
         Self { workspace, command: format!("{root}/dotnet Shop.dll") }
     }
 
-    /// The runtime is running before the profiler starts, and until that has ended.
     pub fn record_with(&self, flags: &str, parts: &str) -> Outcome {
+        self.record_while(flags, parts, || {})
+    }
+
+    /// The runtime is running before the profiler starts, and until that has ended.
+    fn record_while(&self, flags: &str, parts: &str, meanwhile: impl FnOnce()) -> Outcome {
         let Self { workspace, command } = self;
         // A runtime that is killed leaves its diagnostic sockets behind.
         let mut workload =
@@ -61,6 +65,7 @@ impl Shop {
         let profiler =
             workspace.start_profiler(&format!("exec $RECORD {flags} -o out.pb.gz --pid {}", workload.pid()));
         workload.release();
+        meanwhile();
         wait_until("the workload is done", || workspace.path("done").exists());
         profiler.interrupt(workspace)
     }
@@ -128,7 +133,15 @@ impl Shop {
 
     /// Methods of one shape take turns at the same addresses.
     pub fn check_churn(&self) {
-        let outcome = self.record("dynamic dynamic unload unload");
+        // Such code has no names in a copy of the stack, so it runs until the kernel unwinds it.
+        self.workspace.succeed("touch again");
+        let outcome =
+            self.record_while("--store store --interval 300ms", "dynamic dynamic unload unload", || {
+                self.workspace.wait_for_window("Emitted*");
+                self.workspace.wait_for_window("Acme.Plugin.Run*");
+                self.workspace.succeed("rm again");
+            });
+        let outcome = outcome.expect_no_loss();
         for (own, other) in [("Red", "Tan"), ("Tan", "Red")] {
             outcome.stacks.expect_some(&in_shop(&format!("~.As{own} Emitted{own} ~.Burn")));
             outcome.stacks.expect_some(&in_shop(&format!("~.As{own} Acme.Plugin.Run{own} ~.Burn")));

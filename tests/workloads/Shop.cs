@@ -1,4 +1,5 @@
 // Shop SECONDS PART...: waits for a line, runs each part for that much CPU time, creates the file `done`, and waits again.
+// It repeats the parts until a round has begun without the file `again`.
 using System;
 using System.Collections;
 using System.Collections.Generic;
@@ -253,7 +254,10 @@ public static class Shop {
         new Thread(Hibernate) { IsBackground = true }.Start();
         Console.WriteLine("ready");
         Console.ReadLine();
-        foreach (var part in arguments[1..]) parts[part]();
+        for (bool again = true; again;) {
+            again = File.Exists("again");
+            foreach (var part in arguments[1..]) parts[part]();
+        }
         File.WriteAllText("done", "");
         Console.ReadLine();
     }
