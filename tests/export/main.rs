@@ -2,6 +2,7 @@
 
 mod failures;
 mod holding;
+mod memory;
 mod otlp;
 mod series;
 mod shipping;

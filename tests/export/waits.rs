@@ -1,16 +1,10 @@
 //! With `--wall`, each server gets the waits under the name that it knows.
 
-use profiler_tests::{Stacks, Workspace};
+use profiler_tests::Workspace;
 
-use crate::servers::{Collector, Received, StandIn};
+use crate::servers::{Collector, Received, StandIn, of_type};
 
 const PERIOD_NS: u64 = 1_000_000_000 / 499;
-
-/// The stacks of one type of profile.
-fn of_type(all: &[Received], name: &str) -> Stacks {
-    let has_type = |profile: &&Received| profile.types.iter().any(|it| it == name);
-    Stacks(all.iter().filter(has_type).flat_map(|profile| profile.stacks.0.clone()).collect())
-}
 
 #[test]
 fn every_server_gets_all_cpu_time_and_all_waits_under_its_own_names() {

@@ -26,6 +26,12 @@ pub fn stacks_with(all: &[Received], labels: &[(&str, &str)]) -> Stacks {
     Stacks(all.iter().filter(has).flat_map(|it| it.stacks.0.clone()).collect())
 }
 
+/// The stacks of one type of profile.
+pub fn of_type(all: &[Received], name: &str) -> Stacks {
+    let has_type = |profile: &&Received| profile.types.iter().any(|it| it == name);
+    Stacks(all.iter().filter(has_type).flat_map(|profile| profile.stacks.0.clone()).collect())
+}
+
 pub fn program(name: &str) -> String {
     let cache =
         env::var_os("XDG_CACHE_HOME").map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from);

@@ -60,7 +60,12 @@ fn pyroscope_name(metadata: &Metadata) -> String {
 pub fn encode_push(part: Part, ids: &mut fastrand::Rng) -> Vec<u8> {
     let series = part.pieces.into_iter().map(|profile| {
         let name = pyroscope_name(&profile.metadata);
-        let (labels, file) = series(profile, &[("__name__", &name), ("service_name", "unknown_service")]);
+        let mut defaults = vec![("__name__", &*name), ("service_name", "unknown_service")];
+        // Pyroscope would take it for a running total, as Go's is, and subtract the previous profile.
+        if profile.metadata.default_type() == Some(&ValueType::alloc_space()) {
+            defaults.push(("__delta__", "false"));
+        }
+        let (labels, file) = series(profile, &defaults);
         PushSeries { labels, samples: vec![RawSample { file, id: uuid(ids) }] }
     });
     PushRequest { series: series.collect() }.encode_to_vec()

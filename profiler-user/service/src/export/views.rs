@@ -1,4 +1,4 @@
-//! A window with waits or memory, as the profiles that each server knows.
+//! A window with waits, memory or another event, as the profiles that each server knows.
 //!
 //! Its CPU time goes exactly as it would without them, so turning `--wall` or `--memory` on changes no existing series.
 
@@ -17,6 +17,9 @@ pub enum WaitForm {
 }
 
 pub fn views(mut window: Profile, form: WaitForm) -> Vec<Profile> {
+    if let Some(column) = event_column(&window) {
+        return vec![event_view(window, column)];
+    }
     let memory = [ValueType::alloc_space(), ValueType::inuse_space()];
     let mut of_memory = Vec::new();
     if let [Some(allocated), Some(in_use)] =
@@ -25,16 +28,25 @@ pub fn views(mut window: Profile, form: WaitForm) -> Vec<Profile> {
         of_memory.extend([allocated, in_use].map(|column| memory_view(window.clone(), column, form)));
         window.remove_columns(|kind| memory.contains(kind));
     }
-    if matches!(form, WaitForm::Pyroscope) {
-        // It refuses a sample type with a dash, such as `page-faults`.
-        let metadata = &mut window.metadata;
-        for kind in metadata.sample_types.iter_mut().chain(&mut metadata.period_type) {
-            kind.name = kind.name.replace('-', "_");
-        }
-    }
     let mut views = time_views(window, form);
     views.append(&mut of_memory);
     views
+}
+
+/// The column of the event that has taken the CPU clock's place, if one has.
+fn event_column(window: &Profile) -> Option<usize> {
+    let period_type = window.metadata.period_type.as_ref();
+    let event = period_type.filter(|kind| kind.unit == "count" && !kind.is_samples())?;
+    window.metadata.column_named(&event.name)
+}
+
+/// The samples' weights vary, so their number would mislead.
+fn event_view(mut window: Profile, column: usize) -> Profile {
+    window.keep_column(column);
+    // Parca and Pyroscope refuse a dash, as in `page-faults`.
+    let event = ValueType::new(&window.metadata.sample_types[0].name.replace('-', "_"), "count");
+    (window.metadata.sample_types, window.metadata.period_type) = (vec![event.clone()], Some(event));
+    window
 }
 
 /// It has the period type of Go's heap profiles, which the servers' pages know.

@@ -24,8 +24,10 @@ pub fn normalize(window: &mut Profile, max_depth: usize) -> u32 {
     window.metadata.notes = Default::default();
     // Servers sum the functions that have one name.
     window.add_suffixes();
-    // Parca takes a profile without a duration for another kind.
-    window.metadata.duration_ns = window.metadata.duration_ns.max(1);
+    // Parca takes a profile without a duration for a level.
+    if !window.metadata.default_type().is_some_and(|kind| kind.is_level()) {
+        window.metadata.duration_ns = window.metadata.duration_ns.max(1);
+    }
     let [truncated, unknown] = [TRUNCATED, UNKNOWN].map(|name| window.add_marker(name));
     let unknown_lines = window.locations[unknown as usize].lines.clone();
     for location in window.locations.iter_mut().filter(|it| it.lines.is_empty() && it.address == 0) {
