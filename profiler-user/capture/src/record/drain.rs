@@ -156,16 +156,18 @@ fn start_counting(
             Ok(drained) => queue.send(Message::Counts(drained)),
             Err(error) => log::warn!("{error:#}"),
         };
-        let list_tasks = || {
-            let threads = counters.threads().map(|list| list.map(Message::Threads));
-            let processes = counters.processes().map(|list| list.map(Message::Processes));
-            for list in threads.into_iter().chain(processes) {
-                match list {
-                    Ok(list) => queue.send(list),
-                    Err(error) => log::warn!("{error:#}"),
-                }
-            }
+        let send_list = |list: Option<anyhow::Result<Message>>| match list {
+            Some(Ok(list)) => queue.send(list),
+            Some(Err(error)) => log::warn!("{error:#}"),
+            None => {}
         };
+        let list_processes = || send_list(counters.processes().map(|list| list.map(Message::Processes)));
+        let list_tasks = || {
+            send_list(counters.threads().map(|list| list.map(Message::Threads)));
+            list_processes();
+        };
+        // This first list tells how much memory is from before the recording.
+        list_processes();
         loop {
             match commands.recv_timeout(COUNT_INTERVAL) {
                 Err(RecvTimeoutError::Timeout) if queue.has_room() => {

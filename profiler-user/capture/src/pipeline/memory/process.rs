@@ -10,7 +10,7 @@ use profiler_common::unwind::Stop;
 use profiler_profiles::timeline::Tick;
 
 use super::extents::{Extents, part_of};
-use crate::pipeline::stack::{MemoryKind, Stack, Task, UnwoundSample};
+use crate::pipeline::stack::{MemoryKind, Stack, UnwoundSample};
 
 /// A stack, with the time of its sample. The names of generated code depend on that.
 pub type Owner = (Rc<Stack>, u64);
@@ -21,6 +21,10 @@ pub struct ProcessMemory {
     pub extents: Extents<Owner>,
     /// What the memory is that no sample stands for.
     rest: MemoryKind,
+    /// The kernel's first count. Memory without a sample beyond that has come later.
+    first_bytes: Option<u64>,
+    /// The time of its fork or `exec`, or 0 if that was not seen.
+    pub started_ns: u64,
     /// A sample without frames, which gives that memory its labels. `None` until the process is known to be in scope.
     pub identity: Option<UnwoundSample>,
     pub awaits_verdict: bool,
@@ -39,6 +43,8 @@ impl ProcessMemory {
             image: None,
             extents: Extents::default(),
             rest,
+            first_bytes: None,
+            started_ns: 0,
             identity: None,
             awaits_verdict: false,
             anonymous_bytes: 0,
@@ -48,8 +54,18 @@ impl ProcessMemory {
         }
     }
 
+    pub fn start(&mut self, rest: MemoryKind, time_ns: u64) {
+        *self = Self { started_ns: time_ns, ..Self::new(rest) };
+    }
+
+    pub fn set_anonymous_bytes(&mut self, bytes: u64) {
+        self.anonymous_bytes = bytes;
+        self.first_bytes.get_or_insert(bytes);
+    }
+
     pub fn apply(&mut self, record: &MemoryRecord) {
-        (self.anonymous_bytes, self.active_ns) = (record.anonymous_bytes, record.time_ns);
+        self.set_anonymous_bytes(record.anonymous_bytes);
+        self.active_ns = record.time_ns;
         self.extents.move_to(Span { start: record.heap_end, end: self.heap_end }, Span::default());
         self.heap_end = record.heap_end;
         if record.change == change::MOVED {
@@ -66,7 +82,7 @@ impl ProcessMemory {
     }
 
     pub fn identify(&mut self, sample: &UnwoundSample, awaits_verdict: bool) {
-        let task = Task { memory: Some(self.rest), ..sample.stack.task.clone() };
+        let task = sample.stack.task.clone();
         let stack = Stack { event: sample.stack.event, task, stop: Stop::Entry, frames: Vec::new() };
         self.identity = Some(UnwoundSample { stack, key: None, was_copied: false, ..*sample });
         self.awaits_verdict = awaits_verdict;
@@ -94,7 +110,13 @@ impl ProcessMemory {
             samples.push(sample(stack, *time_ns, scaled - given));
             given = scaled;
         }
-        samples.push(sample(&identity.stack, identity.tick.time_ns, self.anonymous_bytes - given));
+        let rest = self.anonymous_bytes - given;
+        let earlier = rest.min(self.first_bytes.unwrap_or(0));
+        for (kind, weight) in [(self.rest, earlier), (MemoryKind::Unsampled, rest - earlier)] {
+            let mut sample = sample(&identity.stack, identity.tick.time_ns, weight);
+            sample.stack.task.memory = Some(kind);
+            samples.push(sample);
+        }
         samples.retain(|sample| sample.tick.weight > 0);
         samples
     }

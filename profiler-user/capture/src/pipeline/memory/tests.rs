@@ -72,6 +72,26 @@ fn a_process_adds_up_to_the_kernels_count() {
 }
 
 #[test]
+fn growth_without_a_sample_is_never_said_to_be_from_before_the_recording() {
+    let mut tracker = tracker(&[]);
+    assert_eq!(in_use(&mut tracker, 0, &[(1, 60)]), ["1: BeforeRecording 60"]);
+    fault(&mut tracker, record(1, change::TOUCHED, span(10, 1)), 7, 30);
+    let expected = ["1: 7 Touched 30", "1: BeforeRecording 60", "1: Unsampled 110"];
+    assert_eq!(in_use(&mut tracker, 1, &[(1, 200)]), expected);
+}
+
+#[test]
+fn a_list_that_comes_late_leaves_newer_processes_alone() {
+    let mut tracker = tracker(&[]);
+    for (pid, change) in [(1, Change::Exec), (2, Change::Fork { parent: 3 })] {
+        tracker.follow_process(pid, 10, &change);
+        fault(&mut tracker, record(pid, change::TOUCHED, span(10, 1)), 7, 100);
+    }
+    assert_eq!(in_use(&mut tracker, 9, &[(1, 5)]), ["1: 7 Touched 100", "2: 7 Touched 100"]);
+    assert_eq!(in_use(&mut tracker, 11, &[(1, 100)]), ["1: 7 Touched 100"]);
+}
+
+#[test]
 fn a_heap_that_shrinks_and_a_new_program_give_their_pages_back() {
     let mut tracker = tracker(&[]);
     for (start, stack) in [(10, 7), (20, 8)] {
@@ -80,7 +100,7 @@ fn a_heap_that_shrinks_and_a_new_program_give_their_pages_back() {
     }
     tracker.add_record(&MemoryRecord { heap_end: 15, ..record(1, change::MOVED, Span::default()) });
     assert_eq!(in_use(&mut tracker, 0, &[(1, 12)]), ["1: 7 Touched 10", "1: BeforeRecording 2"]);
-    tracker.follow_process(1, &Change::Exec);
+    tracker.follow_process(1, 0, &Change::Exec);
     assert_eq!(in_use(&mut tracker, 0, &[(1, 12)]), ["1: Unsampled 12"]);
 }
 
@@ -88,7 +108,7 @@ fn a_heap_that_shrinks_and_a_new_program_give_their_pages_back() {
 fn a_copy_is_new_memory_for_a_child_but_not_for_its_parent() {
     let mut tracker = tracker(&[]);
     fault(&mut tracker, record(1, change::TOUCHED, span(10, 1)), 7, 40);
-    tracker.follow_process(2, &Change::Fork { parent: 1 });
+    tracker.follow_process(2, 0, &Change::Fork { parent: 1 });
     for pid in [1, 2] {
         fault(&mut tracker, record(pid, change::COPIED, span(11, 1)), 8, 30);
     }

@@ -74,7 +74,7 @@ impl MemoryTracker {
         }
     }
 
-    pub fn follow_process(&mut self, pid: u32, change: &Change) {
+    pub fn follow_process(&mut self, pid: u32, time_ns: u64, change: &Change) {
         let rest = match *change {
             Change::Fork { parent } => {
                 self.process(parent, None).into_iter().for_each(|parent| parent.has_forked = true);
@@ -84,7 +84,7 @@ impl MemoryTracker {
             Change::Exit | Change::Map(_) => return,
         };
         if let Some(process) = self.process(pid, None) {
-            *process = ProcessMemory::new(rest);
+            process.start(rest, time_ns);
         }
     }
 
@@ -123,7 +123,10 @@ impl MemoryTracker {
     /// and with whether it awaits a verdict.
     pub fn add_list(&mut self, time_ns: u64, alive: &[(UnwoundSample, bool)]) {
         let pids: HashSet<_> = alive.iter().map(|(sample, _)| sample.tick.pid).collect();
-        let ended = self.processes.extract_if(|pid, _| !pids.contains(pid)).map(|(_, process)| process);
+        // Making the list takes a while, so the records of a later fork or `exec` may have come first.
+        let is_newer = |process: &ProcessMemory| process.started_ns > time_ns;
+        let ended = self.processes.extract_if(|pid, process| !pids.contains(pid) && !is_newer(process));
+        let ended = ended.map(|(_, process)| process);
         let ended = ended.chain(self.last_ended.take());
         self.last_ended = if self.targets.is_empty() {
             let recent = ended.filter(|process| process.active_ns + LAST_MOMENT_NS > time_ns);
@@ -132,9 +135,11 @@ impl MemoryTracker {
             ended.filter(|process| self.targets.contains(process)).max_by_key(|process| process.active_ns)
         };
         for (sample, awaits_verdict) in alive {
-            if let Some(process) = self.process(sample.tick.pid, Some(sample.view.image)) {
+            if !self.processes.get(&sample.tick.pid).is_some_and(is_newer)
+                && let Some(process) = self.process(sample.tick.pid, Some(sample.view.image))
+            {
                 process.identify(sample, *awaits_verdict);
-                process.anonymous_bytes = sample.tick.weight;
+                process.set_anonymous_bytes(sample.tick.weight);
             }
         }
         self.stacks.retain(|stack| Rc::strong_count(stack) > 1);

@@ -165,7 +165,7 @@ impl Pipeline {
                 }
                 if self.output.config.options.records_memory {
                     self.take_process_lists(host, time_ns);
-                    self.memory.follow_process(pid, &change);
+                    self.memory.follow_process(pid, time_ns, &change);
                 }
                 self.unwinder.processes.apply(pid, time_ns, change);
             }
