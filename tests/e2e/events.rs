@@ -46,3 +46,14 @@ fn an_unknown_event_gets_the_list() {
     let outcome = Workspace::empty().run("$PROFILER -e cycle -- true").expect_status(2);
     outcome.expect_said("the events are page-faults, major-faults, context-switches, cpu-migrations, cycles");
 }
+
+/// A counter's NMI could come inside the program that takes a wait's stack.
+#[test]
+fn an_event_is_refused_beside_waits_memory_or_a_timeline() {
+    let workspace = Workspace::empty();
+    for flag in ["--wall", "--memory"] {
+        workspace.run(&format!("$PROFILER -e cycles {flag} -- true")).expect_status(2).expect_said(flag);
+    }
+    let outcome = workspace.run("$PROFILER -e page-faults -o perf.data -- true").expect_status(125);
+    outcome.expect_said("no length in time");
+}

@@ -74,8 +74,9 @@ fn running_processes_add_up_to_the_kernels_count_with_what_they_had_before() {
     let start = |parts| format!("{}; exec ./app keeps gate {parts} 2>>said", cgroup.enter("inner"));
     let idle = workspace.start_workload(&start(""));
     let mut busy = workspace.start_workload(&start("keeps forks waits"));
-    let profiler =
-        workspace.start_profiler(&format!("exec $RECORD --memory -o out.pb.gz --cgroup {}", cgroup.path));
+    // Under emulation, the first stacks' copies at a higher rate of ticks could fill the buffer.
+    let flags = "--memory -F 19 -o out.folded -o out.pb.gz --stats stats.json";
+    let profiler = workspace.start_profiler(&format!("exec $PROFILER {flags} --cgroup {}", cgroup.path));
     busy.release();
     wait_until("it has forked", || !workspace.read("said").is_empty());
     let stacks = expect_no_loss(profiler.interrupt(&workspace)).stacks;
@@ -131,6 +132,32 @@ fn the_first_row_of_top_names_the_python_function_that_leaks() {
     let (rise, first) = (anonymous_bytes(service.pid()) - before, &top(&workspace, "out.pb.gz")["rows"][0]);
     assert_eq!(first["function"], "remember");
     assert!(first["self"].as_u64().unwrap().abs_diff(rise) < rise / 10, "{first} of {rise}");
+}
+
+/// A tick or a wait can come inside the program at the end of a system call, and all three pass through Python's.
+#[test]
+fn what_python_populates_has_its_frames_whatever_interrupts_that() {
+    let script = "import mmap, os, select
+def reserve():
+    mmap.mmap(-1, 1 << 16, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
+def serve():
+    while not select.select([0], [], [], 0)[0]:
+        reserve()
+print(flush=True)
+serve()";
+    let workspace = Workspace::empty();
+    fs::write(workspace.path("serve.py"), script).unwrap();
+    let service = workspace.start_workload("exec /usr/bin/python3 serve.py");
+    let flags = "--memory --wall --store store --interval 300ms --sample-type alloc_space";
+    let profiler = workspace.start_profiler(&format!("exec $RECORD {flags} --pid {}", service.pid()));
+    let stored = |name: &str| {
+        Stacks::parse(&workspace.run(&format!("$PROFILER merge store --sample-type {name} -o -")).stdout)
+    };
+    wait_until("many ticks have come", || stored("cpu").count("serve reserve") > 300);
+    let populated = profiler.interrupt(&workspace).stacks.matching("[populated]");
+    populated.expect_share("_start .. *mmap* [populated]", 1.0);
+    populated.matching("reserve").expect_share("<module> serve reserve", 1.0);
+    stored("cpu").matching("reserve").expect_share("_start .. <module> serve reserve", 1.0);
 }
 
 #[test]

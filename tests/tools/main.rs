@@ -5,6 +5,7 @@ mod dotnet;
 mod guide;
 mod guided;
 mod java;
+mod memory;
 mod node;
 mod perf_sampler;
 mod perl;

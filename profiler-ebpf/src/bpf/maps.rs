@@ -97,7 +97,7 @@ pub static GUESSES: Array<CacheEntry, GUESS_SLOTS, MAPPED> = Array::new();
 /// Each language runtime's program, once one of its binaries has been seen.
 #[btf_map]
 pub static RUNTIME_PROGRAMS: RuntimePrograms = ProgramArray::new();
-/// The same for the samples of waits.
+/// The same for the samples that a tracepoint takes: those of waits, and of memory that a system call populates.
 #[btf_map]
 pub static RUNTIME_WAIT_PROGRAMS: RuntimePrograms = ProgramArray::new();
 pub type RuntimePrograms = ProgramArray<{ RuntimeId::COUNT }>;
@@ -118,7 +118,7 @@ pub static RUNTIME_PROCESSES: HashMap<
 #[btf_map]
 pub static RUNTIME_MAPPINGS: Array<RuntimeMapping, RUNTIME_MAPPING_SLOTS, MAPPED> = Array::new();
 
-/// By CPU number. The runtimes take turns, so they share it.
+/// One for each [`Scratch`]. The runtimes take turns, so they share it.
 #[btf_map]
 pub static RUNTIME_SCRATCH: Array<RuntimeScratch, 1> = Array::new();
 pub type RuntimeScratch = [u64; 32 * 128];
@@ -184,6 +184,8 @@ pub struct Scratch {
     /// Outlives the sample.
     pub known: [KnownVmas; KNOWN_PROCESSES],
     pub mm: u64,
+    /// The index at which its set begins, in this map and in [`RUNTIME_SCRATCH`].
+    pub set_start: u32,
     pub unwind: UnwindState,
     pub runtimes: Runtimes,
     /// The part of the stack that was read last, and its address.
@@ -253,15 +255,19 @@ pub struct CachedRule {
 #[inline(always)]
 pub fn scratch() -> Option<&'static mut Scratch> {
     // SAFETY: the value is this CPU's, and the kernel never nests two perf event programs. The scheduler's
-    // tracepoint cannot come inside one, and has interrupts off.
+    // tracepoint cannot come inside one, and has interrupts off. A counter's NMI could come inside that, so user
+    // space never loads the two together.
     SCRATCH.get_ptr_mut(cpu()).map(|scratch| unsafe { &mut *scratch })
 }
 
-/// For the program at the end of system calls, inside which any perf event program can run.
+/// For the program at the end of system calls and those that it passes a sample to. Any other can run inside them.
 #[inline(always)]
 pub fn system_call_scratch() -> Option<&'static mut Scratch> {
+    let set_start = setting!(possible_cpus);
     // SAFETY: the value is this CPU's and this program's, and the kernel never nests a program in itself.
-    SCRATCH.get_ptr_mut(setting!(possible_cpus).wrapping_add(cpu())).map(|scratch| unsafe { &mut *scratch })
+    let scratch = unsafe { &mut *SCRATCH.get_ptr_mut(set_start.wrapping_add(cpu()))? };
+    scratch.set_start = set_start;
+    Some(scratch)
 }
 
 /// Patterns are matched in a loop, whose state is kept here.

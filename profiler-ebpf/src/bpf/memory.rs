@@ -1,6 +1,6 @@
 //! Page faults and system calls as a source: sampling the memory that they make resident, and reporting what is given back.
 
-use aya_ebpf::programs::PerfEventContext;
+use aya_ebpf::programs::{PerfEventContext, RawTracePointContext};
 use profiler_common::countdown::Countdown;
 use profiler_common::event::Event;
 use profiler_common::memory::{Allocations, Call, DENSITY, MemoryRecord, Span, change};
@@ -12,7 +12,6 @@ use super::maps::{ALLOCATIONS, Scratch, cpu_state, scratch, setting, system_call
 use super::scope::{self, Caller};
 use super::task::{self, Task};
 use super::vma::{self, Backing};
-use super::walk::{self, NativeOnly};
 use super::{capture, send};
 
 #[inline(always)]
@@ -66,7 +65,7 @@ verified_once! {
 
 /// `registers` is the address of the task's user registers.
 #[inline(always)]
-pub fn end_system_call(registers: u64, result: u64) {
+pub fn end_system_call(context: &RawTracePointContext, registers: u64, result: u64) {
     // They are taken after any call, or the task's next fault would seem to have made them.
     let allocated =
         take_allocations().map_or(0, |allocated| allocated.pages).wrapping_mul(setting!(page_bytes));
@@ -82,8 +81,8 @@ pub fn end_system_call(registers: u64, result: u64) {
     }
     (scratch.memory.change, scratch.memory.addresses) = (change::POPULATED, effect.populated);
     let bytes = allocated.min(effect.populated.bytes());
-    if bytes != 0 {
-        take_populated(scratch, bytes);
+    if bytes != 0 && begin_populated(scratch, bytes) != 0 {
+        capture::take_stack(context, scratch, false);
     }
 }
 
@@ -105,18 +104,10 @@ verified_once! {
 }
 
 verified_once! {
-    /// The runtimes' programs use the scratch memory of a tick, which can interrupt this. So user space unwinds their
-    /// generated code from a copy.
-    fn take_populated(scratch: &mut Scratch, bytes: u64) -> u32 {
+    fn begin_populated(scratch: &mut Scratch, bytes: u64) -> u32 {
         let Some(state) = cpu_state() else { return 0 };
         let weight = state.populate_countdown.count(bytes);
-        if weight == 0 || !begin_sample(scratch, Event::Populate, weight, &mut state.populate_countdown) {
-            return 0;
-        }
-        if walk::begin(scratch, Task(current_task())) {
-            walk::resume::<NativeOnly>(scratch);
-        }
-        send::send_sample(scratch)
+        (weight != 0 && begin_sample(scratch, Event::Populate, weight, &mut state.populate_countdown)).into()
     }
 }
 

@@ -97,7 +97,7 @@ pub fn on_fault(context: PerfEventContext) -> u32 {
 
 #[raw_tracepoint(tracepoint = "sys_exit")]
 pub fn on_syscall_exit(context: RawTracePointContext) -> i32 {
-    memory::end_system_call(context.arg(0), context.arg(1));
+    memory::end_system_call(&context, context.arg(0), context.arg(1));
     0
 }
 

@@ -1,7 +1,7 @@
 //! A perf event other than the CPU clock as a source. It takes the clock's place, and its account.
 //!
 //! A hardware counter interrupts as an NMI. The kernel still runs no two perf event programs at once on a CPU, and no
-//! other program that can be attached beside this one uses its scratch memory.
+//! other program that user space loads beside this one uses its scratch memory.
 
 use aya_ebpf::programs::PerfEventContext;
 use profiler_common::countdown::Density;

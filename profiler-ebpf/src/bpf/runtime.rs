@@ -11,7 +11,7 @@ use profiler_common::unwind::{BinaryId, Machine, Registers, RuntimeId, Stop};
 use super::helpers::{UserMemory, cpu, current_task, opaque, read_kernel_into, verified_once};
 use super::maps::{
     RUNTIME_BINARIES, RUNTIME_MAPPINGS, RUNTIME_PROCESSES, RUNTIME_PROGRAMS, RUNTIME_SCRATCH,
-    RUNTIME_WAIT_PROGRAMS, RuntimePrograms, RuntimeScratch, Scratch, scratch, setting,
+    RUNTIME_WAIT_PROGRAMS, RuntimePrograms, RuntimeScratch, Scratch, scratch, setting, system_call_scratch,
 };
 use super::send;
 use super::task::Task;
@@ -21,7 +21,7 @@ use super::walk::{self, Unwinder};
 pub trait Runtime: Unwinder {
     /// Prepares the working memory, before the first call of [`Unwinder::unwind_frame`] in a turn.
     #[inline(always)]
-    fn begin_unwinding() {}
+    fn begin_unwinding(_scratch: &Scratch) {}
 
     /// Pushes the current thread's interpreted frames. If it fails, the stack goes without them.
     #[inline(always)]
@@ -33,12 +33,20 @@ pub trait Runtime: Unwinder {
 /// The context of a program that takes samples. A tail call reaches only programs of the caller's own type.
 pub trait SampleContext: EbpfContext {
     fn runtime_programs() -> &'static RuntimePrograms;
+
+    /// Where the program that began the sample has left it.
+    fn scratch(&self) -> Option<&'static mut Scratch>;
 }
 
 impl SampleContext for PerfEventContext {
     #[inline(always)]
     fn runtime_programs() -> &'static RuntimePrograms {
         &RUNTIME_PROGRAMS
+    }
+
+    #[inline(always)]
+    fn scratch(&self) -> Option<&'static mut Scratch> {
+        scratch()
     }
 }
 
@@ -47,9 +55,15 @@ impl SampleContext for RawTracePointContext {
     fn runtime_programs() -> &'static RuntimePrograms {
         &RUNTIME_WAIT_PROGRAMS
     }
+
+    /// The first argument of `sched_switch` is a `bool`, and that of `sys_exit` is an address.
+    #[inline(always)]
+    fn scratch(&self) -> Option<&'static mut Scratch> {
+        if self.arg::<u64>(0) > 1 { system_call_scratch() } else { scratch() }
+    }
 }
 
-/// Defines a runtime's two programs: `on_NAME` for perf events, and `on_NAME_wait` for the scheduler's tracepoint.
+/// Defines a runtime's two programs: `on_NAME` for perf events, and `on_NAME_wait` for tracepoints.
 macro_rules! programs {
     ($runtime:ty, $on_event:ident, $on_wait:ident) => {
         #[aya_ebpf::macros::perf_event]
@@ -70,12 +84,12 @@ pub(crate) use programs;
 /// The body of the programs that [`programs`] defines.
 #[inline(always)]
 pub fn take_turn<R: Runtime>(context: &impl SampleContext) {
-    let Some(scratch) = scratch() else { return };
+    let Some(scratch) = context.scratch() else { return };
     if R::UNWINDS && scratch.runtimes.next_unwinder == R::ID {
         // Without the process, the stop stays `NeedsCopy`, and user space attaches the runtime to it.
         scratch.runtimes.next_unwinder = RuntimeId::NONE;
         if find_runtime_process(scratch, R::ID.0.into()) != 0 {
-            R::begin_unwinding();
+            R::begin_unwinding(scratch);
             walk::resume::<R>(scratch);
         }
     } else {
@@ -214,13 +228,15 @@ pub fn instance<S: Pod>(scratch: &Scratch, runtime: RuntimeId) -> Option<Instanc
     Some(Instance { binary, load_bias: found.load_bias(mapping)?, settings })
 }
 
-/// This CPU's working memory for runtimes. Nothing in it outlives a program's turn.
+/// The sample's working memory for runtimes. Nothing in it outlives a program's turn.
 ///
 /// # Safety
 /// Any bytes must be a valid `T`, and a program may call this only once.
 #[inline(always)]
-pub unsafe fn working_memory<T>() -> Option<&'static mut T> {
+pub unsafe fn working_memory<T>(scratch: &Scratch) -> Option<&'static mut T> {
     const { assert!(size_of::<T>() <= size_of::<RuntimeScratch>() && align_of::<T>() <= 8) };
-    // SAFETY: the value is this CPU's and large enough, and samples never nest.
-    RUNTIME_SCRATCH.get_ptr_mut(cpu()).map(|memory| unsafe { &mut *memory.cast() })
+    // SAFETY: the value is large enough, and only the owner of the scratch memory uses it.
+    RUNTIME_SCRATCH
+        .get_ptr_mut(scratch.set_start.wrapping_add(cpu()))
+        .map(|memory| unsafe { &mut *memory.cast() })
 }

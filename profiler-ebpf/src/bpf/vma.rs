@@ -5,7 +5,7 @@ use profiler_common::maple;
 use profiler_common::record::{BindingKey, Vma};
 use profiler_common::unwind::Stop;
 
-use super::helpers::{member, read_kernel_into, verified_once};
+use super::helpers::{member, opaque, read_kernel_into, verified_once};
 use super::maps::{Scratch, setting};
 
 const VM_WRITE: u64 = 2;
@@ -73,7 +73,8 @@ fn describe(scratch: &mut Scratch, vma: u64) {
     }
     // A JIT compiler may write its code through a second mapping of a shared file, which changes that file's times.
     let is_shared = member::<u64>(vma, setting!(offsets.vma_flags)) & VM_SHARED != 0;
-    let content = if is_shared { into.file_inode } else { into.file_key.0 };
+    // The compiler would subtract the flag from a pointer, which Linux 6.1 cannot bound.
+    let content = if is_shared { opaque(into.file_inode) } else { into.file_key.0 };
     into.key = BindingKey(mix(mix(scratch.record.header.image.0, into.start), content));
 }
 

@@ -71,6 +71,7 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
         is_of_own_process: false,
         holds_executed_files: !makes_windows || scope.command.is_some(),
     };
+    options.check()?;
     let recording =
         Recording::start(&facts, request, options, scope, finder.clone()).map_err(doctor::failure)?;
     let slices = Arc::new(Slices::new(recording.slicer(), processor.clone()));
@@ -207,10 +208,6 @@ fn destinations(arguments: &RecordArguments, host: Option<String>) -> Result<(Ou
     let default_folder = if makes_windows { None } else { Some(Path::new("")) };
     let mut outputs = Outputs::prepare_with_defaults_in(default_folder, targets, stats, owner)?;
     outputs.style = arguments.style.style();
-    ensure!(
-        !(arguments.memory && outputs.needs_times()),
-        "a timeline cannot be recorded together with --memory, whose samples have no length in time"
-    );
     if !makes_windows {
         return Ok((outputs, None));
     }

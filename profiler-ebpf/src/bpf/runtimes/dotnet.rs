@@ -23,8 +23,8 @@ struct Dotnet;
 
 impl Runtime for Dotnet {
     #[inline(always)]
-    fn begin_unwinding() {
-        if let Some(frame) = frame() {
+    fn begin_unwinding(scratch: &Scratch) {
+        if let Some(frame) = frame(scratch) {
             // What is there is from another sample.
             frame.section.end = 0;
         }
@@ -42,7 +42,7 @@ impl Unwinder for Dotnet {
             return None;
         }
         find_dotnet_frame(scratch);
-        let frame = frame()?;
+        let frame = frame(scratch)?;
         match frame.outcome {
             Outcome::Method | Outcome::Stub => Some(frame.unwound(cursor, Stop::UnreadableStack)),
             Outcome::Foreign => None,
@@ -55,23 +55,23 @@ impl Unwinder for Dotnet {
 }
 
 #[inline(always)]
-fn frame() -> Option<&'static mut Frame<Native>> {
+fn frame(scratch: &Scratch) -> Option<&'static mut Frame<Native>> {
     // SAFETY: each member is written before it is read, and no reference to it lasts until the next is taken.
-    unsafe { runtime::working_memory() }
+    unsafe { runtime::working_memory(scratch) }
 }
 
 verified_once! {
     fn find_dotnet_frame(scratch: &mut Scratch) -> u32 {
         let key = KnownFrame::key(scratch.record.header.image, &scratch.unwind.cursor);
         let Some(slot) = DOTNET_FRAMES.get_ptr_mut((key % KNOWN_FRAME_SLOTS as u64) as u32) else { return 0 };
-        let Some(new) = frame() else { return 0 };
+        let Some(new) = frame(scratch) else { return 0 };
         // SAFETY: a map value. A torn one fails its checksum.
         if unsafe { slot.read_volatile() }.recall(key, new, &scratch.unwind.cursor) {
             return run_dotnet_stage(scratch);
         }
         new.begin(&scratch.unwind.cursor);
         run_dotnet_stages(scratch);
-        if let Some(known) = frame().and_then(|found| KnownFrame::of(key, found, &scratch.unwind.cursor)) {
+        if let Some(known) = frame(scratch).and_then(|found| KnownFrame::of(key, found, &scratch.unwind.cursor)) {
             // SAFETY: as above.
             unsafe { slot.write_volatile(known) };
         }
@@ -93,7 +93,7 @@ verified_once! {
 verified_once! {
     /// Returns 1 if another must follow.
     fn run_dotnet_stage(scratch: &mut Scratch) -> u32 {
-        let Some(frame) = frame() else { return 0 };
+        let Some(frame) = frame(scratch) else { return 0 };
         let (layout, thread) = (runtime::process_settings::<Layout>(scratch), &CurrentThread(&scratch.unwind.registers));
         frame.advance(&UserMemory, layout, thread, &scratch.unwind.cursor).into()
     }

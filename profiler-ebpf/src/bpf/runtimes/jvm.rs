@@ -25,23 +25,23 @@ impl Unwinder for Jvm {
         if !runtime::process_settings::<Vm>(scratch).code_cache.holds(cursor.ip) {
             return None;
         }
-        *frame()? = Frame::unknown();
+        *frame(scratch)? = Frame::unknown();
         for stage in [Stage::Identify, Stage::Inspect, Stage::FindCaller] {
             run_jvm_stage(scratch, stage as u32);
         }
-        Some(frame()?.unwound())
+        Some(frame(scratch)?.unwound())
     }
 }
 
 #[inline(always)]
-fn frame() -> Option<&'static mut Frame> {
+fn frame(scratch: &Scratch) -> Option<&'static mut Frame> {
     // SAFETY: it is written before it is read, and no reference to it lasts until the next is taken.
-    unsafe { runtime::working_memory() }
+    unsafe { runtime::working_memory(scratch) }
 }
 
 verified_once! {
     fn run_jvm_stage(scratch: &mut Scratch, stage: u32) -> u32 {
-        let Some(frame) = frame() else { return 0 };
+        let Some(frame) = frame(scratch) else { return 0 };
         let (vm, thread) = (runtime::process_settings::<Vm>(scratch), &CurrentThread(&scratch.unwind.registers));
         let stage = match stage {
             0 => Stage::Identify,

@@ -30,7 +30,7 @@ impl Runtime for Perl {
     #[inline(always)]
     fn list_frames(scratch: &mut Scratch) -> Option<()> {
         // SAFETY: it holds only integers, and this is the program's one call.
-        let perl = unsafe { runtime::working_memory::<Self>() }?;
+        let perl = unsafe { runtime::working_memory::<Self>(scratch) }?;
         let instance = runtime::instance::<Interpreter>(scratch, ID)?;
         (perl.interpreter, perl.has_failed) = (*instance.settings, 0);
         let header = &scratch.record.header;

@@ -41,7 +41,7 @@ impl Runtime for Php {
     #[inline(always)]
     fn list_frames(scratch: &mut Scratch) -> Option<()> {
         // SAFETY: it holds only integers, and this is the program's one call.
-        let php = unsafe { runtime::working_memory::<Self>() }?;
+        let php = unsafe { runtime::working_memory::<Self>(scratch) }?;
         let (instance, header) = (runtime::instance::<Engine>(scratch, ID)?, &scratch.record.header);
         (php.engine, php.has_failed) = (*instance.settings, 0);
         php.announcement.begin(instance.binary, header.pid);

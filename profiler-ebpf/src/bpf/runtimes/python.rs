@@ -45,7 +45,7 @@ impl Runtime for Python {
     #[inline(always)]
     fn list_frames(scratch: &mut Scratch) -> Option<()> {
         // SAFETY: it holds only integers, and this is the program's one call.
-        let python = unsafe { runtime::working_memory::<Self>() }?;
+        let python = unsafe { runtime::working_memory::<Self>(scratch) }?;
         let (instance, header) = (runtime::instance::<Interpreter>(scratch, ID)?, &scratch.record.header);
         (python.layout, python.bias) = (instance.settings.layout, instance.load_bias);
         (python.image, python.running) = (header.image.0, running_thread());

@@ -54,7 +54,7 @@ impl Runtime for Ruby {
     #[inline(always)]
     fn list_frames(scratch: &mut Scratch) -> Option<()> {
         // SAFETY: it holds only integers, and this is the program's one call.
-        let ruby = unsafe { runtime::working_memory::<Self>() }?;
+        let ruby = unsafe { runtime::working_memory::<Self>(scratch) }?;
         let instance = runtime::instance::<Interpreter>(scratch, ID)?;
         (ruby.has_failed, ruby.is_full) = (0, 0);
         (ruby.context, ruby.load_bias) = (instance.settings.context, instance.load_bias);

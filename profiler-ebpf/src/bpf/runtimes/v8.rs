@@ -44,9 +44,9 @@ struct V8 {
 
 impl V8 {
     #[inline(always)]
-    fn get() -> Option<&'static mut Self> {
+    fn get(scratch: &Scratch) -> Option<&'static mut Self> {
         // SAFETY: its flag is written before it is read, the rest are integers, and no caller uses it across a call that takes it again.
-        unsafe { runtime::working_memory() }
+        unsafe { runtime::working_memory(scratch) }
     }
 }
 
@@ -64,7 +64,7 @@ impl Unwinder for V8 {
         if step_v8_frame(scratch, is_generated) == 0 {
             return None;
         }
-        Some(Self::get()?.step.unwound())
+        Some(Self::get(scratch)?.step.unwound())
     }
 }
 
@@ -75,7 +75,7 @@ fn heap(scratch: &Scratch) -> Heap<'_, UserMemory> {
 
 verified_once! {
     fn find_v8_code(scratch: &mut Scratch, is_generated: u32) -> u32 {
-        let (Some(V8 { search, .. }), header) = (V8::get(), &scratch.record.header) else { return 0 };
+        let (Some(V8 { search, .. }), header) = (V8::get(scratch), &scratch.record.header) else { return 0 };
         search.found = Code::default();
         let wanted = [header.image.0, header.time_ns, scratch.unwind.cursor.address()];
         if is_generated != 0 && search.begin(&heap(scratch), &CodeStarts, wanted) {
@@ -101,7 +101,7 @@ impl Repeat for Searching<'_> {
 verified_once! {
     /// Returns 0 if the frame pointer leads nowhere.
     fn step_v8_frame(scratch: &mut Scratch, is_generated: u32) -> u32 {
-        let Some(v8) = V8::get() else { return 0 };
+        let Some(v8) = V8::get(scratch) else { return 0 };
         let (thread, cursor) = (&CurrentThread(&scratch.unwind.registers), &scratch.unwind.cursor);
         if !v8.frame.read(thread, cursor) {
             return 0;

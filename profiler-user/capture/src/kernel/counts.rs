@@ -28,7 +28,10 @@ pub struct BpfCounters {
 
 impl Counters for BpfCounters {
     fn totals(&self) -> TickTotals {
-        self.cpus.totals()
+        let mut totals = self.cpus.totals();
+        totals.memory.skipped_calls =
+            self.memory.as_ref().and_then(|memory| memory.skipped_calls()).unwrap_or(0);
+        totals
     }
 
     fn drain(&self, is_sampling: bool) -> Result<Vec<(StackKey, Count)>> {

@@ -96,6 +96,7 @@ impl CpuStates {
                     out_of_scope: faults.out_of_scope + calls.out_of_scope,
                     lost_ring_full: faults.lost_ring_full + calls.lost_ring_full,
                     lost_moves: cpu.lost_memory_moves,
+                    ..MemoryTotals::default()
                 },
             }
         });

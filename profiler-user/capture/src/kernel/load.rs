@@ -72,6 +72,7 @@ pub struct Loaded {
 }
 
 pub fn load(wanted: &LoadOptions) -> Result<Loaded> {
+    wanted.options.check()?;
     // Looking for the helpers takes time, so it is done only to explain a failure.
     try_loading(wanted).map_err(|error| match KernelTypes::load().ok().and_then(|it| it.missing_helpers()) {
         Some(missing) => error.context(missing),
@@ -102,6 +103,7 @@ fn try_loading(wanted: &LoadOptions) -> Result<Loaded> {
     let thread_slots = if wanted.options.records_waits { ThreadSlot::COUNT } else { 1 };
     let settings = settings(wanted, ring_bytes, cpus as u32)?;
     let records_memory = wanted.options.records_memory;
+    let scratch_count = if records_memory { 2 * cpus } else { cpus } as u32;
     let is_verbose = log::log_enabled!(log::Level::Debug);
     let log_level = if is_verbose { aya_log::Level::Debug as u8 } else { 0 };
     let global = AyaPod(settings);
@@ -109,9 +111,9 @@ fn try_loading(wanted: &LoadOptions) -> Result<Loaded> {
         .override_global("SETTINGS", &global, true)
         .override_global(aya_log::LEVEL, &log_level, true)
         .map_max_entries("CPUS", cpus as u32)
-        .map_max_entries("SCRATCH", if records_memory { 2 * cpus } else { cpus } as u32)
+        .map_max_entries("SCRATCH", scratch_count)
         .map_max_entries("ALLOCATIONS", if records_memory { ALLOCATION_SLOTS } else { 1 })
-        .map_max_entries("RUNTIME_SCRATCH", cpus as u32)
+        .map_max_entries("RUNTIME_SCRATCH", scratch_count)
         .map_max_entries("RUNTIME_BINARIES", MAX_RUNTIME_BINARIES)
         .map_max_entries("THREADS", if wanted.options.records_waits { waits::max_threads() } else { 1 })
         .map_max_entries("THREAD_SLOTS", thread_slots)
@@ -145,7 +147,9 @@ fn try_loading(wanted: &LoadOptions) -> Result<Loaded> {
     let answer = share(&ebpf, "SYMBOL", SYMBOL_BYTES)?;
     let slots = share(&ebpf, "THREAD_SLOTS", thread_slots as usize * size_of::<ThreadSlot>())?;
     let threads = wanted.options.records_waits.then(|| take(&mut ebpf, "THREADS")).transpose()?;
-    let wait_programs = threads.is_some().then(|| take(&mut ebpf, "RUNTIME_WAIT_PROGRAMS")).transpose()?;
+    let samples_in_tracepoints = wanted.options.records_waits || records_memory;
+    let wait_programs =
+        samples_in_tracepoints.then(|| take(&mut ebpf, "RUNTIME_WAIT_PROGRAMS")).transpose()?;
     let maps = BpfMaps {
         tables,
         guesses: share(&ebpf, "GUESSES", GUESS_SLOTS * size_of::<CacheEntry>())?,

@@ -25,7 +25,7 @@ pub struct BpfMaps {
     pub(super) verdicts: HashMap<MapData, u64, u64>,
     pub(super) programs: SharedPrograms,
     pub(super) runtime_programs: ProgramArray<MapData>,
-    /// Only if waits are recorded.
+    /// Only if waits or memory are recorded.
     pub(super) runtime_wait_programs: Option<ProgramArray<MapData>>,
     /// The set of the runtimes whose programs were offered to the kernel. A refusal is reported only once.
     pub(super) tried_runtimes: u16,

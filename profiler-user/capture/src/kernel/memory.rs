@@ -1,5 +1,8 @@
 //! The hooks that follow resident memory, and the iterator that lists the processes in scope.
 
+use std::fs;
+use std::os::fd::{AsFd, AsRawFd};
+
 use anyhow::{Context, Result};
 use aya::programs::ProgramFd;
 use profiler_common::memory::ProcessRecord;
@@ -16,15 +19,25 @@ const HOOKS: [(&str, &str); 2] = [("on_syscall_exit", "sys_exit"), ("on_page_all
 pub struct BpfMemory {
     /// For perf's page fault events.
     pub on_fault: ProgramFd,
+    on_syscall_exit: ProgramFd,
     iterator: ProgramFd,
 }
 
 impl BpfMemory {
     pub fn load(programs: &mut Programs) -> Result<Self> {
-        for (name, _) in HOOKS {
-            programs.load(name)?;
-        }
-        Ok(Self { on_fault: programs.load("on_fault")?, iterator: programs.load("list_processes")? })
+        programs.load("on_page_alloc")?;
+        Ok(Self {
+            on_fault: programs.load("on_fault")?,
+            on_syscall_exit: programs.load("on_syscall_exit")?,
+            iterator: programs.load("list_processes")?,
+        })
+    }
+
+    /// A kernel that preempts the program at the end of a system call skips its other runs on that CPU meanwhile.
+    pub fn skipped_calls(&self) -> Option<u64> {
+        let path = format!("/proc/self/fdinfo/{}", self.on_syscall_exit.as_fd().as_raw_fd());
+        let text = fs::read_to_string(path).ok()?;
+        text.lines().find_map(|line| line.strip_prefix("recursion_misses:"))?.trim().parse().ok()
     }
 
     pub fn start(&self, programs: &mut Programs) -> Result<()> {

@@ -145,7 +145,10 @@ impl BpfSampler {
             match sampler.open(cpu) {
                 // It has just gone offline.
                 Err(error) if error.raw_os_error() == Some(libc::ENODEV) => {}
-                other => other.with_context(|| format!("cannot open the clock event of CPU {cpu}"))?,
+                other => {
+                    let name = options.event.map_or("clock", |event| event.name);
+                    other.with_context(|| format!("cannot open the {name} event of CPU {cpu}"))?
+                }
             }
         }
         Ok(sampler)

@@ -1,5 +1,6 @@
 //! How a pipeline is set up.
 
+use anyhow::{Result, ensure};
 use profiler_code::runtimes::RuntimeKind;
 use profiler_common::unwind::RuntimeId;
 use profiler_profiles::ValueType;
@@ -40,6 +41,20 @@ pub struct Options {
 impl Options {
     pub fn at(frequency: u32) -> Self {
         Self { frequency, ..Self::default() }
+    }
+
+    /// Refuses what cannot be recorded together.
+    pub fn check(&self) -> Result<()> {
+        // Both need the clock's ticks. A counter's NMI would also find the scratch memory in use by a wait.
+        ensure!(
+            self.event.is_none() || !(self.records_waits || self.records_memory),
+            "--event cannot be combined with --wall or --memory"
+        );
+        ensure!(
+            !self.keeps_each_tick || !(self.records_memory || self.event.is_some()),
+            "a timeline cannot be recorded together with --memory or --event, whose samples have no length in time"
+        );
+        Ok(())
     }
 
     /// What the weights of each event measure. A stack's event is an index into these.

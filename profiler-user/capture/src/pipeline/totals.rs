@@ -48,6 +48,8 @@ pub struct MemoryTotals {
     pub lost_ring_full: u64,
     /// The reports of memory that was moved or given back that found no room in the ring.
     pub lost_moves: u64,
+    /// The system calls, of any kind and process, at whose end the kernel did not run our program.
+    pub skipped_calls: u64,
 }
 
 type Combine = fn(u64, u64) -> u64;
@@ -89,6 +91,7 @@ impl MemoryTotals {
             out_of_scope: combine(self.out_of_scope, other.out_of_scope),
             lost_ring_full: combine(self.lost_ring_full, other.lost_ring_full),
             lost_moves: combine(self.lost_moves, other.lost_moves),
+            skipped_calls: combine(self.skipped_calls, other.skipped_calls),
         }
     }
 }

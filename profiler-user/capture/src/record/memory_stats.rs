@@ -64,6 +64,7 @@ impl MemoryStats {
             "out_of_scope": kernel.out_of_scope,
             "lost": kernel.lost_ring_full,
             "lost_releases": kernel.lost_moves,
+            "skipped_calls": kernel.skipped_calls,
             "allocated_bytes": self.allocated_bytes,
             "whole_bytes": self.whole_bytes(),
             "truncated_bytes": self.truncated_bytes,
