@@ -32,6 +32,15 @@ fn a_process_profiles_its_own_waits() {
 }
 
 #[test]
+fn a_process_profiles_its_own_memory() {
+    let workspace = Workspace::empty();
+    workspace.succeed(&example("memory"));
+    let stacks = converted(&workspace, "memory.pb.gz");
+    stacks.expect_some("memory::remember_requests .. [first·touch]");
+    stacks.expect_some("[before·recording]");
+}
+
+#[test]
 fn captures_overlap_inside_a_runtime() {
     let printed = Workspace::empty().succeed(&example("cpu_async")).stdout;
     let numbers: Vec<u64> = printed.split_whitespace().filter_map(|word| word.parse().ok()).collect();

@@ -26,6 +26,7 @@ pub struct Cpu {
     frequency: u32,
     blocklist: Vec<String>,
     records_waits: bool,
+    records_memory: bool,
 }
 
 impl Cpu {
@@ -36,7 +37,7 @@ impl Cpu {
     /// An empty list needs a type, as in `Cpu::new::<&str>(99, &[])`.
     pub fn new<S: AsRef<str>>(frequency: u32, blocklist: &[S]) -> Self {
         let blocklist = blocklist.iter().map(|pattern| pattern.as_ref().into()).collect();
-        Self { frequency, blocklist, records_waits: false }
+        Self { frequency, blocklist, ..Self::default() }
     }
 
     /// Records time off the CPU too, as `--wall` does, so that each thread's stacks add up to the time on the clock.
@@ -44,6 +45,12 @@ impl Cpu {
     #[must_use]
     pub fn with_wall_time(self) -> Self {
         Self { records_waits: true, ..self }
+    }
+
+    /// Records the memory that each stack makes resident too, as `--memory` does. That needs BPF.
+    #[must_use]
+    pub fn with_memory(self) -> Self {
+        Self { records_memory: true, ..self }
     }
 
     /// Blocks for `duration`, and returns a gzipped pprof profile of all threads but the profiler's own. In
@@ -60,6 +67,7 @@ impl Cpu {
         let options = Options {
             is_of_own_process: true,
             records_waits: self.records_waits,
+            records_memory: self.records_memory,
             ..Options::at(self.frequency)
         };
         let sampling = Sampling::start(options, &scope)?;
@@ -85,7 +93,7 @@ const _: () = {
 impl Default for Cpu {
     /// 99 Hz, with nothing blocked.
     fn default() -> Self {
-        Self { frequency: 99, blocklist: Vec::new(), records_waits: false }
+        Self { frequency: 99, blocklist: Vec::new(), records_waits: false, records_memory: false }
     }
 }
 

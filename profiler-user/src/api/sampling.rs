@@ -40,6 +40,10 @@ impl Sampling {
         if waits.lost_table_full + waits.lost_ends > 0 {
             log::warn!("the time of {} waits was lost", waits.lost_table_full + waits.lost_ends);
         }
+        let memory = &slice.stats.kernel.memory;
+        if memory.lost_ring_full + memory.lost_moves > 0 {
+            log::warn!("{} records of memory were lost", memory.lost_ring_full + memory.lost_moves);
+        }
         if let Events::Ticks(ticks) = &slice.events {
             ticks.loss().into_iter().for_each(|loss| log::warn!("{loss}"));
         }

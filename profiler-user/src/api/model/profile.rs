@@ -125,7 +125,8 @@ impl Profile {
     }
 
     /// The sum of one or more profiles of the same sample type. Profiles of time may have any periods, but
-    /// counts of samples must have the same one. It lasts as long as they do together.
+    /// counts of samples must have the same one. It lasts as long as they do together. Of a level such as
+    /// `inuse_space`, only each host's latest profile counts.
     pub fn merge<'a>(profiles: impl IntoIterator<Item = &'a Self>) -> Result<Self, Error> {
         let mut profiles = profiles.into_iter().peekable();
         let first = *profiles.peek().ok_or_else(|| Error::invalid("there is no profile to merge"))?;
@@ -133,8 +134,8 @@ impl Profile {
         for profile in profiles {
             first.check_alike(profile)?;
             let mut inner = profile.inner.clone();
-            // Or the merger would add a second one.
-            inner.metadata.sample_types.clear();
+            // Or the merger would add a second one. It adds none to a level, which it must know as such.
+            inner.metadata.sample_types.retain(inner::ValueType::is_level);
             merger.add(inner).map_err(Error::invalid)?;
         }
         let mut inner = merger.finish();

@@ -129,3 +129,16 @@ fn every_readable_format_comes_back_with_its_samples() {
         assert_eq!(values(&back[0]), [("f", (2, 0)), ("g", (5, 0))].into(), "{format:?}");
     }
 }
+
+#[test]
+fn a_merge_keeps_the_latest_level_of_a_host() {
+    let window = |number: i64, bytes| {
+        let mut window = recording(&[("a", "main;leak", 1)]);
+        window.metadata.sample_types.push(inner::ValueType::inuse_space());
+        window.metadata.start_ns += number * window.metadata.duration_ns;
+        window.metadata.notes.hosts = vec!["web-1".into()];
+        window.samples[0].values.push(bytes);
+        Profile::from_pprof(&pprof(&window), 2).unwrap()
+    };
+    assert_eq!(Profile::merge([&window(1, 7), &window(0, 5)]).unwrap().total(), 7);
+}

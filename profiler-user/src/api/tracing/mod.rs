@@ -11,7 +11,8 @@ use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 pub use options::{TracingOptions, TracingOptionsBuilder};
-use profiler_capture::record::{Options, Scope};
+use profiler_capture::kernel::check_event;
+use profiler_capture::record::{Options, PerfEvent, Scope};
 use profiler_profiles::Blocklist;
 use profiler_profiles::formats::FoldOptions;
 use profiler_profiles::timeline::Timeline;
@@ -52,6 +53,9 @@ impl TracingOptions {
     fn prepare(&self) -> Result<Vec<Outfile>, Error> {
         let graph = self.flamegraph_options.clone().unwrap_or_default();
         check_style(&self.fold(), &graph)?;
+        if let Some(event) = self.options()?.event {
+            check_event(event).map_err(|cause| Error::Unsupported(cause.to_string()))?;
+        }
         let wanted = [
             (&self.dtrace_outfile, Format::Dtrace),
             (&self.perf_raw_outfile, Format::PerfData),
@@ -73,13 +77,20 @@ impl TracingOptions {
     }
 
     fn start(&self, pid: u32) -> Result<Sampling, Error> {
+        Sampling::start(self.options()?, &Scope { pids: vec![pid], ..Scope::default() })
+    }
+
+    fn options(&self) -> Result<Options, Error> {
         let options = Options {
+            event: self.event.as_deref().map(PerfEvent::named).transpose().map_err(Error::invalid)?,
+            records_memory: self.memory,
             records_waits: self.wall,
             keeps_each_tick: self.perf_raw_outfile.is_some(),
             keeps_thread_ids: self.fold().include_tid,
             ..Options::at(self.frequency)
         };
-        Sampling::start(options, &Scope { pids: vec![pid], ..Scope::default() })
+        options.check().map_err(Error::invalid)?;
+        Ok(options)
     }
 
     fn fold(&self) -> FoldOptions {

@@ -22,6 +22,10 @@ pub struct TracingOptions {
     pub frequency: u32,
     /// Records time off the CPU too, as `--wall` does.
     pub wall: bool,
+    /// Records the memory that each stack makes resident too, as `--memory` does.
+    pub memory: bool,
+    /// Samples on the perf event of this name in place of the CPU clock, as `--event` does.
+    pub event: Option<String>,
     /// Gets the stacks as DTrace's aggregation text.
     pub dtrace_outfile: Option<PathBuf>,
     /// Gets every sample, with its time and thread, as `perf.data`. Only its owner may read it.
@@ -44,6 +48,8 @@ impl Default for TracingOptions {
         Self {
             frequency: 99,
             wall: false,
+            memory: false,
+            event: None,
             dtrace_outfile: None,
             perf_raw_outfile: None,
             fold_outfile: None,
@@ -76,6 +82,16 @@ impl TracingOptionsBuilder {
     /// Sets [`TracingOptions::wall`].
     pub fn wall(self, wall: bool) -> Self {
         Self(TracingOptions { wall, ..self.0 })
+    }
+
+    /// Sets [`TracingOptions::memory`].
+    pub fn memory(self, memory: bool) -> Self {
+        Self(TracingOptions { memory, ..self.0 })
+    }
+
+    /// Sets [`TracingOptions::event`].
+    pub fn event(self, name: impl Into<String>) -> Self {
+        Self(TracingOptions { event: Some(name.into()), ..self.0 })
     }
 
     /// Sets [`TracingOptions::dtrace_outfile`].

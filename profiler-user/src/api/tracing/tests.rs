@@ -17,6 +17,9 @@ fn bad_options_are_refused_before_the_command_runs() {
     for (builder, cause) in [
         (TracingOptions::builder(), "no outfile"),
         (valid.clone().frequency(0), "at least 1 Hz"),
+        (valid.clone().event("cycle"), "the events are page-faults"),
+        (valid.clone().event("cycles").wall(true), "cannot be combined"),
+        (valid.clone().memory(true).perf_raw_outfile(at("raw")), "no length in time"),
         (valid.clone().dtrace_outfile(at("./out")), "the same file"),
         (valid.clone().perf_raw_outfile(at("missing/out")), "missing/out: its folder does not exist"),
         (valid.clone().flamegraph_outfile(folder.path()), "it is a folder"),
