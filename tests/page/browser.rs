@@ -37,6 +37,11 @@ fn the_page_shows_a_functions_source() {
 }
 
 #[test]
+fn the_page_and_the_toolbox_never_sum_a_level_over_time() {
+    run(&Workspace::empty(), "levels");
+}
+
+#[test]
 fn the_main_path_works_in_firefox() {
     run(&Workspace::empty(), "firefox");
 }

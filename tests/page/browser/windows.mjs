@@ -8,7 +8,7 @@ export const NOON = Date.UTC(2024, 1, 29, 12);
 
 /**
  * A frame reads `name` or `name@binary`.
- * @typedef {{stack: string[], labels: Record<string, string>, count: number, ns?: number}} Sample
+ * @typedef {{stack: string[], labels: Record<string, string>, count: number, ns?: number, bytes?: number[]}} Sample
  */
 
 /** @type {(host: string, comm: string, stack: string, count: number) => Sample} A count of 100 is a second. */
@@ -43,7 +43,8 @@ function message(...values) {
 }
 
 /**
- * Ten seconds that do not say when they began. With any wait, they have the sample types of `--wall`.
+ * Ten seconds that do not say when they began. With any wait, they have the sample types of `--wall`. With any
+ * `bytes`, which are those allocated and those in use, they have the types of `--memory`.
  * @param {Sample[]} samples
  * @param {string[]} notes
  */
@@ -71,11 +72,13 @@ export function pprof(samples, notes = []) {
   [1, 11].forEach((tag) => nested(out, tag, message(text("cpu"), text("nanoseconds"))));
   const hasWaits = samples.some(isWait);
   if (hasWaits) ["off_cpu", "wall"].forEach((name) => nested(out, 1, message(text(name), text("nanoseconds"))));
+  const hasBytes = samples.some((it) => it.bytes);
+  if (hasBytes) ["alloc_space", "inuse_space"].forEach((name) => nested(out, 1, message(text(name), text("bytes"))));
   for (const it of samples) {
-    const { stack, labels, count, ns = count * PERIOD_NS } = it;
+    const { stack, labels, count, ns = count * PERIOD_NS, bytes = hasBytes ? [0, 0] : [] } = it;
     const fields = nested([], 1, stack.map(location).reduceRight(varint, []));
     const times = !hasWaits ? [ns] : isWait(it) ? [0, ns, ns] : [ns, 0, ns];
-    nested(fields, 2, [count, ...times].reduce(varint, []));
+    nested(fields, 2, [count, ...times, ...bytes].reduce(varint, []));
     Object.entries(labels).forEach(([key, value]) => nested(fields, 3, message(text(key), text(value))));
     nested(out, 2, fields);
   }
