@@ -13,6 +13,7 @@ const ALONE: &str = "unshare --pid --net --fork --kill-child --mount-proc";
 const FINDINGS: &[(&str, &[&str])] = &[
     ("A busy process", &["normalize  [python]", "└ find_books", "if query in normalize(title):"]),
     ("A slow request", &["fetch_stock < handle_order < serve  [sleeping]"]),
+    ("Growing memory", &["[before recording]", "  render_page", "└ handle_browse"]),
     ("A regression in CI", &["strcmp", "Wrote diff.svg", "exit status 3"]),
     ("A container", &["find_entry", "  indexer\n"]),
     ("A fleet", &["summed over 2 hosts", "  web-2\n", "total, in ", "http://127.0.0.1:7100"]),
@@ -49,6 +50,11 @@ fn a_busy_process() {
 #[test]
 fn a_slow_request() {
     follow(&Workspace::empty(), "A slow request", ALONE, "", "");
+}
+
+#[test]
+fn growing_memory() {
+    follow(&Workspace::empty(), "Growing memory", ALONE, "", "");
 }
 
 #[test]

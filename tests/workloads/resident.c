@@ -83,8 +83,8 @@ static void counts(void) {
 // Prints the nanoseconds that a page fault takes, with its share of the unmapping.
 static void times(void) {
     double start = cpu_time();
-    for (int i = 0; i < 32; i++) unmaps();
-    printf("%.0f\n", (cpu_time() - start) * 1e9 / (32 * SIZE / 4096));
+    for (int i = 0; i < 128; i++) unmaps();
+    printf("%.0f\n", (cpu_time() - start) * 1e9 / (128 * SIZE / 4096));
 }
 
 // Says that the parts before it are done, and waits for a line.
