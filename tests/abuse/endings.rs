@@ -60,13 +60,13 @@ fn a_full_stderr_stops_neither_the_recording_nor_its_end() {
 
 #[test]
 fn when_a_thread_dies_what_there_is_gets_saved() {
-    const BPF_MAP_LOOKUP_AND_DELETE_BATCH: u32 = 25;
+    const BPF_MAP_LOOKUP_BATCH: u32 = 24;
     let workspace = Workspace::built("$CC $SRC/chain.c -o app; $CC $SRC/fatal.c -o fatal");
     let workload = workspace.start_workload("echo; exec ./app 600");
-    let drains_counts = format!("{} 0 {BPF_MAP_LOOKUP_AND_DELETE_BATCH}", libc::SYS_bpf);
+    let lists_threads = format!("{} 0 {BPF_MAP_LOOKUP_BATCH}", libc::SYS_bpf);
     let changes_period = format!("{} 1 {}", libc::SYS_ioctl, libc::_IOW::<u64>(b'$'.into(), 4));
     for (thread, call, flags) in [
-        ("profiler-counts", drains_counts, "--store store --interval 1s"),
+        ("profiler-counts", lists_threads, "--wall --store store --interval 1s"),
         ("profiler-drain", changes_period, ""),
     ] {
         let record = format!("$RECORD -d 60 -p {} {flags}", workload.pid());
