@@ -73,7 +73,7 @@ enum Task {
     CrossBuild,
     /// Check formatting, lints, and that the BPF object is up to date.
     Lint,
-    /// Measure the cost of profiling, beside perf.
+    /// Measure the cost of profiling, beside perf or another build.
     Bench(bench::CostArgs),
     /// Check that one core keeps up with the ticks of a large machine.
     Feed(bench::FeedArgs),

@@ -1,20 +1,14 @@
 //! Each tool on each load, in one run.
 
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
-use std::path::Path;
-use std::process::{Child, Command, Stdio};
-use std::thread::{available_parallelism, sleep};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::{Args, ValueEnum};
-use serde_json::Value;
 
 use super::loads::Load;
-use super::usage::{self, Usage};
-use super::{profiler, sink};
-use crate::command::Run;
+use super::run::{Figures, Runner, Tool};
+use super::{against, profiler, sink, usage};
 
 #[derive(Args)]
 pub struct CostArgs {
@@ -29,45 +23,12 @@ pub struct CostArgs {
     /// Seconds to measure for, after half as many to warm up.
     #[arg(long, default_value_t = 20)]
     seconds: u64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-pub enum Tool {
-    /// The profiler, writing one file at the end.
-    Ours,
-    /// The profiler with a store and an OTLP exporter.
-    Service,
-    PerfG,
-    PerfDwarf,
-}
-
-impl Tool {
-    /// Returns once it is sampling.
-    pub fn start(self, folder: &Path, hertz: u32, pid: u32, collector: &str) -> Result<Child> {
-        let mut command = Command::new(if self.is_perf() { "perf".into() } else { profiler() });
-        match self {
-            Self::Ours => command.args(["-o", "out.folded", "--stats", "stats.json"]),
-            Self::Service => command.args(["--store", "store", "--otlp", collector, "--stats", "stats.json"]),
-            Self::PerfG => command.args(["record", "-N", "-o", "perf.data", "-e", "cpu-clock", "-g"]),
-            Self::PerfDwarf => {
-                command.args(["record", "-N", "-o", "perf.data", "-e", "cpu-clock", "--call-graph", "dwarf"])
-            }
-        };
-        command.args(["-F", &hertz.to_string(), "-p", &pid.to_string()]).current_dir(folder);
-        let child = command.stderr(File::create(folder.join("log"))?).start()?;
-        // perf does not say when it has begun.
-        sleep(Duration::from_secs(1));
-        Ok(child)
-    }
-
-    fn is_perf(self) -> bool {
-        matches!(self, Self::PerfG | Self::PerfDwarf)
-    }
-}
-
-/// What the profiler has written to `--stats`.
-pub fn read_stats(folder: &Path) -> Result<Value> {
-    Ok(serde_json::from_slice(&fs::read(folder.join("stats.json"))?)?)
+    /// Another build of the profiler. The two take turns, with a store at 99 Hz, and no other tool is run.
+    #[arg(long, value_name = "BINARY", conflicts_with_all = ["tool", "hertz"])]
+    against: Option<PathBuf>,
+    /// How many turns each of the two gets on each load.
+    #[arg(long, default_value_t = 3, requires = "against")]
+    pairs: usize,
 }
 
 pub fn compare(args: &CostArgs) -> Result<()> {
@@ -75,6 +36,10 @@ pub fn compare(args: &CostArgs) -> Result<()> {
     let (folder, collector) = (tempfile::tempdir_in("/var/tmp")?, sink::start()?);
     Load::prepare(folder.path())?;
     let run = Runner { folder: folder.path(), collector, span: Duration::from_secs(args.seconds) };
+    if let Some(other) = &args.against {
+        let loads = if args.load.is_empty() { &against::LOADS[..] } else { &args.load };
+        return against::compare(&run, &std::path::absolute(other)?, loads, args.pairs);
+    }
     println!(
         "| Load | Hz | Tool | CPU, warm | CPU, whole run | Memory | In BPF, a tick | Whole stacks | Lost | Work |"
     );
@@ -83,7 +48,7 @@ pub fn compare(args: &CostArgs) -> Result<()> {
         let alone = run.alone(load)?;
         for &hertz in &args.hertz {
             for &tool in or_all(&args.tool) {
-                let figures = run.under(tool, load, hertz, alone)?.join(" | ");
+                let figures = row(&run.under(tool, &profiler(), load, hertz)?, alone);
                 println!("| {load:?} | {hertz} | {tool:?} | {figures} |");
             }
         }
@@ -95,78 +60,18 @@ fn or_all<T: ValueEnum>(chosen: &[T]) -> &[T] {
     if chosen.is_empty() { T::value_variants() } else { chosen }
 }
 
-struct Runner<'a> {
-    folder: &'a Path,
-    collector: String,
-    span: Duration,
-}
-
-impl Runner<'_> {
-    /// The work that the load does with no profiler.
-    fn alone(&self, load: Load) -> Result<u64> {
-        let mut running = load.start(self.folder)?;
-        running.release()?;
-        sleep(self.span / 2);
-        let before = running.work_done();
-        sleep(self.span);
-        Ok(running.work_done() - before)
-    }
-
-    fn under(&self, tool: Tool, load: Load, hertz: u32, work_alone: u64) -> Result<[String; 7]> {
-        let mut running = load.start(self.folder)?;
-        let child = tool.start(self.folder, hertz, running.pid(), &self.collector)?;
-        running.release()?;
-        let look = |pause| {
-            sleep(pause);
-            let log = || fs::read_to_string(self.folder.join("log")).unwrap_or_default();
-            Usage::of(child.id()).map(|usage| (usage, running.work_done())).with_context(log)
-        };
-        let ((warm, work_before), (end, work)) = (look(self.span / 2)?, look(self.span)?);
-        usage::signal(child.id() as i32, libc::SIGINT);
-        drop(running);
-        let (mut seconds, mut peak_bytes) = usage::reap(child);
-        let (whole_share, lost) = if tool.is_perf() {
-            let (share, (naming_seconds, naming_bytes)) = name_with_perf(self.folder)?;
-            (seconds, peak_bytes) = (seconds + naming_seconds, peak_bytes.max(naming_bytes));
-            (share, None)
-        } else {
-            let stats = read_stats(self.folder)?;
-            (stats["whole_share"].as_f64(), stats["lost"].as_u64())
-        };
-        let machine_seconds = self.span.as_secs_f64() * available_parallelism()?.get() as f64;
-        let tick_seconds = (end.bpf_seconds - warm.bpf_seconds) / (end.ticks - warm.ticks);
-        // Fewer units than this say nothing.
-        let work_share = (work_alone >= 100).then(|| (work - work_before) as f64 / work_alone as f64);
-        let shown = |text: Option<String>| text.unwrap_or("–".into());
-        Ok([
-            format!("{:.3}%", 100.0 * (end.seconds() - warm.seconds()) / machine_seconds),
-            format!("{:.2}%", 100.0 * (seconds + end.bpf_seconds) / (1.5 * machine_seconds)),
-            format!("{:.0} MB", (peak_bytes + end.map_bytes) / f64::from(1 << 20)),
-            shown((!tool.is_perf()).then(|| format!("{:.1} µs", 1e6 * tick_seconds))),
-            shown(whole_share.map(|share| format!("{:.1}%", 100.0 * share))),
-            shown(lost.map(|lost| lost.to_string())),
-            shown(work_share.map(|share| format!("{:+.1}%", 100.0 * (share - 1.0)))),
-        ])
-    }
-}
-
-/// The share of user stacks that reach the C library's start-up code, and what finding the names took.
-fn name_with_perf(folder: &Path) -> Result<(Option<f64>, (f64, f64))> {
-    const ENTRIES: [&str; 5] = [" __libc_start_", " start_thread", " _start", " _dl_start", " __clone"];
-    let mut command = Command::new("perf");
-    command.args(["script", "-i", "perf.data", "--no-inline", "--max-stack", "8192"]);
-    command.args(["--fields", "comm,ip,sym,dso"]);
-    let mut child = command.current_dir(folder).stdout(Stdio::piped()).stderr(Stdio::null()).start()?;
-    let (mut user, mut whole, mut is_user, mut is_whole) = (0u32, 0u32, false, false);
-    let output = BufReader::new(child.stdout.take().context("no pipe from perf")?);
-    for line in output.lines().map_while(Result::ok) {
-        is_user |= line.contains("(/") || line.contains("([vdso");
-        is_whole |= ENTRIES.iter().any(|entry| line.contains(entry));
-        if line.is_empty() {
-            (user, whole) = (user + u32::from(is_user), whole + u32::from(is_user && is_whole));
-            (is_user, is_whole) = (false, false);
-        }
-    }
-    fs::remove_file(folder.join("perf.data"))?;
-    Ok(((user > 0).then(|| f64::from(whole) / f64::from(user)), usage::reap(child)))
+fn row(figures: &Figures, work_alone: u64) -> String {
+    // Fewer units than this say nothing.
+    let work_share = (work_alone >= 100).then(|| figures.work as f64 / work_alone as f64);
+    let shown = |text: Option<String>| text.unwrap_or("–".into());
+    let cells = [
+        format!("{:.3}%", figures.warm_percent),
+        format!("{:.2}%", figures.whole_percent),
+        format!("{:.0} MB", figures.megabytes),
+        shown(figures.tick_seconds.map(|seconds| format!("{:.1} µs", 1e6 * seconds))),
+        shown(figures.whole_share.map(|share| format!("{:.1}%", 100.0 * share))),
+        shown(figures.lost.map(|lost| lost.to_string())),
+        shown(work_share.map(|share| format!("{:+.1}%", 100.0 * (share - 1.0)))),
+    ];
+    cells.join(" | ")
 }

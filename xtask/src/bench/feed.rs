@@ -7,10 +7,10 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::cost::{Tool, read_stats};
 use super::loads::Load;
-use super::sink;
+use super::run::{Tool, read_stats};
 use super::usage::{self, Usage};
+use super::{profiler, sink};
 use crate::command::Run;
 
 #[derive(Args)]
@@ -30,7 +30,7 @@ pub fn feed(args: &FeedArgs) -> Result<()> {
     let mut all_lost = 0;
     for load in [Load::Steady, Load::NewStacks, Load::Churn] {
         let mut running = load.start(folder.path())?;
-        let child = Tool::Service.start(folder.path(), hertz, running.pid(), &collector)?;
+        let child = Tool::Service.start(&profiler(), folder.path(), hertz, running.pid(), &collector)?;
         Command::new("taskset").args(["--all-tasks", "--pid", "1", &child.id().to_string()]).read()?;
         running.release()?;
         let before = Usage::of(child.id())?;

@@ -24,7 +24,10 @@ pub enum Load {
     NewStacks,
     /// A compiler, an assembler and a linker, over and over.
     Churn,
+    /// Library code under 40 frames of recursion, like the next two.
     Python,
+    Java,
+    Node,
     /// The C++ compiler.
     LargeBinary,
     /// 2,000 processes that take turns.
@@ -42,11 +45,9 @@ impl Load {
             }
             Self::NewStacks => "./branching 9999",
             Self::Churn => "while :; do gcc -O2 $SRC/branching.c -o out$cpu; echo; done",
-            Self::Python => {
-                "/usr/bin/python3 -uc 'import ast, difflib, inspect
-source = inspect.getsource(difflib)
-while True: ast.unparse(ast.parse(source)); print()'"
-            }
+            Self::Python => "/usr/bin/python3 $SRC/busy.py",
+            Self::Java => "java $SRC/Busy.java",
+            Self::Node => "node $SRC/busy.js",
             Self::LargeBinary => "while :; do g++ -O2 -S large.cc -o /dev/null; echo; done",
             Self::Crowd => {
                 "perl -e '$| = 1; for (2..2000 / `nproc`) { fork or last } srand;

@@ -1,8 +1,10 @@
 //! What the profiler costs beside perf, and whether that scales and stays flat. Each sees only its own PID namespace.
 
+mod against;
 mod cost;
 mod feed;
 mod loads;
+mod run;
 mod sink;
 mod soak;
 mod usage;

@@ -1,31 +1,52 @@
-//! A long run under churn with a store and an exporter, during which the profiler is stopped for a while.
+//! A long run with everything on, while processes of every runtime come and go. During it, the profiler is stopped for a while.
 
+use std::process::Command;
 use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::cost::{Tool, read_stats};
-use super::loads::Load;
-use super::sink;
+use super::loads::Running;
+use super::run::read_stats;
 use super::usage::{self, Usage};
+use super::{profiler, sink};
+use crate::command::{Run, at_root};
 
-const WARM_MINUTES: usize = 5;
+const CHURN: &str = r#"export DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1
+    busy() { timeout 0.5 "$@" || true; sleep 0.5; }
+    while :; do
+        busy gcc -O2 $SRC/branching.c -o app
+        busy gofmt -l "$(go env GOROOT)/src/"
+        busy /usr/bin/python3 $SRC/busy.py
+        busy javac -d . $SRC/Busy.java
+        busy node $SRC/busy.js
+        busy ruby -e 'loop { (1..9999).map { |n| n.to_s }.sort }'
+        busy php -r 'while (1) { $a = array_map(fn($n) => "$n", range(1, 9999)); sort($a); }'
+        busy perl -e 'while (1) { @a = sort map { rand } 1..9999 }'
+        busy "$DOTNET/dotnet" "$DOTNET"/sdk/*/Roslyn/bincore/csc.dll $SRC/Shop.cs
+    done > /dev/null 2>&1"#;
+
+const WARM_MINUTES: usize = 10;
 const HALF_MINUTE: Duration = Duration::from_secs(30);
 /// The most that the second half of the warm time may have over the first.
 const GROWTH: f64 = 1.1;
 
 #[derive(Args)]
 pub struct SoakArgs {
-    #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u16).range(7..))]
+    #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(u16).range(12..))]
     minutes: u16,
 }
 
 pub fn soak(args: &SoakArgs) -> Result<()> {
     let (folder, collector) = (tempfile::tempdir_in("/var/tmp")?, sink::start()?);
-    let mut running = Load::Churn.start(folder.path())?;
-    let child = Tool::Service.start(folder.path(), 99, running.pid(), &collector)?;
+    let sdk = at_root("scripts/fetch").args(["dotnet-sdk", "10"]).read()?;
+    let mut running = Running::start(folder.path(), &format!("DOTNET='{sdk}/lib/dotnet'; {CHURN}"))?;
+    let child = Command::new(profiler())
+        .args(["--wall", "--memory", "--store", "store", "--otlp", &collector, "--stats", "stats.json"])
+        .args(["--pid", &running.pid().to_string()])
+        .current_dir(&folder)
+        .start()?;
     running.release()?;
     let (pid, mut looks) = (child.id() as i32, Vec::new());
     for minute in 1..=args.minutes {
