@@ -82,13 +82,32 @@ fn build(toolchain: &Toolchain, stamp: &Stamp, arch: Arch) -> Result<Vec<u8>> {
 
     let scratch = tempfile::tempdir()?;
     fs::write(scratch.path().join("stamp"), format!("{}{}", stamp.sources, stamp.compiler))?;
-    toolchain::llvm_tool("llvm-objcopy")
-        .current_dir(scratch.path())
-        .args(["--strip-debug", "--add-section=.built_from=stamp"])
-        .arg(target_folder().join(TARGET).join("bpf").join(PACKAGE))
-        .arg("object")
-        .run()?;
+    let objcopy = |arguments: &[&str]| {
+        let mut command = toolchain::llvm_tool("llvm-objcopy");
+        command.current_dir(scratch.path()).args(arguments);
+        command.arg(target_folder().join(TARGET).join("bpf").join(PACKAGE)).arg("object").run()
+    };
+    objcopy(&["--dump-section=.BTF.ext=infos"])?;
+    let infos = scratch.path().join("infos");
+    fs::write(&infos, without_lines(&fs::read(&infos)?)?)?;
+    let edits = [
+        "--update-section=.BTF.ext=infos",
+        "--remove-section=.rel.BTF.ext",
+        "--add-section=.built_from=stamp",
+    ];
+    objcopy(&[&["--strip-debug"], &edits[..]].concat())?;
     Ok(fs::read(scratch.path().join("object"))?)
+}
+
+/// Keeps only the functions in a `.BTF.ext` section. aya would copy all of its source lines once for each function, which
+/// takes 20 MB, and only the verifier's log shows them.
+fn without_lines(section: &[u8]) -> Result<Vec<u8>> {
+    let word = |index: usize| u32::from_le_bytes(section.as_chunks().0[index]) as usize;
+    let (header_bytes, functions_start, function_bytes) = (word(1), word(2), word(3));
+    ensure!(functions_start == 0, "the functions do not come first in .BTF.ext");
+    let mut kept = section[..header_bytes + function_bytes].to_vec();
+    kept[16..header_bytes].fill(0);
+    Ok(kept)
 }
 
 fn cargo(toolchain: &Toolchain, verb: &str, arch: Arch) -> Result<Command> {
