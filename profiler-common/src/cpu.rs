@@ -12,8 +12,10 @@ use crate::wait::WaitBudget;
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct CpuState {
     pub clock: TickClock,
-    /// User space raises it after it has changed or removed a binding.
-    pub bindings_version: u64,
+    /// User space raises it after it has changed or removed an entry of a map that CPUs remember.
+    pub maps_version: u64,
+    /// The bits of [`crate::counts::count_state`].
+    pub count_state: u64,
     /// The run-queue wait of the threads in scope that ended on this CPU.
     pub ended_wait_ns: u64,
     /// Indexed by [`Event`].
@@ -38,7 +40,7 @@ const USED_BYTES: usize = size_of::<TickClock>()
     + size_of::<WaitBudget>()
     + 2 * size_of::<Countdown>()
     + size_of::<CounterReading>()
-    + 5 * 8
+    + 6 * 8
     + Event::COUNT * size_of::<Account>();
 
 /// Works out how much time each tick of the CPU clock stands for.

@@ -1,9 +1,12 @@
 //! The 64-bit hash behind stack ids and file keys.
 
+/// 2^64 divided by the golden ratio. The high bits of a product with it depend on all bits of the other factor.
+pub const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+
 /// Adds one word to a hash. For a given hash every word gives another result, and the other way round.
 #[inline(always)]
 pub const fn mix(hash: u64, word: u64) -> u64 {
-    let once = (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let once = (hash ^ word).wrapping_mul(GOLDEN_RATIO);
     let twice = (once ^ once >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93);
     twice ^ twice >> 29
 }

@@ -10,6 +10,7 @@ extern crate std;
 pub mod address;
 pub mod countdown;
 pub mod counter;
+pub mod counts;
 pub mod cpu;
 pub mod event;
 pub mod hash;

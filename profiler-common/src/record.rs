@@ -1,4 +1,4 @@
-//! What the BPF programs tell user space through the ring buffer and the count maps.
+//! What the BPF programs tell user space through the ring buffer and the table of counts.
 //!
 //! A ring record starts with its [`kind`]. That of a sample is a [`Header`], its kernel addresses and its user sites,
 //! each leaf first. If it has runtime frames, the low half of each user frame's stack pointer follows, and then those
@@ -35,9 +35,6 @@ const LEAF_PAGES: usize = 48;
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
 pub struct ImageKey(pub u64);
-
-/// A count map holds at most this many keys. Once it is full, more samples go through the ring.
-pub const MAX_COUNT_KEYS: u32 = 1 << 16;
 
 /// Samples with the same key are summed in the kernel.
 #[repr(C)]
@@ -95,9 +92,11 @@ pub struct Header {
     pub unused: u32,
     pub comm: Comm,
     pub thread: Comm,
-    /// The executable's file name, up to the first zero.
-    pub exe: [u8; 128],
+    pub exe: ExeName,
 }
+
+/// The executable's file name, up to the first zero.
+pub type ExeName = [u8; 128];
 
 impl Header {
     /// The sizes of the header with the native frames, of their stack pointers, and of the runtime frames.

@@ -19,10 +19,12 @@ pub struct Settings {
     pub wait_samples_a_second: u64,
     /// The same for a software event that takes the clock's place. It is 0 for any other event.
     pub event_samples_a_second: u64,
+    /// In each half of the table of counts.
+    pub count_buckets: u32,
     /// How many CPUs the machine can have.
     pub possible_cpus: u32,
-    /// The inode number of the profiler's PID namespace.
-    pub pid_namespace: u32,
+    /// 1 if the profiler is in the PID namespace that the machine booted in.
+    pub is_in_root_namespace: u32,
     /// 1 if processes are chosen by marks, patterns and cgroups; 0 for all of the namespace.
     pub scoped: u32,
     pub comm_patterns: u32,
@@ -43,9 +45,6 @@ pub struct Settings {
     pub listing_runtimes: u16,
     pub offsets: Offsets,
 }
-
-/// The PID namespace that the machine boots in has this inode number.
-pub const ROOT_PID_NAMESPACE: u32 = 0xefff_fffc;
 
 /// Where members lie in the running kernel's structures, from its BTF.
 #[repr(C)]
@@ -82,7 +81,6 @@ pub struct Offsets {
     pub pid_numbers: u32,
     pub upid_size: u32,
     pub upid_namespace: u32,
-    pub namespace_inode: u32,
     pub mm_tree_root: u32,
     /// Of `mm_lock_seq`, which the kernel raises when a process's VMAs change, or 0 if it has none.
     pub mm_version: u32,

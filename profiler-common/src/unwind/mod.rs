@@ -19,7 +19,7 @@ pub use expression::{Column, Expression};
 pub use rule::{Cfa, Register, Rule, Saved};
 pub use site::{BinaryId, Binding, RUNTIME_SHIFT, RuntimeId, Site};
 pub use step::{Cursor, Machine, Stop, Walker, unwind_frame};
-pub use table::{CacheEntry, PAGE_BYTES, PageSpan, Row, find_rule};
+pub use table::{CacheEntry, PAGE_BYTES, PageSpan, Row, Stretch, find_rule, find_stretch};
 
 /// Those of the processor that this is built for.
 pub type Registers = cfg_select! {

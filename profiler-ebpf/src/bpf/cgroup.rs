@@ -35,12 +35,19 @@ pub fn verdict(id: u64) -> Option<bool> {
     unsafe { CGROUP_VERDICTS.get(id) }.map(|&verdict| verdict != 0)
 }
 
-/// Sends the current task's cgroup unless it is known. Its folder may be gone before user space can look.
+/// Sends the current task's cgroup unless it is known, and returns whether it is. Its folder may be gone before user
+/// space can look.
 #[inline(always)]
-pub fn announce(id: u64, time_ns: u64) {
-    if setting!(offsets.task_cgroups) == 0 || verdict(id).is_some() {
-        return;
+pub fn announce(id: u64, time_ns: u64) -> bool {
+    let is_known = setting!(offsets.task_cgroups) == 0 || verdict(id).is_some();
+    if !is_known {
+        send_path(id, time_ns);
     }
+    is_known
+}
+
+#[inline(always)]
+fn send_path(id: u64, time_ns: u64) {
     // SAFETY: the helper returns null or that many bytes, and any bytes are a valid notice.
     let notice = unsafe {
         raw::bpf_ringbuf_reserve(ring(), size_of::<CgroupNotice>() as u64, 0).cast::<CgroupNotice>().as_mut()

@@ -187,6 +187,13 @@ impl Shared {
         unsafe { atomic_xadd::<_, _, { AtomicOrdering::Relaxed }>(self.0, amount) };
     }
 
+    /// Returns what the word held. No other access to memory can move past it.
+    #[inline(always)]
+    pub fn fetch_add(self, amount: u64) -> u64 {
+        // SAFETY: a map value outlives the program's run.
+        opaque(unsafe { atomic_xadd::<_, _, { AtomicOrdering::SeqCst }>(self.0, amount) })
+    }
+
     /// Returns what the word held.
     #[inline(always)]
     pub fn replace_if(self, expected: u64, value: u64) -> u64 {

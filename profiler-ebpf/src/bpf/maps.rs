@@ -5,14 +5,12 @@ use core::ptr::from_ref;
 
 use aya_ebpf::Global;
 use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_F_NO_PREALLOC};
-use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, PerCpuArray, ProgramArray, RingBuf};
+use aya_ebpf::btf_maps::{Array, HashMap, PerCpuArray, ProgramArray, RingBuf};
 use aya_ebpf::macros::btf_map;
 use profiler_common::cpu::CpuState;
 use profiler_common::maple::Node;
 use profiler_common::memory::{Allocations, MemoryRecord, ProcessRecord};
-use profiler_common::record::{
-    BindingKey, Count, Header, MAX_KERNEL_FRAMES, SYMBOL_BYTES, StackKey, UnwindState,
-};
+use profiler_common::record::{BindingKey, ExeName, Header, MAX_KERNEL_FRAMES, SYMBOL_BYTES, UnwindState};
 use profiler_common::runtime::{
     ANNOUNCED_SLOTS, CodeId, MAX_RUNTIME_FRAMES, MAX_RUNTIME_PROCESSES, RUNTIME_MAPPING_SLOTS, RuntimeBinary,
     RuntimeFrame, RuntimeMapping, RuntimeProcess,
@@ -21,7 +19,7 @@ use profiler_common::scope::{Comm, CommPattern};
 use profiler_common::settings::Settings;
 use profiler_common::unwind::guess::GUESS_SLOTS;
 use profiler_common::unwind::{
-    BinaryId, Binding, CacheEntry, Cursor, MAX_USER_FRAMES, PageSpan, Row, RuntimeId, Site,
+    BinaryId, Binding, CacheEntry, Cursor, MAX_USER_FRAMES, PageSpan, Row, RuntimeId, Site, Stretch,
 };
 use profiler_common::wait::SleeperRecord;
 
@@ -57,9 +55,18 @@ pub fn cpu_state() -> Option<&'static mut CpuState> {
     CPUS.get_ptr_mut(cpu()).map(|state| unsafe { &mut *state })
 }
 
-/// How deeply the profiler's PID namespace is nested.
+/// The profiler's.
 #[btf_map]
-pub static NAMESPACE_LEVEL: Array<u32, 1> = Array::new();
+pub static OWN_NAMESPACE: Array<PidNamespace, 1> = Array::new();
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct PidNamespace {
+    /// How deeply it is nested.
+    pub level: u64,
+    /// Of its `struct pid_namespace`.
+    pub address: u64,
+}
 
 /// The answer of `name_address`.
 #[btf_map]
@@ -147,18 +154,6 @@ pub static ALLOCATIONS: Array<Allocations, 1> = Array::new();
 #[btf_map]
 pub static PROCESS: Array<ProcessRecord, 1> = Array::new();
 
-type CountMap = HashMap<StackKey, Count, 1>;
-
-/// Its one slot holds the count map in use.
-#[btf_map]
-pub static COUNTS: ArrayOfMaps<CountMap, 1> = ArrayOfMaps::new();
-
-// Declared here for their BTF: Linux 6.1 refuses an inner map without it when the template has it.
-#[btf_map]
-static FIRST_COUNTS: CountMap = HashMap::new();
-#[btf_map]
-static SECOND_COUNTS: CountMap = HashMap::new();
-
 #[btf_map]
 pub static RING: RingBuf<Header, 4096> = RingBuf::new();
 
@@ -172,7 +167,7 @@ pub fn ring() -> *mut c_void {
 static SCRATCH: Array<Scratch, 1> = Array::new();
 
 pub const MAX_WORDS: usize = MAX_KERNEL_FRAMES + MAX_USER_FRAMES;
-pub const KNOWN_PROCESSES: usize = 16;
+pub const KNOWN_PROCESSES: usize = 32;
 pub const KNOWN_VMAS: usize = 6;
 pub const CACHED_RULES: usize = 512;
 pub const BLOCK_WORDS: usize = 64;
@@ -181,12 +176,15 @@ pub const BLOCK_WORDS: usize = 64;
 /// so what every sample touches lies together, at the start.
 #[repr(C)]
 pub struct Scratch {
-    /// Outlives the sample.
-    pub known: [KnownVmas; KNOWN_PROCESSES],
+    /// These two outlive the sample. A rule is never stale, since a binary's number is not used again.
+    pub known: [KnownProcess; KNOWN_PROCESSES],
+    pub rules: [CachedRule; CACHED_RULES],
     pub mm: u64,
     /// The index at which its set begins, in this map and in [`RUNTIME_SCRATCH`].
     pub set_start: u32,
     pub unwind: UnwindState,
+    /// What a search of the rows has found.
+    pub stretch: Stretch,
     pub runtimes: Runtimes,
     /// The part of the stack that was read last, and its address.
     pub block_address: u64,
@@ -202,8 +200,6 @@ pub struct Scratch {
     /// For the runtime that is unwinding.
     pub runtime_process: RuntimeProcess,
     pub memory: MemoryRecord,
-    /// Outlives the sample. Never stale: a binary's number is not used again.
-    pub rules: [CachedRule; CACHED_RULES],
 }
 
 /// The language runtimes' part in one sample.
@@ -221,13 +217,18 @@ pub struct Runtimes {
     pub mappings: [RuntimeMapping; RuntimeId::COUNT],
 }
 
-/// The VMAs that one process's stacks have passed through of late.
 #[repr(C)]
-pub struct KnownVmas {
-    /// A hash of the image and of the versions of its VMAs and of the bindings.
+pub struct KnownProcess {
+    /// A hash of the image, the version of the maps and the rough time. The rest holds only while it is the same.
     pub checksum: u64,
+    /// A cgroup that user space is known to have a verdict on.
+    pub announced_cgroup: u64,
+    pub vmas_version: u64,
+    /// How many VMAs its stacks have passed through since that version began, and the latest of them.
     pub found: u64,
     pub vmas: [BoundVma; KNOWN_VMAS],
+    /// Empty until it has been read.
+    pub exe: ExeName,
 }
 
 #[repr(C)]

@@ -1,12 +1,14 @@
 //! The entry points. A module imports only those above it in the path of a sample:
-//! helpers, maps, arch, task, threads, cgroup, scope, vma, rules, walk, send, announce, runtime, runtimes, capture, tick, perf_event,
+//! helpers, maps, arch, task, threads, cgroup, scope, known, vma, rules, walk, counts, send, announce, runtime, runtimes, capture, tick, perf_event,
 //! wait, sleepers, memory, processes.
 
 mod announce;
 mod arch;
 mod capture;
 mod cgroup;
+mod counts;
 mod helpers;
+mod known;
 mod maps;
 mod memory;
 mod perf_event;
@@ -125,7 +127,7 @@ pub fn on_exit(context: RawTracePointContext) -> i32 {
 #[raw_tracepoint]
 pub fn find_self(_: RawTracePointContext) -> i32 {
     cgroup::announce(cgroup::of(Task(helpers::current_task())), 0);
-    maps::NAMESPACE_LEVEL.set(0, Task(helpers::current_task()).namespace_level(), 0).err().unwrap_or(0)
+    maps::OWN_NAMESPACE.set(0, Task(helpers::current_task()).namespace(), 0).err().unwrap_or(0)
 }
 
 /// Never attached. The profiler runs it for each kernel address that it has not seen before.

@@ -1,8 +1,8 @@
 //! Looking up unwind rules: in the caches, and in the pages that user space has loaded.
 
-use profiler_common::hash::mix;
+use profiler_common::hash::GOLDEN_RATIO;
 use profiler_common::unwind::guess::GUESS_SLOTS;
-use profiler_common::unwind::{CacheEntry, Column, Row, Rule, Site, find_rule};
+use profiler_common::unwind::{CacheEntry, Column, Row, Rule, Site, Stretch, find_stretch};
 
 use super::helpers::verified_once;
 use super::maps::{CACHED_RULES, CachedRule, GUESSES, PAGES, ROWS, SHARED_RULE_SLOTS, SHARED_RULES, Scratch};
@@ -19,7 +19,7 @@ pub fn at(scratch: &mut Scratch, site: Site) -> Option<Rule> {
 /// Few stacks need a column, so these are not cached.
 #[inline(always)]
 pub fn in_column(scratch: &mut Scratch, site: Site, column: Column) -> Option<Rule> {
-    unpacked(search_rows(scratch, site.page_of_column(column).0, site.0))
+    search(scratch, site.page_of_column(column), site).map(|Stretch(row)| row.rule())
 }
 
 #[inline(always)]
@@ -50,21 +50,24 @@ pub fn unpacked(result: u64) -> Option<Rule> {
 
 #[inline(always)]
 fn cached_rule(scratch: &mut Scratch, site: Site) -> &mut CachedRule {
-    &mut scratch.rules[mix(0, site.0) as usize % CACHED_RULES]
+    // The sampled instruction seldom comes again, so it gets one slot and evicts no caller.
+    let key = site.0.wrapping_mul(scratch.record.header.user_frames.min(1).into());
+    &mut scratch.rules[(key.wrapping_mul(GOLDEN_RATIO) >> 32) as usize % CACHED_RULES]
 }
 
 verified_once! {
     /// 0 if the site's page is not loaded.
     fn cache_rule(scratch: &mut Scratch, site: u64) -> u32 {
-        let Some(entry) = SHARED_RULES.get_ptr_mut(CacheEntry::slot(site, SHARED_RULE_SLOTS)) else { return 0 };
+        let chunk = site - site % Stretch::CHUNK_BYTES;
+        let Some(entry) = SHARED_RULES.get_ptr_mut(CacheEntry::slot(chunk, SHARED_RULE_SLOTS)) else { return 0 };
         // SAFETY: a map value. A torn one fails its checksum.
-        let rule = match unsafe { entry.read_volatile() }.rule(site) {
+        let rule = match unsafe { entry.read_volatile() }.row(chunk).and_then(|row| Stretch(row).rule_at(site)) {
             Some(rule) => rule,
             None => {
-                let Some(rule) = unpacked(search_rows(scratch, Site(site).page().0, site)) else { return 0 };
+                let Some(Stretch(row)) = search(scratch, Site(site).page(), Site(site)) else { return 0 };
                 // SAFETY: as above.
-                unsafe { entry.write_volatile(CacheEntry::new(site, rule)) };
-                rule
+                unsafe { entry.write_volatile(CacheEntry::of_row(chunk, row)) };
+                row.rule()
             }
         };
         *cached_rule(scratch, Site(site)) = CachedRule { site: Site(site), row: Row::new(1, rule) };
@@ -72,11 +75,18 @@ verified_once! {
     }
 }
 
+/// `None` if the page is not loaded.
+#[inline(always)]
+fn search(scratch: &mut Scratch, page: Site, site: Site) -> Option<Stretch> {
+    (search_rows(scratch, page.0, site.0) != 0).then_some(scratch.stretch)
+}
+
 verified_once! {
-    /// The site's rule in a page, packed; or 0 if that page is not loaded.
-    fn search_rows(_scratch: &mut Scratch, page: u64, site: u64) -> u64 {
+    fn search_rows(scratch: &mut Scratch, page: u64, site: u64) -> u32 {
         // SAFETY: user space changes an entry only by deleting it, and the value is copied at once.
         let Some(&span) = (unsafe { PAGES.get(Site(page)) }) else { return 0 };
-        find_rule(span, site, |index| ROWS.get(index).copied()).map_or(0, packed)
+        let Some(stretch) = find_stretch(span, site, |index| ROWS.get(index).copied()) else { return 0 };
+        scratch.stretch = stretch;
+        1
     }
 }

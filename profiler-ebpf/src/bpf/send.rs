@@ -3,7 +3,7 @@
 use core::ffi::c_void;
 use core::mem::MaybeUninit;
 
-use aya_ebpf::bindings::{BPF_NOEXIST, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP, bpf_dynptr};
+use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP, bpf_dynptr};
 use aya_ebpf::helpers::generated as raw;
 use bytemuck::Pod;
 use profiler_common::countdown::Density;
@@ -13,9 +13,9 @@ use profiler_common::record::{Count, MAX_STACK_PAGES, STACK_PAGE_BYTES, StackSpa
 use profiler_common::unwind::Stop;
 
 use super::helpers::{Shared, bounded, current_task, member, read_user_into, verified_once};
-use super::maps::{COUNTS, Record, Scratch, cpu_state, ring, setting};
+use super::maps::{Record, Scratch, cpu_state, ring, setting};
 use super::threads::thread_waits;
-use super::{cgroup, task, vma};
+use super::{counts, known, vma};
 
 const PAGE: u64 = STACK_PAGE_BYTES as u64;
 /// Deeper than this below the main stack's end, the stack pointer may be on another stack.
@@ -36,42 +36,23 @@ verified_once! {
             // The stack is this wait's alone.
             header.key.task = mix(header.key.task, header.time_ns);
         }
-        let sent = if needs_copy { unfinished(scratch) } else { finished(scratch, is_wait) };
+        let Some(state) = cpu_state() else { return 0 };
+        let sent = if needs_copy {
+            unfinished(scratch)
+        } else if header.bypasses_count_map != 0 {
+            output(scratch, 0) != 0
+        } else {
+            // A wait is counted when it ends, and its entry says only that its frames have been sent.
+            let count = Count { samples: (!is_wait).into(), weight: header.weight };
+            counts::add(state, header.key, count, || output(scratch, 0) != 0)
+        };
         if is_wait && sent && let Some(thread) = thread_waits(current_task()) {
             (thread.wait.key, thread.is_described) = (scratch.record.header.key, 1);
         }
-        if let Some(state) = cpu_state() {
-            state.accounts[event].taken += u64::from(sent);
-            state.accounts[event].lost_ring_full += u64::from(!sent);
-        }
+        state.accounts[event].taken += u64::from(sent);
+        state.accounts[event].lost_ring_full += u64::from(!sent);
         0
     }
-}
-
-/// Counts a finished stack. Its first sample since the last drain goes through the ring, so every count
-/// has its frames, and a full count map loses nothing. Returns false if the ring is full.
-#[inline(always)]
-fn finished(scratch: &mut Scratch, is_wait: bool) -> bool {
-    let header = &scratch.record.header;
-    let counts = COUNTS.get(0).filter(|_| header.bypasses_count_map == 0);
-    // Linux 6.1 takes a key only from the stack or straight from a map.
-    let key = header.key;
-    if let Some(count) = counts.and_then(|counts| counts.get_ptr_mut(key)) {
-        // SAFETY: fields of a map value.
-        let (samples, weight) =
-            unsafe { (Shared::new(&raw mut (*count).samples), Shared::new(&raw mut (*count).weight)) };
-        // A wait is counted when it ends, and its entry says only that its frames have been sent.
-        samples.add(u64::from(!is_wait));
-        weight.add(header.weight);
-        return true;
-    }
-    describe_task(scratch);
-    let sent = output(scratch, 0) != 0;
-    if sent && let Some(counts) = counts {
-        // If this fails, the key's next sample goes through the ring too.
-        counts.insert(key, Count::default(), BPF_NOEXIST.into()).ok();
-    }
-    sent
 }
 
 /// Sends the frames so far with the rest of the stack. Returns false if the ring is full.
@@ -88,16 +69,13 @@ fn unfinished(scratch: &mut Scratch) -> bool {
     let pages = scratch.unwind.stack.pages;
     // The last VMA described may not be the cursor's. If this fails it is left empty.
     vma::describe_code(scratch, scratch.unwind.cursor.address()).ok();
-    describe_task(scratch);
     output(scratch, pages) != 0 || output(scratch, PAGES_IF_RING_IS_SHORT) != 0
 }
 
 verified_once! {
     /// Adds what a sample needs only when it goes through the ring.
-    fn describe_task(scratch: &mut Scratch) -> u32 {
-        let header = &mut scratch.record.header;
-        task::read_exe_name(scratch.mm, &mut header.exe);
-        cgroup::announce(header.cgroup, header.time_ns);
+    fn describe_sample(scratch: &mut Scratch) -> u32 {
+        known::describe_process(scratch);
         0
     }
 }
@@ -137,6 +115,7 @@ fn unread_bytes() -> u64 {
 verified_once! {
     /// Writes the sample's record, with so many pages of the stack if it needs a copy. Returns 0 if the ring is full.
     fn output(scratch: &mut Scratch, pages: u64) -> u32 {
+        describe_sample(scratch);
         try_output(scratch, pages).into()
     }
 }

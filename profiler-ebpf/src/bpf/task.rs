@@ -3,11 +3,10 @@
 use profiler_common::hash::mix;
 use profiler_common::record::ImageKey;
 use profiler_common::scope::Comm;
-use profiler_common::settings::ROOT_PID_NAMESPACE;
 use profiler_common::unwind::{Registers, Stop};
 
 use super::helpers::{current_task, member, read_kernel_into, read_kernel_text};
-use super::maps::{NAMESPACE_LEVEL, setting};
+use super::maps::{OWN_NAMESPACE, PidNamespace, setting};
 
 const PF_KTHREAD: u32 = 0x0020_0000;
 
@@ -76,36 +75,32 @@ impl Task {
     /// Its number in the profiler's PID namespace; 0 if it is outside.
     #[inline(never)]
     pub fn pid(self) -> u32 {
-        if setting!(pid_namespace) == ROOT_PID_NAMESPACE {
+        if setting!(is_in_root_namespace) != 0 {
             return member(self.0, setting!(offsets.task_pid));
         }
-        let Some(&level) = NAMESPACE_LEVEL.get(0).filter(|&&level| level <= self.namespace_level()) else {
-            return 0;
-        };
-        let upid = self.upid(level);
-        let namespace: u64 = member(upid, setting!(offsets.upid_namespace));
-        let is_inside =
-            member::<u32>(namespace, setting!(offsets.namespace_inode)) == setting!(pid_namespace);
-        if is_inside { member(upid, 0) } else { 0 }
+        let ids = self.ids();
+        let Some(own) = OWN_NAMESPACE.get(0).filter(|own| own.level <= ids.level().into()) else { return 0 };
+        let level = own.level as u32;
+        if ids.namespace(level) == own.address { ids.number(level) } else { 0 }
     }
 
     /// Its number in its own PID namespace.
     #[inline(always)]
     pub fn own_pid(self) -> u32 {
-        member(self.upid(self.namespace_level()), 0)
+        let ids = self.ids();
+        ids.number(ids.level())
     }
 
-    /// The `struct upid` of one level of namespaces. It begins with the task's number there.
     #[inline(always)]
-    fn upid(self, level: u32) -> u64 {
-        let pid: u64 = member(self.0, setting!(offsets.task_thread_pid));
-        pid.wrapping_add((setting!(offsets.pid_numbers) + level * setting!(offsets.upid_size)).into())
+    pub fn namespace(self) -> PidNamespace {
+        let ids = self.ids();
+        let level = ids.level();
+        PidNamespace { level: level.into(), address: ids.namespace(level) }
     }
 
-    /// How deeply its PID namespace is nested.
     #[inline(always)]
-    pub fn namespace_level(self) -> u32 {
-        member(member(self.0, setting!(offsets.task_thread_pid)), setting!(offsets.pid_level))
+    fn ids(self) -> Ids {
+        Ids(member(self.0, setting!(offsets.task_thread_pid)))
     }
 
     #[inline(always)]
@@ -138,6 +133,33 @@ impl Task {
             0 => 0,
             offset => member(self.0, offset),
         }
+    }
+}
+
+/// A `struct pid`. It holds a task's number in each PID namespace, from the root down to the task's own.
+#[derive(Clone, Copy)]
+struct Ids(u64);
+
+impl Ids {
+    /// That of the task's own namespace.
+    #[inline(always)]
+    fn level(self) -> u32 {
+        member(self.0, setting!(offsets.pid_level))
+    }
+
+    #[inline(always)]
+    fn number(self, level: u32) -> u32 {
+        member(self.upid(level), 0)
+    }
+
+    #[inline(always)]
+    fn namespace(self, level: u32) -> u64 {
+        member(self.upid(level), setting!(offsets.upid_namespace))
+    }
+
+    #[inline(always)]
+    fn upid(self, level: u32) -> u64 {
+        self.0.wrapping_add((setting!(offsets.pid_numbers) + level * setting!(offsets.upid_size)).into())
     }
 }
 

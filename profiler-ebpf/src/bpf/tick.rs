@@ -3,7 +3,6 @@
 use aya_ebpf::programs::PerfEventContext;
 use aya_log_ebpf::debug;
 use profiler_common::event::Event;
-use profiler_common::settings::ROOT_PID_NAMESPACE;
 
 use super::arch::{interrupted_sp, landed_in_kernel};
 use super::capture;
@@ -52,7 +51,7 @@ verified_once! {
 /// An idle CPU's interrupts belong to no process, so only the whole machine has them in scope.
 #[inline(always)]
 fn records_interrupts() -> bool {
-    setting!(scoped) == 0 && setting!(pid_namespace) == ROOT_PID_NAMESPACE
+    setting!(scoped) == 0 && setting!(is_in_root_namespace) != 0
 }
 
 /// Hard and soft interrupts of kernel code run on a stack of their own. The current task's ends with its user registers.

@@ -15,14 +15,11 @@ use profiler_common::unwind::{
 
 use super::arch::read_registers_at;
 use super::helpers::{
-    Repeat, bounded, member, opaque, read_user, read_user_into, repeat, user_registers_address, verified_once,
+    Repeat, opaque, read_user, read_user_into, repeat, user_registers_address, verified_once,
 };
-use super::maps::{
-    BINDINGS, BLOCK_WORDS, BoundVma, KNOWN_PROCESSES, KNOWN_VMAS, KnownVmas, Scratch, announced, cpu_state,
-    setting,
-};
+use super::maps::{BINDINGS, BLOCK_WORDS, BoundVma, Scratch, announced, setting};
 use super::task::Task;
-use super::{rules, vma};
+use super::{known, rules, vma};
 
 const BLOCK_BYTES: u64 = 8 * BLOCK_WORDS as u64;
 const NO_BLOCK: u64 = 1;
@@ -52,13 +49,14 @@ pub fn begin(scratch: &mut Scratch, task: Task) -> bool {
     let runtimes = &mut scratch.runtimes;
     (runtimes.next_unwinder, runtimes.found, runtimes.listed) = (RuntimeId::NONE, 0, 0);
     runtimes.has_new_code = 0;
+    scratch.mm = task.mm();
+    known::forget_outdated(scratch);
     if let Some(stop) = why_no_user_stack(scratch, task) {
         scratch.record.header.stop = stop as u8;
         return false;
     }
     scratch.unwind.cursor = scratch.unwind.registers.sampled_frame();
     scratch.block_address = NO_BLOCK;
-    forget_outdated_vmas(scratch);
     true
 }
 
@@ -93,38 +91,9 @@ pub fn push_runtime_frame(scratch: &mut Scratch, frame: RuntimeFrame) -> Option<
 fn why_no_user_stack(scratch: &mut Scratch, task: Task) -> Option<Stop> {
     let registers = &mut scratch.unwind.registers;
     read_registers_at(registers, user_registers_address());
-    scratch.mm = task.mm();
     // Once `exec` has swapped the memory, the saved registers point at code that is gone.
     let is_replaced = || registers.is_in_exec() && read_user(registers.ip & !7).is_none();
     task.why_no_user_stack(scratch.mm, registers).or_else(|| is_replaced().then_some(Stop::NoUserMemory))
-}
-
-#[inline(always)]
-fn known_vmas(scratch: &mut Scratch) -> &mut KnownVmas {
-    &mut scratch.known[scratch.record.header.image.0 as usize % KNOWN_PROCESSES]
-}
-
-#[inline(always)]
-fn known_vma(scratch: &mut Scratch, address: u64) -> Option<&BoundVma> {
-    known_vmas(scratch).vmas.iter().find(|vma| address.wrapping_sub(vma.start) < vma.length)
-}
-
-#[inline(always)]
-fn forget_outdated_vmas(scratch: &mut Scratch) {
-    /// Nothing tells us of a file that is overwritten in place, so all is looked up again after 2^28 ns.
-    const LIFETIME_BITS: u32 = 28;
-    let header = &scratch.record.header;
-    let vmas_version = match setting!(offsets.mm_version) {
-        0 => header.time_ns,
-        offset => mix(member::<u32>(scratch.mm, offset).into(), header.time_ns >> LIFETIME_BITS),
-    };
-    let bindings_version = cpu_state().map_or(0, |state| state.bindings_version);
-    let checksum = mix(mix(header.image.0, scratch.mm), bindings_version << 32 ^ vmas_version);
-    let known = known_vmas(scratch);
-    if known.checksum != checksum {
-        (known.checksum, known.found) = (checksum, 0);
-        known.vmas.iter_mut().for_each(|vma| vma.length = 0);
-    }
 }
 
 #[repr(transparent)]
@@ -178,8 +147,8 @@ impl<U: Unwinder> Walker for Walk<U> {
     #[inline(always)]
     fn site(&mut self, address: u64) -> Result<Site, Stop> {
         let scratch = &mut self.0;
-        let binding = match known_vma(scratch, address) {
-            Some(vma) => vma.binding,
+        let binding = match known::binding_at(scratch, address) {
+            Some(binding) => binding,
             None => bind_vma(scratch, address)?,
         };
         let site = binding.site(address);
@@ -378,7 +347,7 @@ verified_once! {
         if !USER_ADDRESSES.contains(&address) {
             return 1;
         }
-        (known_vma(scratch, address).is_none() && vma::is_data(scratch, address)).into()
+        (known::binding_at(scratch, address).is_none() && vma::is_data(scratch, address)).into()
     }
 }
 
@@ -444,10 +413,7 @@ fn bind_vma(scratch: &mut Scratch, address: u64) -> Result<Binding, Stop> {
         None => binding(vma.key).ok_or(Stop::NeedsCopy)?,
     };
     let bound = BoundVma { start: vma.start, length: vma.end.wrapping_sub(vma.start), binding };
-    let known = known_vmas(scratch);
-    let index = bounded(known.found % KNOWN_VMAS as u64, KNOWN_VMAS - 1);
-    known.vmas[index] = bound;
-    known.found = known.found.wrapping_add(1);
+    known::add_vma(scratch, bound);
     Ok(binding)
 }
 

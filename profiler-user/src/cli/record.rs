@@ -78,6 +78,7 @@ pub async fn run(arguments: RecordArguments) -> Result<u8> {
     let mut scheduler = Scheduler::start(slices.clone(), plan, checkpoint.clone())?;
     signals.catch_interrupt()?;
     summary::announce(&processor, &recording, arguments.duration);
+    profiler_support::memory::release_own_code();
     let mut command = None;
     if let Some(name) = &scope.command {
         let stdout_is_taken = arguments.output.iter().any(Target::is_stdout)

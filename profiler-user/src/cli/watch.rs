@@ -17,6 +17,8 @@ use super::summary::{count, seconds};
 use super::terminal;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
+/// Each look wakes a thread, which costs as much as ten samples.
+const WORKER_CHECK_INTERVAL: Duration = Duration::from_secs(4);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum End {
@@ -75,7 +77,7 @@ pub async fn until_end(
 
 pub async fn until_a_worker_dies() {
     while worker::dead().is_empty() {
-        sleep(Duration::from_secs(1)).await;
+        sleep(WORKER_CHECK_INTERVAL).await;
     }
 }
 

@@ -16,6 +16,18 @@ pub fn release_freed_memory() {
     }
 }
 
+/// Unmaps this program's own code, most of which only the start has needed. What runs again comes back from the page cache.
+pub fn release_own_code() {
+    unsafe extern "C" {
+        static __executable_start: u8;
+        static etext: u8;
+    }
+    let (start, end) = (&raw const __executable_start, &raw const etext);
+    let bytes = end.addr() - start.addr();
+    // SAFETY: the linker puts only code and constants there, and they read the same afterwards.
+    unsafe { libc::madvise(start.cast_mut().cast(), bytes - bytes % rustix::param::page_size(), libc::MADV_DONTNEED) };
+}
+
 /// Makes the allocator keep large freed blocks for reuse, which is faster.
 pub fn keep_freed_memory() {
     set_malloc_thresholds(4 << 20, 32 << 20);

@@ -14,7 +14,7 @@ use crate::command::{Run, path_with_sbin};
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Series {
-    /// Too old for the profiler.
+    /// Too old for the BPF programs.
     #[value(name = "5.10")]
     Linux5_10,
     #[value(name = "6.1")]

@@ -119,7 +119,11 @@ impl Repeat for Frames<'_> {
             python.has_failed = 1;
             return false;
         };
-        let code = if step.code == 0 { 0 } else { identify_python_code(python, step.code) };
+        let code = match python.recent.get(step.code) {
+            _ if step.code == 0 => 0,
+            Some(code) => code.0,
+            None => identify_python_code(python, step.code),
+        };
         let frame =
             RuntimeFrame { code: CodeId::new(ID, code), position: step.position, anchor: step.anchor };
         python.has_failed |= u64::from(code == 0 && step.code != 0);
@@ -130,9 +134,6 @@ impl Repeat for Frames<'_> {
 verified_once! {
     /// The code object's hash, which user space then knows. 0 if it is no code, or if the ring is full.
     fn identify_python_code(python: &mut Python, address: u64) -> u64 {
-        if let Some(code) = python.recent.get(address) {
-            return code.0;
-        }
         let Some(code) = python.reader.identify(&UserMemory, &python.layout, python.runtime, address) else {
             return 0;
         };

@@ -70,7 +70,6 @@ impl KernelTypes {
             pid_numbers: pid.offset("numbers")?,
             upid_size: upid.layout.size() as u32,
             upid_namespace: upid.offset("ns")?,
-            namespace_inode: upid.target("ns")?.offset("ns.inum")?,
             mm_tree_root: mm.offset("mm_mt.ma_root").unwrap_or(0),
             mm_version: mm.offset("mm_lock_seq").unwrap_or(0),
             mm_start_stack: mm.offset("start_stack")?,

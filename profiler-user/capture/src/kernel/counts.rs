@@ -1,23 +1,18 @@
-//! Draining the counts without a gap: two maps take turns in one slot.
+//! Draining the counts without a gap: the two halves of their table take turns.
 
-use std::io;
-use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result};
-use aya::maps::{ArrayOfMaps, HashMap, IterableMap, Map, MapData};
+use anyhow::Result;
 use bytemuck::Zeroable;
+use profiler_common::counts::CountSlot;
 use profiler_common::record::{Count, StackKey};
 use profiler_support::sync::lock;
 
 use super::cpus::CpuStates;
+use super::mapped::SharedWords;
 use super::memory::BpfMemory;
-use super::pod::AyaPod;
-use super::sys;
 use super::waits::BpfWaits;
 use crate::pipeline::{Counters, ProcessList, ThreadList, TickTotals};
-
-type CountMap = HashMap<MapData, AyaPod<StackKey>, AyaPod<Count>>;
 
 pub struct BpfCounters {
     pub(super) cpus: Arc<CpuStates>,
@@ -34,8 +29,8 @@ impl Counters for BpfCounters {
         totals
     }
 
-    fn drain(&self, is_sampling: bool) -> Result<Vec<(StackKey, Count)>> {
-        lock(&self.counts).drain(is_sampling)
+    fn drain(&self) -> Vec<(StackKey, Count)> {
+        lock(&self.counts).drain(&self.cpus)
     }
 
     fn threads(&self) -> Option<Result<ThreadList>> {
@@ -48,45 +43,32 @@ impl Counters for BpfCounters {
 }
 
 pub struct Counts {
-    slot: ArrayOfMaps<MapData, CountMap>,
-    in_use: CountMap,
-    spare: CountMap,
-    keys: Vec<StackKey>,
-    values: Vec<Count>,
+    table: SharedWords,
+    slots_in_half: u32,
+    half_in_use: u32,
 }
 
 impl Counts {
-    pub(super) fn new(slot: Map, first: Map, second: Map, capacity: u32) -> Result<Self> {
-        let mut counts = Self {
-            slot: slot.try_into()?,
-            in_use: first.try_into()?,
-            spare: second.try_into()?,
-            keys: vec![StackKey::zeroed(); capacity as usize],
-            values: vec![Count::default(); capacity as usize],
-        };
-        counts.slot.set(0, &counts.in_use, 0)?;
-        Ok(counts)
+    pub(super) fn new(table: SharedWords) -> Self {
+        let slots_in_half = (size_of_val(table.words()) / size_of::<CountSlot>() / 2) as u32;
+        Self { table, slots_in_half, half_in_use: 0 }
     }
 
-    /// What was counted since the last drain. While samples still come, this waits for an RCU grace period:
-    /// the kernel returns from the swap only when no program uses the old map any more.
-    fn drain(&mut self, is_sampling: bool) -> Result<Vec<(StackKey, Count)>> {
-        if is_sampling {
-            self.slot.set(0, &self.spare, 0).context("cannot swap the count maps")?;
+    /// What was counted since the last drain.
+    fn drain(&mut self, cpus: &CpuStates) -> Vec<(StackKey, Count)> {
+        cpus.switch_count_half();
+        let first = self.half_in_use * self.slots_in_half;
+        self.half_in_use ^= 1;
+        let mut counts = Vec::new();
+        for index in first..first + self.slots_in_half {
+            let CountSlot { key, count } = self.table.load(index);
+            if key != StackKey::zeroed() {
+                self.table.store(index, CountSlot::zeroed());
+            }
+            if count.samples > 0 {
+                counts.push((key, count));
+            }
         }
-        std::mem::swap(&mut self.in_use, &mut self.spare);
-        let taken = self.take_spare().context("cannot read the counts")?;
-        let entries = self.keys.iter().copied().zip(self.values.iter().copied()).take(taken);
-        Ok(entries.filter(|(_, count)| count.samples > 0).collect())
-    }
-
-    /// In one call, since the kernel skips a tick that lands inside one.
-    fn take_spare(&mut self) -> io::Result<usize> {
-        let map = self.spare.map().fd().as_fd();
-        // SAFETY: these are the map's own types.
-        let batch = unsafe {
-            sys::read_batch(sys::LOOKUP_AND_DELETE_BATCH, map, None, &mut self.keys, &mut self.values)
-        };
-        batch.map(|(count, _)| count)
+        counts
     }
 }

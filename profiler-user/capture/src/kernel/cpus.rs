@@ -2,7 +2,10 @@
 
 use std::mem::offset_of;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread;
+use std::time::Duration;
 
+use profiler_common::counts::count_state;
 use profiler_common::cpu::CpuState;
 use profiler_common::event::Event;
 
@@ -55,10 +58,21 @@ impl CpuStates {
         }
     }
 
-    /// Makes every CPU look its bindings up again.
-    pub(super) fn outdate_bindings(&self) {
+    /// Makes every CPU forget what it has found in the maps.
+    pub(super) fn outdate_maps(&self) {
         for words in self.cpus() {
-            words[offset_of!(CpuState, bindings_version) / 8].fetch_add(1, Ordering::Release);
+            words[offset_of!(CpuState, maps_version) / 8].fetch_add(1, Ordering::Release);
+        }
+    }
+
+    /// Makes every CPU count in the table's other half, and returns once no program uses the old one.
+    pub(super) fn switch_count_half(&self) {
+        let states = || self.cpus().iter().map(|words| &words[offset_of!(CpuState, count_state) / 8]);
+        states().for_each(|state| _ = state.fetch_xor(count_state::HALF, Ordering::SeqCst));
+        for state in states() {
+            while state.load(Ordering::SeqCst) >= count_state::USER {
+                thread::sleep(Duration::from_micros(50));
+            }
         }
     }
 

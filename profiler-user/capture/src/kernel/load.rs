@@ -8,9 +8,10 @@ use aya::maps::{Array, Map, RingBuf};
 use aya::{Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
 use profiler_code::runtimes::{RUNTIMES, RuntimeKind};
+use profiler_common::counts::{CountBucket, MAX_COUNT_KEYS};
 use profiler_common::cpu::CpuState;
 use profiler_common::memory::ALLOCATION_SLOTS;
-use profiler_common::record::{MAX_COUNT_KEYS, MAX_VERDICTS, SYMBOL_BYTES};
+use profiler_common::record::{MAX_VERDICTS, SYMBOL_BYTES};
 use profiler_common::runtime::{ANNOUNCED_SLOTS, RUNTIME_MAPPING_SLOTS, RuntimeMapping};
 use profiler_common::scope::{CommPattern, marks};
 use profiler_common::settings::Settings;
@@ -46,6 +47,8 @@ static OBJECT: &[u8] = cfg_select! {
 /// A frame takes about 50 ns with interrupts off, so even the deepest stack uses an eighth of a period.
 const PERIOD_NS_FOR_A_FRAME: u64 = 400;
 const MIN_FRAMES: u64 = 1024;
+/// The inode number of the PID namespace that the machine boots in.
+const ROOT_PID_NAMESPACE: u64 = 0xefff_fffc;
 
 pub struct LoadOptions {
     pub options: Options,
@@ -97,11 +100,12 @@ fn try_loading(wanted: &LoadOptions) -> Result<Loaded> {
         .options
         .memory_limit
         .map_or(ring_bytes, |limit| ring_bytes.min(1 << (limit / 24).max(1 << 20).ilog2()));
-    // A full count map only sends more ticks through the ring.
-    let count_capacity = (10 * ticks_a_second).clamp(1024, MAX_COUNT_KEYS.into()) as u32;
+    // A full table only sends more ticks through the ring.
+    let count_buckets =
+        (10 * ticks_a_second).next_power_of_two().clamp(1024, MAX_COUNT_KEYS.into()) as u32 / 2;
     let mark_words = if wanted.filters_pids { marks::WORDS } else { 1 };
     let thread_slots = if wanted.options.records_waits { ThreadSlot::COUNT } else { 1 };
-    let settings = settings(wanted, ring_bytes, cpus as u32)?;
+    let settings = settings(wanted, ring_bytes, count_buckets, cpus as u32)?;
     let records_memory = wanted.options.records_memory;
     let scratch_count = if records_memory { 2 * cpus } else { cpus } as u32;
     let is_verbose = log::log_enabled!(log::Level::Debug);
@@ -123,8 +127,7 @@ fn try_loading(wanted: &LoadOptions) -> Result<Loaded> {
         .map_max_entries("BINDINGS", MAX_BINDINGS)
         .map_max_entries("PAGES", MAX_PAGES)
         .map_max_entries("ROWS", MAX_ROWS)
-        .map_max_entries("FIRST_COUNTS", count_capacity)
-        .map_max_entries("SECOND_COUNTS", count_capacity)
+        .map_max_entries("COUNTS", 2 * count_buckets)
         .map_max_entries("RING", ring_bytes as u32)
         .load(OBJECT)
         .context("cannot create the BPF maps")?;
@@ -140,8 +143,7 @@ fn try_loading(wanted: &LoadOptions) -> Result<Loaded> {
     let tables =
         KernelTables::new(take(&mut ebpf, "BINDINGS")?, take(&mut ebpf, "PAGES")?, rows, states.clone())?;
     let marks = PidFilter(share(&ebpf, "MARKS", mark_words as usize * 8)?);
-    let [slot, first, second] = ["COUNTS", "FIRST_COUNTS", "SECOND_COUNTS"].map(|name| take(&mut ebpf, name));
-    let counts = Counts::new(slot?, first?, second?, count_capacity)?;
+    let counts = Counts::new(share(&ebpf, "COUNTS", 2 * count_buckets as usize * size_of::<CountBucket>())?);
     let mut ring: RingBuf<_> = take(&mut ebpf, "RING")?.try_into()?;
     let logger = is_verbose.then(|| EbpfLogger::init(&mut ebpf)).transpose()?;
     let answer = share(&ebpf, "SYMBOL", SYMBOL_BYTES)?;
@@ -218,7 +220,12 @@ fn online_cpu_count() -> u64 {
     aya::util::online_cpus().map_or(1, |cpus| cpus.len() as u64)
 }
 
-fn settings(wanted: &LoadOptions, ring_bytes: u64, possible_cpus: u32) -> Result<Settings> {
+fn settings(
+    wanted: &LoadOptions,
+    ring_bytes: u64,
+    count_buckets: u32,
+    possible_cpus: u32,
+) -> Result<Settings> {
     let types = KernelTypes::load()?;
     let mut seed = [0; 8];
     rustix::rand::getrandom(&mut seed, rustix::rand::GetRandomFlags::INSECURE)?;
@@ -233,6 +240,7 @@ fn settings(wanted: &LoadOptions, ring_bytes: u64, possible_cpus: u32) -> Result
             "this kernel keeps memory regions in an unknown form, so every stack is copied, which costs more"
         );
     }
+    let namespace = std::fs::metadata("/proc/self/ns/pid").context("cannot read /proc/self/ns/pid")?;
     let period_ns = SECOND_NS / u64::from(wanted.options.frequency);
     Ok(Settings {
         period_ns,
@@ -244,8 +252,8 @@ fn settings(wanted: &LoadOptions, ring_bytes: u64, possible_cpus: u32) -> Result
         wait_samples_a_second: wait_samples_a_second(&wanted.options),
         event_samples_a_second: event_samples_a_second(&wanted.options),
         possible_cpus,
-        pid_namespace: std::fs::metadata("/proc/self/ns/pid").context("cannot read /proc/self/ns/pid")?.ino()
-            as u32,
+        count_buckets,
+        is_in_root_namespace: (namespace.ino() == ROOT_PID_NAMESPACE).into(),
         scoped: (wanted.filters_pids || !wanted.comm_patterns.is_empty() || wanted.chooses_cgroups).into(),
         chooses_cgroups: wanted.chooses_cgroups.into(),
         uses_cgroup_v1: v1_controller.is_some().into(),

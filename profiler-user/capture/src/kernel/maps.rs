@@ -108,7 +108,10 @@ impl KernelMaps for BpfMaps {
     }
 
     fn set_verdict(&mut self, cgroup: u64, is_in_scope: Option<bool>) {
-        let Some(is_in_scope) = is_in_scope else { return drop(self.verdicts.remove(&cgroup)) };
+        let Some(is_in_scope) = is_in_scope else {
+            self.verdicts.remove(&cgroup).ok();
+            return self.tables.cpus.outdate_maps();
+        };
         if let Err(error) = self.verdicts.insert(cgroup, u64::from(is_in_scope), 0) {
             log::debug!("cannot tell the kernel about cgroup {cgroup}: {error}");
         }

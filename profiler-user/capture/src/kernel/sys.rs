@@ -5,8 +5,7 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 
 use bytemuck::{Pod, Zeroable};
 
-pub const LOOKUP_BATCH: u32 = 24;
-pub const LOOKUP_AND_DELETE_BATCH: u32 = 25;
+const LOOKUP_BATCH: u32 = 24;
 
 /// # Safety
 /// Every address in `attributes` must be valid for what `command` does with it.
@@ -23,7 +22,6 @@ pub unsafe fn bpf(command: u32, attributes: &mut impl Pod) -> io::Result<i32> {
 /// # Safety
 /// `K` and `V` must have the sizes of the map's keys and values.
 pub unsafe fn read_batch<K: Pod, V: Pod>(
-    command: u32,
     map: BorrowedFd,
     position: Option<u32>,
     keys: &mut [K],
@@ -49,7 +47,7 @@ pub unsafe fn read_batch<K: Pod, V: Pod>(
         map: map.as_raw_fd(),
     };
     // SAFETY: both buffers have room for `count` entries, and a hash map's position is a `u32`.
-    match unsafe { bpf(command, &mut batch) } {
+    match unsafe { bpf(LOOKUP_BATCH, &mut batch) } {
         Ok(_) => Ok((batch.count as usize, Some(next))),
         Err(error) if error.raw_os_error() == Some(libc::ENOENT) => Ok((batch.count as usize, None)),
         Err(error) => Err(error),

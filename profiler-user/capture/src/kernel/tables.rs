@@ -33,7 +33,7 @@ pub struct KernelTables {
     pages: foldhash::HashMap<Site, u32>,
     rows: SharedWords,
     arena: Arena,
-    cpus: Arc<CpuStates>,
+    pub(super) cpus: Arc<CpuStates>,
 }
 
 /// Decides where rows go.
@@ -78,7 +78,7 @@ impl KernelTables {
             Err(error) => log::debug!("cannot bind a file: {error}"),
         }
         if is_full || old.is_some() {
-            self.cpus.outdate_bindings();
+            self.cpus.outdate_maps();
         }
     }
 
@@ -86,7 +86,7 @@ impl KernelTables {
         self.bindings.retain(|key, &mut (_, bound)| {
             bound != Some(binary) || self.binding_map.remove(&AyaPod(*key)).is_err()
         });
-        self.cpus.outdate_bindings();
+        self.cpus.outdate_maps();
         self.evict_pages(|page, _| page.binary().is_some_and(|(owner, _)| owner == binary));
     }
 

@@ -80,13 +80,7 @@ impl BpfWaits {
         loop {
             // SAFETY: these are the map's own types.
             let batch = unsafe {
-                sys::read_batch(
-                    sys::LOOKUP_BATCH,
-                    self.threads.map().fd().as_fd(),
-                    position,
-                    &mut tasks,
-                    &mut entries,
-                )
+                sys::read_batch(self.threads.map().fd().as_fd(), position, &mut tasks, &mut entries)
             };
             let (count, next) = batch.context("cannot read the map of threads")?;
             threads.extend(tasks.iter().copied().zip(entries.iter().copied()).take(count));

@@ -129,8 +129,8 @@ pub trait Sampler: Send {
 /// What such a source counts by itself.
 pub trait Counters: Send + Sync {
     fn totals(&self) -> TickTotals;
-    /// What was counted under each key since the last drain. It may sleep while samples still come.
-    fn drain(&self, is_sampling: bool) -> Result<Vec<(StackKey, Count)>>;
+    /// What was counted under each key since the last drain.
+    fn drain(&self) -> Vec<(StackKey, Count)>;
 
     /// `None` unless waits are recorded.
     fn threads(&self) -> Option<Result<ThreadList>> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use profiler_common::address::Address;
+use profiler_support::clock::{self, SECOND_NS};
 
 use super::mapping::{Entry, Mapping, Mappings};
 
@@ -41,8 +42,20 @@ pub struct Process<T> {
     /// The executable's file name.
     pub exe: Option<Arc<str>>,
     pub jit_dump: Option<Mapping>,
-    gone_ns: Option<u64>,
+    life: Life,
 }
+
+/// What the sweeps have found out.
+#[derive(Clone, Copy, Default)]
+enum Life {
+    #[default]
+    Unchecked,
+    Alive { first_look_ns: u64, next_look_ns: u64 },
+    Gone { since_ns: u64 },
+}
+
+/// Each look costs a system call, so a process that has lived long gets one only this often.
+const LONGEST_PAUSE_NS: u64 = 30 * SECOND_NS;
 
 impl<T: Clone + Default> Processes<T> {
     pub fn new(limit: usize) -> Self {
@@ -59,7 +72,7 @@ impl<T: Clone + Default> Processes<T> {
                     forked_ns,
                     runs_parents_program,
                     jit_dump: None,
-                    gone_ns: None,
+                    life: Life::Unchecked,
                     ..inherited
                 };
             }
@@ -92,10 +105,20 @@ impl<T: Clone + Default> Processes<T> {
     /// Forgets the processes that had ended by `handled_to_ns`, the time up to which samples are handled.
     pub fn sweep(&mut self, handled_to_ns: u64, has_ended: impl Fn(u32) -> bool) {
         self.by_pid.retain(|&pid, process| {
-            if process.gone_ns.is_none() && has_ended(pid) {
-                process.gone_ns = Some(profiler_support::clock::monotonic_ns());
+            let first_look_ns = match process.life {
+                Life::Gone { since_ns } => return since_ns >= handled_to_ns,
+                Life::Alive { next_look_ns, .. } if next_look_ns > handled_to_ns => return true,
+                Life::Alive { first_look_ns, .. } => first_look_ns,
+                Life::Unchecked => handled_to_ns,
+            };
+            if has_ended(pid) {
+                let since_ns = clock::monotonic_ns();
+                process.life = Life::Gone { since_ns };
+                return since_ns >= handled_to_ns;
             }
-            process.gone_ns.is_none_or(|gone_ns| gone_ns >= handled_to_ns)
+            let pause_ns = (handled_to_ns.saturating_sub(first_look_ns) / 2).min(LONGEST_PAUSE_NS);
+            process.life = Life::Alive { first_look_ns, next_look_ns: handled_to_ns.saturating_add(pause_ns) };
+            true
         });
     }
 }

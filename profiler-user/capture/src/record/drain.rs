@@ -19,7 +19,7 @@ use crate::pipeline::{Batch, Counters, Cut, CutRequest, Message, Record, Sampler
 const THREAD: &str = "profiler-drain";
 
 /// Waking the threads costs more than the samples do. A stack copy or a filling buffer wakes the reader at once.
-const SLOW_INTERVAL: Duration = Duration::from_millis(500);
+const SLOW_INTERVAL: Duration = Duration::from_secs(1);
 const FAST_INTERVAL: Duration = Duration::from_millis(100);
 const FAST_FOR: Duration = Duration::from_secs(1);
 /// The pipeline counts as behind once the queue has not been empty for this long.
@@ -144,7 +144,7 @@ fn needs_files_soon(batch: &Batch) -> bool {
     })
 }
 
-/// It has a thread of its own, since each drain sleeps. It drains once more when it is told to stop.
+/// It has a thread of its own, since listing threads and processes can take long. It drains once more when it is told to stop.
 fn start_counting(
     counters: Arc<dyn Counters>,
     queue: Queue,
@@ -152,10 +152,7 @@ fn start_counting(
 ) -> io::Result<Sender<Command>> {
     let (sender, commands) = channel();
     spawn("profiler-counts", false, move || {
-        let drain = |is_sampling| match counters.drain(is_sampling) {
-            Ok(drained) => queue.send(Message::Counts(drained)),
-            Err(error) => log::warn!("{error:#}"),
-        };
+        let drain = || queue.send(Message::Counts(counters.drain()));
         let send_list = |list: Option<anyhow::Result<Message>>| match list {
             Some(Ok(list)) => queue.send(list),
             Some(Err(error)) => log::warn!("{error:#}"),
@@ -172,20 +169,20 @@ fn start_counting(
             match commands.recv_timeout(COUNT_INTERVAL) {
                 Err(RecvTimeoutError::Timeout) if queue.has_room() => {
                     list_tasks();
-                    drain(true);
+                    drain();
                 }
                 Err(RecvTimeoutError::Timeout) => {}
                 Ok(Command::Cut { is_for_snapshot, reply }) => {
                     list_tasks();
                     let point = CutPoint::now(counters.totals());
-                    drain(true);
+                    drain();
                     let reply = Box::new(move |cut| drop(reply.send((point, cut))));
                     queue.send(Message::Cut(CutRequest { time_ns: point.time_ns, is_for_snapshot, reply }));
                     wakeup.signal();
                 }
                 Ok(Command::Stop) | Err(RecvTimeoutError::Disconnected) => {
                     list_tasks();
-                    return drain(false);
+                    return drain();
                 }
             }
         }

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! ring, perf buffers ─► profiler-drain ──► queue ─► profiler-stacks (the pipeline) ─► Slice
-//! count maps ─────────► profiler-counts ────┘            └─► profiler-name
+//! counts ─────────────► profiler-counts ────┘            └─► profiler-name
 //! ```
 
 mod bpf;

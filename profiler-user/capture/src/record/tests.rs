@@ -83,8 +83,8 @@ impl Counters for Source {
         self.state.lock().unwrap().totals
     }
 
-    fn drain(&self, _: bool) -> Result<Vec<(StackKey, Count)>> {
-        Ok(Vec::new())
+    fn drain(&self) -> Vec<(StackKey, Count)> {
+        Vec::new()
     }
 }
 

@@ -53,8 +53,8 @@ impl Counters for PerfCounters {
         *lock(&self.0)
     }
 
-    fn drain(&self, _: bool) -> Result<Vec<(StackKey, Count)>> {
-        Ok(Vec::new())
+    fn drain(&self) -> Vec<(StackKey, Count)> {
+        Vec::new()
     }
 }
 

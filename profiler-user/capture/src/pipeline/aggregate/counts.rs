@@ -2,7 +2,8 @@
 //! either may arrive first.
 
 use foldhash::HashMap;
-use profiler_common::record::{Count, MAX_COUNT_KEYS, StackKey};
+use profiler_common::counts::MAX_COUNT_KEYS;
+use profiler_common::record::{Count, StackKey};
 use profiler_support::clock::SECOND_NS;
 
 use super::aggregator::Aggregator;

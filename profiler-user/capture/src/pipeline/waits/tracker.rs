@@ -3,7 +3,8 @@
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
-use profiler_common::record::{MAX_COUNT_KEYS, StackKey};
+use profiler_common::counts::MAX_COUNT_KEYS;
+use profiler_common::record::StackKey;
 use profiler_common::wait::{LONG_WAIT_NS, ThreadRecord, ThreadWaits, Wait, reason};
 
 use super::thread::{Thread, WaitStack, WaitedTime};
