@@ -67,6 +67,11 @@ impl Runtimes {
         self.all.iter().filter(|(kind, _)| kind.unwinds).map(|(kind, _)| kind.id.bit()).sum()
     }
 
+    /// The set of those whose kernel program lists an interpreter's frames.
+    pub fn interpreters(&self) -> u16 {
+        self.all.iter().filter(|(kind, _)| kind.lists_frames).map(|(kind, _)| kind.id.bit()).sum()
+    }
+
     /// `path` is that of the runtime's binary, which the process has loaded with this bias.
     pub fn attach(
         &mut self,

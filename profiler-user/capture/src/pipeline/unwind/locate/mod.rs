@@ -126,7 +126,9 @@ impl<'a> Locator<'a> {
         };
         let site = code.binding.site(address.0);
         // A runtime's file may hold managed code too, in mappings of its own, as a single-file .NET program does.
-        let is_all_native = self.binaries.runtimes.unwinding() & site.runtime().bit() == 0;
+        // An interpreter's does not. It must be bound as a file, or each new process would begin without its frames.
+        let runtimes = &self.binaries.runtimes;
+        let is_all_native = runtimes.unwinding() & !runtimes.interpreters() & site.runtime().bit() == 0;
         let (key, position) = if code.file.is_some() && is_all_native || vma.file_key == BindingKey::VDSO {
             (vma.file_key, vma.file_offset + (address.0 - vma.start))
         } else {
