@@ -18,7 +18,9 @@ impl Ruby {
 
     /// The parts of `facets.rb` start once the kernel reads Ruby's frames.
     pub fn record(&self, flags: &str, parts: &str) -> Outcome {
-        let script = format!("exec $RECORD -v {flags} -- {} 0.08 spin gate {parts}", self.command);
+        // An emulated guest misses many ticks, and Ruby takes a second to start. So each part runs for longer there.
+        let seconds = if std::env::var_os("PROFILER_TEST_GUEST").is_some() { 1.0 } else { 0.08 };
+        let script = format!("exec $RECORD -v {flags} -- {} {seconds} spin gate {parts}", self.command);
         let mut profiler = self.workspace.start_profiler(&script);
         profiler.wait_for_line("debug: loaded on_ruby");
         profiler.release();
