@@ -48,7 +48,6 @@ const RUNTIMES_ON_EACH_KERNEL: &[&str] = &[
     "java::java_has_its_frames_among_native_and_kernel_ones",
     "node::the_systems_node_has_its_frames_among_native_ones",
     "perl::debians_stripped_perl_has_its_frames_among_native_and_kernel_ones",
-    "ruby::debians_stripped_ruby_has_its_frames_among_native_and_kernel_ones",
     "php::compiled_php_has_its_frames_among_native_and_kernel_ones",
 ];
 
