@@ -25,7 +25,13 @@ pub fn release_own_code() {
     let (start, end) = (&raw const __executable_start, &raw const etext);
     let bytes = end.addr() - start.addr();
     // SAFETY: the linker puts only code and constants there, and they read the same afterwards.
-    unsafe { libc::madvise(start.cast_mut().cast(), bytes - bytes % rustix::param::page_size(), libc::MADV_DONTNEED) };
+    unsafe {
+        libc::madvise(
+            start.cast_mut().cast(),
+            bytes - bytes % rustix::param::page_size(),
+            libc::MADV_DONTNEED,
+        )
+    };
 }
 
 /// Makes the allocator keep large freed blocks for reuse, which is faster.

@@ -9,7 +9,7 @@ use super::ID;
 use super::classes::{MAX_VARIABLES, Member, Search};
 use super::layout::Interpreter;
 use super::objects::{Heap, LARGEST_CONSTANT, Literal, kind};
-use super::stack::Step;
+use super::step::Step;
 use crate::hash::mix;
 use crate::runtime::{CodeId, Facts, Memory, Text};
 

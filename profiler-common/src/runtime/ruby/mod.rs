@@ -6,11 +6,13 @@ pub mod jit;
 mod layout;
 mod objects;
 mod stack;
+mod step;
 
 pub use function::{Reader, numbers, texts};
 pub use layout::{Interpreter, Layout, Offsets};
 pub use objects::Literal;
-pub use stack::{Step, Walk};
+pub use stack::Walk;
+pub use step::Step;
 
 use super::CodeId;
 use crate::unwind::RuntimeId;

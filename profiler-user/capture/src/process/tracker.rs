@@ -50,8 +50,13 @@ pub struct Process<T> {
 enum Life {
     #[default]
     Unchecked,
-    Alive { first_look_ns: u64, next_look_ns: u64 },
-    Gone { since_ns: u64 },
+    Alive {
+        first_look_ns: u64,
+        next_look_ns: u64,
+    },
+    Gone {
+        since_ns: u64,
+    },
 }
 
 /// Each look costs a system call, so a process that has lived long gets one only this often.
@@ -117,7 +122,8 @@ impl<T: Clone + Default> Processes<T> {
                 return since_ns >= handled_to_ns;
             }
             let pause_ns = (handled_to_ns.saturating_sub(first_look_ns) / 2).min(LONGEST_PAUSE_NS);
-            process.life = Life::Alive { first_look_ns, next_look_ns: handled_to_ns.saturating_add(pause_ns) };
+            process.life =
+                Life::Alive { first_look_ns, next_look_ns: handled_to_ns.saturating_add(pause_ns) };
             true
         });
     }
