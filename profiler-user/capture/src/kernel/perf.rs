@@ -69,6 +69,10 @@ impl CpuEvent {
         self.main.event.is_alive()
     }
 
+    pub fn has_records(&self) -> bool {
+        !self.main.is_empty()
+    }
+
     /// Takes all that the buffer holds, and tells whether it was so full that records may be missing.
     pub fn read_records(&mut self, take: impl FnMut(&[u8])) -> bool {
         self.main.read(take) < sideband::LARGEST_RECORD

@@ -103,6 +103,12 @@ impl PerfBuffer {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        let [head, tail] =
+            [HEAD_WORD, TAIL_WORD].map(|word| self.memory.words()[word].load(Ordering::Relaxed));
+        head == tail
+    }
+
     /// Passes on each record with its header, and returns how much room the buffer had left.
     pub fn read(&mut self, mut take: impl FnMut(&[u8])) -> usize {
         let (control, data) = self.memory.words().split_at(page_size() / 8);
@@ -164,16 +170,30 @@ pub fn event_attributes(event: PerfEvent, frequency: u32) -> perf_event_attr {
     attributes
 }
 
-/// Returns when any of them can be read, or after `timeout`. It returns true if `interrupt` can be read.
+/// Returns when any of them can be read, or after `timeout`.
 pub fn wait_for_any<'a>(
     interrupt: BorrowedFd<'a>,
     buffers: impl IntoIterator<Item = BorrowedFd<'a>>,
     timeout: Duration,
-) -> bool {
+) -> Woken {
     let sources = [interrupt].into_iter().chain(buffers);
     let mut sources: Vec<_> = sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN)).collect();
-    poll(&mut sources, Timespec::try_from(timeout).ok().as_ref()).is_ok() && !sources[0].revents().is_empty()
+    match poll(&mut sources, Timespec::try_from(timeout).ok().as_ref()) {
+        Ok(0) => Woken::Timeout,
+        Ok(_) if !sources[0].revents().is_empty() => Woken::Interrupt,
+        _ => Woken::Buffer,
+    }
 }
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Woken {
+    Interrupt,
+    Buffer,
+    Timeout,
+}
+
+/// A sampler looks this often for CPUs that have come online, which it does not hear of.
+pub const CPU_CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 pub fn online_cpus() -> anyhow::Result<Vec<u32>> {
     aya::util::online_cpus().map_err(|(path, error)| anyhow!("cannot read {path}: {error}"))

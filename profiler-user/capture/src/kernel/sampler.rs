@@ -16,7 +16,7 @@ use super::cpus::CpuStates;
 use super::jitter::JitteredPeriod;
 use super::memory::BpfMemory;
 use super::perf::{CpuEvent, Trigger};
-use super::perf_fd::{online_cpus, wait_for_any};
+use super::perf_fd::{CPU_CHECK_INTERVAL, Woken, online_cpus, wait_for_any};
 use super::programs::SharedPrograms;
 use super::waits::BpfWaits;
 use super::{ring, sideband};
@@ -77,18 +77,24 @@ impl Sampler for BpfSampler {
     }
 
     fn wait(&mut self, interrupt: BorrowedFd, timeout: Duration, can_read: bool) -> bool {
-        self.follow_cpus();
-        self.vary_period();
         let needs_process = |(_, record): &(u64, Record)| record.sample().is_some_and(Sample::needs_process);
         let is_urgent = can_read && self.records.iter().any(needs_process);
         let is_watching = clock::monotonic_ns() < self.watched_until_ns;
         let timeout = if is_watching { timeout.min(WATCH_INTERVAL) } else { timeout };
-        let sources = [self.ring.as_fd()].into_iter().chain(self.cpus.values().map(|cpu| cpu.event.as_fd()));
-        wait_for_any(
-            interrupt,
-            sources.filter(|_| can_read),
-            if is_urgent { Duration::ZERO } else { timeout },
-        )
+        let mut left = if is_urgent { Duration::ZERO } else { timeout };
+        loop {
+            self.follow_cpus();
+            self.vary_period();
+            let sources =
+                [self.ring.as_fd()].into_iter().chain(self.cpus.values().map(|cpu| cpu.event.as_fd()));
+            let woken = wait_for_any(interrupt, sources.filter(|_| can_read), left.min(CPU_CHECK_INTERVAL));
+            left = left.saturating_sub(CPU_CHECK_INTERVAL);
+            // Once processes come and go, so may their files, and the samples in those need their names before that.
+            let has_news = || self.cpus.values().any(|cpu| cpu.event.has_records());
+            if woken != Woken::Timeout || left.is_zero() || !can_read || has_news() {
+                return woken == Woken::Interrupt;
+            }
+        }
     }
 
     fn read(&mut self) -> Batch {

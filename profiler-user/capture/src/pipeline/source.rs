@@ -118,7 +118,7 @@ pub trait KernelMaps {
 pub trait Sampler: Send {
     /// Returns the number of CPUs that are then being sampled.
     fn start(&mut self) -> Result<usize>;
-    /// Returns when there is something urgent to read, or after `timeout`. It returns true if `interrupt` is readable.
+    /// Returns when there is something that should be read soon, or after `timeout`. It returns true if `interrupt` is readable.
     fn wait(&mut self, interrupt: BorrowedFd, timeout: Duration, can_read: bool) -> bool;
     fn read(&mut self) -> Batch;
     fn stop(&mut self);

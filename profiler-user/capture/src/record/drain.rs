@@ -19,7 +19,7 @@ use crate::pipeline::{Batch, Counters, Cut, CutRequest, Message, Record, Sampler
 const THREAD: &str = "profiler-drain";
 
 /// Waking the threads costs more than the samples do. A stack copy or a filling buffer wakes the reader at once.
-const SLOW_INTERVAL: Duration = Duration::from_secs(1);
+const SLOW_INTERVAL: Duration = Duration::from_secs(2);
 const FAST_INTERVAL: Duration = Duration::from_millis(100);
 const FAST_FOR: Duration = Duration::from_secs(1);
 /// The pipeline counts as behind once the queue has not been empty for this long.

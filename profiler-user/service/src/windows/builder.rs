@@ -83,15 +83,15 @@ impl WindowBuilder {
 
     /// Takes the slice that was cut at `now`, and ends what is due. A new `capture` begins with the next slice.
     pub fn add_cut(&mut self, slice: Profile, now: Instant, capture: Option<Capture>) {
-        self.add(slice);
+        let ends_window = self.window_end <= now;
+        self.add(slice, ends_window);
         self.captures.retain(|(end, _)| *end > now);
         if let Some(Capture { duration, reply }) = capture {
             self.captures.push((now + duration, reply));
         }
-        if self.window_end > now {
+        if !ends_window {
             return;
         }
-        self.sinks.add(self.window.take());
         if self.status.end_window() == 1 {
             self.source.first_window_ended();
         }
@@ -102,13 +102,21 @@ impl WindowBuilder {
         }
     }
 
-    fn add(&mut self, slice: Profile) {
+    fn add(&mut self, slice: Profile, ends_window: bool) {
         if !self.captures.is_empty() {
             let shared = Arc::new(slice.clone());
             self.captures.retain(|(_, reply)| reply.send(shared.clone()).is_ok());
         }
-        self.total.add(if self.total_copies.is_some() { slice.clone() } else { without_samples(&slice) });
-        self.window.add(slice);
+        // Most windows are one slice, which then needs no copy.
+        if ends_window && self.window.is_empty() {
+            self.sinks.add(&slice);
+        } else {
+            self.window.add(slice.clone());
+            if ends_window {
+                self.sinks.add(&self.window.take());
+            }
+        }
+        self.total.add(if self.total_copies.is_some() { slice } else { without_samples(&slice) });
     }
 
     pub fn copy_total(&self, is_stopping: &dyn Fn() -> bool, append: Append) -> io::Result<()> {
@@ -118,9 +126,8 @@ impl WindowBuilder {
     /// Returns the total.
     pub fn finish(mut self, last: Profile) -> Profile {
         self.total.is_ending = true;
-        self.add(last);
+        self.add(last, true);
         self.captures.clear();
-        self.sinks.add(self.window.take());
         self.status.end_window();
         self.sinks.finish();
         if let Some(copies) = self.total_copies {

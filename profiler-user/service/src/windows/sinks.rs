@@ -57,8 +57,8 @@ impl Sinks {
     }
 
     /// Waits for the disk.
-    pub fn add(&mut self, window: Profile) {
-        let window = EncodedWindow::from(&window);
+    pub fn add(&mut self, window: &Profile) {
+        let window = EncodedWindow::from(window);
         // In this order, a window in the store is never missing from the spool after a kill.
         if let Some(exporter) = &self.exporter {
             exporter.submit(window.clone());

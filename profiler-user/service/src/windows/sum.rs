@@ -18,7 +18,7 @@ const UNSPILLED_LABEL_SETS: usize = 3000;
 type CountTruncated = Box<dyn Fn(&Profile) -> u64 + Send>;
 
 pub struct Sum {
-    /// Most windows are one slice, which needs no merging.
+    /// One slice needs no merging.
     first: Option<Profile>,
     merger: Option<Merger>,
     /// Past this, the time of new stacks is kept as `[truncated]`.
@@ -41,8 +41,12 @@ impl Sum {
         Self { first: None, merger: None, max_bytes, spill, is_ending: false, user_labels, count_truncated }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.first.is_none() && self.merger.is_none()
+    }
+
     pub fn add(&mut self, profile: Profile) {
-        if self.first.is_none() && self.merger.is_none() {
+        if self.is_empty() {
             self.first = Some(profile);
             return;
         }

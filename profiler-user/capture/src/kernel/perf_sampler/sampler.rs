@@ -17,7 +17,7 @@ use super::filter::ScopeFilter;
 use super::reader::Reader;
 use super::tasks::LiveTasks;
 use crate::kernel::jitter::JitteredPeriod;
-use crate::kernel::perf_fd::{PerfFd, online_cpus, wait_for_any};
+use crate::kernel::perf_fd::{CPU_CHECK_INTERVAL, PerfFd, Woken, online_cpus, wait_for_any};
 use crate::kernel::{LoadOptions, PidFilter, sideband};
 use crate::pipeline::{Batch, Counters, Sampler, TickTotals};
 use crate::process::{Hierarchy, procfs};
@@ -202,11 +202,11 @@ impl Sampler for PerfSampler {
         }
         // While the pipeline is behind, nothing but the time says when to look again.
         let rest_ns = if can_read { (self.read_ns + self.rest_ns).saturating_sub(now_ns) } else { REST_NS };
-        if rest_ns > 0 && wait_for_any(interrupt, [], Duration::from_nanos(rest_ns)) {
+        if rest_ns > 0 && wait_for_any(interrupt, [], Duration::from_nanos(rest_ns)) == Woken::Interrupt {
             return true;
         }
         let buffers = self.events.cpus.values().flat_map(|cpu| [cpu.samples.as_fd(), cpu.side_band.as_fd()]);
-        can_read && wait_for_any(interrupt, buffers, timeout)
+        can_read && wait_for_any(interrupt, buffers, timeout.min(CPU_CHECK_INTERVAL)) == Woken::Interrupt
     }
 
     fn read(&mut self) -> Batch {

@@ -3,9 +3,10 @@
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
-use profiler_code::binary::file_name;
+use profiler_code::binary::{Segment, file_name};
 use profiler_code::symbols::{Naming, placeholder};
-use profiler_common::unwind::{Site, Stop};
+use profiler_common::address::FileOffset;
+use profiler_common::unwind::{BinaryId, Site, Stop};
 use profiler_common::wait::WaitKind;
 use profiler_profiles::timeline::{Events, Timeline};
 use profiler_profiles::{
@@ -15,7 +16,7 @@ use profiler_profiles::{
 use profiler_support::sync::lock;
 
 use super::dispatch;
-use super::names::Names;
+use super::names::{BinaryInfo, Names};
 use crate::pipeline::aggregate::Aggregator;
 use crate::pipeline::config::Config;
 use crate::pipeline::stack::{Frame, MemoryKind, Task, Waker};
@@ -37,24 +38,24 @@ pub struct Description {
 /// If times were kept, each of the profile's samples is linked to its ticks.
 pub fn assemble(sums: Aggregator, names: &Names, config: &Config, description: Description) -> Timeline {
     let Description { events, mut metadata, names_services, empty_stack } = description;
-    let mut tables =
-        ProfileTables { names, config, mappings: IndexSet::default(), functions: IndexSet::default() };
+    let (mappings, known_mappings, functions) = Default::default();
+    let mut tables = ProfileTables { names, config, mappings, known_mappings, functions };
     // pprof takes the first mapping for the main program.
     let whole = sums.stacks.iter().filter(|(stack, _)| stack.stop == Stop::Entry);
     let busiest = whole.max_by_key(|(_, count)| count.samples);
-    if let Some(root) = busiest.and_then(|(stack, _)| sums.frames_of(stack).next_back()) {
-        tables.location(root);
+    if let Some(root) = busiest.and_then(|(stack, _)| stack.frames.last()) {
+        tables.location(&sums.frames[*root as usize]);
     }
     let mut locations: Vec<_> = sums.frames.iter().map(|frame| tables.location(frame)).collect();
     let [truncated, empty] = [TRUNCATED, empty_stack].map(|marker| {
-        locations.push(tables.named(None, 0, Function::named(marker), 0));
+        locations.push(tables.named(None, 0, &Function::named(marker), 0));
         locations.len() as u32 - 1
     });
 
     let mut markers = HashMap::default();
     let mut marker = |name: String| {
         *markers.entry(name).or_insert_with_key(|name| {
-            locations.push(tables.named(None, 0, Function::named(name), 0));
+            locations.push(tables.named(None, 0, &Function::named(name), 0));
             locations.len() as u32 - 1
         })
     };
@@ -82,14 +83,16 @@ pub fn assemble(sums: Aggregator, names: &Names, config: &Config, description: D
         } else if frames.is_empty() && task.memory.is_none_or(MemoryKind::is_sampled) {
             frames.push(if task.is_tick() { empty } else { no_stack });
         }
-        frames.splice(..0, last_frames.iter().copied());
+        if !last_frames.is_empty() {
+            frames.splice(..0, last_frames.iter().copied());
+        }
         let mut label_set = stack.task;
         if sums.ticks.is_some() {
             label_sets.push([&[Timeline::link(number)], &label_sets[label_set as usize][..]].concat());
             label_set = label_sets.len() as u32 - 1;
         }
-        let mut values = vec![count.samples as i64];
-        values.resize(metadata.sample_types.len(), 0);
+        let mut values = vec![0; metadata.sample_types.len()];
+        values[0] = count.samples as i64;
         values[columns[usize::from(stack.event)]] = count.weight.try_into().unwrap_or(i64::MAX);
         Sample { stack: frames, label_set, values }
     });
@@ -171,82 +174,73 @@ struct ProfileTables<'a> {
     names: &'a Names,
     config: &'a Config,
     mappings: IndexSet<Mapping, RandomState>,
+    /// Thousands of frames share a few mappings, and making one takes several allocations.
+    known_mappings: HashMap<MappingKey<'a>, u32>,
     functions: IndexSet<Function, RandomState>,
 }
 
-impl ProfileTables<'_> {
-    fn location(&mut self, frame: &Frame) -> Location {
+#[derive(PartialEq, Eq, Hash)]
+enum MappingKey<'a> {
+    Whole(&'a str, CodeKind),
+    /// With the start of the segment, if the frame is in one.
+    Binary(Option<BinaryId>, Option<FileOffset>),
+}
+
+impl<'a> ProfileTables<'a> {
+    fn location(&mut self, frame: &'a Frame) -> Location {
         match frame {
             Frame::Native(site) => self.native(*site),
             Frame::Generated(_) => {
-                let mapping = whole_mapping(Frame::JIT_MAPPING, CodeKind::Jit);
-                self.named(Some(mapping), 0, Function::named(Frame::JIT_MAPPING), 0)
+                let mapping = self.whole_mapping(Frame::JIT_MAPPING, CodeKind::Jit);
+                self.named(Some(mapping), 0, &Function::named(Frame::JIT_MAPPING), 0)
             }
             Frame::Named(frame) => {
-                let mapping = frame.kind.map(|kind| whole_mapping(&frame.mapping, kind));
-                self.named(
-                    mapping,
-                    frame.offset,
-                    Function::named(frame.name.as_deref().unwrap_or(&frame.mapping)),
-                    0,
-                )
+                let mapping = frame.kind.map(|kind| self.whole_mapping(&frame.mapping, kind));
+                let function = Function::named(frame.name.as_deref().unwrap_or(&frame.mapping));
+                self.named(mapping, frame.offset, &function, 0)
             }
             Frame::Runtime { runtime, function, line } => {
                 let path = self.config.runtime(*runtime).map_or("[unknown]", |runtime| runtime.mapping);
-                let mut function = Function::clone(function);
+                let mapping = Some(self.whole_mapping(path, CodeKind::Runtime));
                 if function.name.is_empty() {
-                    function.name = path.into();
+                    let function = Function { name: path.into(), ..Function::clone(function) };
+                    return self.named(mapping, 0, &function, (*line).into());
                 }
-                self.named(Some(whole_mapping(path, CodeKind::Runtime)), 0, function, (*line).into())
+                self.named(mapping, 0, function, (*line).into())
             }
         }
     }
 
-    fn named(&mut self, mapping: Option<Mapping>, address: u64, function: Function, line: i64) -> Location {
-        let lines = vec![Line::new(self.functions.insert_full(function).0 as u32, line)];
-        Location {
-            mapping: mapping.map(|mapping| self.mappings.insert_full(mapping).0 as u32),
-            address,
-            lines,
-        }
+    fn named(&mut self, mapping: Option<u32>, address: u64, function: &Function, line: i64) -> Location {
+        Location { mapping, address, lines: vec![Line::new(self.function(function), line)] }
     }
 
     fn native(&mut self, site: Site) -> Location {
-        let offset = site.binary().map(|(_, offset)| offset).unwrap_or_default();
+        let (id, offset) = site.binary().unzip();
+        let (binary, offset) = (self.names.binary_of(site), offset.unwrap_or_default());
+        let segment = binary.and_then(|binary| binary.code.iter().find(|it| it.offsets().contains(&offset)));
+        let key = MappingKey::Binary(id, segment.map(|segment| segment.offset));
+        let mapping = self.mapping(key, || native_mapping(binary, segment));
         // Without the file, the address is its offset.
-        let (mut mapping, mut address) = (whole_mapping("[unknown]", CodeKind::Native), offset.0);
-        if let Some(binary) = self.names.binary_of(site) {
-            (mapping.path, mapping.build_id) = (binary.path.clone(), binary.build_id.clone());
-            mapping.htlhash.clone_from(&binary.htlhash);
-            let mapped = &binary.offsets;
-            (mapping.start, mapping.limit, mapping.file_offset) =
-                (mapped.start.0, mapped.end.0, mapped.start.0);
-            if let Some(segment) = binary.code.iter().find(|segment| segment.offsets().contains(&offset)) {
-                address = segment.address_of(offset).0;
-                let into_page = segment.address.0 % PAGE_BYTES;
-                (mapping.start, mapping.limit) = (segment.address.0 - into_page, segment.addresses().end.0);
-                mapping.file_offset = segment.offset.0.saturating_sub(into_page);
-            } else if !binary.code.is_empty() {
-                // The address is not one of that build's own, so nobody may look it up there.
-                mapping.build_id.clear();
-                mapping.htlhash.clear();
-            }
-        }
+        let address = segment.map_or(offset.0, |segment| segment.address_of(offset).0);
         let start = match self.names.name_of(site) {
             Some(Naming::Named(frames)) => {
                 let lines = frames.iter().map(|frame| frame.line_in(self.function(&frame.function)));
-                let lines = lines.collect();
-                return Location {
-                    mapping: Some(self.mappings.insert_full(mapping).0 as u32),
-                    address,
-                    lines,
-                };
+                return Location { mapping: Some(mapping), address, lines: lines.collect() };
             }
             Some(Naming::Unnamed(start)) => start.0,
             None => address,
         };
-        let function = Function::named(placeholder(file_name(&mapping.path), start));
-        self.named(Some(mapping), address, function, 0)
+        let function = Function::named(placeholder(file_name(&self.mappings[mapping as usize].path), start));
+        self.named(Some(mapping), address, &function, 0)
+    }
+
+    fn whole_mapping(&mut self, path: &'a str, kind: CodeKind) -> u32 {
+        self.mapping(MappingKey::Whole(path, kind), || whole_mapping(path, kind))
+    }
+
+    fn mapping(&mut self, key: MappingKey<'a>, make: impl FnOnce() -> Mapping) -> u32 {
+        *self.known_mappings.entry(key).or_insert_with(|| self.mappings.insert_full(make()).0 as u32)
     }
 
     fn function(&mut self, function: &Function) -> u32 {
@@ -254,6 +248,24 @@ impl ProfileTables<'_> {
             .get_index_of(function)
             .unwrap_or_else(|| self.functions.insert_full(function.clone()).0) as u32
     }
+}
+
+fn native_mapping(binary: Option<&BinaryInfo>, segment: Option<&Segment>) -> Mapping {
+    let Some(binary) = binary else { return whole_mapping("[unknown]", CodeKind::Native) };
+    let (path, build_id, htlhash) = (binary.path.clone(), binary.build_id.clone(), binary.htlhash.clone());
+    let (start, limit) = (binary.offsets.start.0, binary.offsets.end.0);
+    let mut mapping =
+        Mapping { path, build_id, htlhash, start, limit, file_offset: start, kind: CodeKind::Native };
+    if let Some(segment) = segment {
+        let into_page = segment.address.0 % PAGE_BYTES;
+        (mapping.start, mapping.limit) = (segment.address.0 - into_page, segment.addresses().end.0);
+        mapping.file_offset = segment.offset.0.saturating_sub(into_page);
+    } else if !binary.code.is_empty() {
+        // The address is not one of that build's own, so nobody may look it up there.
+        mapping.build_id.clear();
+        mapping.htlhash.clear();
+    }
+    mapping
 }
 
 fn whole_mapping(path: &str, kind: CodeKind) -> Mapping {

@@ -1,6 +1,5 @@
 //! Hiding a runtime's own frames between those of the program that it runs.
 
-use foldhash::HashMap;
 use profiler_code::runtimes::RuntimeKind;
 use profiler_code::symbols::is_unnamed;
 use profiler_profiles::{CodeKind, Location, Profile};
@@ -19,7 +18,7 @@ enum Visibility {
 
 /// The profile's first locations are those of `frames`.
 pub fn hide<'a>(profile: &mut Profile, config: &Config, frames: impl Fn(u32) -> Option<&'a Frame>) {
-    let mut visibilities = HashMap::default();
+    let mut visibilities = vec![None; profile.locations.len()];
     let mut samples = std::mem::take(&mut profile.samples);
     for sample in &mut samples {
         // A runtime that has no frames in a stack keeps its own, or nothing would show what it was doing.
@@ -36,7 +35,9 @@ pub fn hide<'a>(profile: &mut Profile, config: &Config, frames: impl Fn(u32) -> 
                 if runtimes & site.runtime().bit() != 0
                     && let Some(runtime) = config.runtime(site.runtime()) =>
             {
-                match *visibilities.entry(*index).or_insert_with(|| visibility(profile, *index, runtime)) {
+                match *visibilities[*index as usize]
+                    .get_or_insert_with(|| visibility(profile, *index, runtime))
+                {
                     Visibility::Hidden => false,
                     Visibility::Unnamed => is_at_leaf,
                     Visibility::Shown(shown) => {
