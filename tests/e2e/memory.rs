@@ -121,7 +121,7 @@ fn a_service_keeps_the_level_of_each_window_beside_cpu_and_wall_time() {
 #[test]
 fn the_first_row_of_top_names_the_python_function_that_leaks() {
     let workspace = Workspace::empty();
-    let mut service = workspace.start_workload("exec /usr/bin/python3 $SRC/hoard.py 8000 2>said");
+    let mut service = workspace.start_workload("exec /usr/bin/python3 $SRC/hoard.py 640 2>said");
     let mut profiler =
         workspace.start_profiler(&format!("exec $RECORD -v --memory -o out.pb.gz --pid {}", service.pid()));
     profiler.wait_for_line("debug: loaded on_python");

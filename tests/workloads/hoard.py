@@ -11,7 +11,7 @@ def render(number):
 
 
 def remember(number):
-    SESSIONS[number] = (b"%d" % number).ljust(8000)
+    SESSIONS[number] = (b"%d" % number).ljust(100_000)
 
 
 def handle(number):
