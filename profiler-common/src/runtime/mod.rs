@@ -15,6 +15,7 @@ pub mod perl;
 pub mod php;
 pub mod python;
 mod recent;
+mod repeated;
 pub mod ruby;
 mod thread;
 pub mod tls;
@@ -24,6 +25,7 @@ pub use block::Block;
 use bytemuck::{Pod, Zeroable};
 pub use description::{Description, Facts, Text};
 pub use recent::RecentCodes;
+pub use repeated::{FrameRecord, RepeatedFrames};
 pub use thread::Thread;
 
 use crate::hash::mix;

@@ -178,6 +178,12 @@ impl Cursor {
         self.state & AFTER_CALL != 0
     }
 
+    /// Whether it is an ordinary caller, which waits on the thread's stack for a call to return.
+    #[inline(always)]
+    pub fn is_waiting_on_stack(&self) -> bool {
+        self.state & (AFTER_CALL | SAMPLED | OFF_STACK) == AFTER_CALL
+    }
+
     /// Whether an address could be in this frame.
     #[inline(always)]
     pub fn is_near(&self, address: u64) -> bool {

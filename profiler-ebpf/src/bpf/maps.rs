@@ -12,8 +12,8 @@ use profiler_common::maple::Node;
 use profiler_common::memory::{Allocations, MemoryRecord, ProcessRecord};
 use profiler_common::record::{BindingKey, ExeName, Header, MAX_KERNEL_FRAMES, SYMBOL_BYTES, UnwindState};
 use profiler_common::runtime::{
-    ANNOUNCED_SLOTS, CodeId, MAX_RUNTIME_FRAMES, MAX_RUNTIME_PROCESSES, RUNTIME_MAPPING_SLOTS, RuntimeBinary,
-    RuntimeFrame, RuntimeMapping, RuntimeProcess,
+    ANNOUNCED_SLOTS, CodeId, MAX_RUNTIME_FRAMES, MAX_RUNTIME_PROCESSES, RUNTIME_MAPPING_SLOTS,
+    RepeatedFrames, RuntimeBinary, RuntimeFrame, RuntimeMapping, RuntimeProcess,
 };
 use profiler_common::scope::{Comm, CommPattern};
 use profiler_common::settings::Settings;
@@ -199,6 +199,7 @@ pub struct Scratch {
     pub runtime_frames: [RuntimeFrame; MAX_RUNTIME_FRAMES],
     /// For the runtime that is unwinding.
     pub runtime_process: RuntimeProcess,
+    pub repeated_frames: RepeatedFrames,
     pub memory: MemoryRecord,
 }
 

@@ -89,6 +89,7 @@ pub fn take_turn<R: Runtime>(context: &impl SampleContext) {
         // Without the process, the stop stays `NeedsCopy`, and user space attaches the runtime to it.
         scratch.runtimes.next_unwinder = RuntimeId::NONE;
         if find_runtime_process(scratch, R::ID.0.into()) != 0 {
+            scratch.repeated_frames.clear();
             R::begin_unwinding(scratch);
             walk::resume::<R>(scratch);
         }

@@ -6,7 +6,9 @@ use core::ops::Range;
 
 use profiler_common::hash::mix;
 use profiler_common::record::BindingKey;
-use profiler_common::runtime::{CodeId, MAX_RUNTIME_FRAMES, RuntimeFrame, RuntimeMapping, Unwound};
+use profiler_common::runtime::{
+    CodeId, FrameRecord, MAX_RUNTIME_FRAMES, RuntimeFrame, RuntimeMapping, Unwound,
+};
 use profiler_common::unwind::guess::{self, CodeBlock};
 use profiler_common::unwind::{
     Binding, Column, Cursor, MAX_USER_FRAMES, Machine, Registers, Row, Rule, RuntimeId, Site, Stop, Walker,
@@ -33,6 +35,12 @@ pub trait Unwinder {
     /// For a frame in the runtime's code that has no unwind rule. `None` leaves it to its frame pointer.
     #[inline(always)]
     fn unwind_frame(_scratch: &mut Scratch, _site: Site, _cursor: &Cursor) -> Option<Unwound> {
+        None
+    }
+
+    /// Of the frame that it has just unwound, if any other frame at that return address would come out the same.
+    #[inline(always)]
+    fn repeating_record(_scratch: &Scratch) -> Option<FrameRecord> {
         None
     }
 }
@@ -237,7 +245,15 @@ impl<U: Unwinder> Walker for Walk<U> {
             if scratch.runtime_process.is_supported == 0 {
                 return None;
             }
+            if scratch.repeated_frames.get(cursor).is_some() {
+                let result = unpack_stop(unwind_repeated_frame(scratch, site.0));
+                *cursor = scratch.caller;
+                return Some(result);
+            }
             let unwound = U::unwind_frame(scratch, site, cursor)?;
+            if let Some(record) = U::repeating_record(scratch) {
+                scratch.repeated_frames.insert(cursor, &unwound, record);
+            }
             return Some(push_unwound(scratch, site, unwound, cursor));
         }
         if setting!(unwinding_runtimes) == 0 || setting!(unwinding_runtimes) & site.runtime().bit() == 0 {
@@ -372,6 +388,24 @@ verified_once! {
 }
 
 verified_once! {
+    /// The same, for a frame like one that a runtime has unwound in this stack. It also pushes the frame.
+    fn unwind_repeated_frame(scratch: &mut Scratch, site: u64) -> u32 {
+        let cursor = scratch.unwind.cursor;
+        let Some(frame) = scratch.repeated_frames.get(&cursor) else { return pack_stop(Err(Stop::NoRule)) };
+        let unwound = Unwound { code: frame.code, position: frame.position, caller: Ok(cursor) };
+        if let Err(stop) = push_unwound(scratch, Site(site), unwound, &mut { cursor }) {
+            return pack_stop(Err(stop));
+        }
+        let walk = Walk::<NativeOnly>::of(scratch);
+        let caller = frame.caller(&cursor, |record| {
+            let (fp, return_address) = (walk.word(record)?, walk.word(record.wrapping_add(8))?);
+            Ok([fp, walk.registers().plain_address(return_address)])
+        });
+        pack_stop(caller.map(|caller| scratch.caller = caller))
+    }
+}
+
+verified_once! {
     /// Puts a column's value in the scratch memory, and returns a packed stop.
     fn evaluate_column(scratch: &mut Scratch, site: u64, column: u32, cfa: u64) -> u32 {
         let cursor = scratch.unwind.cursor;
@@ -388,7 +422,8 @@ fn pack_stop(result: Result<(), Stop>) -> u32 {
 
 #[inline(always)]
 fn unpack_stop(number: u32) -> Result<(), Stop> {
-    const FAILURES: [Stop; 4] = [Stop::NeedsCopy, Stop::NoRule, Stop::UnreadableStack, Stop::NotCode];
+    const FAILURES: [Stop; 5] =
+        [Stop::NeedsCopy, Stop::TooDeep, Stop::NoRule, Stop::UnreadableStack, Stop::NotCode];
     if number == Stop::Entry as u32 {
         return Ok(());
     }

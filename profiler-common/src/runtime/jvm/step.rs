@@ -39,6 +39,8 @@ pub struct Frame {
     bytes: u64,
     caller: Cursor,
     stop: Option<Stop>,
+    /// Whether it is a compiled method's, and its return address alone has said where in that method it is.
+    pub is_plain: bool,
 }
 
 /// How a frame's caller is found.
@@ -61,7 +63,15 @@ impl Frame {
     #[inline(always)]
     pub fn unknown() -> Self {
         let (token, caller) = (Token::Unknown.pack(), Cursor::caller(0, 0, 0));
-        Self { token, shape: Shape::Done, blob: Blob(0), bytes: 0, caller, stop: Some(Stop::NoRule) }
+        Self {
+            token,
+            shape: Shape::Done,
+            blob: Blob(0),
+            bytes: 0,
+            caller,
+            stop: Some(Stop::NoRule),
+            is_plain: false,
+        }
     }
 
     #[inline(always)]
@@ -162,7 +172,9 @@ impl<M: Memory + ?Sized, T: SampledThread + ?Sized> Step<'_, M, T> {
         };
         let from_start = blob.0.wrapping_sub(vm.code_cache.start) as u32;
         if blob.is_nmethod(memory, vm) {
-            let offset = self.original_address(blob, cursor).wrapping_sub(blob.0) as u32;
+            let address = self.original_address(blob, cursor);
+            let offset = address.wrapping_sub(blob.0) as u32;
+            frame.is_plain = address == cursor.address() && frame.bytes != 0;
             frame.token =
                 Token::Compiled { blob: from_start, compile_id: blob.compile_id(memory, vm), offset }.pack();
         } else if cursor.ip == vm.call_stub_return {

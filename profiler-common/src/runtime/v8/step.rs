@@ -19,6 +19,8 @@ pub struct Step {
     pub label: Label,
     /// The frame does not confirm the label, which is wrong if its code is younger than the sample.
     pub is_in_doubt: bool,
+    /// Whether it is a whole frame of compiled code, which belongs to one function.
+    pub is_plain: bool,
     /// Its `ip` is 0 if it was not found.
     caller: Cursor,
 }
@@ -54,7 +56,8 @@ impl<M: Memory + ?Sized, T: SampledThread + ?Sized> Stepper<'_, M, T> {
     #[inline(always)]
     pub fn step(self) -> Step {
         let mut is_in_doubt = false;
-        let (mut label, lack) = match self.code.tier(self.heap.layout) {
+        let tier = self.code.tier(self.heap.layout);
+        let (mut label, lack) = match tier {
             Tier::Optimized => self.optimized(&mut is_in_doubt),
             Tier::Baseline => self.baseline(),
             Tier::RegExp => (Label::REGEXP, Lack::No),
@@ -70,7 +73,8 @@ impl<M: Memory + ?Sized, T: SampledThread + ?Sized> Stepper<'_, M, T> {
                 (label, caller) = (self.stub(), nearer);
             }
         }
-        Step { label, is_in_doubt, caller }
+        let is_plain = tier != Tier::Other && lack == Lack::No && label != Label::UNKNOWN;
+        Step { label, is_in_doubt, is_plain, caller }
     }
 
     #[inline(always)]

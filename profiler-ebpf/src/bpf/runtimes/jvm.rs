@@ -1,7 +1,7 @@
 //! HotSpot's frames.
 
-use profiler_common::runtime::Unwound;
 use profiler_common::runtime::jvm::{Frame, ID, Native, Stage, Step, Vm};
+use profiler_common::runtime::{FrameRecord, Unwound};
 use profiler_common::unwind::{Cursor, RuntimeId, Site};
 
 use crate::bpf::helpers::{UserMemory, verified_once};
@@ -30,6 +30,11 @@ impl Unwinder for Jvm {
             run_jvm_stage(scratch, stage as u32);
         }
         Some(frame(scratch)?.unwound())
+    }
+
+    #[inline(always)]
+    fn repeating_record(scratch: &Scratch) -> Option<FrameRecord> {
+        frame(scratch)?.is_plain.then_some(FrameRecord::AtTop)
     }
 }
 

@@ -2,10 +2,10 @@
 
 use aya_ebpf::btf_maps::Array;
 use aya_ebpf::macros::btf_map;
-use profiler_common::runtime::Unwound;
 use profiler_common::runtime::v8::{
     CODE_SLOTS, Code, CodeCache, CodeSearch, Frame, Heap, ID, Layout, Step, Stepper,
 };
+use profiler_common::runtime::{FrameRecord, Unwound};
 use profiler_common::unwind::{Cursor, RuntimeId, Site};
 
 use crate::bpf::helpers::{Repeat, UserMemory, repeat, verified_once};
@@ -65,6 +65,11 @@ impl Unwinder for V8 {
             return None;
         }
         Some(Self::get(scratch)?.step.unwound())
+    }
+
+    #[inline(always)]
+    fn repeating_record(scratch: &Scratch) -> Option<FrameRecord> {
+        Self::get(scratch)?.step.is_plain.then_some(FrameRecord::AtFramePointer)
     }
 }
 

@@ -98,7 +98,9 @@ impl Unwinder {
         let mut last = (None, 0..0);
         let stop = weave(&mut user, |woven| match woven {
             Woven::Native(site) => frames.push(site.into()),
-            Woven::Runtime(frame) if last.0 == Some(frame) => frames.extend_from_within(last.1.clone()),
+            Woven::Runtime(frame) if last.0 == Some((frame.code, frame.position)) => {
+                frames.extend_from_within(last.1.clone())
+            }
             Woven::Runtime(frame) => {
                 let (runtime, start) = (frame.code.runtime(), frames.len());
                 if let Some((describer, instance)) = self.binaries.runtimes.in_process(runtime, &sampled) {
@@ -106,7 +108,7 @@ impl Unwinder {
                         frames.push(Frame::Runtime { runtime, function, line })
                     });
                 }
-                last = (Some(frame), start..frames.len());
+                last = (Some((frame.code, frame.position)), start..frames.len());
             }
         });
         let tid = if self.config.options.keeps_thread_ids { tick.tid } else { 0 };
