@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{CodeId, Unwound};
+use super::{CodeId, RuntimeFrame};
 use crate::hash::GOLDEN_RATIO;
 use crate::unwind::{Cursor, Stop};
 
@@ -14,6 +14,17 @@ pub enum FrameRecord {
     AtFramePointer,
     /// At the top of a frame that has the same size each time.
     AtTop,
+}
+
+impl FrameRecord {
+    /// 0 if the size is not needed.
+    #[inline(always)]
+    pub fn frame_bytes(self, frame: &Cursor, caller: &Cursor) -> u32 {
+        match self {
+            Self::AtFramePointer => 0,
+            Self::AtTop => caller.sp.wrapping_sub(frame.sp) as u32,
+        }
+    }
 }
 
 /// A deep stack is mostly a few calls that repeat. A frame keeps its code alive, so within one stack a return address
@@ -44,20 +55,17 @@ impl RepeatedFrames {
         (frame.return_address == cursor.ip && cursor.is_waiting_on_stack()).then_some(frame)
     }
 
-    /// Takes what a runtime has made of the cursor's frame.
+    /// Takes what a runtime has made of the cursor's frame, and its [`FrameRecord::frame_bytes`].
     #[inline(always)]
-    pub fn insert(&mut self, cursor: &Cursor, unwound: &Unwound, record: FrameRecord) {
-        let (Ok(caller), true) = (unwound.caller, cursor.is_waiting_on_stack()) else { return };
-        let bytes = match record {
-            FrameRecord::AtFramePointer => 0,
-            FrameRecord::AtTop => caller.sp.wrapping_sub(cursor.sp) as u32,
-        };
-        self.0[slot(cursor)] = RepeatedFrame {
-            return_address: cursor.ip,
-            code: unwound.code,
-            position: unwound.position,
-            bytes,
-        };
+    pub fn insert(
+        &mut self,
+        cursor: &Cursor,
+        &RuntimeFrame { code, position, .. }: &RuntimeFrame,
+        bytes: u32,
+    ) {
+        if cursor.is_waiting_on_stack() {
+            self.0[slot(cursor)] = RepeatedFrame { return_address: cursor.ip, code, position, bytes };
+        }
     }
 }
 
@@ -90,11 +98,11 @@ mod tests {
 
     #[test]
     fn a_second_frame_at_a_return_address_is_left_as_the_first_was() {
-        let unwound = Unwound { code: CodeId(7), position: 3, caller: Ok(Cursor::caller(0x9000, 0x130, 0)) };
+        let (unwound, caller) = (RuntimeFrame::unwound(CodeId(7), 3, 0), Cursor::caller(0x9000, 0x130, 0));
         let (first, second) = (Cursor::caller(0x5000, 0x100, 0x110), Cursor::caller(0x5000, 0x200, 0x240));
         for (record, top) in [(FrameRecord::AtTop, 0x230), (FrameRecord::AtFramePointer, 0x250)] {
             let mut frames = RepeatedFrames::zeroed();
-            frames.insert(&first, &unwound, record);
+            frames.insert(&first, &unwound, record.frame_bytes(&first, &caller));
             let frame = frames.get(&second).unwrap();
             let caller = frame.caller(&second, |at| Ok([at, 0x6000])).unwrap();
             assert_eq!((frame.code, frame.position), (CodeId(7), 3));

@@ -4,30 +4,32 @@
 use profiler_common::hash::mix;
 use profiler_common::unwind::Binding;
 
-use super::helpers::{bounded, member, read_kernel_text};
+use super::helpers::{bounded, member, read_kernel_text, verified_once};
 use super::maps::{BoundVma, KNOWN_PROCESSES, KNOWN_VMAS, KnownProcess, Scratch, cpu_state, setting};
 use super::{cgroup, task};
 
-/// Must come first in each sample, once the scratch memory has the task's `mm`.
-#[inline(always)]
-pub fn forget_outdated(scratch: &mut Scratch) {
-    /// Nothing here shows that a file was renamed or overwritten, so all is looked up again after 2^32 ns.
-    const LIFETIME_BITS: u32 = 32;
-    let header = &scratch.record.header;
-    let vmas_version = match setting!(offsets.mm_version) {
-        0 => header.time_ns,
-        offset => member::<u32>(scratch.mm, offset).into(),
-    };
-    let maps_version = cpu_state().map_or(0, |state| state.maps_version);
-    let checksum = mix(header.image.0 ^ scratch.mm, maps_version << 32 ^ header.time_ns >> LIFETIME_BITS);
-    let known = process(scratch);
-    if known.checksum != checksum {
-        (known.checksum, known.vmas_version) = (checksum, !vmas_version);
-        (known.announced_cgroup, known.exe[0]) = (0, 0);
-    }
-    if known.vmas_version != vmas_version {
-        (known.vmas_version, known.found) = (vmas_version, 0);
-        known.vmas.iter_mut().for_each(|vma| vma.length = 0);
+verified_once! {
+    /// Must come first in each sample, once the scratch memory has the task's `mm`.
+    pub fn forget_outdated(scratch: &mut Scratch) -> u32 {
+        /// Nothing here shows that a file was renamed or overwritten, so all is looked up again after 2^32 ns.
+        const LIFETIME_BITS: u32 = 32;
+        let header = &scratch.record.header;
+        let vmas_version = match setting!(offsets.mm_version) {
+            0 => header.time_ns,
+            offset => member::<u32>(scratch.mm, offset).into(),
+        };
+        let maps_version = cpu_state().map_or(0, |state| state.maps_version);
+        let checksum = mix(header.image.0 ^ scratch.mm, maps_version << 32 ^ header.time_ns >> LIFETIME_BITS);
+        let known = process(scratch);
+        if known.checksum != checksum {
+            (known.checksum, known.vmas_version) = (checksum, !vmas_version);
+            (known.announced_cgroup, known.exe[0]) = (0, 0);
+        }
+        if known.vmas_version != vmas_version {
+            (known.vmas_version, known.found) = (vmas_version, 0);
+            known.vmas.iter_mut().for_each(|vma| vma.length = 0);
+        }
+        0
     }
 }
 

@@ -251,10 +251,13 @@ impl<U: Unwinder> Walker for Walk<U> {
                 return Some(result);
             }
             let unwound = U::unwind_frame(scratch, site, cursor)?;
-            if let Some(record) = U::repeating_record(scratch) {
-                scratch.repeated_frames.insert(cursor, &unwound, record);
+            let result = push_unwound(scratch, site, unwound, cursor);
+            if result.is_ok()
+                && let Some(record) = U::repeating_record(scratch)
+            {
+                remember_frame(scratch, record.frame_bytes(&scratch.unwind.cursor, cursor));
             }
-            return Some(push_unwound(scratch, site, unwound, cursor));
+            return Some(result);
         }
         if setting!(unwinding_runtimes) == 0 || setting!(unwinding_runtimes) & site.runtime().bit() == 0 {
             return None;
@@ -281,6 +284,17 @@ fn push_unwound(
     push_site(scratch, site)?;
     note_code(scratch, site.0, unwound.code.0);
     unwound.apply(index, cursor, |frame| push_runtime_frame(scratch, frame))
+}
+
+verified_once! {
+    /// Keeps the runtime frame that was pushed last, for others at its return address.
+    fn remember_frame(scratch: &mut Scratch, bytes: u32) -> u32 {
+        let last = opaque(scratch.record.header.runtime_frames.wrapping_sub(1).into()) as usize;
+        if let Some(frame) = scratch.runtime_frames.get(last) {
+            scratch.repeated_frames.insert(&scratch.unwind.cursor, frame, bytes);
+        }
+        0
+    }
 }
 
 verified_once! {
