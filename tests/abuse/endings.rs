@@ -66,7 +66,7 @@ fn when_a_thread_dies_what_there_is_gets_saved() {
     let lists_threads = format!("{} 0 {BPF_MAP_LOOKUP_BATCH}", libc::SYS_bpf);
     let changes_period = format!("{} 1 {}", libc::SYS_ioctl, libc::_IOW::<u64>(b'$'.into(), 4));
     for (thread, call, flags) in [
-        ("profiler-counts", lists_threads, "--wall --sample-type samples --store store --interval 1s"),
+        ("profiler-counts", lists_threads, "--wall --store store --interval 1s"),
         ("profiler-drain", changes_period, ""),
     ] {
         let record = format!("$RECORD -d 60 -p {} {flags}", workload.pid());

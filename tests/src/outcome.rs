@@ -54,7 +54,13 @@ impl Outcome {
     pub fn expect_accounted(self) -> Self {
         let parts = ["recorded", "idle", "out_of_scope", "blocked", "lost"].map(|key| self.stat(key));
         assert_eq!(self.stat("ticks"), parts.iter().sum::<u64>(), "{}", self.stats);
-        assert_eq!(self.stat("recorded"), self.stacks.total());
+        if let Some(off_cpu_ns) = self.stats["waits"]["off_cpu_ns"].as_u64() {
+            // Folded text then counts wall time in periods, and each line is rounded.
+            let periods = (self.stat("cpu_ns") + off_cpu_ns) * self.stat("frequency") / 1_000_000_000;
+            assert!(periods.abs_diff(self.stacks.total()) <= self.stacks.0.len() as u64, "{}", self.stats);
+        } else {
+            assert_eq!(self.stat("recorded"), self.stacks.total());
+        }
         self
     }
 
