@@ -129,7 +129,7 @@ fn a_python_in_a_container_has_its_frames() {
     ]);
     let mut profiler = workspace.start_profiler(&format!("exec $RECORD -v --cgroup {}", cgroup.path));
     let mut running = workspace.start_workload(&format!("echo; {}", container.script(&workspace)));
-    profiler.wait_for_line("debug: loaded on_python");
+    profiler.wait_for_line("debug: samples now reach on_python");
     running.release();
     running.wait(&workspace).expect_status(0);
     let stacks = profiler.interrupt(&workspace).expect_no_loss().stacks;

@@ -124,7 +124,7 @@ fn the_first_row_of_top_names_the_python_function_that_leaks() {
     let mut service = workspace.start_workload("exec /usr/bin/python3 $SRC/hoard.py 640 2>said");
     let mut profiler =
         workspace.start_profiler(&format!("exec $RECORD -v --memory -o out.pb.gz --pid {}", service.pid()));
-    profiler.wait_for_line("debug: loaded on_python");
+    profiler.wait_for_line("debug: samples now reach on_python");
     let before = anonymous_bytes(service.pid());
     service.release();
     wait_until("it has served all", || !workspace.read("said").is_empty());

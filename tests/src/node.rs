@@ -19,7 +19,7 @@ pub fn record(workspace: &Workspace, node: &str, parts: &str) -> Outcome {
     let mut profiler = workspace.start_profiler(&format!(
         "exec $RECORD -v -o out.pb.gz --store store --interval 300ms -- {node} $SRC/engine.js 0.15 gate {parts}"
     ));
-    profiler.wait_for_line("debug: loaded on_v8");
+    profiler.wait_for_line("debug: samples now reach on_v8");
     profiler.release();
     workspace.wait_for_window("afterAllParts");
     profiler.release();

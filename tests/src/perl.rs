@@ -39,7 +39,7 @@ impl Perl {
     pub fn record(&self, flags: &str, parts: &str) -> Outcome {
         let script = format!("exec $RECORD -v {flags} -- {} $SRC/camel.pl 0.08 gate {parts}", self.command);
         let mut profiler = self.workspace.start_profiler(&script);
-        profiler.wait_for_line("debug: loaded on_perl");
+        profiler.wait_for_line("debug: samples now reach on_perl");
         profiler.release();
         profiler.wait(&self.workspace).expect_status(0).expect_no_loss()
     }

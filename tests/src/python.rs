@@ -21,7 +21,7 @@ fn workspace_with_headers(folder: &str) -> Workspace {
 pub fn record(workspace: &Workspace, command: &str, parts: &str) -> Outcome {
     let mut profiler =
         workspace.start_profiler(&format!("exec $RECORD -v {command} $SRC/snake.py 0.15 gate {parts}"));
-    profiler.wait_for_line("debug: loaded on_python");
+    profiler.wait_for_line("debug: samples now reach on_python");
     profiler.release();
     profiler.wait(workspace).expect_status(0).expect_no_loss()
 }

@@ -22,7 +22,7 @@ impl Ruby {
         let seconds = if std::env::var_os("PROFILER_TEST_GUEST").is_some() { 1.0 } else { 0.08 };
         let script = format!("exec $RECORD -v {flags} -- {} {seconds} spin gate {parts}", self.command);
         let mut profiler = self.workspace.start_profiler(&script);
-        profiler.wait_for_line("debug: loaded on_ruby");
+        profiler.wait_for_line("debug: samples now reach on_ruby");
         profiler.release();
         profiler.wait(&self.workspace).expect_status(0).expect_no_loss()
     }

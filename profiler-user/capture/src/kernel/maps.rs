@@ -88,6 +88,8 @@ impl KernelMaps for BpfMaps {
                 0,
             )?;
         }
+        // Tests wait for this line.
+        log::debug!("samples now reach {}", runtime.program);
         Ok(())
     }
 
