@@ -8,7 +8,7 @@ use std::time::Instant;
 use profiler_tests::{CHAIN, Cgroup, HERTZ, Setting, Workspace};
 
 fn in_guest(workspace: Workspace) -> Workspace {
-    assert!(std::env::var_os("PROFILER_TEST_GUEST").is_some(), "run these tests with `cargo xtask guest`");
+    assert!(profiler_tests::is_in_guest(), "run these tests with `cargo xtask guest`");
     workspace
 }
 

@@ -40,5 +40,14 @@ pub const AS_NOBODY: &str = "env -u PROFILER_SAMPLER setpriv --reuid 65534 --reg
 
 pub const IS_ARM64: bool = cfg!(target_arch = "aarch64");
 
+pub fn is_in_guest() -> bool {
+    std::env::var_os("PROFILER_TEST_GUEST").is_some()
+}
+
+/// The CPU time for each part of a script. An emulated guest misses many ticks, so it needs more.
+fn part_seconds() -> f64 {
+    if is_in_guest() { 1.0 } else { 0.08 }
+}
+
 /// Where glibc's threads begin.
 pub const THREAD: &str = if IS_ARM64 { "thread_start start_thread" } else { "*clone* start_thread" };

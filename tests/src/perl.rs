@@ -1,6 +1,6 @@
 //! What `camel.pl` must look like under every Perl.
 
-use crate::{Outcome, Workspace, fetch};
+use crate::{Outcome, Workspace, fetch, part_seconds};
 
 const EVERY_PART: &str = "methods names evals callbacks sorting magic signals forks deep churn";
 
@@ -35,9 +35,10 @@ impl Perl {
         Self { workspace: Workspace::built(&build), command, is_threaded }
     }
 
-    /// The parts of `camel.pl` start once the kernel reads Perl's frames.
+    /// The parts of `camel.pl` start once the kernel reads Perl's frames. It computes first, to be sure of a sample.
     pub fn record(&self, flags: &str, parts: &str) -> Outcome {
-        let script = format!("exec $RECORD -v {flags} -- {} $SRC/camel.pl 0.08 gate {parts}", self.command);
+        let (perl, seconds) = (&self.command, part_seconds());
+        let script = format!("exec $RECORD -v {flags} -- {perl} $SRC/camel.pl {seconds} burn gate {parts}");
         let mut profiler = self.workspace.start_profiler(&script);
         profiler.wait_for_line("debug: samples now reach on_perl");
         profiler.release();

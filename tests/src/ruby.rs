@@ -1,6 +1,6 @@
 //! What `facets.rb` must look like under every Ruby.
 
-use crate::{Outcome, Workspace};
+use crate::{Outcome, Workspace, part_seconds};
 
 const EVERY_PART: &str = "classes rescues evals callbacks threads fibers forks deep";
 
@@ -18,8 +18,7 @@ impl Ruby {
 
     /// The parts of `facets.rb` start once the kernel reads Ruby's frames.
     pub fn record(&self, flags: &str, parts: &str) -> Outcome {
-        // An emulated guest misses many ticks, and Ruby takes a second to start. So each part runs for longer there.
-        let seconds = if std::env::var_os("PROFILER_TEST_GUEST").is_some() { 1.0 } else { 0.08 };
+        let seconds = part_seconds();
         let script = format!("exec $RECORD -v {flags} -- {} {seconds} spin gate {parts}", self.command);
         let mut profiler = self.workspace.start_profiler(&script);
         profiler.wait_for_line("debug: samples now reach on_ruby");

@@ -1,6 +1,6 @@
 //! The kernel's settings, which only a test in a guest may change.
 
-use std::{env, fs};
+use std::fs;
 
 pub const PARANOIA: &str = "/proc/sys/kernel/perf_event_paranoid";
 
@@ -13,7 +13,7 @@ pub struct Setting(String, String);
 
 impl Setting {
     pub fn change(path: &str, value: &str) -> Self {
-        assert!(env::var_os("PROFILER_TEST_GUEST").is_some(), "run this test with `cargo xtask guest`");
+        assert!(crate::is_in_guest(), "run this test with `cargo xtask guest`");
         let before = Self(path.into(), fs::read_to_string(path).unwrap());
         fs::write(path, value).unwrap();
         before

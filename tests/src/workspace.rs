@@ -8,7 +8,7 @@ use std::{env, fs};
 
 use tempfile::TempDir;
 
-use crate::{Background, HERTZ, Outcome, Stacks, wait_until};
+use crate::{Background, HERTZ, Outcome, Stacks, is_in_guest, wait_until};
 
 /// Warnings are errors, which makes the compiler the workloads' linter.
 const FLAGS: &str = "-O2 -Wall -Werror";
@@ -38,7 +38,7 @@ impl Workspace {
             workspace.succeed(&format!("cp -R '{}'/. .", cached.display()));
         } else {
             workspace.succeed(script);
-            if env::var_os("PROFILER_TEST_GUEST").is_none() {
+            if !is_in_guest() {
                 workspace.succeed(&format!(
                     "rm -rf '{0}.new'; cp -R . '{0}.new'; mv '{0}.new' '{0}'",
                     cached.display()

@@ -5,6 +5,17 @@ fn debians_stripped_perl_has_its_frames_among_native_and_kernel_ones() {
     Perl::of_this_machine().check();
 }
 
+/// The guests run this one. Under emulation, a tick in a very deep stack takes longer than its period.
+#[test]
+fn calls_to_c_and_back_are_in_order() {
+    let stacks = Perl::of_this_machine().record("", "callbacks").stacks;
+    let callbacks = "_start .. main (main) main::callbacks";
+    stacks
+        .expect_some(&format!("{callbacks} camel_call main::catching camel_call main::innermost main::burn"));
+    stacks.expect_some(&format!("{callbacks} camel_read *read .. ksys_read_[k]"));
+    stacks.expect_none("[perl]");
+}
+
 #[test]
 fn a_stack_past_the_limit_keeps_its_leaf_end_and_says_so() {
     let stacks = Perl::of_this_machine().record("", "too_deep").stacks;

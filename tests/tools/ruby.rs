@@ -7,6 +7,16 @@ fn debians_stripped_ruby_has_its_frames_among_native_and_kernel_ones() {
     Ruby::new(DEBIANS).check();
 }
 
+/// The guests run this one. Under emulation, a tick in a very deep stack takes longer than its period.
+#[test]
+fn calls_to_c_and_back_are_in_order() {
+    let stacks = Ruby::new(DEBIANS).record("", "callbacks").stacks;
+    let (callbacks, block) = ("_start .. <main> .. Object#callbacks", "block·in·Object#callbacks");
+    stacks.expect_some(&format!("{callbacks} Native.call native_call {block} Native.call native_call"));
+    stacks.expect_some(&format!("{callbacks} .. {block} Native.read native_read *read .. ksys_read_[k]"));
+    stacks.expect_none("[ruby]");
+}
+
 #[test]
 fn yjit_hides_no_frame() {
     Ruby::new(&format!("{DEBIANS} --yjit --yjit-exec-mem-size=8")).check();

@@ -47,7 +47,8 @@ const ON_EACH_KERNEL: &[&str] = &[
 const RUNTIMES_ON_EACH_KERNEL: &[&str] = &[
     "java::java_has_its_frames_among_native_and_kernel_ones",
     "node::the_systems_node_has_its_frames_among_native_ones",
-    "perl::debians_stripped_perl_has_its_frames_among_native_and_kernel_ones",
+    "perl::calls_to_c_and_back_are_in_order",
+    "ruby::calls_to_c_and_back_are_in_order",
     "php::compiled_php_has_its_frames_among_native_and_kernel_ones",
 ];
 
