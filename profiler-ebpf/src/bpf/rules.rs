@@ -4,17 +4,16 @@ use profiler_common::hash::GOLDEN_RATIO;
 use profiler_common::unwind::guess::GUESS_SLOTS;
 use profiler_common::unwind::{CacheEntry, Column, Row, Rule, Site, Stretch, find_stretch};
 
-use super::helpers::{opaque, verified_once};
+use super::helpers::verified_once;
 use super::maps::{CACHED_RULES, CachedRule, GUESSES, PAGES, ROWS, SHARED_RULE_SLOTS, SHARED_RULES, Scratch};
 
 /// `None` if the site's page is not loaded.
 #[inline(always)]
 pub fn at(scratch: &mut Scratch, site: Site) -> Option<Rule> {
-    let slot = slot_of(scratch, site);
-    if scratch.rules[slot].site != site && cache_rule(scratch, site.0, slot as u32) == 0 {
+    if cached_rule(scratch, site).site != site && cache_rule(scratch, site.0) == 0 {
         return None;
     }
-    Some(scratch.rules[slot].row.rule())
+    Some(cached_rule(scratch, site).row.rule())
 }
 
 /// Few stacks need a column, so these are not cached.
@@ -50,16 +49,15 @@ pub fn unpacked(result: u64) -> Option<Rule> {
 }
 
 #[inline(always)]
-fn slot_of(scratch: &Scratch, site: Site) -> usize {
-    // The sampled instruction seldom comes again, so it gets one slot and evicts no caller. This is arithmetic in place
-    // of a branch, which would double the verifier's paths.
-    let is_caller = opaque(u64::from(scratch.record.header.user_frames) + 0xffff) >> 16;
-    (site.0.wrapping_mul(GOLDEN_RATIO.wrapping_mul(is_caller)) >> 32) as usize % CACHED_RULES
+fn cached_rule(scratch: &mut Scratch, site: Site) -> &mut CachedRule {
+    // The sampled instruction seldom comes again, so it gets one slot and evicts no caller.
+    let key = site.0.wrapping_mul(scratch.record.header.user_frames.min(1).into());
+    &mut scratch.rules[(key.wrapping_mul(GOLDEN_RATIO) >> 32) as usize % CACHED_RULES]
 }
 
 verified_once! {
     /// 0 if the site's page is not loaded.
-    fn cache_rule(scratch: &mut Scratch, site: u64, slot: u32) -> u32 {
+    fn cache_rule(scratch: &mut Scratch, site: u64) -> u32 {
         let chunk = site - site % Stretch::CHUNK_BYTES;
         let Some(entry) = SHARED_RULES.get_ptr_mut(CacheEntry::slot(chunk, SHARED_RULE_SLOTS)) else { return 0 };
         // SAFETY: a map value. A torn one fails its checksum.
@@ -72,7 +70,7 @@ verified_once! {
                 row.rule()
             }
         };
-        scratch.rules[slot as usize % CACHED_RULES] = CachedRule { site: Site(site), row: Row::new(1, rule) };
+        *cached_rule(scratch, Site(site)) = CachedRule { site: Site(site), row: Row::new(1, rule) };
         1
     }
 }
