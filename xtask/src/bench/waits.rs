@@ -33,7 +33,7 @@ pub struct WaitsArgs {
     /// Runs of the two threads that wake each other, each with and without the profiler.
     #[arg(long, default_value_t = 9)]
     pairs: usize,
-    /// Seconds to measure each other load for, after 10 to warm up.
+    /// Seconds to measure each other load for, after 15 to warm up.
     #[arg(long, default_value_t = 20)]
     seconds: u64,
 }
@@ -81,7 +81,8 @@ fn round_trips(folder: &Path) -> Result<[f64; 2]> {
 fn cost(folder: &Path, flags: &[&str], pid: u32, seconds: u64) -> Result<String> {
     shell(folder, "rm -rf store").run()?;
     let recording = start(folder, &[flags, &["--store", "store", "--pid", &pid.to_string()]].concat())?;
-    sleep(Duration::from_secs(10));
+    // The first window names the threads that were asleep already, and ends within 10 s.
+    sleep(Duration::from_secs(15));
     let before = Usage::of(recording.id())?;
     sleep(Duration::from_secs(seconds));
     let after = Usage::of(recording.id())?;
