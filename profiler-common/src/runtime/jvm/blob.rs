@@ -9,10 +9,12 @@ const MAX_HOPS: u32 = 32;
 const FREE_SEGMENT: u8 = 0xff;
 
 /// Its address.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Blob(pub u64);
 
 impl Blob {
+    pub const NONE: Self = Self(0);
+
     /// The one that holds an address.
     #[inline(always)]
     pub fn find(memory: &(impl Memory + ?Sized), vm: &Vm, address: u64) -> Option<Self> {

@@ -24,9 +24,14 @@ pub struct Step<'a, M: ?Sized, T: ?Sized> {
 /// into the next.
 #[derive(Clone, Copy)]
 pub enum Stage {
+    Locate,
     Identify,
     Inspect,
     FindCaller,
+}
+
+impl Stage {
+    pub const ALL: [Self; 4] = [Self::Locate, Self::Identify, Self::Inspect, Self::FindCaller];
 }
 
 /// What is known so far about the frame that is being unwound.
@@ -66,7 +71,7 @@ impl Frame {
         Self {
             token,
             shape: Shape::Done,
-            blob: Blob(0),
+            blob: Blob::NONE,
             bytes: 0,
             caller,
             stop: Some(Stop::NoRule),
@@ -93,7 +98,7 @@ impl<M: Memory + ?Sized, T: SampledThread + ?Sized> Step<'_, M, T> {
     /// The cursor must be in the code cache.
     pub fn unwind<P: Processor>(&self, cursor: &Cursor) -> Unwound {
         let mut frame = Frame::unknown();
-        for stage in [Stage::Identify, Stage::Inspect, Stage::FindCaller] {
+        for stage in Stage::ALL {
             self.run::<P>(stage, cursor, &mut frame);
         }
         frame.unwound()
@@ -102,8 +107,12 @@ impl<M: Memory + ?Sized, T: SampledThread + ?Sized> Step<'_, M, T> {
     #[inline(always)]
     pub fn run<P: Processor>(&self, stage: Stage, cursor: &Cursor, frame: &mut Frame) {
         match stage {
-            Stage::Identify if cursor.is_off_stack() && !self.is_at_sample => {}
-            Stage::Identify if self.vm.interpreter.holds(cursor.ip) => self.interpreted::<P>(cursor, frame),
+            Stage::Locate if cursor.is_off_stack() && !self.is_at_sample => {}
+            Stage::Locate if self.vm.interpreter.holds(cursor.ip) => self.interpreted::<P>(cursor, frame),
+            Stage::Locate => {
+                frame.blob = Blob::find(self.memory, self.vm, cursor.address()).unwrap_or(Blob::NONE)
+            }
+            Stage::Identify if frame.blob == Blob::NONE => {}
             Stage::Identify => self.in_blob(cursor, frame),
             Stage::Inspect => self.inspect::<P>(cursor, frame),
             Stage::FindCaller => self.find_caller::<P>(cursor, frame),
@@ -163,8 +172,8 @@ impl<M: Memory + ?Sized, T: SampledThread + ?Sized> Step<'_, M, T> {
     #[inline(always)]
     fn in_blob(&self, cursor: &Cursor, frame: &mut Frame) {
         let Self { vm, memory, .. } = *self;
-        let Some(blob) = Blob::find(memory, vm, cursor.address()) else { return };
-        (frame.blob, frame.bytes) = (blob, blob.frame_bytes(memory, vm));
+        let blob = frame.blob;
+        frame.bytes = blob.frame_bytes(memory, vm);
         frame.shape = match frame.bytes {
             0 => Shape::FramePointer,
             _ if cursor.is_off_stack() => Shape::InChunk,

@@ -26,7 +26,7 @@ impl Unwinder for Jvm {
             return None;
         }
         *frame(scratch)? = Frame::unknown();
-        for stage in [Stage::Identify, Stage::Inspect, Stage::FindCaller] {
+        for stage in Stage::ALL {
             run_jvm_stage(scratch, stage as u32);
         }
         Some(frame(scratch)?.unwound())
@@ -49,8 +49,9 @@ verified_once! {
         let Some(frame) = frame(scratch) else { return 0 };
         let (vm, thread) = (runtime::process_settings::<Vm>(scratch), &CurrentThread(&scratch.unwind.registers));
         let stage = match stage {
-            0 => Stage::Identify,
-            1 => Stage::Inspect,
+            0 => Stage::Locate,
+            1 => Stage::Identify,
+            2 => Stage::Inspect,
             _ => Stage::FindCaller,
         };
         let step = Step { vm, memory: &UserMemory, thread, is_at_sample: true };
