@@ -19,6 +19,7 @@ const PACKAGES: &str = "busybox-static bash dash coreutils findutils grep sed gz
 /// What installing would have done. The guest has this machine's `/etc`, so the JDK's settings move out of there.
 const INSTALL: &str = r#"
     ln -s gcc usr/bin/cc
+    ln -s php8.2 usr/bin/php
     jdk=$(echo usr/lib/jvm/java-17-*)
     ln -s "/$jdk"/bin/java{,c} usr/bin
     find "$jdk" -lname '/etc/java-17*' | while read -r link; do
@@ -36,9 +37,9 @@ pub fn fetch(arch: Arch) -> Result<Option<PathBuf>> {
     if arch == Arch::X86_64 {
         return Ok(None);
     }
-    // Another list of packages gives another folder.
+    // Another recipe gives another folder.
     let mut hasher = DefaultHasher::new();
-    PACKAGES.hash(&mut hasher);
+    (PACKAGES, INSTALL).hash(&mut hasher);
     let name = format!("system-{}-{:08x}", arch.debian(), hasher.finish() as u32);
     let folder = debian::cached(&name, arch, BOOKWORM, |archive, into| {
         archive.unpack_with_dependencies(&PACKAGES.split(' ').collect::<Vec<_>>(), into)?;
