@@ -55,7 +55,7 @@ impl Perl {
             "main::names Café::计算 main::burn",
             "main::evals (eval) main::burn",
             "main::evals require·Loaded.pm main::burn",
-            "main::evals require·Loaded.pm .. Perl_yyparse .. main::BEGIN require·Nested.pm .. main::BEGIN main::burn",
+            "main::evals require·Loaded.pm .. Perl_newATTRSUB_x .. main::BEGIN require·Nested.pm .. main::BEGIN main::burn",
             "main::evals do·./Loaded.pm main::burn",
             "main::callbacks camel_call main::catching camel_call main::innermost main::burn",
             "main::callbacks camel_repeat main::repeated main::burn",
