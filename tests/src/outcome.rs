@@ -119,8 +119,8 @@ impl Stacks {
     #[track_caller]
     pub fn expect_whole(&self, pattern: &str) {
         self.expect_some(pattern);
-        let in_last = self.matching(pattern.rsplit(' ').next().unwrap());
-        assert_eq!(in_last.count(pattern), in_last.total(), "not all are `{pattern}`:\n{in_last}");
+        let others = self.matching(pattern.rsplit(' ').next().unwrap()).without(pattern);
+        assert_eq!(others.total(), 0, "not all are `{pattern}`:\n{others}");
     }
 
     #[track_caller]
@@ -136,10 +136,14 @@ impl fmt::Display for Stacks {
         let mut stacks: Vec<_> = self.0.iter().collect();
         stacks
             .sort_by_key(|(frames, count)| (!frames.iter().any(|it| it == "[truncated]"), u64::MAX - count));
-        stacks
-            .iter()
-            .take(25)
-            .try_for_each(|(frames, count)| writeln!(out, "{count:5} {:.400}", frames.join(";")))
+        for (frames, count) in stacks.into_iter().take(25) {
+            // The two ends of a deep stack say the most.
+            let (root, rest) = frames.split_at(frames.len().min(4));
+            let (middle, leaf) = rest.split_at(rest.len().saturating_sub(20));
+            let gap = if middle.is_empty() { "" } else { "..;" };
+            writeln!(out, "{count:5} {};{gap}{}", root.join(";"), leaf.join(";"))?;
+        }
+        Ok(())
     }
 }
 
