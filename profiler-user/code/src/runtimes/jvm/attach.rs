@@ -46,11 +46,9 @@ pub fn attach(instance: &Instance) -> Result<Option<Settings>, Unsupported> {
         version,
         log2_segment_bytes,
     };
-    // `_total_full_collections` is the next member.
-    let full_collections = u64::from(structs.offset(&["CollectedHeap::_total_collections"])?) + 4;
     let settings = Settings {
         vm,
-        full_collections: word("Universe::_collectedHeap")?.wrapping_add(full_collections),
+        next_collection: loaded(bias, symbols.next_collection),
         stub_list: loaded(bias, symbols.stub_list),
         offsets: name_offsets(&structs, version)?,
     };

@@ -8,8 +8,8 @@ use profiler_common::runtime::jvm::Vm;
 pub struct Settings {
     /// The BPF program reads only this.
     pub vm: Vm,
-    /// The address of the number of collections of the whole heap.
-    pub full_collections: u64,
+    /// The address of the number that the next collection will get, or 0 without its symbol.
+    pub next_collection: u64,
     /// The address of the list of `StubCodeDesc`, or 0 without its symbol.
     pub stub_list: u64,
     pub offsets: NameOffsets,

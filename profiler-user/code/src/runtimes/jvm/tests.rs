@@ -110,3 +110,27 @@ fn damaged_memory_gives_one_frame_for_each_token_and_never_a_panic() {
         }
     }
 }
+
+#[test]
+fn a_copy_is_trusted_only_if_no_collection_can_have_followed_it() {
+    let mut unloading = Unloading::default();
+    let mut may_have_followed = |address: u64, count: u8, time_ns: u64| {
+        let memory =
+            &Process { images: [vec![0, 0, 0, 0, count, 0, 0, 0], Vec::new()], reads_left: 9.into() };
+        let settings = &process_settings(&Settings { next_collection: address, ..settings() });
+        let (image, binary) = (ImageKey(1), &Zeroable::zeroed());
+        unloading.may_have_followed(&Instance {
+            pid: 1,
+            image,
+            time_ns,
+            memory,
+            binary,
+            load_bias: 0,
+            settings,
+        })
+    };
+    assert!(!may_have_followed(4, 0, 1));
+    assert!(may_have_followed(4, 1, 2));
+    assert!(!may_have_followed(4, 1, u64::MAX));
+    assert!(may_have_followed(400, 1, u64::MAX), "the count cannot be read");
+}

@@ -1,10 +1,11 @@
 //! When a JVM may have unloaded classes and code.
 //!
 //! A stack copy holds only addresses, so its tokens are taken later than its sample. What is on a stack cannot be
-//! unloaded before the next collection of the whole heap has begun, and the JVM counts those.
+//! unloaded before the next collection has begun, and every collector takes a new number for each. The heap's own counts
+//! would not do: G1's concurrent cycles are not among the full ones, and Shenandoah keeps no count up to Java 25.
 
 use profiler_common::record::ImageKey;
-use profiler_common::runtime::{MAX_RUNTIME_PROCESSES, member};
+use profiler_common::runtime::{MAX_RUNTIME_PROCESSES, try_member};
 use profiler_support::cache::Cache;
 use profiler_support::clock;
 
@@ -39,18 +40,19 @@ impl Unloading {
         }
     }
 
-    /// Whether such a collection may have begun between the sample and now.
+    /// Whether a collection may have begun between the sample and now.
     pub fn may_have_followed(&mut self, instance: &Instance) -> bool {
-        self.look(instance).since_ns > instance.time_ns
+        self.look(instance).is_none_or(|collections| collections.since_ns > instance.time_ns)
     }
 
-    fn look(&mut self, instance: &Instance) -> Collections {
-        let count = member(instance.memory, instance.settings::<Settings>().full_collections, 0);
+    /// `None` if the count cannot be read.
+    fn look(&mut self, instance: &Instance) -> Option<Collections> {
+        let count = try_member(instance.memory, instance.settings::<Settings>().next_collection, 0)?;
         let since_ns = match self.by_image.get(&instance.image) {
-            Some(&known) if known.count == count => return known,
+            Some(&known) if known.count == count => return Some(known),
             None if count == 0 => 0,
             _ => clock::monotonic_ns(),
         };
-        *self.by_image.insert(instance.image, Collections { count, since_ns })
+        Some(*self.by_image.insert(instance.image, Collections { count, since_ns }))
     }
 }
