@@ -94,6 +94,10 @@ pub fn check_lower_tiers(node: &str) {
 /// Functions of one shape are made, optimised, deoptimised and collected in turn, so they reuse addresses.
 pub fn check_churn(node: &str) {
     let stacks = record(&Workspace::empty(), &format!("{node} --expose-gc"), "churn").stacks;
-    stacks.expect_whole("churn .. asRed runNew redCode");
-    stacks.expect_whole("churn .. asTan runNew tanCode");
+    for (caller, own, other) in [("asRed", "redCode", "tanCode"), ("asTan", "tanCode", "redCode")] {
+        // A stack that was unwound from a copy lacks the name of a caller that has moved meanwhile.
+        stacks.without("[v8]").expect_whole(&format!("churn .. {caller} runNew {own}"));
+        stacks.matching(own).expect_share(&format!("churn .. {caller} runNew {own}"), 0.8);
+        stacks.expect_none(&format!("{caller} .. {other}"));
+    }
 }
