@@ -11,15 +11,17 @@ const MANUAL: &str = include_str!("../../docs/deploy.md");
 
 #[test]
 fn the_manuals_command_names_another_container() {
-    expect_the_command_to_work(json!({}));
+    expect_the_command_to_work(json!({}), "");
 }
 
 #[test]
 fn the_manuals_command_works_where_docker_remaps_users() {
-    expect_the_command_to_work(remapped_users());
+    let capability = "--cap-add DAC_OVERRIDE";
+    assert!(MANUAL.contains(capability));
+    expect_the_command_to_work(remapped_users(), capability);
 }
 
-fn expect_the_command_to_work(mut docker_settings: Value) {
+fn expect_the_command_to_work(mut docker_settings: Value, more_flags: &str) {
     docker_settings["bip"] = json!("172.17.0.1/16");
     let machine = Machine::start(docker_settings);
     let workspace = &machine.workspace;
@@ -28,6 +30,7 @@ fn expect_the_command_to_work(mut docker_settings: Value) {
     workspace.succeed(&format!("docker load --input '{}'", shipped("image.tar")));
     let command = MANUAL[MANUAL.find("docker run --detach").unwrap()..].split_once("\n```").unwrap().0;
     let command = command.replace("collector:4318", &format!("172.17.0.1:{}", collector.http));
+    let command = command.replace("--detach", &format!("--detach {more_flags}"));
 
     // At Ubuntu's default, the command lacks a capability and says so.
     set_sysctl("perf_event_paranoid", 4);
