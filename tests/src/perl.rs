@@ -62,7 +62,7 @@ impl Perl {
             "main::callbacks camel_read *read .. ksys_read_[k]",
             "main::sorting .. main::by_name main::burn",
             "main::sorting .. main::in_block camel_call main::innermost main::burn",
-            "main::magic .. Perl_magic_getpack Shop::FETCH main::burn",
+            "main::magic .. Perl_mg_get .. Shop::FETCH main::burn",
             "main::magic Shop::add main::burn",
             "main::magic .. Perl_sv_clear .. Shop::DESTROY main::burn",
             "main::magic Perl_regexec_flags .. main::in_regex camel_call main::innermost main::burn",
@@ -78,10 +78,12 @@ impl Perl {
             stacks.expect_none(&format!("main::as_{own} .. P{other}::*"));
         }
         if self.is_threaded {
-            stacks.expect_some("start_thread .. main::in_thread main::burn");
+            // Without its debug file, the C library has no name for a thread's first frame.
+            let in_thread = stacks.without("_start").without("[truncated]");
+            in_thread.expect_some("main::in_thread main::burn");
             stacks.expect_some("_start .. (main) main::threaded main::beside_thread main::burn");
-            stacks.matching("start_thread").expect_none("(main)");
-            stacks.matching("start_thread").expect_none("main::beside_thread");
+            in_thread.expect_none("(main)");
+            in_thread.expect_none("main::beside_thread");
         }
         // While the kernel copies a page for a forked child, that page is unmapped, and a name in it cannot be read.
         stacks.without("wp_page_copy_[k]").without("do_wp_page_[k]").expect_none("[perl]");
