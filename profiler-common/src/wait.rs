@@ -147,7 +147,7 @@ impl ThreadWaits {
     /// be off by several percent. The correction does not depend on where this tick landed, so it favours no stack.
     #[inline(always)]
     pub fn weigh_tick(&mut self, now_ns: u64, weight_ns: u64) -> u64 {
-        let corrected_ns = (weight_ns as i64).wrapping_add(self.unweighed_ns >> 3).max(weight_ns as i64 >> 2);
+        let corrected_ns = (weight_ns as i64).wrapping_add(self.unweighed_ns >> 1).max(weight_ns as i64 >> 2);
         let ran_ns = self.ran_ns.wrapping_add(now_ns.saturating_sub(self.running_since_ns));
         // The first tick stands for the time after the last one too, so it keeps its weight.
         if self.ticks != 0 {
@@ -356,6 +356,13 @@ mod tests {
             let weights: u64 = (1..=1000).map(|tick| thread.weigh_tick(tick * period_ns, 1000)).sum();
             assert!(weights.abs_diff(1000 * period_ns) < 3000, "{weights}");
         }
+    }
+
+    #[test]
+    fn a_thread_that_ticks_seldom_find_lacks_no_more_than_a_few_of_its_turns() {
+        let (mut thread, turn_ns) = (ThreadWaits::zeroed(), 5000);
+        let weights: u64 = (1..=30).map(|tick| thread.weigh_tick(tick * turn_ns, 1000)).sum();
+        assert!(weights.abs_diff(30 * turn_ns) < 3 * turn_ns, "{weights}");
     }
 
     #[test]
