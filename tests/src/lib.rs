@@ -34,6 +34,10 @@ pub const HERTZ: u32 = 499;
 /// The frames of `chain.c`, from its thread's entry.
 pub const CHAIN: &str = "_start .. main outer middle leaf";
 
+/// The kernel's frames while it copies or splits a page after a fork. That page is then unmapped, so a name in it cannot
+/// be read.
+const COPY_ON_WRITE: &str = "*wp_page*_[k]";
+
 /// Runs the next words as a user without privileges, who leaves the choice of the sampler to the profiler. That user
 /// cannot reach `$PROFILER`, and needs a copy.
 pub const AS_NOBODY: &str = "env -u PROFILER_SAMPLER setpriv --reuid 65534 --regid 65534 --clear-groups";

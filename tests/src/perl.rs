@@ -1,6 +1,6 @@
 //! What `camel.pl` must look like under every Perl.
 
-use crate::{Outcome, Workspace, fetch, part_seconds};
+use crate::{COPY_ON_WRITE, Outcome, Workspace, fetch, part_seconds};
 
 const EVERY_PART: &str = "methods names evals callbacks sorting magic signals forks deep churn";
 
@@ -85,8 +85,7 @@ impl Perl {
             in_thread.expect_none("(main)");
             in_thread.expect_none("main::beside_thread");
         }
-        // While the kernel copies a page for a forked child, that page is unmapped, and a name in it cannot be read.
-        stacks.without("wp_page_copy_[k]").without("do_wp_page_[k]").expect_none("[perl]");
+        stacks.without(COPY_ON_WRITE).expect_none("[perl]");
         // The file in a suffix would mean that the same frame was also seen with another.
         stacks.expect_none("require·Loaded.pm·(*");
         stacks.expect_none("Perl_runops_standard .. main::burn");

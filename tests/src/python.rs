@@ -1,6 +1,6 @@
 //! What `snake.py` must look like under every Python.
 
-use crate::{Outcome, Workspace, fetch};
+use crate::{COPY_ON_WRITE, Outcome, Workspace, fetch};
 
 /// The versions that `scripts/setup` fetches.
 pub const VERSIONS: [&str; 10] =
@@ -48,8 +48,7 @@ pub fn expect_every_part(outcome: &Outcome) {
     for wrong in ["with_gil .. bridge_spin", "without_gil .. burn bridge_spin", "Event.wait .. burn"] {
         stacks.expect_none(wrong);
     }
-    // While the kernel copies a page for a forked child, that page is unmapped, and a name in it cannot be read.
-    stacks.without("wp_page_copy_[k]").without("do_wp_page_[k]").expect_none("[python]");
+    stacks.without(COPY_ON_WRITE).expect_none("[python]");
     stacks.expect_none("_PyEval_EvalFrameDefault .. <module>");
     assert!(outcome.stat("interpreted") > 4 * outcome.stat("interpreter_native_only"), "{}", outcome.stats);
 }

@@ -1,6 +1,6 @@
 //! What `facets.rb` must look like under every Ruby.
 
-use crate::{Outcome, Workspace, part_seconds};
+use crate::{COPY_ON_WRITE, Outcome, Workspace, part_seconds};
 
 const EVERY_PART: &str = "classes rescues evals callbacks threads fibers forks deep";
 
@@ -58,9 +58,8 @@ impl Ruby {
         // While YJIT compiles, the code that has called it is not executable, and a native stack ends there.
         let allowed = if self.command.contains("--yjit") { named.total() / 10 } else { 0 };
         assert!(named.count("[truncated]") <= allowed, "{named}");
-        // While the kernel copies a page for a forked child, that page is unmapped, and a name in it cannot be read.
         // A forked child frees its heap in `ruby_stop`, while it still has frames.
-        stacks.without("ruby_stop").without("do_wp_page_[k]").expect_none("[ruby]");
+        stacks.without("ruby_stop").without(COPY_ON_WRITE).expect_none("[ruby]");
         assert!(
             outcome.stat("interpreted") > 4 * outcome.stat("interpreter_native_only"),
             "{}",
