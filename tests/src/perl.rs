@@ -72,6 +72,18 @@ impl Perl {
         ] {
             stacks.expect_some(&format!("_start .. main (main) {pattern}"));
         }
+        // Debian 13's Perl exports neither function, and its C library comes without a debug file.
+        if !self.command.contains("/trixie/") {
+            for pattern in [
+                "main::evals require·Loaded.pm .. Perl_yyparse .. main::BEGIN require·Nested.pm .. main::BEGIN main::burn",
+                "main::magic .. Perl_magic_getpack Shop::FETCH main::burn",
+            ] {
+                stacks.expect_some(&format!("_start .. main (main) {pattern}"));
+            }
+            if self.is_threaded {
+                stacks.expect_some("start_thread .. main::in_thread main::burn");
+            }
+        }
         for (own, other) in [("red", "tan"), ("tan", "red")] {
             let caller = format!("main::churn main::as_{own} main::run_new (eval)");
             stacks.expect_some(&format!("{caller} P{own}::named P{own}::__ANON__"));
@@ -82,8 +94,10 @@ impl Perl {
             let in_thread = stacks.without("_start").without("[truncated]");
             in_thread.expect_some("main::in_thread main::burn");
             stacks.expect_some("_start .. (main) main::threaded main::beside_thread main::burn");
-            in_thread.expect_none("(main)");
-            in_thread.expect_none("main::beside_thread");
+            for wrong in ["(main)", "main::beside_thread"] {
+                in_thread.expect_none(wrong);
+                stacks.matching("start_thread").expect_none(wrong);
+            }
         }
         stacks.without(COPY_ON_WRITE).expect_none("[perl]");
         // The file in a suffix would mean that the same frame was also seen with another.
