@@ -97,7 +97,7 @@ pub fn check_churn(node: &str) {
     for (caller, own, other) in [("asRed", "redCode", "tanCode"), ("asTan", "tanCode", "redCode")] {
         // A stack that was unwound from a copy lacks the name of a caller that has moved meanwhile.
         stacks.without("[v8]").expect_whole(&format!("churn .. {caller} runNew {own}"));
-        stacks.matching(own).expect_share(&format!("churn .. {caller} runNew {own}"), 0.8);
+        stacks.matching(own).expect_share(&format!("churn .. {caller} runNew {own}"), 0.95);
         stacks.expect_none(&format!("{caller} .. {other}"));
     }
 }
