@@ -11,6 +11,7 @@ mod block;
 mod description;
 pub mod dotnet;
 pub mod jvm;
+mod lines;
 pub mod perl;
 pub mod php;
 pub mod python;
@@ -24,6 +25,7 @@ pub mod v8;
 pub use block::Block;
 use bytemuck::{Pod, Zeroable};
 pub use description::{Description, Facts, Text};
+pub use lines::RecentLines;
 pub use recent::RecentCodes;
 pub use repeated::{FrameRecord, RepeatedFrames};
 pub use thread::Thread;
@@ -38,6 +40,8 @@ pub const MAX_RUNTIME_FRAMES: usize = 2048;
 /// The slots in two of the kernel's caches. A collision costs time, and is never wrong.
 pub const RUNTIME_MAPPING_SLOTS: usize = 1 << 11;
 pub const ANNOUNCED_SLOTS: usize = 1 << 15;
+/// After those, each CPU has this many for the functions that it has seen of late. They lie in one page.
+pub const CPU_ANNOUNCED_SLOTS: usize = 1 << 8;
 
 /// What a runtime's BPF program must know about one binary that holds the runtime.
 #[repr(C)]

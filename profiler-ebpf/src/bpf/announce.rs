@@ -6,8 +6,9 @@ use profiler_common::record::kind;
 use profiler_common::runtime::{CodeHeader, CodeId, Description, Facts};
 use profiler_common::unwind::BinaryId;
 
+use super::announced::set_announced;
 use super::helpers::{UserMemory, bounded, verified_once};
-use super::maps::{announced, ring};
+use super::maps::ring;
 use super::send;
 
 /// A ring record. It is a part of an interpreter's working memory.
@@ -33,12 +34,6 @@ impl Announcement {
     }
 }
 
-/// Whether user space has the function's description already.
-#[inline(always)]
-pub fn is_announced(code: CodeId) -> bool {
-    announced(code).is_some_and(|slot| slot.get() == code.0)
-}
-
 verified_once! {
     fn send_announcement(record: &mut Announcement, code: u64, is_urgent: u32) -> u32 {
         record.header.code = CodeId(code);
@@ -52,9 +47,7 @@ verified_once! {
         if unsafe { raw::bpf_ringbuf_output(ring(), core::ptr::from_mut(record).cast(), bytes as u64, wake) } != 0 {
             return 0;
         }
-        if let Some(slot) = announced(CodeId(code)) {
-            slot.set(code);
-        }
+        set_announced(CodeId(code));
         1
     }
 }

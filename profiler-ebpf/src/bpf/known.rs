@@ -33,6 +33,12 @@ verified_once! {
     }
 }
 
+/// What was found in the maps for the sampled process holds while this is the same.
+#[inline(always)]
+pub fn checksum(scratch: &mut Scratch) -> u64 {
+    process(scratch).checksum
+}
+
 #[inline(always)]
 pub fn binding_at(scratch: &mut Scratch, address: u64) -> Option<Binding> {
     let vma = process(scratch).vmas.iter().find(|vma| address.wrapping_sub(vma.start) < vma.length)?;

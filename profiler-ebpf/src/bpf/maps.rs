@@ -12,8 +12,8 @@ use profiler_common::maple::Node;
 use profiler_common::memory::{Allocations, MemoryRecord, ProcessRecord};
 use profiler_common::record::{BindingKey, ExeName, Header, MAX_KERNEL_FRAMES, SYMBOL_BYTES, UnwindState};
 use profiler_common::runtime::{
-    ANNOUNCED_SLOTS, CodeId, MAX_RUNTIME_FRAMES, MAX_RUNTIME_PROCESSES, RUNTIME_MAPPING_SLOTS,
-    RepeatedFrames, RuntimeBinary, RuntimeFrame, RuntimeMapping, RuntimeProcess,
+    MAX_RUNTIME_FRAMES, MAX_RUNTIME_PROCESSES, RUNTIME_MAPPING_SLOTS, RepeatedFrames, RuntimeBinary,
+    RuntimeFrame, RuntimeMapping, RuntimeProcess,
 };
 use profiler_common::scope::{Comm, CommPattern};
 use profiler_common::settings::Settings;
@@ -23,7 +23,7 @@ use profiler_common::unwind::{
 };
 use profiler_common::wait::SleeperRecord;
 
-use super::helpers::{Shared, cpu};
+use super::helpers::cpu;
 
 const MAPPED: usize = BPF_F_MMAPABLE as usize;
 
@@ -130,18 +130,6 @@ pub static RUNTIME_MAPPINGS: Array<RuntimeMapping, RUNTIME_MAPPING_SLOTS, MAPPED
 pub static RUNTIME_SCRATCH: Array<RuntimeScratch, 1> = Array::new();
 pub type RuntimeScratch = [u64; 32 * 128];
 
-/// The runtimes' functions that user space has heard of.
-#[btf_map]
-static ANNOUNCED: Array<u64, ANNOUNCED_SLOTS, MAPPED> = Array::new();
-
-/// The word that holds `code` once user space has been told about it.
-#[inline(always)]
-pub fn announced(code: CodeId) -> Option<Shared> {
-    let slot = (code.0 >> 1) % ANNOUNCED_SLOTS as u64;
-    // SAFETY: a map value.
-    ANNOUNCED.get_ptr_mut(slot as u32).map(|word| unsafe { Shared::new(word) })
-}
-
 /// The task iterator's working memory.
 #[btf_map]
 pub static SLEEPER: Array<SleeperRecord, 1> = Array::new();
@@ -189,17 +177,18 @@ pub struct Scratch {
     /// The part of the stack that was read last, and its address.
     pub block_address: u64,
     pub block: [u64; BLOCK_WORDS],
-    pub record: Record,
-    pub node: Node,
     /// The results of the walk's functions that also return a stop.
     pub caller: Cursor,
     pub value: u64,
+    pub repeated_frames: RepeatedFrames,
+    /// For the runtime that is unwinding. It outlives the sample, under a hash of what it holds for.
+    pub runtime_process_key: u64,
+    pub runtime_process: RuntimeProcess,
+    pub record: Record,
+    pub node: Node,
     /// The low half of each user frame's stack pointer.
     pub stack_pointers: [u32; MAX_USER_FRAMES],
     pub runtime_frames: [RuntimeFrame; MAX_RUNTIME_FRAMES],
-    /// For the runtime that is unwinding.
-    pub runtime_process: RuntimeProcess,
-    pub repeated_frames: RepeatedFrames,
     pub memory: MemoryRecord,
 }
 

@@ -3,6 +3,7 @@
 //! wait, sleepers, memory, processes.
 
 mod announce;
+mod announced;
 mod arch;
 mod capture;
 mod cgroup;

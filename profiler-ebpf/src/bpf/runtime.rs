@@ -13,15 +13,15 @@ use super::maps::{
     RUNTIME_BINARIES, RUNTIME_MAPPINGS, RUNTIME_PROCESSES, RUNTIME_PROGRAMS, RUNTIME_SCRATCH,
     RUNTIME_WAIT_PROGRAMS, RuntimePrograms, RuntimeScratch, Scratch, scratch, setting, system_call_scratch,
 };
-use super::send;
 use super::task::Task;
 use super::walk::{self, Unwinder};
+use super::{known, send};
 
 /// A runtime implements [`Unwinder::unwind_frame`] if it generates code, [`Self::list_frames`] if it interprets, or both.
 pub trait Runtime: Unwinder {
     /// Prepares the working memory, before the first call of [`Unwinder::unwind_frame`] in a turn.
     #[inline(always)]
-    fn begin_unwinding(_scratch: &Scratch) {}
+    fn begin_unwinding(_scratch: &mut Scratch) {}
 
     /// Pushes the current thread's interpreted frames. If it fails, the stack goes without them.
     #[inline(always)]
@@ -162,10 +162,15 @@ verified_once! {
 verified_once! {
     /// Returns 1 if user space has attached the runtime to the sampled process.
     fn find_runtime_process(scratch: &mut Scratch, runtime: u32) -> u32 {
+        let own_key = known::checksum(scratch).wrapping_add(runtime.into());
+        if scratch.runtime_process_key == own_key {
+            return 1;
+        }
         let key = RuntimeProcess::key(scratch.record.header.image, RuntimeId(runtime as u8));
         // SAFETY: user space changes an entry only by deleting it, and the value is copied at once.
         let Some(found) = (unsafe { RUNTIME_PROCESSES.get(key) }) else { return 0 };
         read_kernel_into(&mut scratch.runtime_process, core::ptr::from_ref(found) as u64);
+        scratch.runtime_process_key = own_key;
         1
     }
 }

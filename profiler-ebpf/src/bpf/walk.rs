@@ -15,11 +15,12 @@ use profiler_common::unwind::{
     evaluate, follow_columns, go, unwind_frame,
 };
 
+use super::announced::{is_announced, set_announced};
 use super::arch::read_registers_at;
 use super::helpers::{
     Repeat, opaque, read_user, read_user_into, repeat, user_registers_address, verified_once,
 };
-use super::maps::{BINDINGS, BLOCK_WORDS, BoundVma, Scratch, announced, setting};
+use super::maps::{BINDINGS, BLOCK_WORDS, BoundVma, Scratch, setting};
 use super::task::Task;
 use super::{known, rules, vma};
 
@@ -306,8 +307,8 @@ verified_once! {
             return 0;
         }
         let code = CodeId(mix(header.image.0, code));
-        if let Some(announced) = announced(code) && announced.get() != code.0 {
-            announced.set(code.0);
+        if !is_announced(code) {
+            set_announced(code);
             scratch.runtimes.has_new_code = 1;
         }
         0

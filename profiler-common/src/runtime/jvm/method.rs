@@ -1,5 +1,7 @@
 //! From a `Method` to what it is called.
 
+use bytemuck::{Pod, Zeroable};
+
 use super::token::Token;
 use super::vm::Vm;
 use crate::hash::mix;
@@ -16,6 +18,15 @@ pub struct Method {
     pub name: u64,
     /// The random bits of the class's name.
     random: u16,
+}
+
+/// All that an interpreted frame needs of its method.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub(super) struct Outline {
+    pub bytecodes: u64,
+    pub length: u32,
+    pub check: u32,
 }
 
 impl Method {
@@ -50,6 +61,12 @@ impl Method {
     #[inline(always)]
     pub fn constant(memory: &(impl Memory + ?Sized), vm: &Vm, pool: u64, index: u16) -> u64 {
         memory.word(pool, vm.offsets.pool_size.wrapping_add(8 * u32::from(index)))
+    }
+
+    #[inline(always)]
+    pub(super) fn outline(&self, memory: &(impl Memory + ?Sized), vm: &Vm) -> Outline {
+        let (bytecodes, length) = self.bytecodes(memory, vm);
+        Outline { bytecodes, length: length.into(), check: self.check() }
     }
 
     /// Where its bytecodes start, and how many bytes they take. A native method has none.

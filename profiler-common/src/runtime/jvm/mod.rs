@@ -3,6 +3,7 @@
 mod arm64;
 mod blob;
 mod continuation;
+mod memo;
 mod method;
 mod processor;
 mod step;
@@ -14,6 +15,7 @@ mod x86_64;
 
 pub use arm64::Arm64;
 pub use blob::Blob;
+pub use memo::{Epoch, MEMO_SLOTS, Memo, MemoEntry, NoMemo};
 pub use method::Method;
 pub use step::{Frame, Stage, Step};
 pub use token::Token;

@@ -2,7 +2,8 @@
 
 use super::blob::Blob;
 use super::continuation::{Chunks, align};
-use super::method::Method;
+use super::memo::Memo;
+use super::method::{Method, Outline};
 use super::processor::{CALLER_SP_SLOT, METHOD_SLOT, PartialFrame, Processor, Prologue};
 use super::token::Token;
 use super::vm::Vm;
@@ -12,10 +13,11 @@ use crate::unwind::{Cursor, Machine, Stop};
 /// Compiled code saves registers below its frame around some calls. This is enough for all the general ones.
 const MAX_PUSHED_BYTES: u64 = 256;
 
-pub struct Step<'a, M: ?Sized, T: ?Sized> {
+pub struct Step<'a, M: ?Sized, T: ?Sized, K> {
     pub vm: &'a Vm,
     pub memory: &'a M,
     pub thread: &'a T,
+    pub memo: &'a K,
     /// Whether the thread has not run since its sample, so that its frames on the heap are still there.
     pub is_at_sample: bool,
 }
@@ -94,7 +96,7 @@ impl Frame {
     }
 }
 
-impl<M: Memory + ?Sized, T: SampledThread + ?Sized> Step<'_, M, T> {
+impl<M: Memory + ?Sized, T: SampledThread + ?Sized, K: Memo> Step<'_, M, T, K> {
     /// The cursor must be in the code cache.
     pub fn unwind<P: Processor>(&self, cursor: &Cursor) -> Unwound {
         let mut frame = Frame::unknown();
@@ -109,9 +111,7 @@ impl<M: Memory + ?Sized, T: SampledThread + ?Sized> Step<'_, M, T> {
         match stage {
             Stage::Locate if cursor.is_off_stack() && !self.is_at_sample => {}
             Stage::Locate if self.vm.interpreter.holds(cursor.ip) => self.interpreted::<P>(cursor, frame),
-            Stage::Locate => {
-                frame.blob = Blob::find(self.memory, self.vm, cursor.address()).unwrap_or(Blob::NONE)
-            }
+            Stage::Locate => self.locate(cursor, frame),
             Stage::Identify if frame.blob == Blob::NONE => {}
             Stage::Identify => self.in_blob(cursor, frame),
             Stage::Inspect => self.inspect::<P>(cursor, frame),
@@ -125,13 +125,30 @@ impl<M: Memory + ?Sized, T: SampledThread + ?Sized> Step<'_, M, T> {
     }
 
     #[inline(always)]
+    fn locate(&self, cursor: &Cursor, frame: &mut Frame) {
+        if cursor.is_waiting_on_stack()
+            && let Some([code, rest]) = self.memo.get(cursor.ip)
+        {
+            (frame.token, frame.bytes) = ((CodeId(code), rest as i32), rest >> 32);
+            (frame.shape, frame.is_plain) = (Shape::Whole, true);
+            return;
+        }
+        frame.blob = Blob::find(self.memory, self.vm, cursor.address()).unwrap_or(Blob::NONE);
+    }
+
+    #[inline(always)]
     fn interpreted<P: Processor>(&self, cursor: &Cursor, frame: &mut Frame) {
         let Self { vm, memory, thread, .. } = *self;
         if cursor.is_sampled()
             && let Some(between) = P::between_frames(vm, memory, thread, cursor)
         {
             frame.finish(Ok(between.caller));
-            frame.token = self.interpreted_token(between.method, None).unwrap_or(Token::Hidden).pack();
+            let entered = |method: Method| Token::Interpreted {
+                method: between.method,
+                check: method.check(),
+                bytecode: 0,
+            };
+            frame.token = Method::read(memory, vm, between.method).map_or(Token::Hidden, entered).pack();
             return;
         }
         let fp = if cursor.is_off_stack() { cursor.sp } else { cursor.fp };
@@ -143,7 +160,7 @@ impl<M: Memory + ?Sized, T: SampledThread + ?Sized> Step<'_, M, T> {
         let saved = slot(vm.offsets.frame_bytecode.into());
         // The register is saved in the frame only before a call.
         let live = if cursor.is_sampled() { thread.register(P::BYTECODE_REGISTER) } else { saved };
-        let Some(token) = self.interpreted_token(slot(METHOD_SLOT), Some([live, saved])) else {
+        let Some(token) = self.interpreted_token(cursor, slot(METHOD_SLOT), [live, saved]) else {
             frame.stop.get_or_insert(Stop::NoRule);
             return;
         };
@@ -153,20 +170,25 @@ impl<M: Memory + ?Sized, T: SampledThread + ?Sized> Step<'_, M, T> {
         }
     }
 
-    /// `None` unless it is a method and, if there are any, one of the pointers is into its bytecodes.
+    /// `None` unless it is a method and, if it has bytecodes, one of the pointers is into those.
     #[inline(always)]
-    fn interpreted_token(&self, address: u64, pointers: Option<[u64; 2]>) -> Option<Token> {
-        let method = Method::read(self.memory, self.vm, address)?;
-        let (start, length) = method.bytecodes(self.memory, self.vm);
+    fn interpreted_token(&self, cursor: &Cursor, method: u64, [live, saved]: [u64; 2]) -> Option<Token> {
+        let known = self.memo.get(method).map(bytemuck::cast);
+        let outline: Outline = match known {
+            Some(outline) => outline,
+            None => Method::read(self.memory, self.vm, method)?.outline(self.memory, self.vm),
+        };
+        let Outline { bytecodes, length, check } = outline;
         let mut bytecode = 0;
-        if let Some([live, saved]) = pointers
-            && length != 0
-        {
+        if length != 0 {
             // While it collects garbage, Java 8 keeps an index in place of the pointer.
-            let indices = [live.wrapping_sub(start), saved.wrapping_sub(start), saved];
+            let indices = [live.wrapping_sub(bytecodes), saved.wrapping_sub(bytecodes), saved];
             bytecode = indices.into_iter().find(|&index| index < length.into())? as u16;
         }
-        Some(Token::Interpreted { method: address, check: method.check(), bytecode })
+        if known.is_none() && cursor.is_waiting_on_stack() {
+            self.memo.set(method, bytemuck::cast(outline));
+        }
+        Some(Token::Interpreted { method, check, bytecode })
     }
 
     #[inline(always)]
@@ -186,6 +208,9 @@ impl<M: Memory + ?Sized, T: SampledThread + ?Sized> Step<'_, M, T> {
             frame.is_plain = address == cursor.address() && frame.bytes != 0;
             frame.token =
                 Token::Compiled { blob: from_start, compile_id: blob.compile_id(memory, vm), offset }.pack();
+            if frame.is_plain && cursor.is_waiting_on_stack() {
+                self.memo.set(cursor.ip, [frame.token.0.0, frame.bytes << 32 | u64::from(offset)]);
+            }
         } else if cursor.ip == vm.call_stub_return {
             frame.token = Token::Hidden.pack();
         } else if self.chunks().is_barrier(cursor.ip) {

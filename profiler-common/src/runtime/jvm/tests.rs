@@ -1,4 +1,5 @@
-use core::cell::Cell;
+use core::cell::{Cell, RefCell};
+use std::collections::HashMap;
 use std::vec::Vec;
 
 use bytemuck::Zeroable;
@@ -174,25 +175,31 @@ impl SampledThread for Damaged {
     }
 }
 
+/// A JVM in that memory, and a frame of each state in it.
+fn damaged_jvm(memory: &Damaged) -> (Vm, [Cursor; 3]) {
+    let (mut vm, seed) = (Vm::zeroed(), memory.seed);
+    bytemuck::cast_slice_mut(core::slice::from_mut(&mut vm.offsets))
+        .iter_mut()
+        .zip(100..)
+        .for_each(|(offset, at): (&mut u32, u64)| *offset = memory.value(at) as u32);
+    vm.continuations = bytemuck::cast(core::array::from_fn::<u64, 12, _>(|index| 200 + index as u64));
+    vm.code_cache = Span { start: CODE, bytes: 0x1000 };
+    (vm.heaps[0].memory, vm.interpreter) = (vm.code_cache, Span { start: CODE, bytes: 0x400 });
+    (vm.version, vm.log2_segment_bytes) = ([8, 17, 25][seed as usize % 3], memory.value(300) as u32);
+    let (ip, fp) = (CODE + mix(seed, 1) % 4 * 0x400, memory.value(301));
+    let mut sampled = Registers { ip, sp: STACK, ..Zeroable::zeroed() }.sampled_frame();
+    sampled.fp = fp;
+    (vm, [sampled, Cursor::caller(ip, STACK, fp), Cursor::off_stack(ip, STACK, fp, fp)])
+}
+
 #[test]
 fn damaged_memory_costs_a_bounded_number_of_reads_and_never_a_panic() {
     let mut kinds = [0; 4];
     for seed in 0..20_000 {
         let memory = Damaged { seed, reads: Cell::new(0) };
-        let mut vm = Vm::zeroed();
-        bytemuck::cast_slice_mut(core::slice::from_mut(&mut vm.offsets))
-            .iter_mut()
-            .zip(100..)
-            .for_each(|(offset, at): (&mut u32, u64)| *offset = memory.value(at) as u32);
-        vm.continuations = bytemuck::cast(core::array::from_fn::<u64, 12, _>(|index| 200 + index as u64));
-        vm.code_cache = Span { start: CODE, bytes: 0x1000 };
-        (vm.heaps[0].memory, vm.interpreter) = (vm.code_cache, Span { start: CODE, bytes: 0x400 });
-        (vm.version, vm.log2_segment_bytes) = ([8, 17, 25][seed as usize % 3], memory.value(300) as u32);
-        let (ip, fp) = (CODE + mix(seed, 1) % 4 * 0x400, memory.value(301));
-        let mut sampled = Registers { ip, sp: STACK, ..Zeroable::zeroed() }.sampled_frame();
-        sampled.fp = fp;
-        let step = Step { vm: &vm, memory: &memory, thread: &memory, is_at_sample: true };
-        for cursor in [sampled, Cursor::caller(ip, STACK, fp), Cursor::off_stack(ip, STACK, fp, fp)] {
+        let (vm, cursors) = damaged_jvm(&memory);
+        let step = Step { vm: &vm, memory: &memory, thread: &memory, memo: &NoMemo, is_at_sample: true };
+        for cursor in cursors {
             for unwind in [Step::unwind::<X86_64>, Step::unwind::<Arm64>] {
                 memory.reads.set(0);
                 let unwound = unwind(&step, &cursor);
@@ -203,4 +210,34 @@ fn damaged_memory_costs_a_bounded_number_of_reads_and_never_a_panic() {
         }
     }
     assert!(kinds.iter().all(|&count| count > 100), "each kind of frame is reached: {kinds:?}");
+}
+
+impl Memo for RefCell<HashMap<u64, [u64; 2]>> {
+    fn get(&self, address: u64) -> Option<[u64; 2]> {
+        self.borrow().get(&address).copied()
+    }
+
+    fn set(&self, address: u64, finding: [u64; 2]) {
+        self.borrow_mut().insert(address, finding);
+    }
+}
+
+#[test]
+fn a_frame_that_is_remembered_comes_out_the_same_from_fewer_reads() {
+    let mut spared = [0; 4];
+    for seed in 0..20_000 {
+        let (memory, memo) = (Damaged { seed, reads: Cell::new(0) }, RefCell::default());
+        let (vm, cursors) = damaged_jvm(&memory);
+        let step = Step { vm: &vm, memory: &memory, thread: &memory, memo: &memo, is_at_sample: true };
+        let unwind = |cursor| {
+            let unwound = step.unwind::<X86_64>(cursor);
+            ((unwound.code, unwound.position, unwound.caller), memory.reads.replace(0))
+        };
+        let (first, again) = (cursors.each_ref().map(unwind), cursors.each_ref().map(unwind));
+        for ((first, first_reads), (again, reads)) in first.into_iter().zip(again) {
+            assert_eq!(first, again, "seed {seed}");
+            spared[(first.0.token() >> 57) as usize] += u32::from(reads < first_reads);
+        }
+    }
+    assert!(spared[1] > 100 && spared[2] > 10, "both methods and return addresses are recalled: {spared:?}");
 }

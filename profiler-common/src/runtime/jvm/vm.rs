@@ -13,6 +13,9 @@ pub struct Vm {
     pub library: Span,
     /// Where a call from native code into Java returns to.
     pub call_stub_return: u64,
+    /// The addresses of the counts of safepoints and of the sweeper's rounds. Each is 0 without its symbol.
+    pub safepoint_count: u64,
+    pub sweep_count: u64,
     pub continuations: Continuations,
     pub offsets: Offsets,
     /// Java's own number, such as 17.

@@ -23,7 +23,7 @@ struct Dotnet;
 
 impl Runtime for Dotnet {
     #[inline(always)]
-    fn begin_unwinding(scratch: &Scratch) {
+    fn begin_unwinding(scratch: &mut Scratch) {
         if let Some(frame) = frame(scratch) {
             // What is there is from another sample.
             frame.section.end = 0;

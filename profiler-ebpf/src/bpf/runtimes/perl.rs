@@ -4,7 +4,8 @@ use profiler_common::runtime::perl::{ID, Interpreter, Kind, Reader, Step, UNREAD
 use profiler_common::runtime::{CodeId, RecentCodes};
 use profiler_common::unwind::RuntimeId;
 
-use crate::bpf::announce::{Announcement, is_announced};
+use crate::bpf::announce::Announcement;
+use crate::bpf::announced::is_announced;
 use crate::bpf::helpers::{Repeat, UserMemory, repeat, verified_once};
 use crate::bpf::maps::{Scratch, setting};
 use crate::bpf::runtime::{self, Runtime, running_thread};

@@ -4,7 +4,8 @@ use profiler_common::runtime::php::{Engine, ID, Jit, NAMES, Reader, Step, Walk};
 use profiler_common::runtime::{CodeId, RecentCodes, RuntimeFrame, Unwound};
 use profiler_common::unwind::{Cursor, Machine, RuntimeId, Site};
 
-use crate::bpf::announce::{Announcement, is_announced};
+use crate::bpf::announce::Announcement;
+use crate::bpf::announced::is_announced;
 use crate::bpf::helpers::{Repeat, UserMemory, repeat, verified_once};
 use crate::bpf::maps::Scratch;
 use crate::bpf::runtime::{self, Runtime, running_thread};

@@ -7,7 +7,8 @@ use profiler_common::runtime::python::{ID, Interpreter, Layout, PARTS, Part, Rea
 use profiler_common::runtime::{CodeId, RecentCodes, RuntimeFrame, Thread};
 use profiler_common::unwind::RuntimeId;
 
-use crate::bpf::announce::{Announcement, is_announced};
+use crate::bpf::announce::Announcement;
+use crate::bpf::announced::is_announced;
 use crate::bpf::helpers::{Repeat, Shared, UserMemory, repeat, verified_once};
 use crate::bpf::maps::{Scratch, setting};
 use crate::bpf::runtime::{self, Runtime, running_thread};

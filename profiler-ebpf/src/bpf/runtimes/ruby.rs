@@ -6,7 +6,8 @@ use profiler_common::runtime::tls::ThreadLocal;
 use profiler_common::runtime::{CodeId, RecentCodes, Unwound};
 use profiler_common::unwind::{Cursor, Registers, RuntimeId, Site};
 
-use crate::bpf::announce::{Announcement, is_announced};
+use crate::bpf::announce::Announcement;
+use crate::bpf::announced::is_announced;
 use crate::bpf::helpers::{Repeat, UserMemory, opaque, repeat, verified_once};
 use crate::bpf::maps::Scratch;
 use crate::bpf::runtime::{self, CurrentThread, Runtime, running_thread};

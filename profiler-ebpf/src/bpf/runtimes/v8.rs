@@ -1,11 +1,13 @@
 //! V8's frames.
 
+use core::cell::UnsafeCell;
+
 use aya_ebpf::btf_maps::Array;
 use aya_ebpf::macros::btf_map;
 use profiler_common::runtime::v8::{
     CODE_SLOTS, Code, CodeCache, CodeSearch, Frame, Heap, ID, Layout, Step, Stepper,
 };
-use profiler_common::runtime::{FrameRecord, Unwound};
+use profiler_common::runtime::{FrameRecord, Memory, RecentLines, Unwound};
 use profiler_common::unwind::{Cursor, RuntimeId, Site};
 
 use crate::bpf::helpers::{Repeat, UserMemory, repeat, verified_once};
@@ -40,6 +42,7 @@ struct V8 {
     search: CodeSearch,
     frame: Frame,
     step: Step,
+    lines: UnsafeCell<RecentLines>,
 }
 
 impl V8 {
@@ -50,7 +53,14 @@ impl V8 {
     }
 }
 
-impl Runtime for V8 {}
+impl Runtime for V8 {
+    #[inline(always)]
+    fn begin_unwinding(scratch: &mut Scratch) {
+        if let Some(v8) = Self::get(scratch) {
+            v8.lines.get_mut().clear();
+        }
+    }
+}
 
 impl Unwinder for V8 {
     const ID: RuntimeId = ID;
@@ -73,17 +83,39 @@ impl Unwinder for V8 {
     }
 }
 
+/// The process's memory, with its words read through the lines that the stack has needed so far.
+struct HeapMemory<'a>(&'a UnsafeCell<RecentLines>);
+
+impl Memory for HeapMemory<'_> {
+    #[inline(always)]
+    fn read(&self, at: u64, into: &mut [u8]) -> bool {
+        UserMemory.read(at, into)
+    }
+
+    #[inline(always)]
+    fn word(&self, base: u64, offset: u32) -> u64 {
+        // SAFETY: no other reference to the lines exists during this call.
+        read_v8_word(unsafe { &mut *self.0.get() }, base.wrapping_add(offset.into()))
+    }
+}
+
+verified_once! {
+    fn read_v8_word(lines: &mut RecentLines, at: u64) -> u64 {
+        lines.word(&UserMemory, at)
+    }
+}
+
 #[inline(always)]
-fn heap(scratch: &Scratch) -> Heap<'_, UserMemory> {
-    Heap { memory: &UserMemory, layout: runtime::process_settings::<Layout>(scratch) }
+fn heap<'a, M>(scratch: &'a Scratch, memory: &'a M) -> Heap<'a, M> {
+    Heap { memory, layout: runtime::process_settings::<Layout>(scratch) }
 }
 
 verified_once! {
     fn find_v8_code(scratch: &mut Scratch, is_generated: u32) -> u32 {
-        let (Some(V8 { search, .. }), header) = (V8::get(scratch), &scratch.record.header) else { return 0 };
+        let (Some(V8 { search, lines, .. }), header) = (V8::get(scratch), &scratch.record.header) else { return 0 };
         search.found = Code::default();
         let wanted = [header.image.0, header.time_ns, scratch.unwind.cursor.address()];
-        if is_generated != 0 && search.begin(&heap(scratch), &CodeStarts, wanted) {
+        if is_generated != 0 && search.begin(&heap(scratch, &HeapMemory(lines)), &CodeStarts, wanted) {
             repeat(CodeSearch::MAX_STEPS, &mut Searching { search, scratch });
             search.finish(&mut CodeStarts);
         }
@@ -99,7 +131,8 @@ struct Searching<'a> {
 impl Repeat for Searching<'_> {
     #[inline(always)]
     fn once(&mut self, _: u32) -> bool {
-        self.search.advance(&heap(self.scratch))
+        // Each step is in a line of its own.
+        self.search.advance(&heap(self.scratch, &UserMemory))
     }
 }
 
@@ -111,8 +144,9 @@ verified_once! {
         if !v8.frame.read(thread, cursor) {
             return 0;
         }
+        let memory = HeapMemory(&v8.lines);
         let stepper = Stepper {
-            heap: heap(scratch),
+            heap: heap(scratch, &memory),
             thread,
             cursor,
             code: &v8.search.found,

@@ -12,7 +12,7 @@ use profiler_common::counts::{CountBucket, MAX_COUNT_KEYS};
 use profiler_common::cpu::CpuState;
 use profiler_common::memory::ALLOCATION_SLOTS;
 use profiler_common::record::{MAX_VERDICTS, SYMBOL_BYTES};
-use profiler_common::runtime::{ANNOUNCED_SLOTS, RUNTIME_MAPPING_SLOTS, RuntimeMapping};
+use profiler_common::runtime::{ANNOUNCED_SLOTS, CPU_ANNOUNCED_SLOTS, RUNTIME_MAPPING_SLOTS, RuntimeMapping};
 use profiler_common::scope::{CommPattern, marks};
 use profiler_common::settings::Settings;
 use profiler_common::unwind::guess::GUESS_SLOTS;
@@ -108,6 +108,7 @@ fn try_loading(wanted: &LoadOptions) -> Result<Loaded> {
     let settings = settings(wanted, ring_bytes, count_buckets, cpus as u32)?;
     let records_memory = wanted.options.records_memory;
     let scratch_count = if records_memory { 2 * cpus } else { cpus } as u32;
+    let announced_slots = ANNOUNCED_SLOTS + cpus * CPU_ANNOUNCED_SLOTS;
     let is_verbose = log::log_enabled!(log::Level::Debug);
     let log_level = if is_verbose { aya_log::Level::Debug as u8 } else { 0 };
     let global = AyaPod(settings);
@@ -119,6 +120,7 @@ fn try_loading(wanted: &LoadOptions) -> Result<Loaded> {
         .map_max_entries("ALLOCATIONS", if records_memory { ALLOCATION_SLOTS } else { 1 })
         .map_max_entries("RUNTIME_SCRATCH", scratch_count)
         .map_max_entries("RUNTIME_BINARIES", MAX_RUNTIME_BINARIES)
+        .map_max_entries("ANNOUNCED", announced_slots as u32)
         .map_max_entries("THREADS", if wanted.options.records_waits { waits::max_threads() } else { 1 })
         .map_max_entries("THREAD_SLOTS", thread_slots)
         .map_max_entries("MARKS", mark_words)
@@ -166,7 +168,7 @@ fn try_loading(wanted: &LoadOptions) -> Result<Loaded> {
             "RUNTIME_MAPPINGS",
             RUNTIME_MAPPING_SLOTS * size_of::<RuntimeMapping>(),
         )?,
-        announced: share(&ebpf, "ANNOUNCED", ANNOUNCED_SLOTS * 8)?,
+        announced: share(&ebpf, "ANNOUNCED", announced_slots * 8)?,
         programs: Arc::new(Mutex::new(Programs::new(ebpf))),
     };
 

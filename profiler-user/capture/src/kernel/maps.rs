@@ -99,7 +99,10 @@ impl KernelMaps for BpfMaps {
 
     fn set_runtime_process(&mut self, image: ImageKey, runtime: RuntimeId, process: Option<&RuntimeProcess>) {
         let key = RuntimeProcess::key(image, runtime);
-        let Some(process) = process else { return drop(self.runtime_processes.remove(&key)) };
+        let Some(process) = process else {
+            self.runtime_processes.remove(&key).ok();
+            return self.tables.cpus.outdate_maps();
+        };
         if let Err(error) = self.runtime_processes.insert(key, AyaPod(*process), 0) {
             log::debug!("cannot tell the kernel about a runtime's process: {error}");
         }

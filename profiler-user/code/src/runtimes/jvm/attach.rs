@@ -41,6 +41,8 @@ pub fn attach(instance: &Instance) -> Result<Option<Settings>, Unsupported> {
             bytes: symbols.code_end.saturating_sub(symbols.code_start).into(),
         },
         call_stub_return: word("StubRoutines::_call_stub_return_address")?,
+        safepoint_count: loaded(bias, symbols.safepoint_count),
+        sweep_count: loaded(bias, symbols.sweep_count),
         continuations: continuations(memory, &structs, symbols, bias),
         offsets: offsets(&structs, version)?,
         version,

@@ -16,7 +16,7 @@ mod unloading;
 use std::ops::Range;
 
 use profiler_common::address::Address;
-use profiler_common::runtime::jvm::{ID, Native, Step, Token};
+use profiler_common::runtime::jvm::{ID, Native, NoMemo, Step, Token};
 use profiler_common::runtime::{ProcessSettings, RuntimeBinary, RuntimeFrame, SampledThread, Unwound};
 use profiler_common::unwind::{Cursor, Site};
 
@@ -75,8 +75,8 @@ impl Runtime for Jvm {
         if !vm.code_cache.holds(cursor.ip) {
             return None;
         }
-        let mut unwound =
-            Step { vm, memory: instance.memory, thread, is_at_sample: false }.unwind::<Native>(cursor);
+        let mut unwound = Step { vm, memory: instance.memory, thread, memo: &NoMemo, is_at_sample: false }
+            .unwind::<Native>(cursor);
         // This token was taken after the sample, so it may be that of other code.
         if self.unloading.may_have_followed(instance) {
             (unwound.code, unwound.position) = Token::Unknown.pack();

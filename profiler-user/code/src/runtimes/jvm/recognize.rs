@@ -29,6 +29,8 @@ pub struct Symbols {
     pub type_size: u32,
     /// The rest are in no table, and a stripped library lacks them.
     pub next_collection: u32,
+    pub safepoint_count: u32,
+    pub sweep_count: u32,
     pub stub_list: u32,
     pub return_barrier: u32,
     pub entry_return: u32,
@@ -73,6 +75,8 @@ impl Symbols {
                 b"gHotSpotVMTypeEntryTypeNameOffset" => &mut found.type_name,
                 b"gHotSpotVMTypeEntrySizeOffset" => &mut found.type_size,
                 b"_ZN4GCId8_next_idE" => &mut found.next_collection,
+                b"_ZN20SafepointSynchronize18_safepoint_counterE" => &mut found.safepoint_count,
+                b"_ZN14NMethodSweeper11_traversalsE" => &mut found.sweep_count,
                 b"_ZN12StubCodeDesc5_listE" => &mut found.stub_list,
                 b"_ZN12StubRoutines19_cont_returnBarrierE" => &mut found.return_barrier,
                 b"_ZN17ContinuationEntry10_return_pcE" => &mut found.entry_return,

@@ -17,6 +17,7 @@ struct Collections {
     count: u32,
     /// The count has been this since then at the latest.
     since_ns: u64,
+    looked_ns: u64,
 }
 
 pub struct Unloading {
@@ -32,10 +33,11 @@ impl Default for Unloading {
 }
 
 impl Unloading {
-    /// Looks once for each sample, so that a collection is soon known to be in the past.
+    /// Looks unless it has done so since the sample, so that a collection is soon known to be in the past.
     pub fn follow(&mut self, instance: &Instance) {
-        if self.followed_ns != instance.time_ns {
-            self.followed_ns = instance.time_ns;
+        if std::mem::replace(&mut self.followed_ns, instance.time_ns) != instance.time_ns
+            && self.by_image.peek(&instance.image).is_none_or(|known| known.looked_ns < instance.time_ns)
+        {
             self.look(instance);
         }
     }
@@ -47,12 +49,14 @@ impl Unloading {
 
     /// `None` if the count cannot be read.
     fn look(&mut self, instance: &Instance) -> Option<Collections> {
-        let count = try_member(instance.memory, instance.settings::<Settings>().next_collection, 0)?;
-        let since_ns = match self.by_image.get(&instance.image) {
-            Some(&known) if known.count == count => return Some(known),
+        let address =
+            Some(instance.settings::<Settings>().next_collection).filter(|&address| address != 0)?;
+        let (count, looked_ns) = (try_member(instance.memory, address, 0)?, clock::monotonic_ns());
+        let since_ns = match self.by_image.peek(&instance.image) {
+            Some(known) if known.count == count => known.since_ns,
             None if count == 0 => 0,
-            _ => clock::monotonic_ns(),
+            _ => looked_ns,
         };
-        Some(*self.by_image.insert(instance.image, Collections { count, since_ns }))
+        Some(*self.by_image.insert(instance.image, Collections { count, since_ns, looked_ns }))
     }
 }
