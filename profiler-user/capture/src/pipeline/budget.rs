@@ -45,11 +45,10 @@ impl Budget {
         self.room() > bytes
     }
 
-    /// How large a profile may become, of which `held_bytes` are in memory already, if whoever gets it makes so many
-    /// copies. Caches and queries come and go, so they cannot take all of its room.
-    pub fn max_profile_bytes(&self, held_bytes: u64, copies: u64) -> Option<u64> {
-        let (least, room) = (self.limit? / 6, self.room() + held_bytes);
-        Some(room.max(least) / (1 + copies))
+    /// How large a profile may become if whoever gets it makes so many copies. `room` includes what it holds already.
+    /// Caches and queries come and go, so they cannot take all of that.
+    pub fn max_profile_bytes(&self, room: u64, copies: u64) -> Option<u64> {
+        Some(room.max(self.limit? / 6) / (1 + copies))
     }
 
     /// The BPF maps are gone, and so is most of what the threads held.

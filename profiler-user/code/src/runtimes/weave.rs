@@ -56,7 +56,7 @@ fn find_groups<'a>(
     frames: &'a [RuntimeFrame],
     is_cut: bool,
 ) -> Option<Vec<Group<'a>>> {
-    let (mut groups, mut done) = (Vec::new(), 0);
+    let (mut groups, mut done) = (Vec::with_capacity(frames.len()), 0);
     for group in frames.split_inclusive(|frame| frame.anchor != 0) {
         let last = group.last()?;
         if let Some(index) = last.unwound_index() {

@@ -62,6 +62,8 @@ impl FileSymbols {
         let mut tables = Vec::new();
         if take(SymbolTable::memory_bytes(layout)) {
             tables.extend(file.read(|bytes| SymbolTable::parse(layout, bytes)));
+            // The file's own table is never read again.
+            file.release_pages();
         }
         tables.extend(file.read(|bytes| SymbolTable::mini_debug_info(layout, bytes, take)).flatten());
         let dwarf = Dwarf::load(file, layout, linked, grant);

@@ -85,7 +85,7 @@ impl Protocol {
     pub(super) fn encode(&self, part: Part, id: u64) -> Vec<u8> {
         let mut ids = fastrand::Rng::with_seed(id);
         match self {
-            Self::Otlp(_) => otlp::encode(&part.pieces, &mut ids),
+            Self::Otlp(_) => otlp::encode(&part, &mut ids),
             Self::Pyroscope { .. } => series::encode_push(part, &mut ids),
             Self::Parca { .. } => series::encode_write_raw(part),
         }

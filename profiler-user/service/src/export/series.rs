@@ -58,7 +58,7 @@ fn pyroscope_name(metadata: &Metadata) -> String {
 }
 
 pub fn encode_push(part: Part, ids: &mut fastrand::Rng) -> Vec<u8> {
-    let series = part.pieces.into_iter().map(|profile| {
+    let series = part.profiles().map(|profile| {
         let name = pyroscope_name(&profile.metadata);
         let mut defaults = vec![("__name__", &*name), ("service_name", "unknown_service")];
         // Pyroscope would take it for a running total, as Go's is, and subtract the previous profile.
@@ -72,7 +72,7 @@ pub fn encode_push(part: Part, ids: &mut fastrand::Rng) -> Vec<u8> {
 }
 
 pub fn encode_write_raw(part: Part) -> Vec<u8> {
-    let series = part.pieces.into_iter().map(|profile| {
+    let series = part.profiles().map(|profile| {
         let host = profile.text_label(&profile.samples[0], "host").unwrap_or_default().to_owned();
         // The names for which Parca's page has presets.
         let is_memory = profile.metadata.default_type().is_some_and(ValueType::is_bytes);

@@ -125,7 +125,7 @@ impl Pipeline {
             swept_ns: 0,
             output,
         };
-        pipeline.limit_profile_size();
+        pipeline.limit_profile_size(pipeline.output.budget.room());
         pipeline
     }
 
@@ -310,17 +310,21 @@ impl Pipeline {
         if lock(&self.output.stacks).exceeded_limit().is_some() {
             self.output.budget.report(Degradation::NewStacks);
         }
-        if !self.output.budget.has_room_for(0) {
+        let mut room = self.output.budget.room();
+        if room == 0 {
             self.output.budget.report(Degradation::Caches);
             binaries.shed();
+            room = self.output.budget.room();
         }
-        self.limit_profile_size();
+        self.limit_profile_size(room);
     }
 
-    fn limit_profile_size(&self) {
+    fn limit_profile_size(&self, room: u64) {
         let Output { config, budget, stacks, .. } = &self.output;
-        let held_bytes = lock(stacks).stack_bytes();
-        let most = budget.max_profile_bytes(held_bytes, config.options.profile_copies);
+        let most = budget.max_profile_bytes(
+            room.saturating_add(lock(stacks).stack_bytes()),
+            config.options.profile_copies,
+        );
         lock(stacks).max_profile_bytes = most;
     }
 

@@ -106,7 +106,11 @@ impl Runtimes {
     pub fn recognize(&mut self, binary: &Binary) -> Option<(RuntimeId, Box<RuntimeBinary>)> {
         let mut answers = self.all.iter().map(|(kind, runtime)| (kind.id, runtime.recognize(binary)));
         match answers.find_map(|(id, answer)| Some((id, answer.transpose()?)))? {
-            (id, Ok(settings)) => Some((id, Box::new(settings))),
+            (id, Ok(settings)) => {
+                // A runtime has read all of its symbols' names, of which naming needs few.
+                binary.file.release_pages();
+                Some((id, Box::new(settings)))
+            }
             (_, Err(unsupported)) => {
                 self.warn_unsupported(&binary.path, unsupported);
                 None

@@ -65,11 +65,7 @@ impl<W: Write> PprofWriter<W> {
         // pprof sums the functions that have one name.
         let distinct_names = profile.distinct_names();
         let mut strings = Strings { table: [""].into_iter().collect(), before: before.strings };
-        let label_sets: Vec<Vec<_>> = profile
-            .label_sets
-            .iter()
-            .map(|set| set.iter().map(|label| strings.label(label)).collect())
-            .collect();
+        let label_sets: Vec<_> = profile.label_sets.iter().map(|set| strings.encoded_labels(set)).collect();
         let mut tables = if before.strings == 0 { strings.metadata(profile) } else { Default::default() };
         tables.comments = comments.iter().map(|comment| strings.index(comment)).collect();
         tables.mappings = mappings(profile, before, &mut strings);
@@ -89,9 +85,28 @@ impl<W: Write> PprofWriter<W> {
         };
         self.gzip.write_all(&tables.encode_to_vec())?;
         drop(tables);
-        for batch in profile.samples.chunks(64) {
-            let samples = batch.iter().map(|row| sample(row, before, &label_sets)).collect();
-            self.gzip.write_all(&messages::Profile { samples, ..Default::default() }.encode_to_vec())?;
+        self.write_samples(&profile.samples, before, &label_sets)
+    }
+
+    /// They are most of a file, so they share their buffers, and each set of labels is encoded only once.
+    fn write_samples(&mut self, samples: &[Sample], before: Rows, label_sets: &[Vec<u8>]) -> io::Result<()> {
+        /// The field 2 of a profile, which has a length.
+        const SAMPLE_KEY: u8 = 2 << 3 | 2;
+        let (mut message, mut body, mut bytes) = (messages::Sample::default(), Vec::new(), Vec::new());
+        for batch in samples.chunks(64) {
+            bytes.clear();
+            for sample in batch {
+                message.location_ids.clear();
+                message.location_ids.extend(sample.stack.iter().map(|&index| id(before.locations, index)));
+                message.values.clone_from(&sample.values);
+                body.clear();
+                message.encode(&mut body)?;
+                body.extend_from_slice(&label_sets[sample.label_set as usize]);
+                bytes.push(SAMPLE_KEY);
+                prost::encode_length_delimiter(body.len(), &mut bytes)?;
+                bytes.extend_from_slice(&body);
+            }
+            self.gzip.write_all(&bytes)?;
         }
         Ok(())
     }
@@ -104,14 +119,6 @@ impl<W: Write> PprofWriter<W> {
 /// Parca needs each id to be the row's position plus one.
 fn id(rows_before: u64, index: u32) -> u64 {
     rows_before + u64::from(index) + 1
-}
-
-fn sample(sample: &Sample, before: Rows, label_sets: &[Vec<messages::Label>]) -> messages::Sample {
-    messages::Sample {
-        location_ids: sample.stack.iter().map(|&index| id(before.locations, index)).collect(),
-        values: sample.values.clone(),
-        labels: label_sets[sample.label_set as usize].clone(),
-    }
 }
 
 fn location(location: &Location, own_id: u64, before: Rows) -> messages::Location {
@@ -176,6 +183,12 @@ impl<'a> Strings<'a> {
 
     fn value_type(&mut self, value: &'a ValueType) -> messages::ValueType {
         messages::ValueType { name: self.index(&value.name), unit: self.index(&value.unit) }
+    }
+
+    /// As the fields of a sample.
+    fn encoded_labels(&mut self, labels: &'a [Label]) -> Vec<u8> {
+        let labels = labels.iter().map(|label| self.label(label)).collect();
+        messages::Sample { labels, ..Default::default() }.encode_to_vec()
     }
 
     fn label(&mut self, label: &'a Label) -> messages::Label {

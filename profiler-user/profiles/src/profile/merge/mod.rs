@@ -4,12 +4,13 @@ mod levels;
 
 use std::collections::hash_map::Entry;
 use std::hash::{BuildHasher, Hash};
+use std::mem::take;
 
 use anyhow::{Result, bail};
 use foldhash::HashMap;
 
 use self::levels::LatestLevels;
-use super::{Builder, Mapping, Metadata, Notes, Profile};
+use super::{Builder, Location, Mapping, Metadata, Notes, Profile};
 
 /// Stands for a row's content. Comparing the rows themselves takes three cache misses for each.
 type Fingerprint = u128;
@@ -69,9 +70,9 @@ impl Merger {
 
     /// Empties the sum of its samples and its notes on cgroups, but not of its levels. Adding the result undoes that.
     pub fn take_samples(&mut self) -> Result<Profile> {
-        let levels = std::mem::take(&mut self.levels);
+        let levels = take(&mut self.levels);
         let mut sum = std::mem::replace(self, Self { levels, ..Self::default() }).finish();
-        let cgroups = std::mem::take(&mut sum.metadata.notes.cgroups);
+        let cgroups = take(&mut sum.metadata.notes.cgroups);
         self.add_run(Profile { metadata: sum.metadata.clone(), ..Profile::default() })?;
         let mut samples = without_time(sum);
         samples.metadata.notes.cgroups = cgroups;
@@ -111,13 +112,21 @@ impl Merger {
             fingerprinter.of((location.mapping, location.address, &parts))
         });
         let location_fingerprints: Vec<_> = location_fingerprints.collect();
+        // Each row is looked up once, and a new one is moved into the sum.
+        let (mut locations, mut functions) =
+            (vec![None; location_fingerprints.len()], vec![None; function_fingerprints.len()]);
         let mut intern_location = |builder: &mut Builder, index: usize| {
-            *known_locations.entry(location_fingerprints[index]).or_insert_with(|| {
-                let mut location = profile.locations[index].clone();
-                for line in &mut location.lines {
-                    line.function = builder.function(profile.functions[line.function as usize].clone());
-                }
-                builder.location(location)
+            *locations[index].get_or_insert_with(|| {
+                *known_locations.entry(location_fingerprints[index]).or_insert_with(|| {
+                    let location = &mut profile.locations[index];
+                    let mut lines = take(&mut location.lines);
+                    for line in &mut lines {
+                        let index = line.function as usize;
+                        line.function = *functions[index]
+                            .get_or_insert_with(|| builder.function(take(&mut profile.functions[index])));
+                    }
+                    builder.location(Location { lines, ..*location })
+                })
             })
         };
         let mut left_out = vec![false; profile.samples.len()];
@@ -129,9 +138,8 @@ impl Merger {
                 Entry::Occupied(known) => builder.add_to(*known.get(), &sample.values)?,
                 Entry::Vacant(_) if !takes_new_stacks => *is_left_out = true,
                 Entry::Vacant(new) => {
-                    let label_set = *label_sets[labels].get_or_insert_with(|| {
-                        builder.label_set(std::mem::take(&mut profile.label_sets[labels]))
-                    });
+                    let label_set = *label_sets[labels]
+                        .get_or_insert_with(|| builder.label_set(take(&mut profile.label_sets[labels])));
                     let stack = sample.stack.iter().map(|&index| intern_location(builder, index as usize));
                     let mut stack = stack.collect();
                     new.insert(builder.add(&mut stack, label_set, &sample.values)?);
@@ -164,7 +172,7 @@ impl Merger {
     }
 
     fn add_metadata(&mut self, mut next: Metadata) -> Result<()> {
-        let mut notes = std::mem::take(&mut next.notes);
+        let mut notes = take(&mut next.notes);
         notes.merged.get_or_insert(1);
         if notes.rates.is_empty() {
             notes.rates.extend(next.rate());
@@ -187,10 +195,8 @@ impl Merger {
     /// The sum starts with the earliest profile, has the shortest period, and lasts as long as all together.
     /// With nothing added, it has no sample types.
     pub fn finish(mut self) -> Profile {
-        let added = std::mem::take(&mut self.levels)
-            .by_host
-            .into_iter()
-            .try_for_each(|it| self.add_run(without_time(it)));
+        let added =
+            take(&mut self.levels).by_host.into_iter().try_for_each(|it| self.add_run(without_time(it)));
         let mut metadata = self.metadata.unwrap_or_default();
         if let Err(error) = added {
             metadata.notes.remarks.push(format!("Some of the memory in use is left out: {error}."));

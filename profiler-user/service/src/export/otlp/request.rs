@@ -1,5 +1,6 @@
 //! Encodes one export request.
 
+use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use opentelemetry_proto::tonic::collector::profiles::v1development::ExportProfilesServiceRequest;
@@ -7,25 +8,26 @@ use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, KeyValue};
 use opentelemetry_proto::tonic::profiles::v1development as otlp;
 use opentelemetry_proto::tonic::resource::v1::Resource;
-use profiler_profiles::{Label, LabelValue, Profile};
+use profiler_profiles::{Label, LabelValue, Profile, Sample};
 use prost::Message;
 
 use super::attributes::DROPPED;
 use super::tables::Tables;
-use crate::export::split::{distinct_columns, is_of_thread};
+use crate::export::split::{Part, Piece, distinct_columns, is_of_thread};
 
 /// The version of the semantic conventions that the attributes follow.
 const SCHEMA_URL: &str = "https://opentelemetry.io/schemas/1.43.0";
 
 /// Each piece is one process, whose labels have been through [`super::relabel`].
-pub fn encode(pieces: &[Profile], ids: &mut fastrand::Rng) -> Vec<u8> {
-    let (mut tables, mut resource_profiles) = (Tables::default(), Vec::new());
+pub fn encode(Part { window, pieces, .. }: &Part, ids: &mut fastrand::Rng) -> Vec<u8> {
+    let (mut tables, mut resource_profiles) = (Tables::new(window), Vec::new());
     for piece in pieces {
         let (name, version) = ("profiler".into(), env!("CARGO_PKG_VERSION").into());
         let scope = Some(InstrumentationScope { name, version, ..Default::default() });
-        let profiles = profiles(piece, &mut tables, ids);
+        let profiles = profiles(window, piece, &mut tables, ids);
+        let label_set = window.samples[piece.rows.start].label_set;
         resource_profiles.push(otlp::ResourceProfiles {
-            resource: Some(resource(&piece.label_sets[0])),
+            resource: Some(resource(&window.label_sets[label_set as usize])),
             scope_profiles: vec![otlp::ScopeProfiles { scope, profiles, schema_url: SCHEMA_URL.into() }],
             schema_url: SCHEMA_URL.into(),
         });
@@ -46,17 +48,25 @@ fn resource(labels: &[Label]) -> Resource {
 }
 
 /// An OTLP profile has one sample type, so each column of the piece makes one.
-fn profiles(piece: &Profile, tables: &mut Tables, ids: &mut fastrand::Rng) -> Vec<otlp::Profile> {
-    let metadata = &piece.metadata;
-    let locations: Vec<_> = piece.locations.iter().map(|location| tables.location(piece, location)).collect();
-    let threads: Vec<_> = piece.label_sets.iter().map(|labels| thread_attributes(labels, tables)).collect();
+fn profiles(
+    window: &Profile,
+    piece: &Piece,
+    tables: &mut Tables,
+    ids: &mut fastrand::Rng,
+) -> Vec<otlp::Profile> {
+    let (metadata, samples) = (&window.metadata, &window.samples[piece.rows.clone()]);
+    let mut threads = HashMap::default();
+    for &Sample { label_set, .. } in samples {
+        threads
+            .entry(label_set)
+            .or_insert_with(|| thread_attributes(&window.label_sets[label_set as usize], tables));
+    }
     let mut profiles = Vec::new();
     for column in distinct_columns(metadata) {
         // Stacks that differ only in what is not sent are one sample.
         let mut sums = IndexMap::<_, i64, RandomState>::default();
-        for sample in piece.samples.iter().filter(|sample| sample.values[column] != 0) {
-            let stack = tables.stack(sample.stack.iter().map(|&index| locations[index as usize]).collect());
-            let sum = sums.entry((stack, &threads[sample.label_set as usize])).or_default();
+        for sample in samples.iter().filter(|sample| sample.values[column] != 0) {
+            let sum = sums.entry((tables.stack(&sample.stack), &threads[&sample.label_set])).or_default();
             *sum = sum.saturating_add(sample.values[column]);
         }
         if sums.is_empty() {
@@ -73,7 +83,7 @@ fn profiles(piece: &Profile, tables: &mut Tables, ids: &mut fastrand::Rng) -> Ve
             sample_type: Some(tables.value_type(&metadata.sample_types[column])),
             period_type: metadata.period_type.as_ref().map(|kind| tables.value_type(kind)),
             period: metadata.period,
-            time_unix_nano: metadata.start_ns as u64,
+            time_unix_nano: piece.start_ns as u64,
             duration_nano: metadata.duration_ns as u64,
             profile_id: ids.u128(1..).to_le_bytes().into(),
             ..Default::default()

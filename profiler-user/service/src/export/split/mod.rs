@@ -11,7 +11,7 @@ mod tests;
 mod timestamps;
 mod window;
 
-pub use parts::{Limits, Part, Pieces};
+pub use parts::{Limits, Part, Piece, Pieces};
 pub use rows::shorten;
 pub use size::distinct_columns;
 pub use window::WindowParts;

@@ -1,6 +1,7 @@
 //! Cutting one profile into parts.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use profiler_profiles::{Label, Profile};
 use profiler_support::clock::MILLISECOND_NS;
@@ -32,14 +33,32 @@ pub enum Pieces {
 }
 
 pub struct Part {
-    pub pieces: Vec<Profile>,
+    pub window: Arc<Profile>,
+    pub pieces: Vec<Piece>,
     pub rows: Range<usize>,
     /// An upper bound.
     pub bytes: usize,
 }
 
+pub struct Piece {
+    /// Of the window's samples.
+    pub rows: Range<usize>,
+    pub start_ns: i64,
+}
+
+impl Part {
+    /// Each piece, with tables of its own.
+    pub fn profiles(&self) -> impl Iterator<Item = Profile> {
+        self.pieces.iter().map(|piece| {
+            let mut profile = extract(&self.window, piece.rows.clone());
+            profile.metadata.start_ns = piece.start_ns;
+            profile
+        })
+    }
+}
+
 pub struct Parts {
-    window: Profile,
+    window: Arc<Profile>,
     limits: Limits,
     /// For each label set. Rows of different groups never share a piece.
     groups: Vec<usize>,
@@ -75,7 +94,8 @@ impl Parts {
         let truncated = normalize(&mut window, limits.depth);
 
         let timestamps = Timestamps::new(series.unwrap_or_else(|| groups.clone()));
-        let mut parts = Self { window, limits, groups, timestamps, truncated, next_row: 0, number: 0 };
+        let mut parts =
+            Self { window: window.into(), limits, groups, timestamps, truncated, next_row: 0, number: 0 };
         let done = done.min(parts.window.samples.len());
         while parts.next_row < done {
             let (mut pieces, _) = parts.measure();
@@ -145,7 +165,7 @@ impl Parts {
             }
             bytes = with_row.min(self.limits.bytes);
             if let Some(fitting) = overflow {
-                cut_root(&mut self.window.samples[row].stack, fitting, self.truncated);
+                cut_root(&mut Arc::make_mut(&mut self.window).samples[row].stack, fitting, self.truncated);
                 break;
             }
         }
@@ -160,11 +180,9 @@ impl Iterator for Parts {
         let (pieces, bytes) = self.measure();
         let rows = self.next_row..pieces.last()?.end;
         let delays = self.advance(&pieces);
-        let pieces = pieces.into_iter().zip(delays).map(|(rows, delay)| {
-            let mut piece = extract(&self.window, rows);
-            piece.metadata.start_ns = piece.metadata.start_ns.saturating_add(delay * MILLISECOND_NS);
-            piece
-        });
-        Some(Part { pieces: pieces.collect(), rows, bytes })
+        let start_ns = |delay: i64| self.window.metadata.start_ns.saturating_add(delay * MILLISECOND_NS);
+        let pieces =
+            pieces.into_iter().zip(delays).map(|(rows, delay)| Piece { rows, start_ns: start_ns(delay) });
+        Some(Part { pieces: pieces.collect(), window: self.window.clone(), rows, bytes })
     }
 }

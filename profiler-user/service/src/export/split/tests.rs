@@ -15,7 +15,7 @@ const WIDE: Limits = Limits { bytes: 1 << 20, rows: 1000, depth: 1000, pieces: P
 
 fn total(parts: &[Part]) -> BTreeMap<String, i64> {
     let mut total = BTreeMap::new();
-    for (stack, count) in parts.iter().flat_map(|part| &part.pieces).flat_map(counts) {
+    for (stack, count) in parts.iter().flat_map(Part::profiles).flat_map(|piece| counts(&piece)) {
         *total.entry(stack).or_default() += count;
     }
     total
@@ -52,9 +52,9 @@ proptest! {
         prop_assert_eq!(total(&parts), counts(&window));
         for part in parts {
             prop_assert!(part.rows.len() <= limits.rows && part.bytes <= limits.bytes);
-            prop_assert!(part.pieces.iter().map(pprof_bytes).sum::<usize>() <= part.bytes);
-            prop_assert!(otlp::encode(&part.pieces, &mut fastrand::Rng::with_seed(1)).len() <= part.bytes);
-            let is_apart = part.pieces.iter().all(|piece| piece.label_sets.len() == 1);
+            prop_assert!(part.profiles().map(|piece| pprof_bytes(&piece)).sum::<usize>() <= part.bytes);
+            prop_assert!(otlp::encode(&part, &mut fastrand::Rng::with_seed(1)).len() <= part.bytes);
+            let is_apart = part.profiles().all(|piece| piece.label_sets.len() == 1);
             prop_assert!(is_apart || limits.pieces != Pieces::EachLabelSet);
         }
     }
@@ -90,7 +90,7 @@ fn parts_are_dated_within_their_origin_also_after_a_restart() {
         labels.push(Label::text("service_name", service));
     }
     let limits = Limits { rows: 2, pieces: Pieces::OneOrigin, ..WIDE };
-    let delay = |part: &Part| (part.pieces[0].metadata.start_ns - window.metadata.start_ns) / MILLISECOND_NS;
+    let delay = |part: &Part| (part.pieces[0].start_ns - window.metadata.start_ns) / MILLISECOND_NS;
     let plan =
         |done| split(&window, limits, done).iter().map(|it| (it.rows.clone(), delay(it))).collect::<Vec<_>>();
     assert_eq!(plan(0), [(0..2, 0), (2..3, 1), (3..4, 0)]);
