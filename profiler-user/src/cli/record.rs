@@ -30,7 +30,7 @@ use super::{child, doctor, ending, fetch, privileges, summary, values};
 const WINDOW_COPIES: u64 = 2;
 
 pub async fn run(arguments: RecordArguments) -> Result<u8> {
-    profiler_support::memory::disable_fast_bins();
+    profiler_support::memory::tune_for_recording();
     check_sample_type(&arguments)?;
     let blocklist =
         privileges::as_user(|| values::blocklist(&arguments.blocklist, &arguments.blocklist_file))?;

@@ -46,18 +46,20 @@ pub fn return_freed_memory_early() {
 
 fn set_malloc_thresholds(mmap_bytes: i32, trim_bytes: i32) {
     #[cfg(target_env = "gnu")]
-    for (setting, bytes) in [(libc::M_MMAP_THRESHOLD, mmap_bytes), (libc::M_TRIM_THRESHOLD, trim_bytes)] {
-        // SAFETY: has no preconditions.
-        unsafe { libc::mallopt(setting, bytes) };
-    }
+    set_malloc_options([(libc::M_MMAP_THRESHOLD, mmap_bytes), (libc::M_TRIM_THRESHOLD, trim_bytes)]);
 }
 
-/// In a recording, one thread frees what another has allocated. glibc's fast bins put off merging such blocks until
-/// they have left the CPU's caches, which then costs more than it saves.
-pub fn disable_fast_bins() {
+/// Must come before a recording's threads start. They work in turns, so with one arena each reuses what the others have
+/// freed. glibc's fast bins put off merging such blocks until they have left the CPU's caches, which costs more than it saves.
+pub fn tune_for_recording() {
     #[cfg(target_env = "gnu")]
-    // SAFETY: has no preconditions.
-    unsafe {
-        libc::mallopt(libc::M_MXFAST, 0);
+    set_malloc_options([(libc::M_ARENA_MAX, 1), (libc::M_MXFAST, 0)]);
+}
+
+#[cfg(target_env = "gnu")]
+fn set_malloc_options(options: [(i32, i32); 2]) {
+    for (option, value) in options {
+        // SAFETY: has no preconditions.
+        unsafe { libc::mallopt(option, value) };
     }
 }
