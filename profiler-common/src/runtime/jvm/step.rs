@@ -129,7 +129,7 @@ impl<M: Memory + ?Sized, T: SampledThread + ?Sized, K: Memo> Step<'_, M, T, K> {
         if cursor.is_waiting_on_stack()
             && let Some([code, rest]) = self.memo.get(cursor.ip)
         {
-            (frame.token, frame.bytes) = ((CodeId(code), rest as i32), rest >> 32);
+            (frame.token, frame.bytes) = ((CodeId(code), rest as i32), 8 * (rest >> 32));
             (frame.shape, frame.is_plain) = (Shape::Whole, true);
             return;
         }
@@ -209,7 +209,7 @@ impl<M: Memory + ?Sized, T: SampledThread + ?Sized, K: Memo> Step<'_, M, T, K> {
             frame.token =
                 Token::Compiled { blob: from_start, compile_id: blob.compile_id(memory, vm), offset }.pack();
             if frame.is_plain && cursor.is_waiting_on_stack() {
-                self.memo.set(cursor.ip, [frame.token.0.0, frame.bytes << 32 | u64::from(offset)]);
+                self.memo.set(cursor.ip, [frame.token.0.0, (frame.bytes / 8) << 32 | u64::from(offset)]);
             }
         } else if cursor.ip == vm.call_stub_return {
             frame.token = Token::Hidden.pack();
