@@ -45,7 +45,7 @@ pub fn feed(args: &FeedArgs) -> Result<()> {
             "| {load:?} | {} | {:.0}% | {:.0} MB | {} |",
             1_000_000_000 * count("ticks") / count("duration_ns").max(1),
             100.0 * (after.process_seconds - before.process_seconds) / args.seconds as f64,
-            (peak_bytes + after.map_bytes) / f64::from(1 << 20),
+            (peak_bytes + after.other_bytes) / f64::from(1 << 20),
             count("lost"),
         );
         all_lost += count("lost");

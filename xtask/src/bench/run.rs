@@ -121,7 +121,7 @@ impl Runner<'_> {
         Ok(Figures {
             warm_percent: 100.0 * (end.seconds() - warm.seconds()) / machine_seconds,
             whole_percent: 100.0 * (seconds + end.bpf_seconds) / (1.5 * machine_seconds),
-            megabytes: (peak_bytes + end.map_bytes) / f64::from(1 << 20),
+            megabytes: (peak_bytes + end.other_bytes) / f64::from(1 << 20),
             tick_seconds: (!tool.is_perf()).then_some(tick_seconds),
             whole_share,
             lost,

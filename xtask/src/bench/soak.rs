@@ -57,7 +57,7 @@ pub fn soak(args: &SoakArgs) -> Result<()> {
         usage::signal(pid, libc::SIGCONT);
         sleep(HALF_MINUTE);
         let usage = Usage::of(child.id())?;
-        let megabytes = (usage.resident_bytes + usage.map_bytes) / f64::from(1 << 20);
+        let megabytes = (usage.resident_bytes + usage.other_bytes) / f64::from(1 << 20);
         println!("minute {minute}: {megabytes:.1} MB, {} descriptors", usage.descriptors);
         looks.push([megabytes, usage.descriptors as f64]);
     }

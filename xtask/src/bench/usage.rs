@@ -9,12 +9,13 @@ use anyhow::{Context, Result, ensure};
 
 #[derive(Clone, Copy, Default)]
 pub struct Usage {
+    /// With the broker's.
     pub process_seconds: f64,
     pub bpf_seconds: f64,
     pub ticks: f64,
     pub resident_bytes: f64,
-    /// Less the part that is mapped, which is resident too.
-    pub map_bytes: f64,
+    /// The broker's resident memory, and the BPF maps less the part that is mapped.
+    pub other_bytes: f64,
     pub descriptors: usize,
 }
 
@@ -42,13 +43,16 @@ impl Usage {
         let mappings = fs::read_to_string(format!("/proc/{pid}/smaps"))?;
         let mapped_maps: f64 =
             mappings.split("bpf-map").skip(1).filter_map(|rest| number(rest, "Rss:")).sum();
-        let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
+        let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children"))?;
+        let children: Vec<u32> = children.split_whitespace().flat_map(str::parse).collect();
+        let map_bytes = each("map_id:", "memlock:").values().sum::<f64>() - 1024.0 * mapped_maps;
         Ok(Self {
-            process_seconds: process_seconds(pid),
+            process_seconds: process_seconds(pid)
+                + children.iter().copied().map(process_seconds).sum::<f64>(),
             bpf_seconds: each("prog_id:", "run_time_ns:").values().sum::<f64>() / 1e9,
             ticks: tick_counts.fold(0.0, f64::max),
-            resident_bytes: 1024.0 * number(&status, "VmRSS:").context("it has ended")?,
-            map_bytes: each("map_id:", "memlock:").values().sum::<f64>() - 1024.0 * mapped_maps,
+            resident_bytes: resident_bytes(pid).context("it has ended")?,
+            other_bytes: map_bytes + children.into_iter().filter_map(resident_bytes).sum::<f64>(),
             descriptors: infos.len(),
         })
     }
@@ -60,6 +64,10 @@ impl Usage {
 
 fn number(text: &str, key: &str) -> Option<f64> {
     text.lines().find_map(|line| line.strip_prefix(key)?.split_whitespace().next()?.parse().ok())
+}
+
+fn resident_bytes(pid: u32) -> Option<f64> {
+    Some(1024.0 * number(&fs::read_to_string(format!("/proc/{pid}/status")).ok()?, "VmRSS:")?)
 }
 
 fn process_seconds(pid: u32) -> f64 {

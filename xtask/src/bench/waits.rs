@@ -86,7 +86,7 @@ fn cost(folder: &Path, flags: &[&str], pid: u32, seconds: u64) -> Result<String>
     let before = Usage::of(recording.id())?;
     sleep(Duration::from_secs(seconds));
     let after = Usage::of(recording.id())?;
-    let megabytes = (stop(recording) + after.map_bytes) / f64::from(1 << 20);
+    let megabytes = (stop(recording) + after.other_bytes) / f64::from(1 << 20);
     let used = after.seconds() - before.seconds();
     let (of_core, in_bpf) =
         (100.0 * used / seconds as f64, 100.0 * (after.bpf_seconds - before.bpf_seconds) / used);
