@@ -67,6 +67,18 @@ impl<K: Hash + Eq, V> Cache<K, V> {
         self.entries.iter().map(|(_, value)| value)
     }
 
+    /// Looks at every key.
+    pub fn remove_if(&mut self, is_removed: impl Fn(&K) -> bool)
+    where
+        K: Clone,
+    {
+        let keys: Vec<_> =
+            self.entries.iter().map(|(key, _)| key).filter(|key| is_removed(key)).cloned().collect();
+        for (key, value) in keys.iter().filter_map(|key| self.entries.pop_entry(key)) {
+            self.weight -= (self.weigh)(&key, &value);
+        }
+    }
+
     pub fn clear(&mut self) {
         self.entries.clear();
         self.weight = 0;
@@ -89,5 +101,16 @@ mod tests {
         assert_eq!(keys(&cache), "dac");
         cache.insert('d', 11);
         assert_eq!((keys(&cache), cache.weight), ("d".into(), 11));
+    }
+
+    #[test]
+    fn what_is_removed_makes_room() {
+        let mut cache = Cache::weighted(10, |_, weight: &usize| *weight);
+        for key in ['a', 'b', 'c'] {
+            cache.insert(key, 3);
+        }
+        cache.remove_if(|&key| key != 'a');
+        cache.insert('d', 7);
+        assert_eq!(['a', 'b', 'c', 'd'].map(|key| cache.peek(&key).is_some()), [true, false, false, true]);
     }
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
+use foldhash::HashSet;
 use profiler_common::address::{Address, FileOffset};
 use profiler_common::record::ImageKey;
 use profiler_common::runtime::{
@@ -70,6 +71,9 @@ pub trait Runtime {
     fn forget_unused(&mut self, _now_ns: u64) -> bool {
         false
     }
+
+    /// Frees what it has read from these processes, which it was attached to. No sample of theirs will follow.
+    fn forget_processes(&mut self, _ended: &HashSet<ImageKey>) {}
 
     /// Appends the frames that its BPF program would list, for a thread that is not running. A thread that has none, or
     /// whose frames cannot be read, adds nothing. Returns false if it has more frames than a stack may keep.

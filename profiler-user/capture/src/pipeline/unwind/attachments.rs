@@ -76,19 +76,23 @@ impl Attachments {
         self.0.insert(key, Entry { state, pid: view.pid, ended_ns: None });
     }
 
-    /// Forgets the processes that had ended by `handled_to_ns`.
-    pub fn sweep(&mut self, host: &mut dyn Host, handled_to_ns: u64) {
+    /// Forgets the processes that had ended by `handled_to_ns`, and returns them.
+    pub fn sweep(&mut self, host: &mut dyn Host, handled_to_ns: u64) -> Vec<(ImageKey, RuntimeId)> {
         for entry in self.0.values_mut().filter(|entry| host.has_ended(entry.pid)) {
             entry.ended_ns.get_or_insert_with(clock::monotonic_ns);
         }
-        self.remove(host, |entry| entry.ended_ns.is_some_and(|ended_ns| ended_ns < handled_to_ns));
+        self.remove(host, |entry| entry.ended_ns.is_some_and(|ended_ns| ended_ns < handled_to_ns))
     }
 
-    fn remove(&mut self, host: &mut dyn Host, is_over: impl Fn(&Entry) -> bool) {
-        for ((image, runtime), _) in self.0.extract_if(|_, entry| is_over(entry)) {
-            if let Some(maps) = host.kernel_maps() {
-                maps.set_runtime_process(image, runtime, None);
-            }
+    fn remove(
+        &mut self,
+        host: &mut dyn Host,
+        is_over: impl Fn(&Entry) -> bool,
+    ) -> Vec<(ImageKey, RuntimeId)> {
+        let removed: Vec<_> = self.0.extract_if(|_, entry| is_over(entry)).map(|(key, _)| key).collect();
+        if let Some(maps) = host.kernel_maps() {
+            removed.iter().for_each(|&(image, runtime)| maps.set_runtime_process(image, runtime, None));
         }
+        removed
     }
 }

@@ -354,7 +354,7 @@ impl Binaries {
     /// Evicts what is no longer used, and closes what no sample after `handled_to_ns` can refer to.
     pub fn sweep(&mut self, host: &mut dyn Host, handled_to_ns: u64) {
         self.close_evicted(handled_to_ns);
-        self.runtimes.attachments.sweep(host, handled_to_ns);
+        self.runtimes.sweep(host, handled_to_ns);
         copies::sweep();
         let mut unused = Vec::new();
         for (&id, entry) in self.open.iter_mut().filter(|(_, entry)| entry.evicted_ns.is_none()) {

@@ -132,6 +132,18 @@ impl Runtimes {
         }
     }
 
+    /// Forgets the processes that had ended by `handled_to_ns`. Their names would otherwise stay until each cache is full.
+    pub fn sweep(&mut self, host: &mut dyn Host, handled_to_ns: u64) {
+        let ended = self.attachments.sweep(host, handled_to_ns);
+        for (kind, runtime) in &mut self.all {
+            let own: HashSet<_> =
+                ended.iter().filter(|&&(_, id)| id == kind.id).map(|&(image, _)| image).collect();
+            if !own.is_empty() {
+                runtime.forget_processes(&own);
+            }
+        }
+    }
+
     /// Is called between batches, when no function's record is waiting for its sample.
     pub fn forget_unused(&mut self, host: &mut dyn Host, now_ns: u64) {
         for (_, runtime) in &mut self.all {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use profiler_common::record::ImageKey;
 use profiler_common::runtime::dotnet::{
     Frame, Image, Layout, MAX_NAME_BYTES, Method, Native, Outcome, Token,
@@ -63,6 +64,12 @@ impl Default for Methods {
 }
 
 impl Methods {
+    pub fn forget(&mut self, ended: &HashSet<ImageKey>) {
+        self.named.remove_if(|key| ended.contains(&key.0));
+        self.images.remove_if(|key| ended.contains(&key.0));
+        self.modules.forget(ended);
+    }
+
     /// The method whose code started at an address when it had this check.
     pub fn get(&mut self, instance: &Instance, start: u64, check: u32) -> Option<Arc<NamedMethod>> {
         let key = (instance.image, start, check);

@@ -20,7 +20,9 @@ mod tests;
 
 use std::ops::Range;
 
+use foldhash::HashSet;
 use profiler_common::address::Address;
+use profiler_common::record::ImageKey;
 use profiler_common::runtime::dotnet::{Frame, ID, Native, Outcome, RangeMap, Token};
 use profiler_common::runtime::{ProcessSettings, RuntimeBinary, RuntimeFrame, SampledThread, Unwound};
 use profiler_common::unwind::{Cursor, Site, Stop};
@@ -55,6 +57,10 @@ impl Runtime for Dotnet {
 
     fn attach(&mut self, instance: &Instance) -> Result<Option<ProcessSettings>, Unsupported> {
         Ok(attach::attach(instance)?.as_ref().map(process_settings))
+    }
+
+    fn forget_processes(&mut self, ended: &HashSet<ImageKey>) {
+        self.methods.forget(ended);
     }
 
     fn owns(&mut self, instance: &Instance, addresses: &Range<Address>) -> bool {

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use profiler_common::record::ImageKey;
 use profiler_common::runtime::dotnet::Image;
 use profiler_common::runtime::{Memory, try_member};
@@ -34,6 +35,10 @@ impl Default for Modules {
 }
 
 impl Modules {
+    pub fn forget(&mut self, ended: &HashSet<ImageKey>) {
+        self.0.remove_if(|key| ended.contains(&key.0));
+    }
+
     /// `address` is that of the runtime's `Module`.
     pub fn get(&mut self, instance: &Instance, address: u64, image: Image) -> Option<Arc<Module>> {
         let (memory, settings): (_, &Settings) = (instance.memory, instance.settings());

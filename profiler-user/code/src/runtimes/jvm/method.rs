@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use profiler_common::record::ImageKey;
 use profiler_common::runtime::jvm::Method;
 use profiler_common::runtime::{Memory, member};
@@ -47,6 +48,10 @@ impl Default for Methods {
 }
 
 impl Methods {
+    pub fn forget(&mut self, ended: &HashSet<ImageKey>) {
+        self.0.remove_if(|key| ended.contains(&key.0));
+    }
+
     /// The method that was at an address when it had this check.
     pub fn get(&mut self, instance: &Instance, address: u64, check: u32) -> Option<Arc<NamedMethod>> {
         let key = (instance.image, address, check);

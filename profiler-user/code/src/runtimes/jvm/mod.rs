@@ -15,7 +15,9 @@ mod unloading;
 
 use std::ops::Range;
 
+use foldhash::HashSet;
 use profiler_common::address::Address;
+use profiler_common::record::ImageKey;
 use profiler_common::runtime::jvm::{ID, Native, NoMemo, Step, Token};
 use profiler_common::runtime::{ProcessSettings, RuntimeBinary, RuntimeFrame, SampledThread, Unwound};
 use profiler_common::unwind::{Cursor, Site};
@@ -56,6 +58,13 @@ impl Runtime for Jvm {
 
     fn attach(&mut self, instance: &Instance) -> Result<Option<ProcessSettings>, Unsupported> {
         Ok(attach::attach(instance)?.as_ref().map(process_settings))
+    }
+
+    fn forget_processes(&mut self, ended: &HashSet<ImageKey>) {
+        self.methods.forget(ended);
+        self.nmethods.forget(ended);
+        self.stubs.forget(ended);
+        self.unloading.forget(ended);
     }
 
     fn owns(&mut self, instance: &Instance, addresses: &Range<Address>) -> bool {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 use foldhash::HashMap;
+use foldhash::HashSet;
 use profiler_common::record::ImageKey;
 use profiler_common::runtime::jvm::Blob;
 use profiler_common::runtime::{Memory, member};
@@ -74,6 +75,10 @@ impl Default for Nmethods {
 }
 
 impl Nmethods {
+    pub fn forget(&mut self, ended: &HashSet<ImageKey>) {
+        self.0.remove_if(|key| ended.contains(&key.0));
+    }
+
     pub fn get(
         &mut self,
         instance: &Instance,

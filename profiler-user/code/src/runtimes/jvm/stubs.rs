@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use profiler_common::record::ImageKey;
 use profiler_common::runtime::jvm::{Blob, Token};
 use profiler_profiles::Function;
@@ -33,6 +34,10 @@ impl Default for Stubs {
 }
 
 impl Stubs {
+    pub fn forget(&mut self, ended: &HashSet<ImageKey>) {
+        self.0.remove_if(|key| ended.contains(&key.0));
+    }
+
     pub fn name(
         &mut self,
         instance: &Instance,

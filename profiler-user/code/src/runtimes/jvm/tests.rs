@@ -80,6 +80,33 @@ fn a_method_that_is_replaced_at_any_moment_has_its_own_name_or_none() {
 }
 
 #[test]
+fn a_name_is_kept_until_its_own_process_has_ended() {
+    let (bytes, settings, mut jvm) = (image("Red", "first"), settings(), Jvm::default());
+    let check = Method::read(&&bytes[..], &settings.vm, METHOD).unwrap().check();
+    let (code, position) = Token::Interpreted { method: METHOD, check, bytecode: 0 }.pack();
+    let (binary, settings) = (&Zeroable::zeroed(), &process_settings(&settings));
+    let mut name_after = |ended: u64, memory: &[u8]| {
+        jvm.forget_processes(&[ImageKey(ended)].into_iter().collect());
+        let instance = Instance {
+            pid: 1,
+            image: ImageKey(1),
+            time_ns: 1,
+            memory: &memory,
+            binary,
+            load_bias: 0,
+            settings,
+        };
+        let (frame, mut name) = (RuntimeFrame::unwound(code, position, 0), String::new());
+        jvm.describe(Some(&instance), frame, &mut |function, _| name.clone_from(&function.name));
+        name
+    };
+    assert_eq!(
+        [name_after(2, &bytes), name_after(2, &[]), name_after(1, &[])],
+        ["Red.first", "Red.first", ""]
+    );
+}
+
+#[test]
 fn a_method_is_named_although_the_kernel_could_not_read_its_symbols() {
     let process = |bytes| Process { images: [Vec::new(), bytes], reads_left: Cell::new(0) };
     let resident = process(image("Red", "first")[..0x500].into());

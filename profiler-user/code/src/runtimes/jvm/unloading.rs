@@ -4,6 +4,7 @@
 //! unloaded before the next collection has begun, and every collector takes a new number for each. The heap's own counts
 //! would not do: G1's concurrent cycles are not among the full ones, and Shenandoah keeps no count up to Java 25.
 
+use foldhash::HashSet;
 use profiler_common::record::ImageKey;
 use profiler_common::runtime::{MAX_RUNTIME_PROCESSES, try_member};
 use profiler_support::cache::Cache;
@@ -45,6 +46,10 @@ impl Unloading {
     /// Whether a collection may have begun between the sample and now.
     pub fn may_have_followed(&mut self, instance: &Instance) -> bool {
         self.look(instance).is_none_or(|collections| collections.since_ns > instance.time_ns)
+    }
+
+    pub fn forget(&mut self, ended: &HashSet<ImageKey>) {
+        self.by_image.remove_if(|image| ended.contains(image));
     }
 
     /// `None` if the count cannot be read.

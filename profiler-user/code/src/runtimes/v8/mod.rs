@@ -19,6 +19,7 @@ mod unwind;
 use std::cell::RefCell;
 use std::ops::Range;
 
+use foldhash::HashSet;
 use profiler_common::address::Address;
 use profiler_common::record::ImageKey;
 use profiler_common::runtime::v8::{ID, Label, Subject};
@@ -119,6 +120,11 @@ impl Runtime for Engine {
                 }
             }
         }
+    }
+
+    fn forget_processes(&mut self, ended: &HashSet<ImageKey>) {
+        self.listings.remove_if(|key| ended.contains(&key.0));
+        self.scripts.forget(ended);
     }
 
     /// Only a frame tells V8's code from another compiler's, and the step leaves that to perf maps.

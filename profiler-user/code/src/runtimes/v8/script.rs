@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use foldhash::HashSet;
 use percent_encoding::percent_decode_str;
 use profiler_common::record::ImageKey;
 use profiler_common::runtime::v8::smi;
@@ -50,6 +51,10 @@ impl Default for Scripts {
 }
 
 impl Scripts {
+    pub fn forget(&mut self, ended: &HashSet<ImageKey>) {
+        self.0.remove_if(|key| ended.contains(&key.0));
+    }
+
     pub fn get(&mut self, heap: &Heap, instance: &Instance, object: u64) -> Option<Arc<Script>> {
         let (source, id) = (source_of(heap, object), heap.script_id(object));
         let key = (instance.image, id, strings::length(heap, source).unwrap_or(0), file_of(heap, object));
