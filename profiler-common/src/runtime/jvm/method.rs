@@ -1,6 +1,6 @@
 //! From a `Method` to what it is called.
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::{Pod, Zeroable, bytes_of_mut};
 
 use super::token::Token;
 use super::vm::Vm;
@@ -16,8 +16,8 @@ pub struct Method {
     pub class_name: u64,
     /// 0 if it could not be read, like the next.
     pub name: u64,
-    /// The random bits of the class's name.
-    random: u16,
+    /// Of the class's name.
+    symbol_hash: u64,
 }
 
 /// All that an interpreted frame needs of its method.
@@ -39,22 +39,22 @@ impl Method {
         let class = memory.word(pool, offsets.pool_holder);
         let class_name = memory.word(class, offsets.class_name);
         let name = Self::constant(memory, vm, pool, member(memory, const_method, offsets.const_method_name));
-        let random = member(memory, class_name, offsets.symbol_hash);
-        (class_name != 0).then_some(Self { const_method, pool, class, class_name, name, random })
+        let symbol_hash = hash_symbol(memory, vm, class_name);
+        (class_name != 0).then_some(Self { const_method, pool, class, class_name, name, symbol_hash })
     }
 
     /// An unloaded class's addresses are reused. This tells its method from the one that comes to lie there.
     #[inline(always)]
     pub fn check(&self) -> u32 {
-        mix(mix(mix(self.random.into(), self.class_name), self.name), self.const_method) as u32
+        mix(mix(mix(self.symbol_hash, self.class_name), self.name), self.const_method) as u32
             & Token::CHECK_MASK
     }
 
     /// Whether it is the method that had this check. The kernel cannot read a page of the shared class archive that the
     /// JVM has never touched, so a check may lack the parts that running a method does not need.
     pub fn had_check(&self, check: u32) -> bool {
-        let parts = [(self.name, self.random), (self.name, 0), (0, self.random), (0, 0)];
-        parts.into_iter().any(|(name, random)| Self { name, random, ..*self }.check() == check)
+        let parts = [(self.name, self.symbol_hash), (self.name, 0), (0, self.symbol_hash), (0, 0)];
+        parts.into_iter().any(|(name, symbol_hash)| Self { name, symbol_hash, ..*self }.check() == check)
     }
 
     /// An entry of a constant pool.
@@ -75,4 +75,20 @@ impl Method {
         let start = self.const_method.wrapping_add(vm.offsets.const_method_size.into());
         (start, member(memory, self.const_method, vm.offsets.const_method_code_size))
     }
+}
+
+/// 0 if it cannot be read. A symbol's 16 random bits alone would repeat among a few hundred classes, so the end of its
+/// text counts too.
+#[inline(always)]
+fn hash_symbol(memory: &(impl Memory + ?Sized), vm: &Vm, symbol: u64) -> u64 {
+    let (offsets, mut tail) = (&vm.offsets, [0u64; 6]);
+    let [random, length] =
+        [offsets.symbol_hash, offsets.symbol_length].map(|at| u64::from(member::<u16>(memory, symbol, at)));
+    let bytes = memory.bounded(length, size_of_val(&tail));
+    let start =
+        symbol.wrapping_add(offsets.symbol_body.into()).wrapping_add(length).wrapping_sub(bytes as u64);
+    if length == 0 || !memory.read(start, &mut bytes_of_mut(&mut tail)[..bytes]) {
+        return 0;
+    }
+    tail.into_iter().fold(mix(0, random << 16 | length), mix)
 }

@@ -42,6 +42,9 @@ pub struct Frame {
     token: (CodeId, i32),
     shape: Shape,
     blob: Blob,
+    /// For an interpreted frame. Of the pointers, the first is a register's and the second the one that it has saved.
+    method: u64,
+    bytecode_pointers: [u64; 2],
     /// The frame's size, where its shape needs one.
     bytes: u64,
     caller: Cursor,
@@ -55,6 +58,9 @@ pub struct Frame {
 enum Shape {
     /// That has been done.
     Done,
+    /// So it has for these two, whose method has yet to be read. The second has no frame at the moment.
+    Interpreted,
+    Entering,
     Whole,
     FramePointer,
     /// Two kinds of [`PartialFrame`].
@@ -74,6 +80,8 @@ impl Frame {
             token,
             shape: Shape::Done,
             blob: Blob::NONE,
+            method: 0,
+            bytecode_pointers: [0; 2],
             bytes: 0,
             caller,
             stop: Some(Stop::NoRule),
@@ -112,6 +120,9 @@ impl<M: Memory + ?Sized, T: SampledThread + ?Sized, K: Memo> Step<'_, M, T, K> {
             Stage::Locate if cursor.is_off_stack() && !self.is_at_sample => {}
             Stage::Locate if self.vm.interpreter.holds(cursor.ip) => self.interpreted::<P>(cursor, frame),
             Stage::Locate => self.locate(cursor, frame),
+            Stage::Identify if matches!(frame.shape, Shape::Interpreted | Shape::Entering) => {
+                self.in_method(cursor, frame)
+            }
             Stage::Identify if frame.blob == Blob::NONE => {}
             Stage::Identify => self.in_blob(cursor, frame),
             Stage::Inspect => self.inspect::<P>(cursor, frame),
@@ -143,12 +154,7 @@ impl<M: Memory + ?Sized, T: SampledThread + ?Sized, K: Memo> Step<'_, M, T, K> {
             && let Some(between) = P::between_frames(vm, memory, thread, cursor)
         {
             frame.finish(Ok(between.caller));
-            let entered = |method: Method| Token::Interpreted {
-                method: between.method,
-                check: method.check(),
-                bytecode: 0,
-            };
-            frame.token = Method::read(memory, vm, between.method).map_or(Token::Hidden, entered).pack();
+            (frame.shape, frame.method) = (Shape::Entering, between.method);
             return;
         }
         let fp = if cursor.is_off_stack() { cursor.sp } else { cursor.fp };
@@ -160,19 +166,28 @@ impl<M: Memory + ?Sized, T: SampledThread + ?Sized, K: Memo> Step<'_, M, T, K> {
         let saved = slot(vm.offsets.frame_bytecode.into());
         // The register is saved in the frame only before a call.
         let live = if cursor.is_sampled() { thread.register(P::BYTECODE_REGISTER) } else { saved };
-        let Some(token) = self.interpreted_token(cursor, slot(METHOD_SLOT), [live, saved]) else {
-            frame.stop.get_or_insert(Stop::NoRule);
-            return;
-        };
-        frame.token = token.pack();
-        if cursor.is_off_stack() {
+        (frame.shape, frame.method, frame.bytecode_pointers) =
+            (Shape::Interpreted, slot(METHOD_SLOT), [live, saved]);
+    }
+
+    #[inline(always)]
+    fn in_method(&self, cursor: &Cursor, frame: &mut Frame) {
+        let token = self.interpreted_token(cursor, frame);
+        let is_entering = core::mem::replace(&mut frame.shape, Shape::Done) == Shape::Entering;
+        match token {
+            Some(token) => frame.token = token.pack(),
+            None if is_entering => frame.token = Token::Hidden.pack(),
+            None => _ = frame.stop.get_or_insert(Stop::NoRule),
+        }
+        if token.is_some() && cursor.is_off_stack() {
             frame.shape = Shape::InChunk;
         }
     }
 
-    /// `None` unless it is a method and, if it has bytecodes, one of the pointers is into those.
+    /// `None` unless the frame has a method and, if it runs bytecodes, one of its pointers is into those.
     #[inline(always)]
-    fn interpreted_token(&self, cursor: &Cursor, method: u64, [live, saved]: [u64; 2]) -> Option<Token> {
+    fn interpreted_token(&self, cursor: &Cursor, frame: &Frame) -> Option<Token> {
+        let (method, [live, saved]) = (frame.method, frame.bytecode_pointers);
         let known = self.memo.get(method).map(bytemuck::cast);
         let outline: Outline = match known {
             Some(outline) => outline,
@@ -180,7 +195,7 @@ impl<M: Memory + ?Sized, T: SampledThread + ?Sized, K: Memo> Step<'_, M, T, K> {
         };
         let Outline { bytecodes, length, check } = outline;
         let mut bytecode = 0;
-        if length != 0 {
+        if length != 0 && frame.shape == Shape::Interpreted {
             // While it collects garbage, Java 8 keeps an index in place of the pointer.
             let indices = [live.wrapping_sub(bytecodes), saved.wrapping_sub(bytecodes), saved];
             bytecode = indices.into_iter().find(|&index| index < length.into())? as u16;
@@ -267,7 +282,7 @@ impl<M: Memory + ?Sized, T: SampledThread + ?Sized, K: Memo> Step<'_, M, T, K> {
     fn find_caller<P: Processor>(&self, cursor: &Cursor, frame: &mut Frame) {
         let top = cursor.sp.wrapping_add(frame.bytes);
         match frame.shape {
-            Shape::Done => {}
+            Shape::Done | Shape::Interpreted | Shape::Entering => {}
             Shape::Whole => frame.finish(self.above_whole_frame::<P>(cursor, top)),
             Shape::FramePointer => frame.finish(self.above_frame_pointer(cursor)),
             Shape::WithRecord => frame.finish(self.caller_at(top.wrapping_sub(16), top)),

@@ -101,6 +101,8 @@ pub struct Offsets {
     pub class_name: u32,
     /// Of 16 bits that are chosen at random for each symbol.
     pub symbol_hash: u32,
+    pub symbol_length: u32,
+    pub symbol_body: u32,
     /// How far below an interpreted frame's frame pointer its bytecode pointer is.
     pub frame_bytecode: u32,
 }

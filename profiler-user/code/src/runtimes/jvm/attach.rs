@@ -170,6 +170,8 @@ fn offsets(structs: &Structs, version: u32) -> Result<Offsets, Unsupported> {
         // The low half of the second is a count that changes.
         symbol_hash: offset("Symbol::_identity_hash")
             .or_else(|_| offset("Symbol::_hash_and_refcount").map(|it| it.wrapping_add(2)))?,
+        symbol_length: offset("Symbol::_length")?,
+        symbol_body: offset("Symbol::_body")?,
         frame_bytecode: 8 * bytecode_slot,
     })
 }
@@ -201,7 +203,5 @@ fn name_offsets(structs: &Structs, version: u32) -> Result<NameOffsets, Unsuppor
         source_file: structs
             .offset(&["ConstantPool::_source_file_name_index", "InstanceKlass::_source_file_name_index"])?,
         class_pool: offset("InstanceKlass::_constants")?,
-        symbol_length: offset("Symbol::_length")?,
-        symbol_body: offset("Symbol::_body")?,
     })
 }

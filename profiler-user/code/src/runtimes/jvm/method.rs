@@ -76,9 +76,9 @@ impl Methods {
 fn read(memory: &dyn Memory, settings: &Settings, method: &Method) -> Option<NamedMethod> {
     let Settings { vm, offsets, .. } = settings;
     let text = |symbol: u64| {
-        let mut bytes = vec![0; member::<u16>(memory, symbol, offsets.symbol_length).into()];
+        let mut bytes = vec![0; member::<u16>(memory, symbol, vm.offsets.symbol_length).into()];
         let is_read =
-            !bytes.is_empty() && memory.read(symbol.wrapping_add(offsets.symbol_body.into()), &mut bytes);
+            !bytes.is_empty() && memory.read(symbol.wrapping_add(vm.offsets.symbol_body.into()), &mut bytes);
         is_read.then(|| String::from_utf8_lossy(&bytes).into_owned())
     };
     let constant = |pool: u64, index: u16| text(Method::constant(memory, vm, pool, index));

@@ -28,8 +28,6 @@ pub struct NameOffsets {
     /// In the class up to Java 14, and then in its constant pool.
     pub source_file: u32,
     pub class_pool: u32,
-    pub symbol_length: u32,
-    pub symbol_body: u32,
 }
 
 /// Of the members of an `nmethod` that say where its tables are.

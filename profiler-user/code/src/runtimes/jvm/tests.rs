@@ -29,7 +29,7 @@ fn settings() -> Settings {
     let mut settings = Settings::zeroed();
     let (step, names) = (&mut settings.vm.offsets, &mut settings.offsets);
     (step.const_method_name, names.const_method_signature, names.const_method_flags) = (8, 10, 12);
-    (step.pool_size, names.source_file, names.symbol_length, names.symbol_body) = (16, 8, 2, 4);
+    (step.pool_size, names.source_file, step.symbol_length, step.symbol_body) = (16, 8, 2, 4);
     settings.vm.version = 17;
     settings
 }
@@ -77,6 +77,18 @@ fn a_method_that_is_replaced_at_any_moment_has_its_own_name_or_none() {
     let mut found: Vec<_> = (0..60).flat_map(|reads| names(&process(reads), &settings(), token)).collect();
     found.dedup();
     assert_eq!(found, ["", "Red.first"]);
+}
+
+#[test]
+fn a_class_differs_from_another_in_its_place_whatever_their_symbols_random_bits_are() {
+    let check = |bytes: &[u8]| Method::read(&bytes, &settings().vm, METHOD).unwrap().check();
+    let red = image("Red", "run");
+    assert_ne!(check(&red), check(&image("Rex", "run")));
+    // Its symbol's address differs in the very bit in which its random bits do.
+    let mut moved = image("Bed", "run");
+    moved.copy_within(0x500..0x510, 0x510);
+    moved[0x400] = 0x10;
+    assert_ne!(check(&red), check(&moved));
 }
 
 #[test]
