@@ -16,15 +16,27 @@ const VERSIONS: [u32; 5] = [8, 11, 17, 21, 25];
 pub fn attach(instance: &Instance) -> Result<Option<Settings>, Unsupported> {
     let (memory, bias, symbols) =
         (instance.memory, instance.load_bias, settings_of::<Symbols>(instance.binary));
-    let Some(structs) = Structs::read(memory, symbols, bias) else { return Ok(None) };
-    let word = |name: &str| structs.address(&[name]).map(|at| memory.word(at, 0));
-    // The interpreter has its final size before a second thread starts.
-    let has_started = || word("Threads::_number_of_threads").map(|threads| threads as u32 > 1);
-    if !has_started()? {
+    let tables = || Structs::read(memory, symbols, bias);
+    let Some(structs) = tables() else { return Ok(None) };
+    // The tables are filled in as the library is loaded, and the interpreter has its final size before a second thread starts.
+    let threads = structs.optional(&["Threads::_number_of_threads"]);
+    let has_started = || threads.is_some_and(|at| member::<u32>(memory, at, 0) > 1);
+    if !has_started() {
         return Ok(None);
     }
-    let version = version(memory, &structs)?;
-    let (heaps, log2_segment_bytes) = code_heaps(memory, &structs, version)?;
+    // It may have started only after the tables were read.
+    let settings =
+        read_settings(instance, &structs).or_else(|error| read_settings(instance, &tables().ok_or(error)?));
+    // A process that has ended meanwhile has given zeros.
+    has_started().then_some(settings).transpose()
+}
+
+fn read_settings(instance: &Instance, structs: &Structs) -> Result<Settings, Unsupported> {
+    let (memory, bias, symbols) =
+        (instance.memory, instance.load_bias, settings_of::<Symbols>(instance.binary));
+    let word = |name: &str| structs.address(&[name]).map(|at| memory.word(at, 0));
+    let version = version(memory, structs)?;
+    let (heaps, log2_segment_bytes) = code_heaps(memory, structs, version)?;
     let used = || heaps.iter().map(|heap| heap.memory).filter(|span| span.bytes != 0);
     let start = used().map(|span| span.start).min().unwrap_or(0);
     let end = used().map(|span| span.start.saturating_add(span.bytes)).max().unwrap_or(0);
@@ -43,19 +55,17 @@ pub fn attach(instance: &Instance) -> Result<Option<Settings>, Unsupported> {
         call_stub_return: word("StubRoutines::_call_stub_return_address")?,
         safepoint_count: loaded(bias, symbols.safepoint_count),
         sweep_count: loaded(bias, symbols.sweep_count),
-        continuations: continuations(memory, &structs, symbols, bias),
-        offsets: offsets(&structs, version)?,
+        continuations: continuations(memory, structs, symbols, bias),
+        offsets: offsets(structs, version)?,
         version,
         log2_segment_bytes,
     };
-    let settings = Settings {
+    Ok(Settings {
         vm,
         next_collection: loaded(bias, symbols.next_collection),
         stub_list: loaded(bias, symbols.stub_list),
-        offsets: name_offsets(&structs, version)?,
-    };
-    // A process that has ended meanwhile has given zeros.
-    Ok(has_started()?.then_some(settings))
+        offsets: name_offsets(structs, version)?,
+    })
 }
 
 fn loaded(bias: u64, symbol: u32) -> u64 {

@@ -6,6 +6,7 @@ use profiler_common::record::ImageKey;
 use profiler_common::runtime::Memory;
 use profiler_common::runtime::jvm::Method;
 
+use super::recognize::Symbols;
 use super::*;
 
 const METHOD: u64 = 0x100;
@@ -148,6 +149,22 @@ fn damaged_memory_gives_one_frame_for_each_token_and_never_a_panic() {
             assert_eq!(names(&memory, &settings, token).len(), 1, "seed {seed}");
         }
     }
+}
+
+#[test]
+fn a_jvm_whose_tables_are_still_being_filled_in_is_asked_again() {
+    // Both tables have one row, whose columns all lead to one text, and the next row is still empty.
+    let words = [0, 32, 8, u64::from(b'x'), 24, 0, 0, 0];
+    let symbols = Symbols { structs: 8, types: 8, struct_stride: 16, type_stride: 16, ..Zeroable::zeroed() };
+    let (mut bytes, mut binary) = (bytemuck::bytes_of(&words).to_vec(), RuntimeBinary::zeroed());
+    bytes.resize(512, 0);
+    bytemuck::bytes_of_mut(&mut binary.settings)[..size_of::<Symbols>()]
+        .copy_from_slice(bytemuck::bytes_of(&symbols));
+    let (memory, settings) = (&&bytes[..], &Zeroable::zeroed());
+    assert!(structs::Structs::read(memory, &symbols, 0).is_some());
+    let instance =
+        Instance { pid: 1, image: ImageKey(1), time_ns: 1, memory, binary: &binary, load_bias: 0, settings };
+    assert!(matches!(Jvm::default().attach(&instance), Ok(None)));
 }
 
 #[test]
