@@ -3,7 +3,8 @@
 /// 2^64 divided by the golden ratio. The high bits of a product with it depend on all bits of the other factor.
 pub const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 
-/// Adds one word to a hash. For a given hash every word gives another result, and the other way round.
+/// Adds one word to a hash. For a given hash every word gives another result, and the other way round. The two are
+/// combined by XOR first, so `hash` must be a constant or a hash, and never more data.
 #[inline(always)]
 pub const fn mix(hash: u64, word: u64) -> u64 {
     let once = (hash ^ word).wrapping_mul(GOLDEN_RATIO);

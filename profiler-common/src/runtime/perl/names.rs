@@ -114,7 +114,7 @@ impl Reader {
         (facts.numbers[KIND], facts.numbers[FIRST_LINE]) = (Kind::Sub as u64, first_line);
         facts.numbers[HAS_PACKAGE] = (self.last_package.text.address != 0).into();
         (facts.texts[PACKAGE], facts.texts[NAME]) = (self.last_package.text, name.text);
-        self.add_file(memory, mix(mix(self.last_package.head, name.head), first_line), file, facts)
+        self.add_file(memory, mix(mix(mix(0, self.last_package.head), name.head), first_line), file, facts)
     }
 
     /// A lexical sub has no stash, and a stash that is being destroyed has no name.

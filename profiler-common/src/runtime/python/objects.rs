@@ -94,7 +94,7 @@ impl Reader {
         self.first_line = (block.at(offsets.code_first_line) as u32).into();
         // From 3.11 on, this is the number of instructions.
         let size = block.at(offsets.bytes_length);
-        let mut hash = mix(mix(runtime, code), self.objects[Part::Lines as usize]);
+        let mut hash = mix(mix(mix(0, runtime), code), self.objects[Part::Lines as usize]);
         hash = mix(hash, size << 32 ^ self.first_line);
         hash = mix(hash, self.hash_text(memory, layout, name));
         if self.last_file[0] != file {
