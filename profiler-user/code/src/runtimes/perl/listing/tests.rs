@@ -47,9 +47,12 @@ impl Memory for Recorder {
     }
 }
 
-static SLEEPER: LazyLock<Snapshot> = LazyLock::new(|| {
+const SCRIPT: &str = include_str!("sleeper.pl");
+static SLEEPER: LazyLock<Snapshot> = LazyLock::new(|| snapshot_of(SCRIPT));
+
+fn snapshot_of(script: &str) -> Snapshot {
     let mut command = Command::new(PERL);
-    command.args(["-e", include_str!("sleeper.pl")]);
+    command.args(["-e", script]);
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let line = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     let mut words = line.split('\t');
@@ -69,7 +72,7 @@ static SLEEPER: LazyLock<Snapshot> = LazyLock::new(|| {
     child.kill().unwrap();
     child.wait().unwrap();
     snapshot
-});
+}
 
 impl Snapshot {
     fn frames(&self) -> Vec<String> {
@@ -110,6 +113,14 @@ impl Snapshot {
 fn a_sleeping_thread_has_the_frames_that_perl_gives() {
     assert_eq!(SLEEPER.expected.len(), 9);
     assert_eq!(SLEEPER.frames(), SLEEPER.expected);
+}
+
+#[test]
+fn subs_of_one_line_differ_although_one_has_the_others_package_for_a_name() {
+    let calls = "sub Red::Tan { Tan::Red() } sub Tan::Red { descend(0) } Red::Tan();";
+    let sleeper = snapshot_of(&SCRIPT.replace("descend(3);", calls));
+    assert!(sleeper.expected.iter().any(|frame| frame.starts_with("Red::Tan ")));
+    assert_eq!(sleeper.frames(), sleeper.expected);
 }
 
 #[test]
