@@ -54,7 +54,8 @@ impl Pipeline {
     pub(super) fn count_memory_in_use(&mut self, host: &mut dyn Host, is_last: bool) {
         let event = self.output.config.options.in_use_event();
         let mut samples: Vec<_> = self.memory.in_use(event).collect();
-        if is_last {
+        // A COMMAND's end is the recording's, but a window may still be cut between the two.
+        if is_last || self.output.config.launcher.is_some() {
             samples.extend(self.memory.at_last_exit(event, self.has_been_cut));
         }
         samples.into_iter().for_each(|sample| self.count(host, sample));
