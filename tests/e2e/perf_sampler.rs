@@ -1,6 +1,6 @@
 //! The sampler on perf events alone, with the privileges to watch whole CPUs.
 
-use profiler_tests::{CHAIN, Cgroup, Outcome, Workspace};
+use profiler_tests::{CHAIN, Cgroup, IS_ARM64, Outcome, Workspace};
 
 const RECORD: &str = "$RECORD --sampler perf";
 
@@ -56,7 +56,9 @@ fn go_stacks_lead_back_from_the_system_stack() {
 /// A worker may move its own goroutine's stack while it marks, so its frame pointer is not followed back.
 #[test]
 fn go_collector_stacks_start_at_their_worker_with_either_sampler() {
-    let workspace = Workspace::built("go build -ldflags='-s -w' -o app $SRC/collect.go");
+    let build = "go build -ldflags='-s -w' -o app $SRC/collect.go";
+    let workspace =
+        Workspace::built(if IS_ARM64 { "cp $PROFILER_TEST_CACHE/go-collect-arm64 app" } else { build });
     for sampler in ["perf", "bpf"] {
         let outcome = workspace.succeed(&format!("exec $RECORD --sampler {sampler} -- ./app"));
         let marking = outcome.expect_accounted().stacks.matching("runtime.gcDrain");

@@ -41,9 +41,11 @@ impl Build {
         let mut command;
         if self.arch == Arch::Arm64 {
             // The guest has no Go, which would take a minute there.
-            for (source, output, uses_c) in
-                [("chain", "go-arm64", "0"), ("switches", "go-switches-arm64", "1")]
-            {
+            for (source, output, uses_c) in [
+                ("chain", "go-arm64", "0"),
+                ("switches", "go-switches-arm64", "1"),
+                ("collect", "go-collect-arm64", "0"),
+            ] {
                 let mut go = at_root("go");
                 go.envs([("GOARCH", "arm64"), ("CGO_ENABLED", uses_c), ("CC", "aarch64-linux-gnu-gcc")]);
                 go.args(["build", "-ldflags=-s -w", "-o"]).arg(workloads().join(output));
