@@ -1,6 +1,6 @@
 //! The profiler under seccomp filters, such as those of systemd and of container runtimes.
 
-use profiler_tests::{CHAIN, Workspace};
+use profiler_tests::{CHAIN, IS_ARM64, Workspace};
 
 fn workspace() -> Workspace {
     Workspace::built(
@@ -29,7 +29,12 @@ fn doctor_opens_and_names_a_real_binary() {
 
     let blind = workspace.run(&format!("./sandbox O_PATH {} $PROFILER doctor", libc::EPERM));
     let report = blind.expect_status(1).stdout;
-    assert!(report.contains("programs get no names: cannot open") && !report.contains("Ready"), "{report}");
+    // arm64 has no `open` beside `openat`, so there the filter already stops the look at `/proc`.
+    let cause = if IS_ARM64 { "cannot read /proc/" } else { "cannot open" };
+    assert!(
+        report.contains(&format!("programs get no names: {cause}")) && !report.contains("Ready"),
+        "{report}"
+    );
 }
 
 #[test]
