@@ -1,6 +1,6 @@
 //! `--event`
 
-use profiler_tests::{Stacks, Workspace};
+use profiler_tests::{Setting, Stacks, Workspace};
 
 use crate::memory::workspace;
 
@@ -29,6 +29,9 @@ fn cycles_have_whole_stacks_or_the_machine_is_said_to_lack_them() {
     let has_counters =
         workspace().run("ls /sys/bus/event_source/devices | grep -E '^cpu|armv[89]|pmu'").status.success();
     assert!(has_counters || !profiler_tests::IS_ARM64, "the arm64 guest should have a counter");
+    // An emulated counter's interrupts are so slow that the kernel lowers this for good, which would fail later tests.
+    let _cap =
+        profiler_tests::is_in_guest().then(|| Setting::keep("/proc/sys/kernel/perf_event_max_sample_rate"));
     let outcome = workspace().run("$RECORD -e cycles -- ./app computes computes computes");
     if has_counters {
         let outcome = outcome.expect_status(0);

@@ -12,9 +12,13 @@ pub fn perf_paranoia() -> i32 {
 pub struct Setting(String, String);
 
 impl Setting {
-    pub fn change(path: &str, value: &str) -> Self {
+    pub fn keep(path: &str) -> Self {
         assert!(crate::is_in_guest(), "run this test with `cargo xtask guest`");
-        let before = Self(path.into(), fs::read_to_string(path).unwrap());
+        Self(path.into(), fs::read_to_string(path).unwrap())
+    }
+
+    pub fn change(path: &str, value: &str) -> Self {
+        let before = Self::keep(path);
         fs::write(path, value).unwrap();
         before
     }
