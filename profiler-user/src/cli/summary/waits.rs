@@ -19,9 +19,15 @@ fn time(nanoseconds: u64) -> String {
 /// `profile` is without its idle threads.
 pub fn overview(profile: &Profile, stats: &Stats, waits: &WaitStats, idle: IdleThreads) -> Vec<String> {
     let blocked_ns = (waits.off_cpu_ns - waits.runnable_ns).saturating_sub(idle.value as u64);
+    // A service without an output file keeps no samples.
+    let total_ns = if profile.samples.is_empty() {
+        stats.cpu_ns + waits.runnable_ns + blocked_ns
+    } else {
+        profile.total() as u64
+    };
     let mut lines = vec![format!(
         "Its threads took {}: {} on a CPU, {} waiting for one, and {} blocked.",
-        time(profile.total() as u64),
+        time(total_ns),
         time(stats.cpu_ns),
         time(waits.runnable_ns),
         time(blocked_ns),
@@ -37,6 +43,9 @@ pub fn overview(profile: &Profile, stats: &Stats, waits: &WaitStats, idle: IdleT
 }
 
 pub fn longest(profile: &Profile, width: usize) -> Vec<String> {
+    if profile.samples.is_empty() {
+        return Vec::new();
+    }
     let mut lines = vec![String::new(), "Longest waits".into()];
     for wait in profile.longest_waits(FUNCTIONS_IN_A_ROW, ROWS) {
         let (share, length) = (percent(wait.value as u64, profile.total() as u64), time(wait.value as u64));
