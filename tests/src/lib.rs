@@ -23,7 +23,7 @@ pub use container::{Cgroup, Container};
 pub use fetch::fetch;
 pub use go::GO_CHAIN;
 pub use memory::MemoryCgroup;
-pub use outcome::{Outcome, Stacks};
+pub use outcome::{ENOUGH, Outcome, Stacks};
 pub use settings::{PARANOIA, Setting, perf_paranoia};
 pub use wait::wait_until;
 pub use workspace::{Workspace, packaged};

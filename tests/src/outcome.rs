@@ -7,7 +7,7 @@ use std::process::ExitStatus;
 use serde_json::Value;
 
 /// Fewer samples than this prove nothing.
-const ENOUGH: u64 = 15;
+pub const ENOUGH: u64 = 15;
 
 pub struct Outcome {
     pub status: ExitStatus,

@@ -35,12 +35,12 @@ fn threads_that_were_asleep_already_have_their_frames() {
 #[test]
 fn a_stack_past_the_limit_keeps_its_leaf_end_and_says_so() {
     let stacks = Ruby::new(DEBIANS).record("", "too_deep").stacks;
-    stacks.expect_some("[truncated] Object#descend .. Object#burn Object#spin");
     // Each keeps 2,048 frames, whichever of these two is its leaf.
     let kept = |calls, leaf| {
         stacks.count(&format!("[truncated]{} Object#burn {leaf}", " Object#descend".repeat(calls)))
     };
     let exact = kept(2046, "Object#spin") + kept(2045, "Object#spin Object#step");
+    assert!(exact >= profiler_tests::ENOUGH, "{stacks}");
     assert!(10 * exact >= 9 * stacks.count("[truncated] .. Object#spin"), "{stacks}");
 }
 
