@@ -225,4 +225,13 @@ await test("a wait counts for the function that waited, and idle threads are set
   await server.stop();
 });
 
+await test("a time that rounds up to the next unit takes it", async () => {
+  const times = { whole: 999_807_183, short: 999_400_000, tiny: 999_800 };
+  writeFileSync("edge.pb.gz", pprof(Object.entries(times).map(([name, ns]) => ({ ...sample("web", "api", name, 1), ns }))));
+  await onPage(["edge.pb.gz"], async (visit) => {
+    const shown = (await visit.functions()).map((row) => /^\w+ [\d.,]+ m?s/.exec(row)?.[0]);
+    assert.deepEqual(shown, ["whole 1.00 s", "short 999 ms", "tiny 1.00 ms"]);
+  });
+});
+
 await browser.close();

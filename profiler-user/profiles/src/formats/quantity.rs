@@ -33,21 +33,26 @@ pub fn grouped(value: i64) -> String {
 
 pub fn duration(nanoseconds: i64) -> String {
     let value = nanoseconds as f64;
+    // What would round to 1000.0 takes the next unit.
     match nanoseconds.unsigned_abs() {
         0..1_000 => format!("{nanoseconds} ns"),
-        1_000..1_000_000 => format!("{:.1} µs", value / 1e3),
-        1_000_000..1_000_000_000 => format!("{:.1} ms", value / 1e6),
+        1_000..999_950 => format!("{:.1} µs", value / 1e3),
+        999_950..999_950_000 => format!("{:.1} ms", value / 1e6),
         _ => format!("{:.2} s", value / 1e9),
     }
 }
 
 pub fn size(bytes: i64) -> String {
-    let value = bytes as f64;
-    match bytes.unsigned_abs().max(1).ilog2() {
-        0..10 => format!("{bytes} bytes"),
-        10..20 => format!("{:.1} KiB", value / 1024.0),
-        20..30 => format!("{:.1} MiB", value / f64::from(1 << 20)),
-        _ => format!("{:.2} GiB", value / f64::from(1 << 30)),
+    let [kib, mib, gib] = [10, 20, 30].map(|bits| bytes as f64 / f64::from(1 << bits));
+    // What would round to 1024.0 takes the next unit.
+    if kib.abs() < 1.0 {
+        format!("{bytes} bytes")
+    } else if kib.abs() < 1023.95 {
+        format!("{kib:.1} KiB")
+    } else if mib.abs() < 1023.95 {
+        format!("{mib:.1} MiB")
+    } else {
+        format!("{gib:.2} GiB")
     }
 }
 
@@ -73,6 +78,18 @@ mod tests {
         assert_eq!(
             [12, 1500, 10_101_010, 29_740_000_000].map(duration),
             ["12 ns", "1.5 µs", "10.1 ms", "29.74 s"]
+        );
+    }
+
+    #[test]
+    fn what_rounds_up_to_the_next_unit_takes_it() {
+        assert_eq!(
+            [999_940, 999_960, 999_940_000, -999_960_000].map(duration),
+            ["999.9 µs", "1.0 ms", "999.9 ms", "-1.00 s"]
+        );
+        assert_eq!(
+            [1023, 1024, (1 << 20) - 100, (1 << 20) - 1, 1 - (1 << 30)].map(size),
+            ["1023 bytes", "1.0 KiB", "1023.9 KiB", "1.0 MiB", "-1.00 GiB"]
         );
     }
 

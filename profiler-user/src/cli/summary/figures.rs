@@ -15,7 +15,7 @@ pub fn count(number: u64) -> String {
 
 pub fn seconds(time: Duration) -> String {
     match time.as_secs_f64() {
-        short if short < 1.0 => format!("{:.0} ms", short * 1000.0),
+        short if short < 0.9995 => format!("{:.0} ms", short * 1000.0),
         long => format!("{long:.1} s"),
     }
 }

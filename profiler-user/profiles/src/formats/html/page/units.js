@@ -20,7 +20,8 @@ function threeDigits(value) {
 export function amount(value, unit) {
   const [size, sign] = [Math.abs(value), value < 0 ? "−" : ""];
   if (!Object.hasOwn(SCALES, unit) || size < 1) return sign + GROUPED.format(size);
-  const scale = SCALES[unit].find(([step, name]) => size >= step * (name === "min" ? 2 : 1));
+  // What would round to 1,000 ms is 1.00 s.
+  const scale = SCALES[unit].find(([step, name]) => size >= 0.9995 * step * (name === "min" ? 2 : 1));
   const [step, name] = scale ?? [1, ""];
   return `${sign}${step === 1 ? GROUPED.format(size) : threeDigits(size / step)} ${name}`;
 }
