@@ -135,6 +135,19 @@ fn a_long_wait_is_split_among_the_windows_that_it_crosses() {
 }
 
 #[test]
+fn a_service_without_an_output_file_sums_up_its_threads_time() {
+    let workspace = workspace();
+    let workload = workspace.start_workload("exec ./app mixer");
+    let said =
+        workspace.succeed(&format!("$PROFILER --wall --store store -d 2 -p {}", workload.pid())).stderr;
+    let (_, total) = said.split_once("Its threads took ").expect(&said);
+    let seconds: f64 = total.split_once(" s: ").expect(&said).0.parse().expect(&said);
+    let stored = top(&workspace, "store --idle")["total"].as_f64().unwrap() / 1e9;
+    assert!((seconds / stored - 1.0).abs() < 0.1, "{stored} s are in the store:\n{said}");
+    assert!(!said.contains("Longest waits"), "{said}");
+}
+
+#[test]
 fn a_python_thread_that_was_asleep_already_has_its_frames() {
     let workspace = Workspace::empty();
     let script = "import sys\ndef forgotten():\n print(flush=True)\n sys.stdin.read()\ndef outer(): forgotten()\nouter()";
