@@ -15,8 +15,12 @@ pub fn wait_for_files(workspace: &Workspace, pattern: &str, count: usize) {
     wait_until(workspace, &format!("(($(find . -name '{pattern}' 2>/dev/null | wc -l) >= {count}))"));
 }
 
-pub fn wait_until_empty(workspace: &Workspace) {
-    wait_until(workspace, "[[ -z $(ls spool/v1) ]]");
+/// Until the windows that the spool has now have left it. It may never be empty, since a window can wait there until
+/// the next one has come.
+pub fn wait_for_backlog(workspace: &Workspace) {
+    let list = "ls spool/v1 | sed -n 's/[.].*[.]unsent$//p'";
+    workspace.succeed(&format!("{list} > backlog"));
+    wait_until(workspace, &format!("! {list} | grep -qFxf backlog"));
 }
 
 /// The samples in each window that has any, oldest first.
@@ -53,7 +57,7 @@ fn every_window_outlasts_an_outage_and_a_kill() {
     let running = collector.start(&workspace);
     let profiler = workspace.start_profiler(&command);
     wait_for_files(&workspace, "*.pb.gz", before_kill + 3);
-    wait_until_empty(&workspace);
+    wait_for_backlog(&workspace);
     profiler.signal(libc::SIGTERM);
     profiler.wait(&workspace).expect_status(0);
 

@@ -40,7 +40,7 @@ fn send_large_window(workspace: &Workspace, marks: &str, flags: &str) {
     let mut workload = workspace.start_workload("exec ./app 0 gate");
     let profiler =
         workspace.start_profiler(&format!("exec $RECORD {flags} --spool spool --pid {}", workload.pid()));
-    crate::failures::wait_until_empty(workspace);
+    crate::failures::wait_for_backlog(workspace);
     workload.release();
     profiler.wait(workspace).expect_status(0);
 }
