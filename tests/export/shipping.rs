@@ -90,9 +90,10 @@ fn the_units_capabilities_and_system_calls_suffice_for_another_users_stacks() {
     // DynamicUser= and RestrictNamespaces= bring filters of their own.
     denied.extend(["openat2", "setns", "unshare"].map(String::from));
     let summary = workspace.read("calls");
-    let used = summary.split_whitespace().filter(|word| !word.starts_with('-'));
-    let mut used: Vec<_> =
-        used.filter(|word| !["syscall", "total"].contains(word)).map(String::from).collect();
+    // Above its table, strace may remark on a thread that the process's exit has ended.
+    let used =
+        summary.lines().skip_while(|line| !line.starts_with('-')).filter(|line| !line.starts_with('-'));
+    let mut used: Vec<_> = used.map(str::trim).filter(|&call| call != "total").map(String::from).collect();
     assert!(used.contains(&"bpf".into()), "{summary}");
     used.retain(|call| !allowed.contains(call) || denied.contains(call));
     assert_eq!(used, [""; 0], "the unit forbids these");
