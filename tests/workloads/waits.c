@@ -74,14 +74,28 @@ static FRAME void *hog(void *unused) {
     leaf(1e6);
     return unused;
 }
-static FRAME void *ping(void *unused) {
+
+// Two threads take turns, in waits whose length the kernel's schedstat gets right. It reads its clock a little away from
+// the tracepoints, so a wait must last far longer than a switch. When a woken thread preempts its waker, it also leaves
+// the clock as it was at the wake-up, so these are batch threads, which do not preempt.
+static void work(void) {
+    for (double end = seconds(CLOCK_MONOTONIC) + 1e-4; seconds(CLOCK_MONOTONIC) < end;) {}
+}
+static void take_turns(int from, int to) {
     share_one_cpu();
-    for (char byte = 0; write(there[1], &byte, 1) == 1 && read(back[0], &byte, 1) == 1;) {}
+    if (sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0}) != 0) exit(1);
+    for (char byte; read(from, &byte, 1) == 1; work()) {
+        work();
+        if (write(to, &byte, 1) != 1) exit(1);
+    }
+}
+static FRAME void *ping(void *unused) {
+    if (write(there[1], "", 1) != 1) exit(1);
+    take_turns(back[0], there[1]);
     return unused;
 }
 static FRAME void *pong(void *unused) {
-    share_one_cpu();
-    for (char byte; read(there[0], &byte, 1) == 1 && write(back[1], &byte, 1) == 1;) {}
+    take_turns(there[0], back[1]);
     return unused;
 }
 
