@@ -32,8 +32,8 @@ fn top(workspace: &Workspace, flags: &str) -> Value {
     serde_json::from_str(&workspace.succeed(&format!("$PROFILER top --format json {flags}")).stdout).unwrap()
 }
 
-fn by_thread(workspace: &Workspace, flags: &str) -> BTreeMap<String, f64> {
-    let table = top(workspace, &format!("--idle --by thread {flags}"));
+fn totals_by(workspace: &Workspace, label: &str, flags: &str) -> BTreeMap<String, f64> {
+    let table = top(workspace, &format!("--idle --by {label} {flags}"));
     let row = |row: &Value| (row["value"].as_str().unwrap().into(), row["total"].as_f64().unwrap());
     table["rows"].as_array().unwrap().iter().map(row).collect()
 }
@@ -71,7 +71,8 @@ fn each_thread_adds_up_to_the_clock_and_agrees_with_schedstat() {
     let outcome = expect_no_lost_waits(profiler.interrupt(&workspace));
     assert!(outcome.stats["waits"]["not_sampled"].as_u64() > Some(0), "{}", outcome.stats);
 
-    let (clock_ns, totals) = (outcome.stat("duration_ns") as f64, by_thread(&workspace, "out.pb.gz"));
+    let (clock_ns, totals) =
+        (outcome.stat("duration_ns") as f64, totals_by(&workspace, "thread", "out.pb.gz"));
     assert_eq!(totals.len(), 7);
     assert!(totals.values().all(|total| (total / clock_ns - 1.0).abs() < 0.02), "{clock_ns}: {totals:?}");
     for thread in ["hog", "rival", "ping", "pong"] {
@@ -180,11 +181,19 @@ fn a_cgroups_sleepers_are_in_scope_with_its_labels_and_others_are_not() {
 #[test]
 fn a_command_has_none_of_our_frames_and_its_briefest_children_have_their_waits() {
     let workspace = Workspace::empty();
-    let script = "import os\nfor _ in range(60): os.fork() or os._exit(0)\nfor _ in range(60): os.wait()";
+    // A child that gets the CPU at once has no wait, so each asks the kernel whether it has had one.
+    let script = "import os
+def has_waited(): return open('/proc/self/schedstat', 'rb', 0).read().split()[1] != b'0'
+for _ in range(60): os.fork() or os._exit(has_waited())
+print([pid for pid, status in (os.wait() for _ in range(60)) if status] + [os.getpid()])";
     fs::write(workspace.path("app.py"), script).unwrap();
     let script = "$RECORD --wall -o out.pb.gz -- taskset 1 /usr/bin/python3 app.py";
-    expect_no_lost_waits(workspace.succeed(script)).stacks.expect_none("profiler::*");
-    assert_eq!(top(&workspace, "out.pb.gz --idle --by pid")["rows"].as_array().unwrap().len(), 61);
+    let outcome = expect_no_lost_waits(workspace.succeed(script));
+    outcome.stacks.expect_none("profiler::*");
+    let waited: Vec<u32> = serde_json::from_str(&outcome.stdout).unwrap();
+    let shown = totals_by(&workspace, "pid", "out.pb.gz");
+    assert!(waited.len() > 30 && shown.len() <= 61, "{waited:?}: {shown:?}");
+    assert!(waited.iter().all(|pid| shown.contains_key(&pid.to_string())), "{waited:?}: {shown:?}");
 }
 
 #[test]
