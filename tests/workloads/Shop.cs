@@ -148,9 +148,10 @@ public static class Shop {
         for (int i = 0; i < 100_000; i++) Sink += shapes[i & 1].Area(i);
     }
 
+    /// Some CPUs spend only a fifth of this in the shapes' methods, so it takes the time of five parts.
     static void Calls() {
         IShape[] shapes = [new Square(), new Strip()];
-        Repeat(() => Dispatch(shapes));
+        for (int i = 0; i < 5; i++) Repeat(() => Dispatch(shapes));
     }
 
     [MethodImpl(NoInlining)]
