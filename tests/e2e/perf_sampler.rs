@@ -14,7 +14,8 @@ fn record(workspace: &Workspace, command: &str) -> Outcome {
 fn short_lived_processes_have_whole_stacks_and_only_the_command_counts() {
     let workspace = Workspace::with_chain();
     let _bystander = workspace.start_workload("cp app bystander; echo; exec ./bystander 600");
-    let script = "for i in $(seq 15); do ./app 0.02; done; dd if=/dev/zero of=/dev/null bs=1M count=4000";
+    let script =
+        "for i in $(seq 15); do ./app 0.02; done; timeout 1 dd if=/dev/zero of=/dev/null bs=1M || true";
     let outcome = record(&workspace, &format!("sh -c '{script}'"));
     outcome.stacks.expect_whole(&format!("app {CHAIN}"));
     outcome.stacks.expect_some("dd .. read .. vfs_read_[k]");
