@@ -131,7 +131,10 @@ impl NativeSymbols {
             return Naming::Named(frames);
         }
         let start = self.tables.function_start(bytes, address).unwrap_or(address);
-        let name = self.stub_name(own, bytes, address).or_else(|| self.vdso_name(own, bytes, start));
+        let name = self
+            .stub_name(own, bytes, address)
+            .or_else(|| plt::section_name(&binary.layout, address))
+            .or_else(|| self.vdso_name(own, bytes, start));
         let Some(name) = name else { return Naming::Unnamed(start) };
         Naming::Named(vec![SourceFrame {
             function: demangle::function(&name, String::new()),

@@ -72,6 +72,12 @@ pub fn slot_of_stub(layout: &Layout, file: &[u8], address: ElfAddress) -> Option
     })
 }
 
+/// The code of lazy binding, which all stubs share, goes by the name of its section, as it does in `objdump`.
+pub fn section_name(layout: &Layout, address: ElfAddress) -> Option<String> {
+    let plt = layout.section(".plt").filter(|plt| plt.extent.addresses().contains(&address))?;
+    Some(plt.name.to_string())
+}
+
 /// Where the function at `address` goes, if it is nothing but a jump.
 pub fn forwarded_to(layout: &Layout, file: &[u8], address: ElfAddress) -> Option<ElfAddress> {
     let code = layout.code().find_map(|segment| segment.starting_at(address))?.bytes(file);

@@ -106,6 +106,24 @@ fn sound_binaries_name_functions_inlined_code_and_stubs() {
     }
 }
 
+/// With IBT, the stubs move to `.plt.sec`, and `.plt` keeps only what binds them.
+#[test]
+fn the_code_of_lazy_binding_has_its_sections_name() {
+    for flags in ["-Wl,-z,lazy", "-Wl,-z,lazy,-z,ibtplt", "-Wl,-z,lazy -fuse-ld=lld"] {
+        let app = built(SOURCE, &format!("gcc -O2 {flags} app.c -o app"));
+        let file = MappedFile::new(File::open(app.path().join("app")).unwrap()).unwrap();
+        let binary = Binary::new("/app".into(), file, None).unwrap();
+        let plt = binary.layout.section(".plt").unwrap().extent.addresses();
+        let addresses: Vec<_> = (plt.start.0..plt.end.0).map(ElfAddress).collect();
+        let finder = DebugFinder::new(Vec::new(), None);
+        let symbols = NativeSymbols::load(Arc::new(Tables::new(binary)), &finder, &mut |_| true);
+        let names: Vec<_> = symbols.name_all(&addresses, &mut |_| true).into_iter().map(text).collect();
+        assert_eq!(names[..16], [".plt"; 16], "{flags}");
+        assert!(names.iter().all(|name| name == ".plt" || name.ends_with("@plt")), "{flags}: {names:?}");
+        assert!(names_at(app.path().join("app")).contains("puts@plt"), "{flags}");
+    }
+}
+
 #[test]
 fn functions_and_inlined_calls_know_where_they_start() {
     for build in [0, 3] {
