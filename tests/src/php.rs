@@ -1,6 +1,6 @@
 //! What `shop.php` must look like under every PHP.
 
-use crate::{Outcome, Stacks, Workspace, wait_until};
+use crate::{IS_ARM64, Outcome, Stacks, Workspace, wait_until};
 
 /// Every version has these.
 pub const EVERY_PART: &str = "methods callbacks generators names reuse deep";
@@ -84,7 +84,9 @@ pub fn check_interpreter(php: &str) {
 
 /// Adds the flags for a JIT, and checks that they work. `php` has opcache loaded. `mode` is `function` or `tracing`.
 pub fn with_jit(php: &str, mode: &str) -> String {
-    let php = format!("{php} {OPCACHE} -d opcache.jit={mode} -d opcache.jit_buffer_size=16M");
+    // On arm64, PHP 8.2's JIT crashes by itself at some of the addresses that it may be given.
+    let prefix = if IS_ARM64 { "setarch -R " } else { "" };
+    let php = format!("{prefix}{php} {OPCACHE} -d opcache.jit={mode} -d opcache.jit_buffer_size=16M");
     Workspace::empty().succeed(&format!("{php} -r 'exit(opcache_get_status()[\"jit\"][\"on\"] ? 0 : 1);'"));
     php
 }
